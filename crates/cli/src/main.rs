@@ -1,0 +1,3 @@
+//! The `situ` command.
+
+fn main() {}

@@ -1,0 +1,88 @@
+//! What a back end does. It knows nothing of graphs, placement or gradients.
+
+use std::any::Any;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::{Counters, Event, Kernel, Result};
+
+/// Device memory. Only its back end knows the type, and dropping the last clone frees it.
+pub type Buffer = Arc<dyn Any + Send + Sync>;
+
+/// Elements on the host that never change, aligned for their dtype.
+pub type HostData = Arc<dyn AsRef<[u8]> + Send + Sync>;
+
+/// Gives a buffer of at least this many bytes, for use within one launch.
+pub type Scratch<'a> = &'a mut dyn FnMut(usize) -> Result<Buffer>;
+
+/// The limits that the planner keeps to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    /// Whether the device computes in f64.
+    pub f64: bool,
+    /// The size of the largest buffer.
+    pub buffer_bytes: usize,
+    /// How much of a buffer one binding reaches. A larger view takes several bindings.
+    pub binding_bytes: usize,
+    /// The bindings that one kernel may use. Fusion leaves one free beside any primitive but
+    /// `Map`, for scratch memory or a fault flag.
+    pub bindings: usize,
+}
+
+/// An ordered stream of work on one device.
+///
+/// Uploads, launches and downloads take effect in the order of the calls. That lets the pool hand
+/// a buffer out again while earlier work on it is still queued. No call panics, and none waits
+/// for the device except to bound the work in flight. Events resolve in the order of the calls,
+/// and after a [`submit`](Backend::submit) they do so with no further call.
+pub trait Backend: Any + Send + Sync {
+    /// The device's limits.
+    fn capabilities(&self) -> Capabilities;
+
+    /// The back end's running totals.
+    fn counters(&self) -> &Counters;
+
+    /// Makes a buffer with unspecified contents. `bytes` is a positive multiple of 16.
+    fn allocate(&self, bytes: usize) -> Result<Buffer>;
+
+    /// Wraps host data as a buffer without a copy, if the device can. It is never written.
+    fn adopt(&self, _data: &HostData) -> Option<Buffer> {
+        None
+    }
+
+    /// Copies `bytes`, of any length, into `buffer` at `offset`, which is a multiple of 16.
+    fn upload(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<Event>;
+
+    /// Queues a copy of `bytes` to the host. The caller keeps the buffer unchanged until it has
+    /// dropped the download.
+    fn download(&self, buffer: &Buffer, bytes: Range<usize>) -> Result<Box<dyn Download>>;
+
+    /// Queues a kernel. Launches may share an event, but a bad index fails only its own launch.
+    fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event>;
+
+    /// Starts all queued work. The event resolves when it is done; a bad index does not fail it.
+    fn submit(&self) -> Event;
+
+    /// Resolves the events of work that has finished, without waiting.
+    fn poll(&self);
+
+    /// As `submit`, from a thread that is about to block, so the back end may work on that thread.
+    fn submit_and_help(&self) -> Event {
+        self.submit()
+    }
+
+    /// An error if the device is lost. All its other calls and unresolved events then fail too.
+    fn health(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Bytes on their way to the host.
+pub trait Download: Send + Sync {
+    /// Resolves when the bytes have arrived.
+    fn event(&self) -> Event;
+
+    /// Passes the bytes to `sink` in order, once the event has succeeded. Every piece but the last
+    /// is a multiple of 16 bytes long.
+    fn read(&self, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;
+}

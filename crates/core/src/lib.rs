@@ -1,0 +1,30 @@
+//! Situ's graph, fusion, memory pool and back-end contract.
+//!
+//! This crate is internal and changes without notice. Depend on `situ` instead.
+
+mod backend;
+mod dtype;
+mod error;
+mod event;
+mod kernel;
+mod layout;
+mod program;
+mod random;
+mod stats;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use backend::{Backend, Buffer, Capabilities, Download, HostData, Scratch};
+pub use dtype::{DTYPES, DType, Lane, Number};
+pub use error::{Error, ErrorKind, Result};
+pub use event::Event;
+pub use kernel::{Along, Convolution, IndexedAxis, Kernel, Primitive, ReduceOp, Rows, View};
+pub use layout::{Dims, Layout, broadcast_shapes, inverse};
+pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
+pub use random::{random_bits, threefry};
+pub use stats::{Counter, Counters, Stats};
+
+/// Locks `mutex` even if a thread panicked while holding it, so that one panic cannot spread.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

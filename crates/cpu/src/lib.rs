@@ -1,0 +1,1 @@
+//! Internal to Situ: the threaded SIMD back end.

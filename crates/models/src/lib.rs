@@ -1,0 +1,1 @@
+//! Internal to Situ: pretrained models on the public API.

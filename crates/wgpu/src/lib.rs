@@ -1,0 +1,1 @@
+//! Internal to Situ: the Vulkan, Metal, DX12 and WebGPU back end.

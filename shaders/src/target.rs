@@ -1,0 +1,45 @@
+//! What the planner knows about a device.
+
+/// The limits and features that shaders are written for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// Whether the device is a CPU, where barriers and workgroup memory are costly.
+    pub software: bool,
+    /// Whether a browser compiles the text. Browsers and naga differ in their `enable` lines.
+    pub browser: bool,
+    /// Whether WGSL's `i64` exists. Without it, an i64 is a pair of words.
+    pub int64: bool,
+    /// Whether WGSL's `f64` exists.
+    pub f64: bool,
+    /// The narrowest and the widest subgroup, if the device has subgroups.
+    pub subgroup_sizes: Option<(u32, u32)>,
+    /// Threads in one workgroup.
+    pub workgroup_threads: u32,
+    /// Bytes of workgroup memory.
+    pub workgroup_bytes: u32,
+    /// Workgroups along one axis of a grid.
+    pub groups_per_axis: u32,
+    /// Storage bindings in one shader.
+    pub bindings: usize,
+    /// The size of one storage binding: a power of two.
+    pub binding_bytes: usize,
+    /// What the offset of a binding is a multiple of.
+    pub binding_alignment: usize,
+}
+
+impl Target {
+    /// WebGPU's default limits, with no optional features.
+    pub const WEBGPU: Target = Target {
+        software: false,
+        browser: false,
+        int64: false,
+        f64: false,
+        subgroup_sizes: None,
+        workgroup_threads: 256,
+        workgroup_bytes: 16 << 10,
+        groups_per_axis: 65_535,
+        bindings: 8,
+        binding_bytes: 128 << 20,
+        binding_alignment: 256,
+    };
+}

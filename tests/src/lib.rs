@@ -1,0 +1,1 @@
+//! Situ's cross-device test suites.
