@@ -2,8 +2,10 @@
 //!
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
+mod maths;
 mod plan;
 mod target;
 
+pub use maths::Maths;
 pub use plan::{Binding, Dispatch, MAX_PARAMS_BYTES, Plan, Resource};
 pub use target::Target;

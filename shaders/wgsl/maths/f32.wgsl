@@ -1,0 +1,174 @@
+// What `floats.wgsl` needs to know about f32. The polynomials are near-minimax fits.
+
+// A call is never a constant expression, in which a browser would refuse NaN and infinity.
+fn f32_from_bits(bits: u32) -> f32 {
+    return bitcast<f32>(bits);
+}
+
+fn magnitude_f32(x: f32) -> u32 {
+    return bitcast<u32>(x) & 0x7fffffffu;
+}
+
+fn is_nan_f32(x: f32) -> bool {
+    return magnitude_f32(x) > 0x7f800000u;
+}
+
+fn is_finite_f32(x: f32) -> bool {
+    return magnitude_f32(x) < 0x7f800000u;
+}
+
+fn is_zero_f32(x: f32) -> bool {
+    return magnitude_f32(x) == 0u;
+}
+
+fn is_negative_f32(x: f32) -> bool {
+    return bitcast<i32>(x) < 0;
+}
+
+fn is_smaller_f32(a: f32, b: f32) -> bool {
+    return magnitude_f32(a) < magnitude_f32(b);
+}
+
+fn unordered_f32(a: f32, b: f32) -> bool {
+    return max(magnitude_f32(a), magnitude_f32(b)) > 0x7f800000u;
+}
+
+fn with_sign_f32(x: f32, negative: bool) -> f32 {
+    return bitcast<f32>(magnitude_f32(x) | select(0u, 0x80000000u, negative));
+}
+
+fn nan_if_f32(condition: bool, x: f32) -> f32 {
+    return bitcast<f32>(select(bitcast<u32>(x), 0x7fc00000u, condition));
+}
+
+fn infinity_if_f32(condition: bool, negative: bool, x: f32) -> f32 {
+    return bitcast<f32>(select(bitcast<u32>(x), select(0x7f800000u, 0xff800000u, negative), condition));
+}
+
+// A finite |x| as (m, e), meaning m * 2^(e - 150), with bit 23 the highest in m unless x is zero.
+fn unpack_f32(x: f32) -> vec2<i32> {
+    let subnormal = magnitude_f32(x) < 0x800000u;
+    let bits = select(magnitude_f32(x), bitcast<u32>(f32(magnitude_f32(x))), subnormal);
+    return vec2(i32((bits & 0x7fffffu) | 0x800000u), i32(bits >> 23u) - select(0, 149, subnormal));
+}
+
+// |x| as (m, e), meaning m * 2^e with m in [1, 2).
+fn split_f32(x: f32) -> vec2<f32> {
+    let parts = unpack_f32(x);
+    return vec2(bitcast<f32>(parts.x + 0x3f000000), f32(parts.y - 127));
+}
+
+// A GPU multiplies by the reciprocal, which would flush to zero for the largest divisors.
+fn div_f32(a: f32, b: f32) -> f32 {
+    let scale = select(1.0, 0.25, abs(b) > 0x1p126);
+    return (a * scale) / (b * scale);
+}
+
+// Replaces `y`, an exponential of `x`, by zero, infinity or NaN if `beyond`.
+fn exp_edges_f32(x: f32, beyond: bool, y: f32) -> f32 {
+    let negative_number = bitcast<i32>(x) <= -0x800000;
+    let limit = select(max(magnitude_f32(x), 0x7f800000u), 0u, negative_number);
+    return bitcast<f32>(select(bitcast<u32>(y), limit, beyond));
+}
+
+fn exp_f32(x: f32) -> f32 {
+    return exp_edges_f32(x, is_smaller_f32(88.72283, x), exp(x));
+}
+
+fn exp2_f32(x: f32) -> f32 {
+    let n = clamp(floor(x), -127.0, 127.0);
+    let y = select(exp2(x - n), 1.0, x == n) * bitcast<f32>((i32(n) + 127) << 23u);
+    return exp_edges_f32(x, !is_smaller_f32(x, 128.0), y);
+}
+
+// For |x| up to 0.35.
+fn expm1_near_zero_f32(x: f32) -> f32 {
+    return x + x * x * horner_f32(x, 1.39274265e-3, vec4(8.36377611e-3, 0.0416665455, 0.166665734, 0.5));
+}
+
+// (atanh(s) - s) / s^3 of z = s^2, up to 0.03.
+fn atanh_tail_f32(z: f32) -> f32 {
+    return horner_f32(z, 0.0968473115, vec4(0.110955247, 0.1428588, 0.199999994, 0.333333333));
+}
+
+// (atan(t) - t) / t^3 of z = t^2, up to 0.172.
+fn atan_tail_f32(z: f32) -> f32 {
+    return horner_f32(z, -0.0645159726, vec4(0.107436316, -0.142639464, 0.199995402, -0.333333318));
+}
+
+fn sin_near_zero_f32(x: f32) -> f32 {
+    return x * horner_f32(x * x, 1.0 / 362880, vec4(-1.0 / 5040, 1.0 / 120, -1.0 / 6, 1.0));
+}
+
+fn cos_near_zero_f32(x: f32) -> f32 {
+    return horner_f32(x * x, 1.0 / 40320, vec4(-1.0 / 720, 1.0 / 24, -0.5, 1.0));
+}
+
+// |x|, at least 1/2, as (r, q), meaning r + q pi / 2 and whole turns. Integers carry the product
+// of the mantissa and the 96 bits of 1 / (2 pi) that matter at this exponent.
+fn quarter_turns_f32(x: f32) -> vec2<f32> {
+    let mantissa = (magnitude_f32(x) & 0x7fffffu) | 0x800000u;
+    let start = (magnitude_f32(x) >> 23u) - 118u;
+    var words = vec4(0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u);
+    words = select(words, vec4(words.yzw, 0x7d4d3770u), start >= 32u);
+    words = select(words, vec4(words.yzw, 0x36d8a566u), start >= 64u);
+    words = select(words, vec4(words.yzw, 0x4f10e410u), start >= 96u);
+    words = select(words, vec4(words.yzw, 0x7f9458eau), start >= 128u);
+    let shift = vec3(start & 31u);
+    let window = (words.xyz << shift) | ((words.yzw >> vec3(1u)) >> (31u - shift));
+    let ends = vec2(mul_wide(mantissa, window.z).y, mantissa * window.x);
+    let turns = add_pair(mul_wide(mantissa, window.y), ends);
+    let quadrant = (turns.y + 0x20000000u) >> 30u;
+    let rest = f32_from_pair(vec2(turns.x, turns.y - (quadrant << 30u)));
+    return vec2(rest * (6.283185307179586 * 0x1p-64), f32(quadrant));
+}
+
+// WGSL's own `tanh` overflows on some drivers.
+fn tanh_of_number_f32(x: f32) -> f32 {
+    let t = clamp(x, -9.0, 9.0);
+    let z = t * t;
+    let p = horner_f32(z, 1.3354674e-8, vec4(2.0609094e-5, 3.495589e-3, 0.13381027, 1.0));
+    let q = horner_f32(z, 7.776564e-7, vec4(3.285636e-4, 0.025876986, 0.46714342, 1.0));
+    return saturated_f32(t * p / q, x, abs(x) >= 9.0);
+}
+
+fn erf_of_number_f32(x: f32) -> f32 {
+    let t = clamp(x, -3.9, 3.9);
+    let z = t * t;
+    let p = horner_f32(z, 2.0664672e-6 * z + 2.85063e-4, vec4(3.7383814e-3, 0.05266819, 0.18966764, 1.1283791));
+    let q = horner_f32(z, 3.827e-5 * z + 1.1573847e-3, vec4(0.014914348, 0.1138193, 0.50142133, 1.0));
+    return saturated_f32(t * p / q, x, abs(x) >= 3.9);
+}
+
+// `y` kept within [-1, 1], and exactly at the end on the side of `x` if `far`.
+fn saturated_f32(y: f32, x: f32, far: bool) -> f32 {
+    return clamp(select(y, x, far), -1.0, 1.0);
+}
+
+// |a| modulo |b|, for finite values with 0 < |b| <= |a|: long division, 16 bits at a time.
+fn reduce_modulo_f32(a: f32, b: f32) -> f32 {
+    let dividend = unpack_f32(a);
+    let divisor = unpack_f32(b);
+    var rest = dividend.x;
+    for (var left = dividend.y - divisor.y; left >= 0; left -= 16) {
+        let shift = u32(min(left, 16));
+        // The estimate is off by one at most, so the wrapped difference is the true one.
+        let digit = u32(f32(rest) * f32(1u << shift) / f32(divisor.x));
+        rest = i32((u32(rest) << shift) - digit * u32(divisor.x));
+        rest += select(0, divisor.x, rest < 0);
+        rest -= select(0, divisor.x, rest >= divisor.x);
+    }
+    let scaled = bitcast<i32>(f32(rest)) + (divisor.y - 150) * 0x800000;
+    let exponent = (bitcast<i32>(f32(rest)) >> 23u) + divisor.y - 150;
+    let subnormal = (u32(rest) << u32(clamp(divisor.y - 1, 0, 31))) >> u32(clamp(1 - divisor.y, 0, 31));
+    return bitcast<f32>(select(u32(scaled), subnormal, (exponent < 1) | (rest == 0)));
+}
+
+// Rounds once: the bits that do not fit in a word leave a mark in its lowest bit.
+fn f32_from_pair(x: vec2<u32>) -> f32 {
+    let size = abs_pair(x);
+    let spare = countLeadingZeros(size.y);
+    let aligned = shl_pair(size, vec2(spare, 0u));
+    let scale = bitcast<f32>((159u - spare) << 23u);
+    return with_sign_f32(f32(aligned.y | u32(aligned.x != 0u)) * scale, is_negative_pair(x));
+}
