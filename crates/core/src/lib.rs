@@ -4,25 +4,39 @@
 
 mod backend;
 mod dtype;
+mod engine;
 mod error;
+mod evaluate;
 mod event;
+mod fusion;
+mod graph;
 mod kernel;
 mod layout;
+mod lower;
+mod memory;
+mod node;
 mod program;
 mod random;
 mod stats;
+mod transfer;
+mod value;
+mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backend::{Backend, Buffer, Capabilities, Download, HostData, Scratch};
 pub use dtype::{DTYPES, DType, Lane, Number};
+pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
 pub use kernel::{Along, Convolution, IndexedAxis, Kernel, Primitive, ReduceOp, Rows, View};
 pub use layout::{Dims, Layout, broadcast_shapes, inverse};
+pub use node::Elementwise;
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
 pub use random::{random_bits, threefry};
 pub use stats::{Counter, Counters, Stats};
+pub use value::Value;
+pub use wait::{Batch, Waiting, block_on, now_or_never};
 
 /// Locks `mutex` even if a thread panicked while holding it, so that one panic cannot spread.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

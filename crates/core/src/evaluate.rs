@@ -1,0 +1,188 @@
+//! Issues the kernels that compute some nodes, without waiting for anything.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::fusion::{Members, partition};
+use crate::graph::{Edge, EntryId, Graph};
+use crate::lock;
+use crate::lower::lower;
+use crate::node::{Causes, Node, Op, State, Stored, out_of_order};
+use crate::{Engine, Error, Instruction, Kernel, Lane, Layout, Primitive, Program, Result, View};
+
+/// Why nodes are evaluated.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Someone asked for them. If that fails they stay pending, and can be asked for again.
+    Request,
+    /// The pending graph has grown large. Failures are final, so that it cannot keep growing.
+    /// Roots whose id is at least `spare_from` are left for the next ops to fuse with.
+    Relief { spare_from: u64 },
+}
+
+pub(crate) enum Progress {
+    Issued,
+    /// Nothing was issued, because these have yet to arrive from other devices.
+    Needs(Vec<Arc<Node>>),
+}
+
+/// Issues all that can be, and returns the first error of any root.
+pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -> Result<Progress> {
+    let _one_at_a_time = lock(&engine.evaluating);
+    let graph = Graph::collect(roots);
+    if !graph.arrivals.is_empty() {
+        return Ok(Progress::Needs(graph.arrivals));
+    }
+    let kernels = partition(&graph, engine.capabilities(), engine.fuses());
+    let mut run = Run { engine, graph, purpose, failures: FxHashMap::default() };
+    kernels.iter().for_each(|members| run.issue(members));
+    let mut roots = (0..run.graph.entries.len()).filter(|&id| run.graph.entries[id].is_root);
+    let outcome = roots.try_for_each(|id| match run.graph.entries[id].op {
+        Some(_) => run.failures.get(&id).cloned().map_or(Ok(()), Err),
+        None => run.stored(id).map(drop),
+    });
+    drop(run);
+    engine.forget_settled();
+    outcome.map(|()| Progress::Issued)
+}
+
+struct Run<'engine> {
+    engine: &'engine Engine,
+    graph: Graph,
+    purpose: Purpose,
+    failures: FxHashMap<EntryId, Error>,
+}
+
+impl Run<'_> {
+    fn issue(&mut self, members: &Members) {
+        let id = members.store[0];
+        let (entry, Ok(node)) = (&self.graph.entries[id], self.node(id).cloned()) else { return };
+        if let Purpose::Relief { spare_from } = self.purpose
+            && entry.readers == 0
+            && node.id >= spare_from
+        {
+            return;
+        }
+        let outcome = self.launch(members);
+        let launched = outcome.is_ok();
+        match outcome {
+            Ok(stored) => node.settle(State::Stored(stored)),
+            Err(error) => {
+                if self.purpose != Purpose::Request {
+                    node.settle(State::Failed(error.clone()));
+                }
+                self.failures.insert(id, error);
+            }
+        }
+        self.retire(members, launched);
+    }
+
+    /// Lets go of every node that this kernel was the last to read.
+    fn retire(&mut self, members: &Members, launched: bool) {
+        let entries = &mut self.graph.entries;
+        let all = || members.store.iter().chain(&members.load).copied();
+        for id in all() {
+            let Some(node) = &entries[id].node else { continue };
+            node.settled.set();
+            if launched && id != members.store[0] {
+                node.fused_away.set();
+            }
+        }
+        for id in all() {
+            for edge in std::mem::take(&mut entries[id].inputs) {
+                let input = &mut entries[edge.entry];
+                input.readers -= 1;
+                if input.readers == 0 && !input.is_root {
+                    input.node.take().inspect(|node| node.settled.set());
+                }
+            }
+        }
+    }
+
+    fn launch(&self, members: &Members) -> Result<Stored> {
+        let entries = &self.graph.entries;
+        let entry = &entries[members.store[0]];
+        if let Some(Op::Uninitialised) = entry.op {
+            return self.allocate(members.store[0]);
+        }
+        let primitive = members.primitive.map(|id| &entries[id]);
+        let mut operands = primitive.map_or(&[][..], |entry| entry.split_inputs().1);
+        let (op, mut output, layout) = match primitive.and_then(|entry| entry.op.as_ref()) {
+            Some(Op::InPlace(in_place)) => {
+                let base = &operands[operands.len() - 1];
+                operands = &operands[..operands.len() - 1];
+                (in_place.0, self.take_or_copy(base)?, in_place.1.clone())
+            }
+            other => {
+                let op = if let Some(Op::Primitive(op)) = other { **op } else { Primitive::Map };
+                (op, self.allocate(members.store[0])?, Layout::contiguous(&[entry.len]))
+            }
+        };
+        let programs = lower(entries, members);
+        let mut view = |edge: &Edge| self.view(edge, &mut output.causes);
+        let kernel = Kernel {
+            op,
+            operands: operands.iter().map(&mut view).collect::<Result<_>>()?,
+            inputs: programs.inputs.into_iter().map(view).collect::<Result<_>>()?,
+            load: programs.load,
+            store: programs.store,
+            constants: programs.constants,
+            output: View { buffer: output.storage.buffer.clone(), dtype: entry.dtype, layout },
+        };
+        output.causes.add(&self.engine.launch(kernel)?);
+        Ok(output)
+    }
+
+    /// The elements of `base` in memory that may be changed: its own, if nothing else can see it.
+    fn take_or_copy(&self, base: &Edge) -> Result<Stored> {
+        let stored = self.stored(base.entry)?;
+        // The node is held by the graph and one recipe, and its storage by the node and `stored`.
+        let is_unseen = Arc::strong_count(self.node(base.entry)?) == 2
+            && Arc::strong_count(&stored.storage) == 2;
+        if is_unseen && stored.storage.writable {
+            return Ok(stored);
+        }
+        let mut copy = self.allocate(base.entry)?;
+        let input = self.view(base, &mut copy.causes)?;
+        let mut store = Program::default();
+        store.push(Instruction::Input(0), Lane::of(input.dtype));
+        copy.causes.add(&self.engine.launch(Kernel {
+            op: Primitive::Map,
+            operands: Vec::new(),
+            load: Program::default(),
+            store,
+            constants: Vec::new(),
+            output: View { buffer: copy.storage.buffer.clone(), ..input.clone() },
+            inputs: vec![input],
+        })?);
+        Ok(copy)
+    }
+
+    fn allocate(&self, id: EntryId) -> Result<Stored> {
+        let storage = Arc::new(self.engine.pool.allocate(self.node(id)?.bytes())?);
+        Ok(Stored { storage, causes: Causes::default() })
+    }
+
+    fn view(&self, edge: &Edge, causes: &mut Causes) -> Result<View> {
+        let stored = self.stored(edge.entry)?;
+        causes.inherit(&stored.causes);
+        let dtype = self.graph.entries[edge.entry].dtype;
+        Ok(View { buffer: stored.storage.buffer.clone(), dtype, layout: edge.layout.clone() })
+    }
+
+    fn stored(&self, id: EntryId) -> Result<Stored> {
+        if let Some(error) = self.failures.get(&id) {
+            return Err(error.clone());
+        }
+        let node = self.node(id)?;
+        if let State::Host(data) = node.state() {
+            node.settle(State::Stored(self.engine.receive(&data)?));
+        }
+        node.stored()
+    }
+
+    fn node(&self, id: EntryId) -> Result<&Arc<Node>> {
+        self.graph.entries[id].node.as_ref().ok_or_else(out_of_order)
+    }
+}

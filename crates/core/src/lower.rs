@@ -1,0 +1,130 @@
+//! Turns the nodes of one kernel into its programs.
+
+use smallvec::SmallVec;
+
+use crate::fusion::Members;
+use crate::graph::{Edge, Entry, EntryId};
+use crate::node::{Elementwise, Op};
+use crate::{DType, Instruction, Lane, Program, Register};
+
+/// A kernel's programs, and what they read.
+#[derive(Default)]
+pub(crate) struct Programs<'graph> {
+    pub load: Program,
+    pub store: Program,
+    pub inputs: SmallVec<[&'graph Edge; 8]>,
+    pub constants: Vec<u64>,
+}
+
+pub(crate) fn lower<'graph>(entries: &'graph [Entry], members: &Members) -> Programs<'graph> {
+    let mut programs = Programs::default();
+    let primitive = members.primitive.map(|id| &entries[id]);
+    if let Some([loaded]) = primitive.map(|entry| entry.split_inputs().0) {
+        let mut writer = Writer::new(entries, &mut programs);
+        members.load.iter().rev().for_each(|&id| writer.compute(id, false));
+        writer.read(loaded);
+        programs.load = writer.program;
+    }
+    if !primitive.is_some_and(|entry| matches!(entry.op, Some(Op::InPlace(_)))) {
+        let mut writer = Writer::new(entries, &mut programs);
+        members.store.iter().rev().for_each(|&id| writer.compute(id, id == members.store[0]));
+        programs.store = writer.program;
+    }
+    programs
+}
+
+struct Writer<'graph, 'programs> {
+    entries: &'graph [Entry],
+    shared: &'programs mut Programs<'graph>,
+    program: Program,
+    computed: SmallVec<[(EntryId, Register); 16]>,
+}
+
+impl<'graph, 'programs> Writer<'graph, 'programs> {
+    fn new(entries: &'graph [Entry], shared: &'programs mut Programs<'graph>) -> Self {
+        Writer { entries, shared, program: Program::default(), computed: SmallVec::new() }
+    }
+
+    fn compute(&mut self, id: EntryId, is_stored: bool) {
+        let entry = &self.entries[id];
+        let (dtype, lane) = (entry.dtype, Lane::of(entry.dtype));
+        // Small integers wrap at every step, but halves round only when they are cast or stored.
+        let mut must_narrow = matches!(dtype, DType::U8 | DType::I8);
+        let mut register = match entry.op {
+            Some(Op::Elementwise(op)) => {
+                let args: SmallVec<[Register; 3]> =
+                    entry.inputs.iter().map(|edge| self.read(edge)).collect();
+                match op {
+                    Elementwise::Constant(bits) => self.constant(Instruction::Constant, bits, lane),
+                    Elementwise::Random(key) => self.constant(Instruction::Random, key, lane),
+                    Elementwise::Index => self.program.push(Instruction::Index, lane),
+                    Elementwise::Unary(op) => {
+                        self.program.push(Instruction::Unary(op, args[0]), lane)
+                    }
+                    Elementwise::Binary(op) => {
+                        self.program.push(Instruction::Binary(op, args[0], args[1]), lane)
+                    }
+                    Elementwise::Select => {
+                        self.program.push(Instruction::Select(args[0], args[1], args[2]), lane)
+                    }
+                    Elementwise::Cast => {
+                        let from = self.entries[entry.inputs[0].entry].dtype;
+                        must_narrow = from != dtype;
+                        if from == dtype { args[0] } else { self.cast(args[0], from, lane) }
+                    }
+                }
+            }
+            _ => self.program.push(Instruction::Result, lane),
+        };
+        if must_narrow && !is_stored {
+            register = self.narrow(register, dtype);
+        }
+        self.computed.push((id, register));
+    }
+
+    fn read(&mut self, edge: &'graph Edge) -> Register {
+        if let Some(&(_, register)) = self.computed.iter().rfind(|(id, _)| *id == edge.entry) {
+            return register;
+        }
+        let entry = &self.entries[edge.entry];
+        let lane = Lane::of(entry.dtype);
+        if let Some(bits) = entry.constant() {
+            return self.constant(Instruction::Constant, bits, lane);
+        }
+        let inputs = &mut self.shared.inputs;
+        let input = inputs.iter().position(|known| *known == edge).unwrap_or_else(|| {
+            inputs.push(edge);
+            inputs.len() - 1
+        });
+        let instruction = Instruction::Input(input as u16);
+        match self.program.steps.iter().position(|step| step.instruction == instruction) {
+            Some(register) => register as Register,
+            None => self.program.push(instruction, lane),
+        }
+    }
+
+    /// Equal values still get a slot each, so that values never change a program's text.
+    fn constant(&mut self, instruction: fn(u16) -> Instruction, bits: u64, lane: Lane) -> Register {
+        self.shared.constants.push(bits);
+        self.program.push(instruction(self.shared.constants.len() as u16 - 1), lane)
+    }
+
+    fn cast(&mut self, mut register: Register, from: DType, to: Lane) -> Register {
+        let instruction = self.program.steps[usize::from(register)].instruction;
+        if !matches!(instruction, Instruction::Input(_) | Instruction::Narrow(..)) {
+            register = self.narrow(register, from);
+        }
+        if Lane::of(from) == to {
+            register
+        } else {
+            self.program.push(Instruction::Cast(register), to)
+        }
+    }
+
+    fn narrow(&mut self, register: Register, dtype: DType) -> Register {
+        match Lane::of(dtype) {
+            lane if lane.dtype() == dtype => register,
+            lane => self.program.push(Instruction::Narrow(dtype, register), lane),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The graph's nodes: dense runs of elements that exist, or that can be computed.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+
+use crate::memory::Storage;
+use crate::transfer::Transfer;
+use crate::{BinaryOp, DType, Engine, Error, Event, HostData, Layout, Primitive, Result};
+use crate::{UnaryOp, Value, error, lock};
+
+/// `len` elements on one device. [`Value`]s are views of them.
+pub(crate) struct Node {
+    pub id: u64,
+    pub engine: Arc<Engine>,
+    pub dtype: DType,
+    pub len: usize,
+    pub state: Mutex<State>,
+    /// Copies on other devices, made for ops that ran there.
+    pub replicas: Mutex<Vec<Arc<Node>>>,
+    /// Worth storing if it is still held when it is computed.
+    pub keep: Flag,
+    /// It was computed inside another node's kernel, and not stored.
+    pub fused_away: Flag,
+    /// An evaluation has dealt with it, so `submit` owes it nothing.
+    pub settled: Flag,
+}
+
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "boxing the recipe would cost each op an allocation")]
+pub(crate) enum State {
+    /// Not computed yet.
+    Pending(Recipe),
+    /// On the host until some device needs it.
+    Host(HostData),
+    /// On its way from another device.
+    Arriving(Arc<Transfer>),
+    /// Issued to the device.
+    Stored(Stored),
+    Failed(Error),
+}
+
+#[derive(Clone)]
+pub(crate) struct Recipe {
+    pub op: Op,
+    pub inputs: SmallVec<[Value; 2]>,
+}
+
+/// A function of each element's inputs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Elementwise {
+    /// These bits, in the node's lane.
+    Constant(u64),
+    /// The flat index, as U32 or I64.
+    Index,
+    /// The U32 bits of the draw with this key.
+    Random(u64),
+    /// Converts to the node's dtype, or just copies.
+    Cast,
+    /// See [`UnaryOp`].
+    Unary(UnaryOp),
+    /// See [`BinaryOp`].
+    Binary(BinaryOp),
+    /// Takes a condition and two values.
+    Select,
+}
+
+#[derive(Clone)]
+pub(crate) enum Op {
+    /// Memory that in-place ops will fill.
+    Uninitialised,
+    Elementwise(Elementwise),
+    /// The first input feeds the load program, if the primitive has one. The rest are operands.
+    Primitive(Box<Primitive>),
+    /// As `Primitive`, but with one more input, last, whose elements at the layout it changes.
+    InPlace(Box<(Primitive, Layout)>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub storage: Arc<Storage>,
+    pub causes: Causes,
+}
+
+/// The events that must succeed for a stored value to be right: its own, and those of everything
+/// that it came from. That is how a fault which only the device can find reaches the reader.
+#[derive(Clone, Default)]
+pub(crate) struct Causes(SmallVec<[Event; 2]>);
+
+impl Causes {
+    pub fn add(&mut self, event: &Event) {
+        let has_failed = |event: &Event| matches!(event.outcome(), Some(Err(_)));
+        let is_covered = |known: &Event| known.is(event) || has_failed(known);
+        if !matches!(event.outcome(), Some(Ok(()))) && !self.0.iter().any(is_covered) {
+            self.0.push(event.clone());
+        }
+    }
+
+    pub fn inherit(&mut self, other: &Causes) {
+        other.0.iter().for_each(|event| self.add(event));
+    }
+
+    pub fn are_resolved(&self) -> bool {
+        self.0.iter().all(|event| event.outcome().is_some())
+    }
+
+    pub async fn outcome(&self) -> Result<()> {
+        for event in &self.0 {
+            event.clone().await?;
+        }
+        Ok(())
+    }
+}
+
+/// A hint that is set once.
+#[derive(Default)]
+pub(crate) struct Flag(AtomicBool);
+
+impl Flag {
+    pub fn set(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+impl Node {
+    pub fn new(engine: &Arc<Engine>, dtype: DType, len: usize, state: State) -> Arc<Node> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Arc::new(Node {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            engine: engine.clone(),
+            dtype,
+            len,
+            state: Mutex::new(state),
+            replicas: Mutex::default(),
+            keep: Flag::default(),
+            fused_away: Flag::default(),
+            settled: Flag::default(),
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len.saturating_mul(self.dtype.size())
+    }
+
+    pub fn state(&self) -> State {
+        lock(&self.state).clone()
+    }
+
+    /// The storage of a node that has been evaluated.
+    pub fn stored(&self) -> Result<Stored> {
+        match &*lock(&self.state) {
+            State::Stored(stored) => Ok(stored.clone()),
+            State::Failed(error) => Err(error.clone()),
+            _ => Err(out_of_order()),
+        }
+    }
+
+    /// Replaces the state, which lets go of a recipe's inputs.
+    pub fn settle(&self, state: State) {
+        let _dropped_unlocked = std::mem::replace(&mut *lock(&self.state), state);
+        self.settled.set();
+    }
+
+    /// Moves out the nodes that this one holds.
+    fn unlink(&mut self, held: &mut Vec<Arc<Node>>) {
+        match self.state.get_mut() {
+            Ok(State::Pending(recipe)) => {
+                held.extend(recipe.inputs.drain(..).map(|input| input.node));
+            }
+            Ok(State::Arriving(transfer)) => {
+                held.extend(Arc::get_mut(transfer).and_then(Transfer::take_source));
+            }
+            _ => {}
+        }
+        held.append(&mut lock(&self.replicas));
+    }
+}
+
+pub(crate) fn out_of_order() -> Error {
+    error!(Unsupported, "a value was used outside its evaluation; please report this bug in Situ")
+}
+
+// A long chain of nodes would overflow the stack if each one dropped the next.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut held = Vec::new();
+        self.unlink(&mut held);
+        while let Some(node) = held.pop() {
+            if let Some(mut node) = Arc::into_inner(node) {
+                node.unlink(&mut held);
+            }
+        }
+    }
+}

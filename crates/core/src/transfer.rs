@@ -1,0 +1,172 @@
+//! Moves values between devices, through the host, without waiting at the call.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use crate::evaluate::{Progress, Purpose, evaluate};
+use crate::node::{Causes, Elementwise, Node, Op, State, Stored};
+use crate::{Download, Engine, Layout, Result, Value, lock, now_or_never};
+
+/// Elements on their way to the node that holds this.
+pub(crate) struct Transfer {
+    /// Allocated at the call, so that a move which cannot fit fails there.
+    target: Stored,
+    stage: Mutex<Stage>,
+}
+
+enum Stage {
+    /// These bytes of the source are wanted, but it waits for a transfer of its own.
+    Unstarted(Arc<Node>, Range<usize>),
+    Started(Arc<Outbound>),
+    Landed,
+}
+
+/// A download, with the storage that must not change until it is read.
+pub(crate) struct Outbound {
+    pub engine: Arc<Engine>,
+    source: Stored,
+    download: Box<dyn Download>,
+}
+
+impl Outbound {
+    /// Queues a download from a node that has been evaluated.
+    pub fn start(node: &Node, bytes: Range<usize>) -> Result<Outbound> {
+        let (engine, mut source) = (node.engine.clone(), node.stored()?);
+        let download = engine.backend().download(&source.storage.buffer, bytes.clone())?;
+        source.causes.add(&download.event());
+        engine.bytes_out.add(bytes.len());
+        Ok(Outbound { engine, source, download })
+    }
+
+    /// What must succeed before the bytes can be read.
+    pub fn causes(&self) -> &Causes {
+        &self.source.causes
+    }
+
+    pub fn read(&self, sink: &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.download.read(sink)
+    }
+}
+
+enum Step {
+    Landed,
+    Needs(Vec<Arc<Node>>),
+    Awaits(Arc<Outbound>),
+}
+
+/// Takes arriving nodes as far as they go without waiting. Returns a download to wait for, unless
+/// they have all landed or failed.
+pub(crate) fn land(mut arrivals: Vec<Arc<Node>>) -> Option<Arc<Outbound>> {
+    while let Some(node) = arrivals.last() {
+        let step = match node.state() {
+            State::Arriving(transfer) => transfer.advance(node).unwrap_or_else(|error| {
+                node.settle(State::Failed(error));
+                Step::Landed
+            }),
+            _ => Step::Landed,
+        };
+        match step {
+            Step::Landed => drop(arrivals.pop()),
+            Step::Needs(earlier) => arrivals.extend(earlier),
+            Step::Awaits(outbound) => return Some(outbound),
+        }
+    }
+    None
+}
+
+impl Transfer {
+    fn advance(&self, node: &Node) -> Result<Step> {
+        let mut stage = lock(&self.stage);
+        if let Stage::Unstarted(source, bytes) = &*stage {
+            let roots = std::slice::from_ref(source);
+            if let Progress::Needs(earlier) = evaluate(&source.engine, roots, Purpose::Request)? {
+                return Ok(Step::Needs(earlier));
+            }
+            let outbound = Outbound::start(source, bytes.clone())?;
+            outbound.engine.backend().submit();
+            *stage = Stage::Started(Arc::new(outbound));
+        }
+        let Stage::Started(outbound) = &*stage else { return Ok(Step::Landed) };
+        match now_or_never(outbound.causes().outcome()) {
+            Some(outcome) => outcome?,
+            None => return Ok(Step::Awaits(outbound.clone())),
+        }
+        let (mut target, mut offset) = (self.target.clone(), 0);
+        outbound.read(&mut |bytes| {
+            node.engine.write(&mut target, offset, bytes)?;
+            offset += bytes.len();
+            Ok(())
+        })?;
+        node.settle(State::Stored(target));
+        *stage = Stage::Landed;
+        Ok(Step::Landed)
+    }
+
+    pub fn take_source(&mut self) -> Option<Arc<Node>> {
+        match std::mem::replace(&mut *lock(&self.stage), Stage::Landed) {
+            Stage::Unstarted(source, _) => Some(source),
+            _ => None,
+        }
+    }
+}
+
+impl Value {
+    /// Starts a copy to another device. A fault in the source shows when the copy is used.
+    pub fn transfer(&self, to: &Arc<Engine>) -> Result<Value> {
+        // A view with gaps is packed first, so that only its own elements travel.
+        let packed = if self.layout.span() > self.layout.numel() { &self.dense() } else { self };
+        let Layout { offset, .. } = packed.layout;
+        let node = send(&packed.node, offset..offset + packed.layout.span(), to)?;
+        Ok(Value { node, layout: Layout { offset: 0, ..packed.layout.clone() } })
+    }
+
+    /// This view on another device, if [`replicate`](Value::replicate) has put it there.
+    pub fn replica(&self, on: &Arc<Engine>) -> Option<Value> {
+        let is_good = |node: &&Arc<Node>| !matches!(*lock(&node.state), State::Failed(_));
+        let replicas = lock(&self.node.replicas);
+        let node = replicas.iter().filter(is_good).find(|node| Arc::ptr_eq(&node.engine, on))?;
+        Some(Value { node: node.clone(), layout: self.layout.clone() })
+    }
+
+    /// Copies the whole node to another device, and keeps the copy for all its views.
+    pub fn replicate(&self, to: &Arc<Engine>) -> Result<Value> {
+        let node = send(&self.node, 0..self.node.len, to)?;
+        let mut replicas = lock(&self.node.replicas);
+        replicas.retain(|other| {
+            !Arc::ptr_eq(&other.engine, to) && other.engine.backend().health().is_ok()
+        });
+        replicas.push(node.clone());
+        Ok(Value { node, layout: self.layout.clone() })
+    }
+}
+
+/// A node on `to` with these elements of `source`.
+fn send(source: &Arc<Node>, elements: Range<usize>, to: &Arc<Engine>) -> Result<Arc<Node>> {
+    let (dtype, len) = (source.dtype, elements.len());
+    let bytes = elements.start * dtype.size()..elements.end.saturating_mul(dtype.size());
+    if len == 0 {
+        return Ok(Value::uninitialised(to, dtype, &[0]).node);
+    }
+    let state = source.state();
+    if let State::Pending(recipe) = &state
+        && let Op::Elementwise(constant @ Elementwise::Constant(_)) = recipe.op
+    {
+        return Ok(Value::source(to, constant, dtype, &[len]).node);
+    }
+    to.expect_bytes(bytes.len());
+    if let State::Host(data) = state {
+        let stored = match len == source.len {
+            true => to.receive(&data)?,
+            false => to.upload(&(*data).as_ref()[bytes])?,
+        };
+        return Ok(Node::new(to, dtype, len, State::Stored(stored)));
+    }
+    drop(state);
+    let storage = Arc::new(to.pool.allocate(bytes.len())?);
+    let target = Stored { storage, causes: Causes::default() };
+    let stage = Mutex::new(Stage::Unstarted(source.clone(), bytes));
+    let node = Node::new(to, dtype, len, State::Arriving(Arc::new(Transfer { target, stage })));
+    land(vec![node.clone()]);
+    to.track(&node);
+    Ok(node)
+}

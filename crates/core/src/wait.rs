@@ -1,0 +1,152 @@
+//! Waiting for values and devices. It is all async; a blocking call is [`block_on`] of the same.
+
+use std::pin::pin;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+use crate::evaluate::{Progress, Purpose, evaluate};
+use crate::node::{Causes, Node, State};
+use crate::transfer::{Outbound, land};
+use crate::{Engine, ErrorKind, Event, Result, Value, error, lock};
+
+/// How a future is being driven.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Waiting {
+    /// By [`block_on`], so the thread is free to do the device's work.
+    Blocking,
+    /// By an executor, which must not be held up.
+    Async,
+}
+
+/// The output of `future`, if it needs no waiting.
+pub fn now_or_never<T>(future: impl Future<Output = T>) -> Option<T> {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => Some(output),
+        Poll::Pending => None,
+    }
+}
+
+/// Waits for `future`. A browser cannot, so there the error names `twin`, the call to use instead.
+pub fn block_on<T>(twin: &str, future: impl Future<Output = Result<T>>) -> Result<T> {
+    if cfg!(target_family = "wasm") {
+        let refusal = || error!(WouldBlock, "a browser cannot wait for the GPU; await `{twin}`");
+        now_or_never(future).unwrap_or_else(|| Err(refusal()))
+    } else {
+        pollster::block_on(future)
+    }
+}
+
+fn submit(engine: &Engine, waiting: Waiting) -> Event {
+    match waiting {
+        Waiting::Blocking => engine.backend().submit_and_help(),
+        Waiting::Async => engine.backend().submit(),
+    }
+}
+
+async fn finish(engine: &Engine, causes: &Causes, waiting: Waiting) -> Result<()> {
+    if !causes.are_resolved() {
+        submit(engine, waiting);
+    }
+    causes.outcome().await
+}
+
+/// Issues the work for `roots`, waiting only for what must first come from other devices.
+pub(crate) async fn issue(
+    engine: &Engine,
+    roots: &[Arc<Node>],
+    purpose: Purpose,
+    waiting: Waiting,
+) -> Result<()> {
+    while let Progress::Needs(arrivals) = evaluate(engine, roots, purpose)? {
+        while let Some(outbound) = land(arrivals.clone()) {
+            // A failure is left in the arriving node by the next `land`.
+            _ = finish(&outbound.engine, outbound.causes(), waiting).await;
+        }
+    }
+    Ok(())
+}
+
+impl Value {
+    /// Gives the device the work that this value needs, as far as that takes no waiting.
+    pub fn start(&self) -> Result<()> {
+        now_or_never(self.issue(Waiting::Async)).unwrap_or(Ok(()))
+    }
+
+    async fn issue(&self, waiting: Waiting) -> Result<()> {
+        self.engine().backend().health()?;
+        if self.node.stored().is_ok() {
+            return Ok(());
+        }
+        issue(self.engine(), std::slice::from_ref(&self.node), Purpose::Request, waiting).await
+    }
+
+    /// Computes the value, and gives any fault in it.
+    pub async fn ready(&self, waiting: Waiting) -> Result<()> {
+        self.issue(waiting).await?;
+        finish(self.engine(), &self.node.stored()?.causes, waiting).await
+    }
+
+    /// Passes the elements to `sink` in row-major order, in pieces of whole elements.
+    pub async fn read(
+        &self,
+        waiting: Waiting,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
+        if self.layout.numel() == 0 {
+            return Ok(());
+        }
+        let value = self.contiguous();
+        let (first, size) = (value.layout.offset, value.dtype().size());
+        let bytes = first * size..(first + value.layout.numel()) * size;
+        if let State::Host(data) = value.node.state() {
+            return sink(&(*data).as_ref()[bytes]);
+        }
+        value.issue(waiting).await?;
+        let outbound = Outbound::start(&value.node, bytes)?;
+        finish(&outbound.engine, outbound.causes(), waiting).await?;
+        outbound.read(&mut sink)
+    }
+}
+
+/// All the work that was pending on a device at one moment.
+pub struct Batch {
+    engine: Arc<Engine>,
+    stage: Mutex<Stage>,
+}
+
+#[derive(Clone)]
+enum Stage {
+    Unissued(Vec<Arc<Node>>),
+    /// How issuing went, and the device's event for it.
+    Submitted(Result<()>, Event),
+}
+
+impl Batch {
+    /// Takes in the live values that nothing pending consumes.
+    pub fn new(engine: &Arc<Engine>) -> Batch {
+        Batch { engine: engine.clone(), stage: Mutex::new(Stage::Unissued(engine.owed_results())) }
+    }
+
+    /// Submits the work, once, and waits for it. A bad index fails only its own value.
+    pub async fn finish(&self, waiting: Waiting) -> Result<()> {
+        let stage = lock(&self.stage).clone();
+        let (issued, event) = match stage {
+            Stage::Submitted(issued, event) => (issued, event),
+            Stage::Unissued(roots) => {
+                let issued = match issue(&self.engine, &roots, Purpose::Request, waiting).await {
+                    Err(error) if error.kind() == ErrorKind::Index => Ok(()),
+                    issued => issued,
+                };
+                let event = submit(&self.engine, waiting);
+                *lock(&self.stage) = Stage::Submitted(issued.clone(), event.clone());
+                (issued, event)
+            }
+        };
+        event.await.and(issued)
+    }
+
+    /// The device.
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+}
