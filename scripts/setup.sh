@@ -1,0 +1,83 @@
+# Installs what the checks need, on Debian or Ubuntu. Sourced by scripts/test.
+# Each `use_*` function installs its part once and points the environment at it.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/situ
+cross_targets=(wasm32-unknown-unknown x86_64-pc-windows-msvc aarch64-apple-darwin)
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+apt_install() {
+    have apt-get || fail "install your system's equivalent of: $*"
+    local sudo=()
+    if ((EUID != 0)); then
+        have sudo || fail "ask root to run: apt-get install $*"
+        sudo=(sudo)
+    fi
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+}
+
+# conda_install FOLDER PACKAGE...
+conda_install() {
+    local prefix=$1
+    shift
+    have micromamba || fail "micromamba is needed to install $1 from conda-forge. It is one" \
+        "program: get it from github.com/mamba-org/micromamba-releases and put it on PATH"
+    # An interrupted install leaves a folder that micromamba refuses to reuse.
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --root-prefix "$cache/mamba" --prefix "$prefix" \
+        --override-channels --channel conda-forge "$@"
+}
+
+use_rust() {
+    have cargo || fail "cargo is missing; install Rust 1.95 or later, for example with rustup"
+    have cc || apt_install gcc libc6-dev
+    [[ -s /etc/ssl/certs/ca-certificates.crt ]] || apt_install ca-certificates
+    if ! { cargo fmt --version && cargo clippy --version; } &>/dev/null; then
+        have rustup || fail "install rustfmt and clippy"
+        rustup component add rustfmt clippy
+    fi
+}
+
+# Lavapipe is a software GPU. Debian's own is too old to have f16, f64 and subgroups of 8.
+use_gpu() {
+    [[ $(PATH=$PATH:/sbin ldconfig -p) == *libvulkan.so.1* ]] || apt_install libvulkan1
+    # Mesa prints a complaint if this is unset.
+    export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-$cache}
+    [[ -z ${VK_ICD_FILENAMES:-} ]] || return 0
+    export VK_ICD_FILENAMES=$cache/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json
+    [[ -f $VK_ICD_FILENAMES ]] || conda_install "$cache/lavapipe" 'mesa-lavapipe=26'
+}
+
+use_python() {
+    local venv=$cache/python
+    export SITU_TEST_PYTHON=$venv/bin/python
+    if [[ -x $SITU_TEST_PYTHON ]] && cmp -s scripts/requirements.txt "$venv/installed.txt"; then
+        return
+    fi
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
+    python3 -m venv --clear "$venv"
+    "$SITU_TEST_PYTHON" -m pip install --quiet --requirement scripts/requirements.txt
+    cp scripts/requirements.txt "$venv/installed.txt"
+}
+
+# Changes PATH where rustup cannot download, so call it in a subshell.
+use_cross_targets() {
+    local prefix=$cache/rust-cross version=1.96.0
+    if [[ ! -f $prefix/installed ]]; then
+        if have rustup && rustup --quiet target add "${cross_targets[@]}" 2>/dev/null; then
+            return
+        fi
+        local libraries=("${cross_targets[@]/#/rust-std-}")
+        conda_install "$prefix" "rust=$version" "${libraries[@]/%/=$version}"
+        touch "$prefix/installed"
+    fi
+    export PATH=$prefix/bin:$PATH
+    # Two compilers in one folder would keep rebuilding each other's work.
+    export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/cross
+}
