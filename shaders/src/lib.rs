@@ -2,10 +2,19 @@
 //!
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
+mod kernels;
 mod maths;
+mod pass;
 mod plan;
+mod planner;
+mod prelude;
+mod samples;
+mod shader;
 mod target;
 
 pub use maths::Maths;
 pub use plan::{Binding, Dispatch, MAX_PARAMS_BYTES, Plan, Resource};
+pub use planner::plan;
+pub use samples::samples;
+pub use shader::Shader;
 pub use target::Target;

@@ -29,6 +29,7 @@ pub struct Dispatch {
 }
 
 /// Part of a buffer as a shader sees it.
+#[derive(Clone)]
 pub struct Binding {
     /// The buffer.
     pub resource: Resource,

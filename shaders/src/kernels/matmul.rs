@@ -1,0 +1,186 @@
+//! Matrix products, and what convolution shares with them.
+
+use situ_core::{Along, BinaryOp, Kernel, Lane, Layout, Primitive, ReduceOp, Result, View};
+
+use crate::pass::Pass;
+use crate::planner::{Planner, count, reading, writing};
+use crate::shader::{Name, wgsl};
+
+/// The most depth that one thread sums over. Deeper products are cut into slices.
+const MAX_DEPTH: usize = 1 << 14;
+
+/// How an operand lies in memory. The values are those of `matmul.wgsl`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Quads {
+    Scattered = 0,
+    AlongDepth = 1,
+    AlongSide = 2,
+}
+
+/// An operand as `[batch.., side, depth]`.
+pub(super) struct Matrix {
+    view: View,
+    batch: Layout,
+    /// The size and stride of the side, which is m or n.
+    side: (usize, usize),
+    depth: (usize, usize),
+}
+
+impl Matrix {
+    /// The matrix whose last two axes are the side and the depth.
+    pub fn new(view: View) -> Matrix {
+        let mut batch = view.layout.clone();
+        let mut pop = || match (batch.shape.pop(), batch.strides.pop()) {
+            (Some(size @ 2..), Some(stride)) => (size, stride),
+            _ => (1, 0),
+        };
+        let (depth, side) = (pop(), pop());
+        Matrix { view, batch: batch.coalesced(), side, depth }
+    }
+
+    fn quads(&self) -> Quads {
+        let mut batch_steps = self.batch.axes().filter(|&(size, _)| size > 1);
+        let aligned = self.batch.offset % 4 == 0 && batch_steps.all(|(_, stride)| stride % 4 == 0);
+        let runs = |(size, stride): (usize, usize), (_, across): (usize, usize)| {
+            aligned && stride == 1 && size % 4 == 0 && across % 4 == 0
+        };
+        match (runs(self.depth, self.side), runs(self.side, self.depth)) {
+            (true, _) => Quads::AlongDepth,
+            (_, true) => Quads::AlongSide,
+            _ => Quads::Scattered,
+        }
+    }
+
+    /// Gives `pass` this operand as `name`.
+    pub fn bind(&self, pass: &mut Pass<'_>, name: &'static str, quads: Quads) {
+        let field = |field| Name::from(name).field(field);
+        pass.include_as(name, wgsl!("matrix")).constant(field("LAYOUT"), quads as usize);
+        pass.read(name, &self.view, quads != Quads::Scattered).walk(name, &self.batch);
+        pass.param(field("side"), self.side.0).param(field("side_stride"), self.side.1);
+        pass.param(field("depth_stride"), self.depth.1);
+    }
+}
+
+/// A batch of products of `a` and something `n` wide, and where the results go.
+pub(super) struct Product {
+    pub a: Matrix,
+    pub n: usize,
+    /// How the other operand lies.
+    pub b_quads: Quads,
+    /// The flat indices of the results, as `[batch.., m, n]`. One of the last two has stride 1.
+    pub results: Layout,
+    pub transpose: bool,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn matmul(&mut self, kernel: &Kernel) -> Result<()> {
+        let mut b = kernel.operands[1].clone();
+        let rank = b.layout.rank();
+        b.layout.shape.swap(rank - 2, rank - 1);
+        b.layout.strides.swap(rank - 2, rank - 1);
+        let (mut a, mut b) = (Matrix::new(kernel.operands[0].clone()), Matrix::new(b));
+
+        // Rows that all meet the same matrix form one tall product.
+        let mut rows = a.batch.clone();
+        rows.shape.push(a.side.0);
+        rows.strides.push(a.side.1);
+        let rows = rows.coalesced();
+        if b.batch.strides[..] == [0] && rows.rank() == 1 {
+            a.side = (rows.shape[0], rows.strides[0]);
+            (a.batch, b.batch) = (a.batch.sliced(0, 0, 1, 1), b.batch.sliced(0, 0, 1, 1));
+        }
+        // A column of results lies in memory as a row does.
+        if b.side.0 == 1 {
+            (a, b) = (b, a);
+        }
+        let (n, b_quads) = (b.side.0, b.quads());
+        let results = Layout::contiguous(&[a.batch.numel(), a.side.0, n]);
+        let product = Product { a, n, b_quads, results, transpose: false };
+        self.product(kernel, &product, |pass| b.bind(pass, "b", b_quads))
+    }
+
+    /// Plans `product`, where `bind_b` gives the pass its second operand.
+    pub(super) fn product(
+        &mut self,
+        kernel: &Kernel,
+        product: &Product,
+        bind_b: impl FnOnce(&mut Pass<'_>),
+    ) -> Result<()> {
+        let Product { ref a, n, ref results, transpose, .. } = *product;
+        let (batches, m, depth) = (a.batch.numel(), a.side.0, a.depth.0);
+        let (lane, outputs) = (Lane::of(a.view.dtype), count(&[batches, m, n])?);
+        let mut a_quads = a.quads();
+        let (mut pass, [rows, columns]) = self.variant(product, lane);
+        if rows == 1 && a_quads == Quads::AlongSide {
+            a_quads = Quads::Scattered;
+        }
+        let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
+        // A GPU also needs slices when a deep product has too few tiles to fill it.
+        let starved = !self.target.software && depth > 4096 && batches * down * across < 32;
+        let slice_depth =
+            if starved { 1024.max(depth / 64 / 4 * 4).min(MAX_DEPTH) } else { MAX_DEPTH };
+        let slices = depth.div_ceil(slice_depth);
+        count(&[slices, outputs])?;
+        let partials = (slices > 1).then(|| self.scratch(lane.dtype(), &[slices, outputs]));
+        let first = partials.as_ref().map(|partials| writing(kernel, partials));
+
+        let mut matrices = results.clone();
+        let mut pop = || (matrices.shape.pop().unwrap_or(1), matrices.strides.pop().unwrap_or(0));
+        let (along_n, along_m) = (pop(), pop());
+        let ((lines, line_stride), (line_len, _)) =
+            if transpose { (along_n, along_m) } else { (along_m, along_n) };
+        matrices.shape.insert(0, slices);
+        matrices.strides.insert(0, outputs);
+        let groups = slices * batches * down * across;
+
+        a.bind(&mut pass, "a", a_quads);
+        bind_b(&mut pass);
+        pass.include(wgsl!("matmul")).alias("T", lane);
+        pass.flag("RAGGED", depth % 4 != 0).flag("TRANSPOSE", transpose);
+        pass.axis("tiles_down", down, 0).axis("tiles_across", across, 0).param("groups", groups);
+        pass.axis("batches", batches, 0).param("depth", depth).param("slice_depth", slice_depth);
+        pass.param("lines", lines).param("line_len", line_len).param("line_stride", line_stride);
+        pass.walk("product", &matrices).store(first.as_ref().unwrap_or(kernel), line_len % 4 == 0);
+        self.run(pass, groups, outputs as u64 * depth as u64)?;
+
+        let Some(partials) = partials else { return Ok(()) };
+        let sum = Primitive::Reduce(ReduceOp::Sum, Along { outer: 1, len: slices, inner: outputs });
+        self.kernel(&reading(kernel, sum, &partials))
+    }
+
+    /// The shader for `product`, and the rows and columns that one of its workgroups gives.
+    fn variant(&self, product: &Product, lane: Lane) -> (Pass<'a>, [usize; 2]) {
+        let (m, n, software) = (product.a.side.0, product.n, self.target.software);
+        let few_rows = m <= if software { 1 } else { 4 };
+        if (few_rows && !product.transpose) || (lane == Lane::I64 && !self.target.int64) {
+            let (quads, splits) = match product.b_quads {
+                _ if software => (8, 1),
+                Quads::AlongSide => (8, self.threads(256) / 8),
+                _ => (2, 32),
+            };
+            let mut pass = self.pass(wgsl!("matmul_vector"));
+            pass.constant("QUADS", quads).constant("SPLITS", splits);
+            pass.binary("plus", BinaryOp::Add, lane).binary("times", BinaryOp::Mul, lane);
+            return (pass, [1, 4 * quads]);
+        }
+        if software {
+            let (threads, blocks) = (8, 4);
+            let mut pass = self.pass(wgsl!("matmul_registers"));
+            pass.constant("THREADS", threads).constant("BLOCKS", blocks);
+            return (pass, [4 * blocks, 4 * threads]);
+        }
+        // The largest tile of which there are still enough to fill a GPU.
+        let fills = |size: usize| {
+            let tiles = product.a.batch.numel() * m.div_ceil(size) * n.div_ceil(size);
+            lane.dtype().size() == 4 && m.min(n) > size / 2 && tiles >= 128
+        };
+        let (side, blocks) = match () {
+            _ if fills(128) && self.threads(256) == 256 => (16, 2),
+            _ if fills(64) => (8, 2),
+            _ => (8, 1),
+        };
+        let mut pass = self.pass(wgsl!("matmul_tiles"));
+        pass.constant("SIDE", side).constant("BLOCKS", blocks).constant("DEPTH", 16);
+        (pass, [4 * side * blocks; 2])
+    }
+}

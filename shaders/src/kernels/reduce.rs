@@ -1,0 +1,131 @@
+//! Reductions. A long axis is cut into parts, whose results a further pass reduces.
+
+use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Number, Primitive, ReduceOp, Result, View};
+
+use crate::pass::Pass;
+use crate::planner::{Planner, count, loaded_lane, reading, traffic, writing};
+use crate::shader::wgsl;
+
+/// The most values that one thread combines in a row. It bounds both loops and rounding error.
+const MAX_STEPS: usize = 256;
+
+impl Planner<'_> {
+    pub(crate) fn reduce(&mut self, kernel: &Kernel, op: ReduceOp, along: Along) -> Result<()> {
+        let Along { outer, len, inner } = along;
+        count(&[outer, len, inner])?;
+        let lane = loaded_lane(kernel);
+        let combine = match op {
+            ReduceOp::Sum => BinaryOp::Add,
+            ReduceOp::Prod => BinaryOp::Mul,
+            ReduceOp::Max => BinaryOp::Max,
+            ReduceOp::Min => BinaryOp::Min,
+            ReduceOp::ArgMax | ReduceOp::ArgMin => {
+                return self.reduce_arg(kernel, op == ReduceOp::ArgMax, along);
+            }
+        };
+        let team = self.team(len, Some(lane));
+        let part_len = match inner {
+            1 => 4 * team.size * self.steps(outer * team.size),
+            _ => self.steps(outer * inner.div_ceil(4)),
+        };
+        let parts = len.div_ceil(part_len);
+        let partials = (parts > 1).then(|| self.scratch(lane.dtype(), &[outer, parts, inner]));
+        let first = partials.as_ref().map(|partials| writing(kernel, partials));
+        let first = first.as_ref().unwrap_or(kernel);
+
+        let mut pass;
+        let groups = if inner == 1 {
+            let aligned = len % 4 == 0;
+            pass = self.pass(wgsl!("reduce_rows"));
+            pass.flag("ALIGNED", aligned).load(first, aligned).store(first, false);
+            team.join(&mut pass, outer * parts)
+        } else {
+            pass = self.pass(wgsl!("reduce_columns"));
+            self.columns(&mut pass, first, along, parts, part_len)
+        };
+        pass.alias("T", lane).binary("combine", combine, lane);
+        pass.number("identity", lane, identity(combine, lane));
+        pass.param("len", len).param("part_len", part_len).axis("parts", parts, 0);
+        self.run(pass, groups, traffic(kernel, outer * len * inner))?;
+
+        let Some(partials) = partials else { return Ok(()) };
+        let rest = Primitive::Reduce(op, Along { len: parts, ..along });
+        self.kernel(&reading(kernel, rest, &partials))
+    }
+
+    /// The values for each thread, when `threads` would be busy without cutting the axis.
+    fn steps(&self, threads: usize) -> usize {
+        if self.target.software || threads >= 1 << 14 { MAX_STEPS } else { MAX_STEPS / 8 }
+    }
+
+    /// Sets up `reduce_columns.wgsl`, and returns its workgroups.
+    fn columns(
+        &self,
+        pass: &mut Pass<'_>,
+        kernel: &Kernel,
+        Along { outer, inner, .. }: Along,
+        parts: usize,
+        part_len: usize,
+    ) -> usize {
+        let (across, aligned) = (inner.div_ceil(4), inner % 4 == 0);
+        // On a GPU the parts interleave, so that even narrow rows are read in long runs.
+        let (threads, part_step, row_step) =
+            if self.target.software { (8, part_len, 1) } else { (64, 1, parts) };
+        pass.constant("THREADS", threads).param("inner", inner).axis("quads_across", across, 0);
+        pass.param("quads", outer * parts * across);
+        pass.param("part_step", part_step).param("row_step", row_step);
+        pass.load(kernel, aligned).store(kernel, aligned);
+        (outer * parts * across).div_ceil(threads)
+    }
+
+    fn reduce_arg(&mut self, kernel: &Kernel, largest: bool, along: Along) -> Result<()> {
+        let Along { outer, len, inner } = along;
+        let lane = loaded_lane(kernel);
+        let (mut entrants, mut earlier): (_, Option<View>) = (len, None);
+        loop {
+            let team = if inner < 16 { self.team(entrants, None) } else { self.solo() };
+            let part_len = team.size * self.steps(outer * inner * team.size);
+            let parts = entrants.div_ceil(part_len);
+            let winners = (parts > 1).then(|| self.scratch(DType::U32, &[outer, parts, inner]));
+
+            let mut pass = self.pass(wgsl!("reduce_arg"));
+            pass.alias("T", lane).flag("LARGEST", largest).flag("FIRST", earlier.is_none());
+            pass.binary("less", BinaryOp::Lt, lane).binary("differ", BinaryOp::Ne, lane);
+            pass.param("len", len).param("entrants", entrants).param("part_len", part_len);
+            pass.axis("parts", parts, 0).axis("inner", inner, 0).load(kernel, false);
+            match &earlier {
+                Some(earlier) => pass.read("entrants", earlier, false),
+                None => pass.absent("entrants", DType::U32),
+            };
+            match &winners {
+                Some(winners) => pass.store(&writing(kernel, winners), false),
+                None => pass.store(kernel, false),
+            };
+            pass.cast("to_result", Lane::U32, if parts > 1 { Lane::U32 } else { Lane::I64 });
+            let groups = team.join(&mut pass, outer * parts * inner);
+            self.run(pass, groups, traffic(kernel, outer * entrants * inner))?;
+            if winners.is_none() {
+                return Ok(());
+            }
+            (entrants, earlier) = (parts, winners);
+        }
+    }
+}
+
+/// The bits of the value that `combine` ignores.
+fn identity(combine: BinaryOp, lane: Lane) -> u64 {
+    let (lowest, highest) = match lane {
+        Lane::Bool => (Number::Int(0), Number::Int(1)),
+        Lane::I32 => (Number::Int(i32::MIN.into()), Number::Int(i32::MAX.into())),
+        Lane::U32 => (Number::Int(0), Number::Int(u32::MAX.into())),
+        Lane::I64 => (Number::Int(i64::MIN), Number::Int(i64::MAX)),
+        Lane::F32 | Lane::F64 => (Number::Float(f64::NEG_INFINITY), Number::Float(f64::INFINITY)),
+    };
+    let identity = match combine {
+        BinaryOp::Max => lowest,
+        BinaryOp::Min => highest,
+        BinaryOp::Mul => Number::Int(1),
+        _ => Number::Int(0),
+    };
+    identity.lane_bits(lane.dtype())
+}

@@ -1,0 +1,71 @@
+//! Softmax and normalisation: ops that summarise a row and then rewrite it.
+
+use situ_core::{Kernel, Lane, Number, Result, Rows, UnaryOp};
+
+use crate::pass::Pass;
+use crate::planner::{Planner, count, loaded_lane, traffic};
+use crate::shader::wgsl;
+
+/// The most quads that one thread takes.
+const MAX_STEPS: usize = 1024;
+
+impl Planner<'_> {
+    pub(crate) fn softmax(&mut self, kernel: &Kernel, rows: Rows, log: bool) -> Result<()> {
+        let lane = loaded_lane(kernel);
+        let lowest = Number::Float(if lane == Lane::F64 { f64::MIN } else { f32::MIN.into() });
+        self.rows(kernel, rows, |pass| {
+            pass.include(wgsl!("softmax")).flag("LOG", log);
+            pass.number("lowest", lane, lowest.lane_bits(lane.dtype()));
+            pass.unary("exponential", UnaryOp::Exp, lane).unary("logarithm", UnaryOp::Log, lane);
+        })
+    }
+
+    pub(crate) fn normalize(
+        &mut self,
+        kernel: &Kernel,
+        rows: Rows,
+        center: bool,
+        eps: f64,
+    ) -> Result<()> {
+        let lane = loaded_lane(kernel);
+        self.rows(kernel, rows, |pass| {
+            pass.include(wgsl!("normalize")).flag("CENTER", center);
+            pass.number("epsilon", lane, Number::Float(eps).lane_bits(lane.dtype()));
+            pass.unary("square_root", UnaryOp::Sqrt, lane);
+        })
+    }
+
+    /// Plans `rows.wgsl` with the functions that `op` adds.
+    fn rows(&mut self, kernel: &Kernel, rows: Rows, op: impl Fn(&mut Pass<'_>)) -> Result<()> {
+        let Rows { rows, cols } = rows;
+        let cost = traffic(kernel, count(&[rows, cols])?);
+        let (lane, aligned) = (loaded_lane(kernel), cols % 4 == 0);
+        let team = match cols <= 4 * MAX_STEPS {
+            true => self.team(cols, Some(lane)),
+            false => self.workgroup(cols, Some(lane)),
+        };
+        let part_len = 4 * team.size * MAX_STEPS;
+        let parts = cols.div_ceil(part_len);
+        let start = |planner: &Self, file| {
+            let mut pass = planner.pass(file);
+            op(&mut pass);
+            pass.include(wgsl!("rows_summary")).alias("T", lane).flag("ALIGNED", aligned);
+            pass.param("cols", cols).param("part_len", part_len).axis("parts", parts, 0);
+            let groups = team.join(pass.load(kernel, aligned), rows * parts);
+            (pass, groups)
+        };
+
+        let (mut last, groups) = start(self, wgsl!("rows"));
+        if parts > 1 {
+            let summaries = self.scratch(lane.dtype(), &[rows, parts, 4]);
+            let (mut first, groups) = start(self, wgsl!("rows_summarise"));
+            first.write("summaries", &summaries, true);
+            self.run(first, groups, cost)?;
+            last.read("summaries", &summaries, true);
+        } else {
+            last.absent("summaries", lane.dtype());
+        }
+        last.flag("LONG", parts > 1).store(kernel, aligned);
+        self.run(last, groups, 2 * cost)
+    }
+}

@@ -1,0 +1,137 @@
+//! Chooses the shaders for a kernel. The choices for each primitive are in `kernels`.
+
+use std::sync::Arc;
+
+use situ_core::{
+    Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program, Result,
+    View, bail, ensure,
+};
+
+use crate::pass::Pass;
+use crate::shader::File;
+use crate::{Plan, Resource, Target};
+
+/// The most elements that a shader indexes. It leaves room to step past the end in a `u32`.
+pub(crate) const MAX_ELEMENTS: usize = 4_000_000_000;
+
+/// Turns a kernel into the dispatches that carry it out on `target`.
+///
+/// # Errors
+///
+/// `Unsupported`, naming the limit, if the target cannot run it.
+pub fn plan(kernel: &Kernel, target: &Target) -> Result<Plan> {
+    let views = kernel.operands.iter().chain(&kernel.inputs).chain([&kernel.output]);
+    let steps = kernel.load.steps.iter().chain(&kernel.store.steps);
+    let mut lanes = views.map(|view| Lane::of(view.dtype)).chain(steps.map(|step| step.lane));
+    ensure!(
+        target.f64 || lanes.all(|lane| lane != Lane::F64),
+        Unsupported,
+        "this GPU has no f64; use f32, or the CPU"
+    );
+    let mut planner = Planner { target, plan: Plan::default() };
+    planner.kernel(kernel)?;
+    Ok(planner.plan)
+}
+
+/// A plan under construction.
+pub(crate) struct Planner<'a> {
+    pub target: &'a Target,
+    plan: Plan,
+}
+
+/// Stands for a scratch buffer in a [`View`], so that a step of a plan is a kernel like any other.
+struct Scratch(usize);
+
+/// What `buffer` is to a back end.
+pub(crate) fn resource(buffer: &Buffer) -> Resource {
+    match buffer.downcast_ref() {
+        Some(&Scratch(index)) => Resource::Scratch(index),
+        None => Resource::Buffer(buffer.clone()),
+    }
+}
+
+impl<'a> Planner<'a> {
+    /// Appends the dispatches of `kernel`.
+    pub fn kernel(&mut self, kernel: &Kernel) -> Result<()> {
+        match kernel.op {
+            Primitive::Map => self.map(kernel, &kernel.store),
+            Primitive::Write => self.map(kernel, &kernel.load),
+            Primitive::Gather(axis) => self.gather(kernel, axis),
+            Primitive::Reduce(op, along) => self.reduce(kernel, op, along),
+            Primitive::Softmax { rows, log } => self.softmax(kernel, rows, log),
+            Primitive::Normalize { rows, center, eps } => self.normalize(kernel, rows, center, eps),
+            Primitive::Matmul => self.matmul(kernel),
+            Primitive::Conv(conv) => self.conv(kernel, conv),
+            op => bail!(Unsupported, "no shader runs {op:?}; use the CPU"),
+        }
+    }
+
+    /// Starts a dispatch of the `main` in `file`.
+    pub fn pass(&self, file: File) -> Pass<'a> {
+        Pass::new(file, self.target)
+    }
+
+    /// Appends `pass`, with `group_index` running over `0..groups` and perhaps a little further.
+    /// `cost` is in multiply-adds. A costly pass becomes several dispatches, to spare watchdogs.
+    pub fn run(&mut self, pass: Pass<'_>, groups: usize, cost: u64) -> Result<()> {
+        let max_cost = if self.target.software { 1 << 34 } else { 1 << 36 };
+        self.plan.dispatches.extend(pass.finish(groups, cost, max_cost)?);
+        Ok(())
+    }
+
+    /// A contiguous view of a new scratch buffer.
+    pub fn scratch(&mut self, dtype: DType, shape: &[usize]) -> View {
+        let layout = Layout::contiguous(shape);
+        let buffer = Arc::new(Scratch(self.plan.scratch.len()));
+        self.plan.scratch.push(layout.numel().saturating_mul(dtype.size()).next_multiple_of(16));
+        View { buffer, dtype, layout }
+    }
+
+    /// The threads of a workgroup: `wanted`, a power of two, or as many as the target has.
+    pub fn threads(&self, wanted: usize) -> usize {
+        wanted.min(1 << self.target.workgroup_threads.ilog2())
+    }
+}
+
+/// `kernel` with its result written plainly to `output`: the first of two steps.
+pub(crate) fn writing(kernel: &Kernel, output: &View) -> Kernel {
+    Kernel { store: Program::default(), output: output.clone(), ..kernel.clone() }
+}
+
+/// `op` on the elements of `input`, with the store program and output of `kernel`: the last step.
+pub(crate) fn reading(kernel: &Kernel, op: Primitive, input: &View) -> Kernel {
+    let mut last = Kernel { op, load: Program::default(), operands: Vec::new(), ..kernel.clone() };
+    last.load.push(Instruction::Input(last.inputs.len() as u16), Lane::of(input.dtype));
+    last.inputs.push(input.clone());
+    last
+}
+
+/// All that `view` can reach when indices move it along `axis`, as one run.
+pub(crate) fn reach(view: &View, axis: IndexedAxis) -> View {
+    let span = view.layout.span() + axis.size.saturating_sub(1) * axis.stride;
+    let layout = Layout { offset: view.layout.offset, ..Layout::contiguous(&[span]) };
+    View { layout, ..view.clone() }
+}
+
+/// The lane of what `kernel` loads.
+pub(crate) fn loaded_lane(kernel: &Kernel) -> Lane {
+    kernel.load.lane().unwrap_or(Lane::of(kernel.output.dtype))
+}
+
+/// The cost of running the programs of `kernel` on `elements`, which is mostly memory traffic.
+pub(crate) fn traffic(kernel: &Kernel, elements: usize) -> u64 {
+    let steps = kernel.load.steps.len() + kernel.store.steps.len();
+    (elements as u64).saturating_mul((8 * (kernel.inputs.len() + 1) + steps) as u64)
+}
+
+/// The product of `sizes`, if a shader can count that far.
+pub(crate) fn count(sizes: &[usize]) -> Result<usize> {
+    let count = sizes.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+    ensure!(
+        count <= MAX_ELEMENTS,
+        Unsupported,
+        "{count} elements are more than the {MAX_ELEMENTS} that a GPU kernel can index; \
+         work on parts, or on the CPU"
+    );
+    Ok(count)
+}

@@ -1,0 +1,117 @@
+//! Fused programs as `load` and `store` functions.
+
+use situ_core::{Instruction, Lane, Program, Register};
+
+use super::{Prelude, emit, four};
+use crate::shader::Name;
+
+impl Prelude<'_> {
+    pub(super) fn load(&mut self, program: &Program) {
+        let lane = self.program("load", program);
+        let (scalar, quad) = self.types(lane);
+        emit!(self, "fn load(i: u32) -> {scalar} {{ return {}; }}", call("load", program));
+        emit!(self, "fn load4(i: u32, n: u32) -> {quad} {{");
+        self.quad("load", program, &quad);
+        emit!(self, "    return values;\n}}");
+    }
+
+    pub(super) fn store(&mut self, program: &Program) {
+        let lane = self.program("store", program);
+        let (scalar, quad) = self.types(result_lane(program).unwrap_or(lane));
+        let output = self.storage_of("output".into());
+        emit!(self, "fn store4(i: u32, n: u32, results: {quad}) {{");
+        self.quad("store", program, &self.types(lane).1);
+        if output.quads {
+            emit!(self, "    output_write4(output_position(i), values);\n}}");
+            return;
+        }
+        emit!(self, "    let p = output_positions(i, n);");
+        for lane in 0..4 {
+            emit!(self, "    if n > {lane}u {{ output_write(p[{lane}], values[{lane}]); }}");
+        }
+        emit!(self, "}}\nfn store(i: u32, result: {scalar}) {{");
+        emit!(self, "    output_write(output_position(i), {});\n}}", call("store", program));
+    }
+
+    /// Declares `values`: the program's for the quad at `i`.
+    fn quad(&mut self, name: &str, program: &Program, quad: &str) {
+        for (input, _) in inputs(program) {
+            emit!(self, "    let {input} = {input}_at4(i, n);");
+        }
+        let values = four(|lane| {
+            let result = result_lane(program).map(|_| format!(", results[{lane}]"));
+            let inputs = inputs(program).into_iter().map(|(input, _)| format!(", {input}[{lane}]"));
+            let arguments: String = result.into_iter().chain(inputs).collect();
+            format!("{name}_value(i + lanes(n)[{lane}]{arguments})")
+        });
+        emit!(self, "    let values = {quad}({values});");
+    }
+
+    /// Defines `name_value`, the program as a function of its index, result and inputs, and
+    /// returns its lane.
+    fn program(&mut self, name: &str, program: &Program) -> Lane {
+        let lane = program.lane().unwrap_or(Lane::F32);
+        let result = result_lane(program).map(|lane| ("result".into(), lane));
+        let arguments = result.into_iter().chain(inputs(program));
+        let arguments: String = arguments
+            .map(|(name, lane): (Name, Lane)| format!(", {name}: {}", self.maths.type_name(lane)))
+            .collect();
+        emit!(self, "fn {name}_value(i: u32{arguments}) -> {} {{", self.maths.type_name(lane));
+        for (register, step) in program.steps.iter().enumerate() {
+            emit!(
+                self,
+                "    let r{register} = {};",
+                self.step(program, step.instruction, step.lane)
+            );
+        }
+        emit!(self, "    return r{};\n}}", program.steps.len().saturating_sub(1));
+        lane
+    }
+
+    fn step(&self, program: &Program, instruction: Instruction, lane: Lane) -> String {
+        let maths = &self.maths;
+        let r = |register: Register| format!("r{register}");
+        let lane_of = |register: Register| program.steps[usize::from(register)].lane;
+        match instruction {
+            Instruction::Input(index) => format!("input{index}"),
+            Instruction::Constant(index) => self.number(Name::numbered("constant", index), lane),
+            Instruction::Index => maths.cast(Lane::U32, lane, "i"),
+            Instruction::Random(index) => {
+                let key = format!("params.constant{index}");
+                maths.random(&format!("{key}_low"), &format!("{key}_high"), "i")
+            }
+            Instruction::Result => "result".to_owned(),
+            Instruction::Unary(op, a) => maths.unary(op, lane, &r(a)),
+            Instruction::Binary(op, a, b) => maths.binary(op, lane_of(a), &r(a), &r(b)),
+            Instruction::Select(condition, a, b) => maths.select(lane, &r(condition), &r(a), &r(b)),
+            Instruction::Cast(a) => maths.cast(lane_of(a), lane, &r(a)),
+            Instruction::Narrow(dtype, a) => maths.narrow(dtype, &r(a)),
+        }
+    }
+}
+
+/// The program's value at the flat index `i`.
+fn call(name: &str, program: &Program) -> String {
+    let result = result_lane(program).map(|_| ", result".to_owned());
+    let inputs = inputs(program).into_iter().map(|(input, _)| format!(", {input}_at(i)"));
+    format!("{name}_value(i{})", result.into_iter().chain(inputs).collect::<String>())
+}
+
+fn result_lane(program: &Program) -> Option<Lane> {
+    let step = program.steps.iter().find(|step| step.instruction == Instruction::Result)?;
+    Some(step.lane)
+}
+
+/// The inputs that `program` reads, once each.
+fn inputs(program: &Program) -> Vec<(Name, Lane)> {
+    let mut inputs = Vec::new();
+    for step in &program.steps {
+        if let Instruction::Input(index) = step.instruction {
+            let input = (Name::numbered("input", index), step.lane);
+            if !inputs.contains(&input) {
+                inputs.push(input);
+            }
+        }
+    }
+    inputs
+}

@@ -1,0 +1,158 @@
+//! A spread of kernels that reaches every shader variant, for checking other compilers.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use situ_core::{
+    Along, BinaryOp, Convolution, DTYPES, DType, IndexedAxis, Instruction, Kernel, Lane, Layout,
+    Primitive, Program, ReduceOp, Result, Rows, UnaryOp, View,
+};
+
+use crate::{Shader, Target, plan};
+
+/// The distinct shaders of a spread of kernels: every variant that `target` can be given, each in
+/// f32 and most in every other kind of dtype.
+pub fn samples(target: &Target) -> Result<Vec<Shader>> {
+    let (mut shaders, mut seen) = (Vec::new(), HashSet::new());
+    for dtype in DTYPES.into_iter().filter(|&dtype| dtype != DType::F64 || target.f64) {
+        for kernel in kernels(dtype, target) {
+            let planned = plan(&kernel, target)?.dispatches.into_iter();
+            shaders.extend(planned.map(|d| d.shader).filter(|shader| seen.insert(shader.clone())));
+        }
+    }
+    Ok(shaders)
+}
+
+fn kernels(dtype: DType, target: &Target) -> Vec<Kernel> {
+    let mut kernels = elementwise(dtype, target);
+    // These differ from a dtype below only in how they are read and written.
+    if matches!(dtype, DType::U8 | DType::I8 | DType::BF16 | DType::U32) {
+        return kernels;
+    }
+    let every_variant = dtype == DType::F32;
+    kernels.extend(reductions(dtype, every_variant));
+    if dtype != DType::Bool {
+        kernels.extend(products(dtype, every_variant));
+    }
+    if dtype.is_float() {
+        kernels.extend(row_ops(dtype, every_variant));
+        kernels.extend(convolutions(dtype));
+    }
+    kernels
+}
+
+fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
+    let indexed = IndexedAxis { op: "gather", size: 5, stride: 6 };
+    let index = view(if dtype.is_float() { DType::I64 } else { DType::I32 }, &[6]);
+    let write = |output| Kernel { output, ..loading(Primitive::Write, dtype, 24, dtype, 24) };
+    let two_windows = target.binding_bytes.min(1 << 30) / dtype.size() + 1;
+    let mut chain = loading(Primitive::Map, dtype, 24, dtype, 24);
+    chain.store = chain_of_every_step(dtype);
+    chain.inputs[0] = transposed(view(dtype, &[2, 3, 4]));
+    vec![
+        chain,
+        write(view(dtype, &[24])),
+        write(transposed(view(dtype, &[4, 6]))),
+        loading(Primitive::Write, dtype, two_windows, dtype, two_windows),
+        taking(Primitive::Gather(indexed), vec![view(dtype, &[6]), index], dtype, 6),
+    ]
+}
+
+fn reductions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
+    let mut shapes = vec![(3, 1000, 1), (3, 5, 7)];
+    if every_variant {
+        shapes.extend([(3, 5, 1), (1, 1 << 20, 1), (2, 1000, 8), (2, 5, 16)]);
+    }
+    let mut kernels = Vec::new();
+    for (outer, len, inner) in shapes {
+        let reduce = |op, result| {
+            let op = Primitive::Reduce(op, Along { outer, len, inner });
+            loading(op, dtype, outer * len * inner, result, outer * inner)
+        };
+        kernels.push(reduce(ReduceOp::Max, dtype));
+        if dtype != DType::Bool {
+            let arg = if inner == 1 { ReduceOp::ArgMax } else { ReduceOp::ArgMin };
+            kernels.extend([reduce(ReduceOp::Sum, dtype), reduce(arg, DType::I64)]);
+        }
+    }
+    kernels
+}
+
+fn row_ops(dtype: DType, every_variant: bool) -> Vec<Kernel> {
+    let widths: &[usize] = if every_variant { &[7, 768, 5001, 1 << 21] } else { &[768] };
+    let mut kernels = Vec::new();
+    for &cols in widths {
+        let (rows, odd) = (Rows { rows: 2, cols }, cols % 2 == 1);
+        let softmax = Primitive::Softmax { rows, log: odd };
+        let normalize = Primitive::Normalize { rows, center: !odd, eps: 1e-5 };
+        kernels
+            .extend([softmax, normalize].map(|op| loading(op, dtype, 2 * cols, dtype, 2 * cols)));
+    }
+    kernels
+}
+
+fn products(dtype: DType, every_variant: bool) -> Vec<Kernel> {
+    let mut sizes = vec![(1, 64, 64), (33, 33, 33)];
+    if every_variant {
+        sizes.extend([(64, 64, 64), (768, 64, 768), (2048, 64, 2048), (1, 40_001, 1)]);
+    }
+    let mut kernels = Vec::new();
+    for (m, k, n) in sizes {
+        for b in [view(dtype, &[k, n]), transposed(view(dtype, &[n, k]))] {
+            kernels.push(taking(Primitive::Matmul, vec![view(dtype, &[m, k]), b], dtype, m * n));
+        }
+    }
+    kernels
+}
+
+fn convolutions(dtype: DType) -> [Kernel; 3] {
+    [(1, false), (1, true), (8, false)].map(|(groups, channels_last)| {
+        let (stride, padding, dilation, output) = ([1; 2], [1; 2], [1; 2], [6; 2]);
+        let conv = Convolution { stride, padding, dilation, output, groups, channels_last };
+        let operands = vec![view(dtype, &[1, 8, 6, 6]), view(dtype, &[8, 8 / groups, 3, 3])];
+        taking(Primitive::Conv(conv), operands, dtype, 8 * 6 * 6)
+    })
+}
+
+/// A program with each kind of instruction that a `Map` can hold.
+fn chain_of_every_step(dtype: DType) -> Program {
+    let (mut program, lane) = (Program::default(), Lane::of(dtype));
+    let input = program.push(Instruction::Input(0), lane);
+    let constant = program.push(Instruction::Constant(0), lane);
+    let index = program.push(Instruction::Index, Lane::I64);
+    let index = program.push(Instruction::Cast(index), Lane::F32);
+    let index = program.push(Instruction::Unary(UnaryOp::Gelu, index), Lane::F32);
+    let random = program.push(Instruction::Random(0), Lane::U32);
+    let random = program.push(Instruction::Cast(random), Lane::F32);
+    let less = program.push(Instruction::Binary(BinaryOp::Lt, index, random), Lane::Bool);
+    let chosen = program.push(Instruction::Select(less, input, constant), lane);
+    program.push(Instruction::Narrow(dtype, chosen), lane);
+    program
+}
+
+fn view(dtype: DType, shape: &[usize]) -> View {
+    View { buffer: Arc::new(()), dtype, layout: Layout::contiguous(shape) }
+}
+
+fn transposed(view: View) -> View {
+    let order: Vec<usize> = (0..view.layout.rank()).rev().collect();
+    View { layout: view.layout.permuted(&order), ..view }
+}
+
+/// `op` of its operands, giving `results` elements.
+fn taking(op: Primitive, operands: Vec<View>, result: DType, results: usize) -> Kernel {
+    let mut store = Program::default();
+    if !op.is_in_place() {
+        store.push(Instruction::Result, Lane::of(result));
+    }
+    let (load, output) = (Program::default(), view(result, &[results]));
+    Kernel { op, operands, load, store, inputs: Vec::new(), constants: vec![0], output }
+}
+
+/// `op` of `count` loaded elements.
+fn loading(op: Primitive, dtype: DType, count: usize, result: DType, results: usize) -> Kernel {
+    let mut kernel = taking(op, Vec::new(), result, results);
+    kernel.inputs.push(view(dtype, &[count]));
+    kernel.load.push(Instruction::Input(0), Lane::of(dtype));
+    kernel
+}

@@ -1,0 +1,185 @@
+//! The key of a pipeline, and how its text is put together.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use situ_core::{BinaryOp, DType, Lane, Program, UnaryOp};
+
+use crate::Target;
+use crate::prelude::Prelude;
+
+/// A file of `wgsl/`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct File {
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+/// The [`File`] with this name.
+macro_rules! wgsl {
+    ($name:literal) => {
+        $crate::shader::File {
+            name: $name,
+            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/wgsl/", $name, ".wgsl")),
+        }
+    };
+}
+pub(crate) use wgsl;
+
+impl PartialEq for File {
+    fn eq(&self, other: &File) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for File {}
+
+impl Hash for File {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+/// An identifier that is cheap to make: a stem, perhaps a number, and perhaps `_field`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Name {
+    stem: &'static str,
+    number: Option<u16>,
+    field: &'static str,
+}
+
+impl Name {
+    pub fn numbered(stem: &'static str, number: u16) -> Name {
+        Name { stem, number: Some(number), field: "" }
+    }
+
+    pub fn field(self, field: &'static str) -> Name {
+        Name { field, ..self }
+    }
+}
+
+impl From<&'static str> for Name {
+    fn from(stem: &'static str) -> Name {
+        Name { stem, number: None, field: "" }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.stem)?;
+        if let Some(number) = self.number {
+            write!(f, "{number}")?;
+        }
+        if !self.field.is_empty() {
+            write!(f, "_{}", self.field)?;
+        }
+        Ok(())
+    }
+}
+
+/// How a view is bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Storage {
+    pub dtype: DType,
+    /// The bindings that it takes. With none, reads give zero and writes do nothing.
+    pub windows: usize,
+    /// Whether one array element holds four of the view's.
+    pub quads: bool,
+    pub writable: bool,
+}
+
+/// One part of a shader. The method of [`Pass`](crate::pass::Pass) that adds it describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Part {
+    File(File),
+    Operand(Name, File),
+    Constant(Name, u32),
+    Flag(Name, bool),
+    Alias(Name, Lane),
+    Param(Name),
+    /// A uniform `Axis`, with a number after its name if it belongs to a walk.
+    Axis(Name, Option<usize>),
+    Number(Name, Lane),
+    Unary(Name, UnaryOp, Lane),
+    Binary(Name, BinaryOp, Lane),
+    Cast(Name, Lane, Lane),
+    Storage(Name, Storage),
+    /// Positions by flat index, over this many axes. With none, they are the flat index.
+    Walk(Name, usize),
+    /// Elements by flat index, from the storage and the walk of the same name.
+    Input(Name),
+    Load(Program),
+    Store(Program),
+    Fault(Lane),
+}
+
+/// What a pipeline is compiled from. It holds no sizes or scalar values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Shader {
+    name: &'static str,
+    parts: Arc<[Part]>,
+}
+
+impl Shader {
+    pub(crate) fn new(name: &'static str, parts: Vec<Part>) -> Shader {
+        Shader { name, parts: parts.into() }
+    }
+
+    /// The name of the file that holds `main`.
+    pub fn name(&self) -> &str {
+        self.name
+    }
+
+    /// The WGSL: the `enable` lines, the files, and then what is generated.
+    pub fn source(&self, target: &Target) -> String {
+        let mut files = String::new();
+        for part in self.parts.iter() {
+            match part {
+                Part::File(file) => files += file.text,
+                Part::Operand(name, file) => {
+                    files += &file.text.replace("operand_", &format!("{name}_"));
+                }
+                _ => {}
+            }
+        }
+        // Browsers need this line, and naga refuses it.
+        let subgroups = target.browser && files.contains("subgroupShuffle");
+        let subgroups = if subgroups { "enable subgroups;" } else { "" };
+        let (enables, generated) = Prelude::generate(&self.parts, &files, target);
+        format!("{subgroups}{enables}{}\n{generated}", self.unroll(&files))
+    }
+
+    /// Writes out each loop that opens `for (var i = 0u; i < COUNT; i++) { // unrolled`.
+    ///
+    /// Compilers keep an array in registers only if every index is constant, and they unroll by
+    /// their own rules.
+    fn unroll(&self, text: &str) -> String {
+        let mut unrolled = String::new();
+        let mut lines = text.lines();
+        while let Some(line) = lines.next() {
+            let Some((counter, count)) = self.unrolled_loop(line) else {
+                unrolled.extend([line, "\n"]);
+                continue;
+            };
+            let end = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
+            let body: Vec<_> = lines.by_ref().take_while(|line| *line != end).collect();
+            let body = self.unroll(&body.join("\n"));
+            for value in 0..count {
+                unrolled += &format!("{{ const {counter} = {value}u;\n{body}}}\n");
+            }
+        }
+        unrolled
+    }
+
+    /// The counter and the count of the loop that `line` opens, if it is to be unrolled.
+    fn unrolled_loop<'a>(&self, line: &'a str) -> Option<(&'a str, u32)> {
+        let condition = line.strip_suffix("{ // unrolled")?.split("; ").nth(1)?;
+        let (counter, count) = condition.split_once(" < ")?;
+        let constant = self.parts.iter().find_map(|part| match part {
+            Part::Constant(name, value) if *name.stem == *count => Some(*value),
+            _ => None,
+        });
+        Some((counter, constant.or_else(|| count.strip_suffix('u')?.parse().ok())?))
+    }
+}

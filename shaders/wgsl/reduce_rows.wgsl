@@ -1,0 +1,36 @@
+// Reduces each part of each row of [rows, len] to one element of [rows, parts].
+//
+// Work:     a team per part; member t takes quads t, t + TEAM, ...
+// Prelude:  THREADS, a team file, T, identity, combine, load4, store
+// Numerics: parts are short, so passes, members and lanes make the sum a tree.
+
+alias Partial = T;
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let team = team_index(id, thread);
+    if team >= params.teams {
+        return;
+    }
+    let member = thread % TEAM;
+    let row = quotient(team, params.parts) * params.len;
+    let first = remainder(team, params.parts) * params.part_len;
+    let end = row + min(first + params.part_len, params.len);
+
+    var totals = T4(identity(), identity(), identity(), identity());
+    for (var i = row + first + member * 4u; i < end; i += TEAM * 4u) {
+        let n = min(end - i, 4u);
+        var quad = load4(i, n);
+        if !ALIGNED {
+            for (var lane = 0u; lane < 4u; lane++) { // unrolled
+                quad[lane] = select(identity(), quad[lane], lane < n);
+            }
+        }
+        totals = combine4(totals, quad);
+    }
+    let own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
+    let total = team_combine(own, member);
+    if member == 0u {
+        store(team, total);
+    }
+}

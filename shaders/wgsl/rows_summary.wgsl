@@ -1,0 +1,30 @@
+
+// What both passes over rows share.
+//
+// Prelude: T (a float), ALIGNED, load4, and from the op: nothing, observe, combine
+
+alias Partial = vec3<T>;
+
+// The flat indices of a part of a row.
+struct Part { first: u32, end: u32 }
+
+fn part_of(team: u32) -> Part {
+    let row = quotient(team, params.parts) * params.cols;
+    let first = remainder(team, params.parts) * params.part_len;
+    return Part(row + first, row + min(first + params.part_len, params.cols));
+}
+
+fn summarise(part: Part, member: u32) -> Partial {
+    var summary = nothing();
+    for (var i = part.first + member * 4u; i < part.end; i += TEAM * 4u) {
+        let n = select(min(part.end - i, 4u), 4u, ALIGNED);
+        summary = observe(summary, load4(i, n), n);
+    }
+    return summary;
+}
+
+// The sum of the first `n` lanes.
+fn sum_of(quad: T4, n: u32) -> T {
+    let kept = select(T4(), quad, vec4(0u, 1u, 2u, 3u) < vec4(n));
+    return (kept.x + kept.y) + (kept.z + kept.w);
+}
