@@ -141,6 +141,8 @@ impl Maths {
             (I32, I64) if !self.int64 => self.call("pair_from_i32", &[a]),
             (_, I64) if !self.int64 => format!("vec2(u32({a}), 0u)"),
             (I64, _) if !self.int64 => format!("{target}({a}.x)"),
+            // naga would extend the sign.
+            (U32, I64) => format!("i64(u64({a}))"),
             _ => format!("{target}({a})"),
         }
     }

@@ -1,1 +1,22 @@
-//! Internal to Situ: the Vulkan, Metal, DX12 and WebGPU back end.
+//! Situ's back end for Vulkan, Metal, DX12 and WebGPU.
+//!
+//! This crate is internal and changes without notice. Depend on `situ` instead.
+
+mod adapter;
+mod batch;
+mod context;
+#[cfg(not(target_family = "wasm"))]
+mod exit;
+mod flights;
+mod gpu;
+mod limits;
+mod memory;
+mod pipelines;
+mod readback;
+
+pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
+pub use gpu::Gpu;
+pub use limits::Limits;
+
+/// Whether this build runs in a browser, where nothing may wait.
+const WEB: bool = cfg!(target_family = "wasm");

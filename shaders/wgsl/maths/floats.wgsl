@@ -151,7 +151,7 @@ fn pow_T(x: T, y: T) -> T {
     let odd = whole & (floor(y * 0.5) != y * 0.5) & is_finite_T(y);
     let exponent = y * log2_T(base);
     var size = exp2_T(exponent);
-    if whole & (abs(y) < 32.0) & (abs(exponent) < 120.0) {
+    if whole & (abs(y) < 32.0) & ((y > 0.0) | (abs(exponent) < 120.0)) {
         let power = small_power_T(base, u32(abs(y)));
         size = select(power, 1.0 / power, y < 0.0);
     }

@@ -1,0 +1,69 @@
+//! What to ask of an adapter, and what the answer means for the planners.
+
+use situ_core::Capabilities;
+use situ_shaders::Target;
+use wgpu::Features;
+
+/// More would only make longer shaders, and Metal has few slots.
+pub const MAX_BINDINGS: usize = 16;
+
+/// How much of an adapter a device may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limits {
+    /// All that the adapter offers.
+    Adapter,
+    /// WebGPU's default limits, with no optional features.
+    WebGpu,
+}
+
+/// The features and limits that a device is opened with.
+pub struct Request {
+    pub features: Features,
+    pub limits: wgpu::Limits,
+}
+
+impl Request {
+    pub fn new(adapter: &wgpu::Adapter, limits: Limits) -> Request {
+        let wanted = Features::SHADER_F64 | Features::SHADER_INT64 | Features::SUBGROUP;
+        match limits {
+            Limits::Adapter => {
+                Request { features: adapter.features() & wanted, limits: adapter.limits() }
+            }
+            Limits::WebGpu => Request {
+                features: Features::empty(),
+                limits: wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()),
+            },
+        }
+    }
+}
+
+pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limits) -> Target {
+    let binding = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
+    Target {
+        software: info.device_type == wgpu::DeviceType::Cpu,
+        browser: info.backend == wgpu::Backend::BrowserWebGpu,
+        int64: features.contains(Features::SHADER_INT64),
+        // The maths library reads an f64's bits through a u64.
+        f64: features.contains(Features::SHADER_F64 | Features::SHADER_INT64),
+        subgroup_sizes: features
+            .contains(Features::SUBGROUP)
+            .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        workgroup_threads: limits
+            .max_compute_invocations_per_workgroup
+            .min(limits.max_compute_workgroup_size_x),
+        workgroup_bytes: limits.max_compute_workgroup_storage_size,
+        groups_per_axis: limits.max_compute_workgroups_per_dimension,
+        bindings: MAX_BINDINGS.min(limits.max_storage_buffers_per_shader_stage as usize),
+        binding_bytes: 1 << binding.clamp(1, 1 << 30).ilog2(),
+        binding_alignment: limits.min_storage_buffer_offset_alignment.max(16) as usize,
+    }
+}
+
+pub fn capabilities(target: &Target, limits: &wgpu::Limits) -> Capabilities {
+    Capabilities {
+        f64: target.f64,
+        buffer_bytes: limits.max_buffer_size.min(isize::MAX as u64) as usize & !15,
+        binding_bytes: target.binding_bytes,
+        bindings: target.bindings,
+    }
+}

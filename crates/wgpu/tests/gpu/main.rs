@@ -1,0 +1,5 @@
+//! The back end and its shaders on a real adapter, against references computed on the host.
+
+mod maths;
+mod queue;
+mod support;
