@@ -1,0 +1,166 @@
+use situ_core::{Convolution, DType, Layout, Primitive, inverse};
+use situ_shaders::Target;
+
+use super::rig::{Data, Rig, strided};
+
+/// `shape`, stored with its axes in `order`.
+fn stored(shape: &[usize], order: &[usize]) -> Layout {
+    let reordered: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+    Layout::contiguous(&reordered).permuted(&inverse(order))
+}
+
+fn multiply(rig: &Rig, a: &Data, b: &Data) {
+    let shape = &a.view.layout.shape;
+    let (m, k, n) =
+        (shape[shape.len() - 2], shape[shape.len() - 1], b.view.layout.shape[shape.len() - 1]);
+    let (left, right) = (a.values(), b.values());
+    let mut want = vec![0.0; left.len() / k * n];
+    for (row, sums) in want.chunks_mut(n).enumerate() {
+        for depth in 0..k {
+            let (scale, line) = (left[row * k + depth], &right[(row / m * k + depth) * n..][..n]);
+            sums.iter_mut().zip(line).for_each(|(sum, value)| *sum += scale * value);
+        }
+    }
+    let mut kernel = rig.kernel(Primitive::Matmul, &[&a.view, &b.view], a.view.dtype, want.len());
+    rig.add_bias(&mut kernel, &mut want, n);
+    rig.check(kernel, &want, 0.0);
+}
+
+/// A batch of products, with either operand perhaps stored transposed.
+fn matmul(rig: &Rig, dtype: DType, [batch, m, k, n]: [usize; 4], transposed: [bool; 2]) {
+    let [a, b] = transposed.map(|transposed| if transposed { [0, 2, 1] } else { [0, 1, 2] });
+    let a = rig.seeded(dtype, stored(&[batch, m, k], &a), 1);
+    multiply(rig, &a, &rig.seeded(dtype, stored(&[batch, k, n], &b), 2));
+}
+
+#[test]
+fn matmul_is_right_at_tile_edges_however_its_operands_lie() {
+    for rig in [Rig::software(), Rig::plain()] {
+        for sizes in [[2, 36, 20, 68], [1, 1, 132, 36], [1, 36, 132, 1]] {
+            for transposed in [[false, false], [false, true], [true, false]] {
+                matmul(&rig, DType::F32, sizes, transposed);
+            }
+        }
+        for sizes in [
+            [1, 1, 1, 1],
+            [3, 31, 33, 65],
+            [1, 33, 1, 31],
+            [2, 3, 131, 5],
+            [1, 5, 17, 2],
+            [1, 130, 7, 35],
+        ] {
+            matmul(&rig, DType::F32, sizes, [false; 2]);
+        }
+    }
+}
+
+#[test]
+fn the_large_tiles_of_a_gpu_are_right_at_their_edges() {
+    let rig = Rig::hardware();
+    matmul(&rig, DType::F32, [128, 33, 20, 36], [false, true]);
+    matmul(&rig, DType::F32, [64, 65, 17, 129], [false, false]);
+}
+
+#[test]
+fn a_deep_product_is_summed_in_slices() {
+    for rig in [Rig::software(), Rig::plain()] {
+        matmul(&rig, DType::F32, [1, 1, 300_001, 1], [false; 2]);
+        matmul(&rig, DType::F32, [2, 5, 16_391, 3], [false; 2]);
+    }
+}
+
+#[test]
+fn matmul_takes_every_kind_of_number() {
+    for rig in [Rig::software(), Rig::plain()] {
+        for dtype in [DType::I8, DType::U32, DType::I64, DType::F16, DType::F64] {
+            if rig.has(dtype) {
+                let sizes = if dtype == DType::F16 { [1, 9, 8, 12] } else { [2, 9, 6, 7] };
+                matmul(&rig, dtype, sizes, [false; 2]);
+            }
+        }
+    }
+}
+
+#[test]
+fn matmul_takes_broadcast_sliced_and_windowed_operands() {
+    let windows = Rig::new("windows", |target| Target { binding_bytes: 1024, ..target });
+    for rig in [windows, Rig::plain()] {
+        for (a, b) in [
+            (strided(&[3, 5, 7], &[35, 7, 1], 1), strided(&[3, 7, 9], &[0, 30, 3], 2)),
+            (strided(&[2, 3, 5, 7], &[7, 0, 70, 1], 3), strided(&[2, 3, 7, 9], &[0, 1, 0, 3], 0)),
+        ] {
+            multiply(&rig, &rig.seeded(DType::F32, a, 1), &rig.seeded(DType::F32, b, 2));
+        }
+    }
+}
+
+#[test]
+fn an_infinity_spoils_only_its_own_row_and_column() {
+    for rig in [Rig::software(), Rig::plain()] {
+        let mut values = vec![1.0; 49];
+        values[48] = f64::INFINITY;
+        let square = rig.upload(DType::F32, Layout::contiguous(&[7, 7]), values);
+        multiply(&rig, &square, &square);
+    }
+}
+
+fn convolve(rig: &Rig, image: Layout, weight: Layout, mut conv: Convolution) {
+    let ([images, _, height, width], [filters, channels, taps_y, taps_x]) =
+        (image.shape[..].try_into().unwrap(), weight.shape[..].try_into().unwrap());
+    conv.output = [(0, height, taps_y), (1, width, taps_x)].map(
+        |(axis, size, taps): (usize, usize, usize)| {
+            (size + 2 * conv.padding[axis] - conv.dilation[axis] * (taps - 1) - 1)
+                / conv.stride[axis]
+                + 1
+        },
+    );
+    let (image, weight) = (rig.seeded(DType::F32, image, 1), rig.seeded(DType::F32, weight, 2));
+    let (pixels, weights, [rows, columns]) = (image.values(), weight.values(), conv.output);
+    let order = if conv.channels_last { [0, 2, 3, 1] } else { [0, 1, 2, 3] };
+    let results = stored(&[images, filters, rows, columns], &order);
+    let mut want = vec![0.0; results.numel()];
+    for i in 0..want.len() {
+        let (map, row, column) = (i / columns / rows, i / columns % rows, i % columns);
+        let group = map / filters * conv.groups + map % filters / (filters / conv.groups);
+        let filter = weights.chunks(channels * taps_y * taps_x).nth(map % filters).unwrap();
+        for (k, weight) in filter.iter().enumerate() {
+            let y = row * conv.stride[0] + k / taps_x % taps_y * conv.dilation[0];
+            let x = column * conv.stride[1] + k % taps_x * conv.dilation[1];
+            let (y, x) = (y.wrapping_sub(conv.padding[0]), x.wrapping_sub(conv.padding[1]));
+            if y < height && x < width {
+                let channel = group * channels + k / taps_x / taps_y;
+                want[results.position(i)] += weight * pixels[(channel * height + y) * width + x];
+            }
+        }
+    }
+    let views = [&image.view, &weight.view];
+    let mut kernel = rig.kernel(Primitive::Conv(conv), &views, DType::F32, want.len());
+    rig.add_bias(&mut kernel, &mut want, filters);
+    rig.check(kernel, &want, 0.0);
+}
+
+#[test]
+fn convolution_is_right_for_any_geometry_and_memory_format() {
+    // The image, the filters, then stride, padding, dilation and groups.
+    let cases = [
+        ([2, 4, 6, 6], [36, 4, 3, 3], [1, 1], [1, 1], [1, 1], 1),
+        ([2, 6, 9, 11], [10, 3, 2, 3], [2, 1], [0, 3], [3, 2], 2),
+        ([2, 5, 7, 9], [10, 1, 3, 2], [1, 2], [2, 1], [2, 1], 5),
+        ([1, 1100, 1, 3], [1, 1100, 1, 1], [1, 1], [0, 0], [1, 1], 1),
+    ];
+    for rig in [Rig::software(), Rig::plain()] {
+        for (image, weight, stride, padding, dilation, groups) in cases {
+            for (channels_last, order) in [(false, [0, 1, 2, 3]), (true, [0, 2, 3, 1])] {
+                let conv = Convolution {
+                    stride,
+                    padding,
+                    dilation,
+                    output: [0; 2],
+                    groups,
+                    channels_last,
+                };
+                convolve(&rig, stored(&image, &order), stored(&weight, &order), conv);
+            }
+        }
+    }
+}
