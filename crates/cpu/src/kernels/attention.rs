@@ -1,0 +1,162 @@
+//! Attention by blocks of keys, with a running maximum and sum for each query, so that only a few
+//! rows of scores ever exist.
+
+use fearless_simd::prelude::*;
+use situ_core::{DType, Lane, Result};
+
+use super::{Cuts, Launch};
+use crate::element::{Float, with_lane};
+use crate::matrix::{Matrix, Target};
+use crate::memory::Scratch;
+use crate::product::{Panels, TILE_ROWS, TileShape, vector};
+use crate::simd::{slices, vectorized};
+use crate::threads;
+use crate::view::Span;
+
+/// The most queries of a task, which packs all the keys and values that they see.
+const QUERIES: usize = 192;
+const KEYS: usize = 256;
+/// The queries whose scores exist together.
+const STRIP: usize = 2 * TILE_ROWS;
+/// Packing does not pay for this many queries, or fewer.
+const FEW_QUERIES: usize = 2;
+
+pub(super) fn attention(launch: Launch<'_>, scale: f64, causal: bool) -> Result<()> {
+    with_lane!(float T = launch.operands[0].memory.lane() => run(launch, T::nearest(scale), causal))
+}
+
+/// The softmax of a query so far.
+#[derive(Clone, Copy)]
+struct Running<T> {
+    max: T,
+    sum: f64,
+}
+
+fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
+    let [q, k, v] = [0, 1, 2].map(|i| launch.operands[i]);
+    let [batch, heads, queries, d] = [0, 1, 2, 3].map(|i| q.layout.shape[i]);
+    let [kv_heads, keys, dv] = [1, 2, 3].map(|i| v.layout.shape[i]);
+    let (lane, size) = (Lane::of(T::DTYPE), size_of::<T>());
+    let pitch = TileShape::of(lane).padded(dv);
+    let blocks = Cuts::even(queries, QUERIES, STRIP);
+    let packs = queries > FEW_QUERIES;
+
+    threads::share(batch * heads * blocks.count(), &|tasks| {
+        let mut store = launch.store()?;
+        let packed = if packs { KEYS } else { 0 };
+        let (mut k_panels, mut v_panels) =
+            (Panels::new(lane, d, packed)?, Panels::new(lane, packed, dv)?);
+        let mut q_copy = Scratch::<u8>::new(blocks.size * d * size)?;
+        let mut space = Scratch::<u8>::new(vector::SPACE * size)?;
+        let (mut scores, mut weights) =
+            (Scratch::<T>::new(STRIP * KEYS)?, Scratch::<T>::new(STRIP * KEYS)?);
+        let mut sums = Scratch::<T>::new(blocks.size * pitch + 16)?;
+        for task in tasks {
+            let (head, (first, count)) =
+                (task / blocks.count(), blocks.piece(task % blocks.count()));
+            let kv_head = head / (heads / kv_heads);
+            let q = q.matrix(head).at(first, 0).dense(count, d, &mut q_copy);
+            let mask = launch.operands.get(3).map(|mask| mask.matrix(head));
+            let mut running = [Running { max: T::LOWEST, sum: 0.0 }; QUERIES];
+            sums.fill(T::ZERO);
+
+            let seen_by = |query: usize| if causal { keys.min(query + 1) } else { keys };
+            for (key, len) in Cuts::new(seen_by(first + count - 1), KEYS).pieces() {
+                let (k, v) =
+                    (k.matrix(kv_head).at(key, 0).transposed(), v.matrix(kv_head).at(key, 0));
+                if packs {
+                    k_panels.pack_matrix(k, d, len);
+                    v_panels.pack_matrix(v, len, dv);
+                }
+                for (row, rows) in Cuts::new(count, if packs { STRIP } else { 1 }).pieces() {
+                    let visible = |r: usize| seen_by(first + row + r).saturating_sub(key).min(len);
+                    let (len, sums) = (visible(rows - 1), &mut sums[row * pitch..]);
+                    if len == 0 {
+                        continue;
+                    }
+                    if packs {
+                        k_panels.multiply(
+                            q.at(row, 0),
+                            [rows, d, len],
+                            Target::of(&mut scores, KEYS),
+                            false,
+                        );
+                    } else {
+                        scores[..len].fill(T::ZERO);
+                        vector::add_product(q.row(row, d), k, len, &mut scores[..len], &mut space);
+                    }
+                    let mask =
+                        mask.map(|mask| mask.at(first + row, key).dense(rows, len, &mut space));
+                    vectorized!(simd => for r in 0..rows {
+                        let scores = &mut scores[r * KEYS..][..len];
+                        slices::scale(simd, scores, scale);
+                        hide(scores, mask, r, visible(r));
+                        let sums = &mut sums[r * pitch..][..pitch];
+                        running[row + r].absorb(simd, scores, &mut weights[r * KEYS..], sums);
+                    });
+                    if packs {
+                        v_panels.multiply(
+                            Matrix::of(&weights, KEYS),
+                            [rows, len, dv],
+                            Target::of(sums, pitch),
+                            true,
+                        );
+                    } else {
+                        vector::add_product(&weights[..len], v, dv, &mut sums[..dv], &mut space);
+                    }
+                }
+            }
+
+            vectorized!(simd => for (sums, running) in sums.chunks_mut(pitch).zip(&running[..count]) {
+                match running.sum {
+                    0.0 => sums.fill(T::ZERO),
+                    sum => slices::scale(simd, sums, T::nearest(1.0 / sum)),
+                }
+            });
+            let start = ((head / heads * queries + first) * heads + head % heads) * dv;
+            // SAFETY: a task has its own queries of one head.
+            unsafe {
+                store.put(Span::tile(start, count, dv, heads * dv), Matrix::of(&sums, pitch))
+            };
+        }
+        Ok(())
+    })
+}
+
+/// Applies a row of the mask, and hides all but the first `visible` scores.
+#[inline(always)]
+fn hide<T: Float>(scores: &mut [T], mask: Option<Matrix<'_>>, row: usize, visible: usize) {
+    let len = scores.len();
+    match mask {
+        Some(mask) if mask.dtype == DType::Bool => {
+            for (score, &keep) in scores.iter_mut().zip(mask.row::<u8>(row, len)) {
+                *score = if keep != 0 { *score } else { T::LOWEST };
+            }
+        }
+        Some(mask) => {
+            assert_eq!(mask.dtype, T::DTYPE);
+            for (score, &bias) in scores.iter_mut().zip(mask.row(row, len)) {
+                *score = score.plus(bias);
+            }
+        }
+        None => {}
+    }
+    scores[visible..].fill(T::LOWEST);
+}
+
+impl<T: Float> Running<T> {
+    /// Turns more scores into weights, and brings the weighted `sums` so far to their scale.
+    #[inline(always)]
+    fn absorb<S: Simd>(&mut self, simd: S, scores: &[T], weights: &mut [T], sums: &mut [T]) {
+        let max = self.max.larger(slices::max(simd, scores));
+        if max > self.max && self.max > T::LOWEST {
+            let factor = self.max.minus(max).into().exp();
+            slices::scale(simd, sums, T::nearest(factor));
+            self.sum *= factor;
+        }
+        // While every score is hidden, any finite shift gives weights of zero.
+        let shift = if max == T::LOWEST { T::ZERO } else { max };
+        self.sum += slices::exponentials(simd, scores, shift, weights);
+        self.max = max;
+    }
+}

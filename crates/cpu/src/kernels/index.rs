@@ -1,0 +1,180 @@
+//! `Gather` and `Scatter`. Where one index serves a whole run of elements, the run moves at once.
+
+use bytemuck::cast_slice_mut;
+use half::{bf16, f16};
+use situ_core::{DType, Dims, IndexedAxis, Layout, Result};
+
+use super::{Cuts, Launch, TASK};
+use crate::element::with_bits;
+use crate::matrix::{Matrix, Target};
+use crate::memory::Scratch;
+use crate::threads;
+use crate::view::{Source, Span, reach};
+
+const BLOCK: usize = 2048;
+
+/// The positions that an index tensor picks in a view of the same shape.
+struct Picks<'a> {
+    view: Layout,
+    index: Layout,
+    indices: Matrix<'a>,
+    axis: IndexedAxis,
+}
+
+/// Where some consecutive flat indices lie.
+enum Places<'a> {
+    Spaced { position: usize, stride: usize },
+    Listed(&'a [usize]),
+}
+
+impl<'a> Picks<'a> {
+    fn new(view: &Layout, index: Source<'a>, axis: IndexedAxis) -> Picks<'a> {
+        Picks {
+            view: view.coalesced(),
+            index: index.layout.coalesced(),
+            indices: index.memory,
+            axis,
+        }
+    }
+
+    /// Calls `visit` with the range of each run of a line, counted from its start, and its places.
+    fn walk(
+        &self,
+        line: Span,
+        space: &mut [usize],
+        mut visit: impl FnMut(usize, usize, Places<'_>),
+    ) -> Result<()> {
+        let mut done = 0;
+        while done < line.cols {
+            let view = reach(&self.view, line.part(0, done, 1, line.cols));
+            let index = reach(&self.index, line.part(0, done, 1, view.cols));
+            let indices = self.indices.skip(index.position);
+            let places = &mut space[..if index.col_stride == 0 { 1 } else { index.cols }];
+            let indices = Matrix { row_stride: index.col_stride, ..indices };
+            for (i, place) in places.iter_mut().enumerate() {
+                let value = match indices.dtype {
+                    DType::I32 => i64::from(indices.row::<i32>(i, 1)[0]),
+                    _ => indices.row::<i64>(i, 1)[0],
+                };
+                if value as u64 >= self.axis.size as u64 {
+                    return Err(self.axis.out_of_range());
+                }
+                *place = view.position + i * view.col_stride + value as usize * self.axis.stride;
+            }
+            match index.col_stride {
+                0 => visit(
+                    done,
+                    index.cols,
+                    Places::Spaced { position: places[0], stride: view.col_stride },
+                ),
+                _ => visit(done, index.cols, Places::Listed(places)),
+            }
+            done += index.cols;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn gather(launch: Launch<'_>, axis: IndexedAxis) -> Result<()> {
+    let (source, dtype) = (launch.operands[0].memory, launch.operands[0].memory.dtype);
+    let picks = Picks::new(launch.operands[0].layout, launch.operands[1], axis);
+    let lines = Cuts::new(picks.view.numel(), BLOCK);
+    threads::share(lines.count(), &|tasks| {
+        let mut store = launch.store()?;
+        let (mut places, mut results) = (Scratch::new(BLOCK)?, Scratch::<u8>::new(BLOCK * 8)?);
+        for (start, len) in tasks.map(|task| lines.piece(task)) {
+            picks.walk(Span::line(start, len), &mut places, |at, len, places| {
+                let mut to = Target::rows(&mut results, dtype, 0).skip(at);
+                match places {
+                    Places::Spaced { position, stride } => {
+                        Matrix { col_stride: stride, ..source.skip(position) }.copy_to(1, len, to);
+                    }
+                    Places::Listed(places) => with_bits!(T = dtype => {
+                        let source: &[T] = source.row(0, source.bytes.len() / size_of::<T>());
+                        to.row(0, len).iter_mut().zip(places).for_each(|(to, &at)| *to = source[at]);
+                    }),
+                }
+            })?;
+            // SAFETY: a task has its own line.
+            unsafe { store.put(Span::line(start, len), Matrix::rows(&results, dtype, 0)) };
+        }
+        Ok(())
+    })
+}
+
+/// Only elements that differ along the axis collide, so a task takes all of it, in order.
+pub(super) fn scatter(
+    launch: Launch<'_>,
+    axis: usize,
+    indexed: IndexedAxis,
+    add: bool,
+) -> Result<()> {
+    let (output, values) = (&launch.kernel.output, launch.operands[0]);
+    let picks = Picks::new(&output.layout, launch.operands[1], indexed);
+    let values = Source { layout: &values.layout.coalesced(), ..values };
+    let shape: &Dims = &output.layout.shape;
+    let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let outers = Cuts::new(shape[..axis].iter().product(), TASK / (len * inner));
+    let columns = Cuts::even(inner, if len * inner > TASK { 256 } else { inner }, 16);
+    threads::share(outers.count() * columns.count(), &|tasks| {
+        let (mut places, mut space) = (Scratch::new(BLOCK)?, Scratch::<u8>::new(BLOCK * 8)?);
+        // SAFETY: elements of different tasks differ off the axis, so they cannot collide.
+        let mut to = unsafe { launch.output() }.with_pitch(1);
+        for task in tasks {
+            let (first, count) = outers.piece(task / columns.count());
+            let (col, cols) = columns.piece(task % columns.count());
+            let span = match cols == inner {
+                true => Span::line(first * len * inner, count * len * inner),
+                false => Span::tile(first * len * inner + col, len, cols, inner),
+            };
+            for row in 0..span.rows {
+                for (col, cols) in Cuts::new(span.cols, BLOCK).pieces() {
+                    let line = span.part(row, col, 1, cols);
+                    values.copy_to(line, Target::rows(&mut space, output.dtype, 0));
+                    picks.walk(line, &mut places, |at, len, places| {
+                        let size = output.dtype.size();
+                        place(&mut space[at * size..][..len * size], places, &mut to, add);
+                    })?;
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, add: bool) {
+    #[inline(always)]
+    fn each<T: bytemuck::Pod>(
+        values: &mut [u8],
+        places: Places<'_>,
+        to: &mut Target<'_>,
+        f: impl Fn(T, T) -> T,
+    ) {
+        let values: &[T] = cast_slice_mut(values);
+        let update = |to: &mut T, value: T| *to = f(*to, value);
+        match places {
+            Places::Spaced { position, stride: 1 } => {
+                let row = to.row(position, values.len());
+                row.iter_mut().zip(values).for_each(|(to, &value)| update(to, value));
+            }
+            _ => {
+                for (i, &value) in values.iter().enumerate() {
+                    let position = match places {
+                        Places::Spaced { position, stride } => position + i * stride,
+                        Places::Listed(places) => places[i],
+                    };
+                    update(&mut to.row(position, 1)[0], value);
+                }
+            }
+        }
+    }
+    match to.dtype {
+        dtype if !add => with_bits!(T = dtype => each(values, places, to, |_, value: T| value)),
+        DType::Bool => each(values, places, to, |a: u8, b| a | b),
+        DType::F16 => each(values, places, to, |a: f16, b| a + b),
+        DType::BF16 => each(values, places, to, |a: bf16, b| a + b),
+        DType::F32 => each(values, places, to, |a: f32, b| a + b),
+        DType::F64 => each(values, places, to, |a: f64, b| a + b),
+        dtype => with_bits!(T = dtype => each(values, places, to, T::wrapping_add)),
+    }
+}

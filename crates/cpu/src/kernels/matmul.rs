@@ -1,0 +1,198 @@
+//! `Matmul`, and the blocking that it shares with convolution.
+
+use situ_core::{Lane, Result};
+
+use super::{Cuts, Launch};
+use crate::element::{Float, with_lane};
+use crate::matrix::{Matrix, Target};
+use crate::memory::Scratch;
+use crate::product::{Panels, TILE_ROWS, TileShape, vector};
+use crate::threads::{self, Resources};
+use crate::view::{Source, Span};
+
+/// A packed block stays in the L2 cache while the left operand's rows stream past it.
+const PACKED_BYTES: usize = 256 << 10;
+/// The longest run of a sum. A left operand that needs copying gets shallower and so wider
+/// blocks, as it is copied again for each.
+const DEPTH: usize = 1024;
+const COPIED_DEPTH: usize = 256;
+/// Rows that are copied or stored together: whole register tiles, and whole vectors.
+const STRIP: usize = 8 * TILE_ROWS;
+
+/// A batch of matrix products.
+pub(super) trait Products: Sync {
+    fn left(&self, batch: usize) -> Matrix<'_>;
+
+    /// Fills a panel with the right operand's block at `(row, col)`.
+    fn pack(&self, batch: usize, at: [usize; 2], size: [usize; 2], to: Target<'_>);
+
+    /// The flat index of a product's first element, and the steps to its next row and column.
+    fn place(&self, batch: usize) -> [usize; 3];
+}
+
+pub(super) struct Sizes {
+    pub batches: usize,
+    pub rows: usize,
+    pub depth: usize,
+    pub cols: usize,
+    /// Blocks start at multiples of this depth.
+    pub depth_unit: usize,
+}
+
+struct Matmul<'a> {
+    left: Source<'a>,
+    right: Source<'a>,
+    rows: usize,
+    cols: usize,
+}
+
+impl Products for Matmul<'_> {
+    fn left(&self, batch: usize) -> Matrix<'_> {
+        self.left.matrix(batch)
+    }
+
+    fn pack(&self, batch: usize, [row, col]: [usize; 2], [rows, cols]: [usize; 2], to: Target<'_>) {
+        self.right.matrix(batch).at(row, col).copy_to(rows, cols, to);
+    }
+
+    fn place(&self, batch: usize) -> [usize; 3] {
+        [batch * self.rows * self.cols, self.cols, 1]
+    }
+}
+
+pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
+    let (left, right) = (launch.operands[0], launch.operands[1]);
+    let [ref batch @ .., rows, depth] = left.layout.shape[..] else {
+        unreachable!("a matrix has two axes")
+    };
+    let (batches, cols) = (batch.iter().product(), right.layout.shape[batch.len() + 1]);
+    let sizes = Sizes { batches, rows, depth, cols, depth_unit: 16 };
+    let lane = left.memory.lane();
+    if rows.min(cols) == 1 && lane.dtype().is_float() {
+        return with_lane!(float T = lane => with_vector::<T>(launch, &sizes));
+    }
+    multiply(launch, lane, &sizes, &Matmul { left, right, rows, cols })
+}
+
+pub(super) fn multiply(
+    launch: Launch<'_>,
+    lane: Lane,
+    sizes: &Sizes,
+    products: &dyn Products,
+) -> Result<()> {
+    let (dtype, size, shape) = (lane.dtype(), lane.dtype().size(), TileShape::of(lane));
+    let copies_left = !products.left(0).is_dense();
+    let depths =
+        Cuts::even(sizes.depth, if copies_left { COPIED_DEPTH } else { DEPTH }, sizes.depth_unit);
+    let [rows, cols] = blocks(sizes, depths, shape, size);
+    let transposes = products.place(0)[2] != 1;
+    let pitch = shape.padded(cols.size);
+    let strip = if copies_left || transposes {
+        STRIP
+    } else {
+        (4096 / pitch / TILE_ROWS).clamp(1, 8) * TILE_ROWS
+    };
+
+    threads::share(sizes.batches * cols.count() * rows.count(), &|tasks| {
+        let mut store = launch.store()?;
+        let mut panels = Panels::new(lane, depths.size, cols.size)?;
+        let mut copy =
+            Scratch::<u8>::new(if copies_left { STRIP * depths.size * size } else { 0 })?;
+        // Sums outlive their strip only if they take several blocks.
+        let lasting = depths.count() > 1;
+        let mut sums =
+            Scratch::<u8>::new((if lasting { rows.size } else { strip } * pitch + 16) * size)?;
+        let mut packed = None;
+        for task in tasks {
+            let (first, count) = rows.piece(task % rows.count());
+            let (col, width) = cols.piece(task / rows.count() % cols.count());
+            let batch = task / rows.count() / cols.count();
+            let (left, [origin, row_step, col_step]) =
+                (products.left(batch), products.place(batch));
+            for (k, depth) in depths.pieces() {
+                if packed.replace([batch, col, k]) != Some([batch, col, k]) {
+                    panels.pack(depth, width, &mut |c, cols, to| {
+                        products.pack(batch, [k, col + c], [depth, cols], to)
+                    });
+                }
+                for (row, height) in Cuts::new(count, strip).pieces() {
+                    let left = left.at(first + row, k).dense(height, depth, &mut copy);
+                    let sums = &mut sums[if lasting { row * pitch * size } else { 0 }..];
+                    panels.multiply(
+                        left,
+                        [height, depth, width],
+                        Target::rows(sums, dtype, pitch),
+                        k > 0,
+                    );
+                    if k + depth < sizes.depth {
+                        continue;
+                    }
+                    let start = origin + (first + row) * row_step + col * col_step;
+                    let results = Matrix::rows(sums, dtype, pitch);
+                    let (span, results) = match transposes {
+                        true => (Span::tile(start, width, height, col_step), results.transposed()),
+                        false => (Span::tile(start, height, width, row_step), results),
+                    };
+                    // SAFETY: a task has its own block of one product.
+                    unsafe { store.put(span, results) };
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Cuts the rows and columns into tasks. Each thread that works on some columns packs them, so
+/// threads get different columns if there are enough.
+fn blocks(sizes: &Sizes, depths: Cuts, shape: TileShape, size: usize) -> [Cuts; 2] {
+    let threads = Resources::current().threads;
+    let fitting = (PACKED_BYTES / (depths.size * size)).min(512);
+    let shared = sizes.cols.div_ceil(threads.div_ceil(sizes.batches));
+    let cols = Cuts::even(
+        sizes.cols,
+        fitting.min(shared).max(shape.cols) / shape.cols * shape.cols,
+        shape.cols,
+    );
+    // With one block of depth, a thread's next task finds it packed, so tasks can be small.
+    let rows = match depths.count() {
+        1 => 2 * STRIP,
+        _ => sizes.rows.div_ceil(threads.div_ceil(sizes.batches * cols.count())).min(11 * STRIP),
+    };
+    [Cuts::even(sizes.rows, rows, TILE_ROWS), cols]
+}
+
+/// One of the operands is a single row or column.
+fn with_vector<T: Float>(launch: Launch<'_>, sizes: &Sizes) -> Result<()> {
+    const RUN: usize = 8192;
+    let (left, right) = (launch.operands[0], launch.operands[1]);
+    let operands = |batch| match sizes.rows {
+        1 => (left.matrix(batch), right.matrix(batch)),
+        _ => (right.matrix(batch).transposed(), left.matrix(batch).transposed()),
+    };
+    let len = sizes.rows * sizes.cols;
+    // The longer the pieces of a row, the better the processor fetches them ahead.
+    let widest = match operands(0).1.row_stride {
+        1 => (32 * 1024 / sizes.depth).clamp(16, 2048),
+        _ => len.div_ceil(Resources::current().threads.div_ceil(sizes.batches)).min(2048),
+    };
+    let pieces = Cuts::even(len, widest, 64);
+    threads::share(sizes.batches * pieces.count(), &|tasks| {
+        let mut store = launch.store()?;
+        let mut copy = Scratch::<u8>::new(RUN * size_of::<T>())?;
+        let mut space = Scratch::<u8>::new(vector::SPACE * size_of::<T>())?;
+        let mut sums = Scratch::<T>::new(pieces.size)?;
+        for task in tasks {
+            let (batch, (start, count)) =
+                (task / pieces.count(), pieces.piece(task % pieces.count()));
+            let ((x, matrix), sums) = (operands(batch), &mut sums[..count]);
+            sums.fill(T::ZERO);
+            for (k, depth) in Cuts::new(sizes.depth, RUN).pieces() {
+                let x = x.at(0, k).dense(1, depth, &mut copy).row(0, depth);
+                vector::add_product(x, matrix.at(k, start), len, sums, &mut space);
+            }
+            // SAFETY: a task has its own piece of one product.
+            unsafe { store.put(Span::line(batch * len + start, count), Matrix::of(sums, 0)) };
+        }
+        Ok(())
+    })
+}

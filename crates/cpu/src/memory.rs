@@ -1,0 +1,217 @@
+//! Buffers, and the scratch memory that each thread keeps for its kernels.
+
+use std::alloc::{self, Layout};
+use std::cell::RefCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+
+use bytemuck::Pod;
+use situ_core::{Buffer, HostData, Result, error};
+
+const CACHE_LINE: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
+/// A thread keeps this many scratch allocations, of at most this size.
+const SPARES: usize = 12;
+const SPARE_BYTES: usize = 2 << 20;
+
+/// The bytes in all allocations. A system that overcommits would grant more than it has, and
+/// kill the process when they are touched.
+static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static SPARE: RefCell<Vec<Allocation>> = const { RefCell::new(Vec::new()) };
+}
+
+/// The most memory that this process could ever use.
+pub fn capacity() -> usize {
+    static CAPACITY: LazyLock<usize> = LazyLock::new(|| {
+        installed_bytes().unwrap_or(u64::MAX).min(isize::MAX as u64) as usize & !(CACHE_LINE - 1)
+    });
+    *CAPACITY
+}
+
+/// Physical memory and swap, on a system whose allocator does not keep to them.
+fn installed_bytes() -> Option<u64> {
+    cfg_select! {
+        any(target_os = "linux", target_os = "android") => {
+            // SAFETY: the struct holds only integers, and the call only fills it in.
+            let (status, info) = unsafe {
+                let mut info: libc::sysinfo = std::mem::zeroed();
+                (libc::sysinfo(&mut info), info)
+            };
+            let units = info.totalram as u128 + info.totalswap as u128;
+            u64::try_from(units * u128::from(info.mem_unit)).ok().filter(|_| status == 0)
+        }
+        target_os = "macos" => {
+            // SAFETY: `sysconf` has no preconditions.
+            let [pages, page] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+            // Swap grows on demand there, so it is taken to be as large again.
+            Some(2 * u64::try_from(pages).ok()? * u64::try_from(page).ok()?)
+        }
+        _ => { None }
+    }
+}
+
+/// Initialised bytes that start on a cache line.
+pub struct Allocation {
+    base: *mut u8,
+    layout: Layout,
+    start: *mut u8,
+    size: usize,
+}
+
+// SAFETY: it owns its bytes, and whoever reaches them through `&self` promises not to race.
+unsafe impl Send for Allocation {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Allocation {}
+
+impl Allocation {
+    fn new(size: usize) -> Result<Allocation> {
+        let refusal = || {
+            let used = ALLOCATED.load(Relaxed);
+            error!(
+                OutOfMemory,
+                "cpu: cannot allocate {size} bytes beside the {used} in use; \
+                 drop some tensors or use smaller ones"
+            )
+        };
+        // Aligning by hand lets the allocator use `calloc`, which need not touch fresh pages.
+        let align = if size >= 2 * HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+        let layout = Layout::array::<u8>(size.saturating_add(align)).map_err(|_| refusal())?;
+        let grown = |used: usize| used.checked_add(size).filter(|&total| total <= capacity());
+        ALLOCATED.try_update(Relaxed, Relaxed, grown).map_err(|_| refusal())?;
+        // SAFETY: the layout is not empty.
+        let base = unsafe { alloc::alloc_zeroed(layout) };
+        if base.is_null() {
+            ALLOCATED.fetch_sub(size, Relaxed);
+            return Err(refusal());
+        }
+        let start = base.map_addr(|address| address.next_multiple_of(align));
+        #[cfg(target_os = "linux")]
+        if align == HUGE_PAGE {
+            // SAFETY: the range is ours, and the advice changes none of its contents.
+            unsafe { libc::madvise(start.cast(), size, libc::MADV_HUGEPAGE) };
+        }
+        Ok(Allocation { base, layout, start, size })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated `base` with this layout.
+        unsafe { alloc::dealloc(self.base, self.layout) };
+        ALLOCATED.fetch_sub(self.size, Relaxed);
+    }
+}
+
+/// What a [`Buffer`] of this back end is.
+pub enum Memory {
+    Owned(Allocation),
+    Adopted(HostData),
+}
+
+impl Memory {
+    pub fn allocate(size: usize) -> Result<Buffer> {
+        Ok(Arc::new(Memory::Owned(Allocation::new(size)?)))
+    }
+
+    pub fn adopt(data: &HostData) -> Buffer {
+        Arc::new(Memory::Adopted(data.clone()))
+    }
+
+    pub fn of(buffer: &Buffer) -> &Memory {
+        buffer.downcast_ref().expect("the buffer belongs to the cpu")
+    }
+
+    pub fn size(&self) -> usize {
+        match self {
+            Memory::Owned(allocation) => allocation.size,
+            Memory::Adopted(data) => (**data).as_ref().len(),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Nothing may write the buffer while the slice lives.
+    pub unsafe fn bytes(&self) -> &[u8] {
+        match self {
+            // SAFETY: the bytes are initialised, and the caller rules out writes.
+            Memory::Owned(own) => unsafe { std::slice::from_raw_parts(own.start, own.size) },
+            Memory::Adopted(data) => (**data).as_ref(),
+        }
+    }
+
+    /// The bytes, for writing.
+    pub fn raw(&self) -> *mut [u8] {
+        match self {
+            Memory::Owned(own) => std::ptr::slice_from_raw_parts_mut(own.start, own.size),
+            Memory::Adopted(_) => panic!("adopted memory is never written"),
+        }
+    }
+}
+
+/// Aligned elements with stale contents, which the thread uses again after they are dropped.
+pub struct Scratch<T> {
+    allocation: Option<Allocation>,
+    start: *mut u8,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Scratch<T> {
+    pub fn new(len: usize) -> Result<Scratch<T>> {
+        let size = len.saturating_mul(size_of::<T>());
+        let spare = SPARE.try_with(|spares| {
+            let mut spares = spares.borrow_mut();
+            let fitting = (0..spares.len()).filter(|&i| spares[i].size >= size);
+            fitting.min_by_key(|&i| spares[i].size).map(|i| spares.swap_remove(i))
+        });
+        let allocation = match spare {
+            Ok(Some(spare)) => spare,
+            _ if size <= SPARE_BYTES => Allocation::new(size.next_power_of_two())?,
+            _ => Allocation::new(size)?,
+        };
+        let start = allocation.start;
+        Ok(Scratch { allocation: Some(allocation), start, len, element: PhantomData })
+    }
+}
+
+impl<T: Pod> Deref for Scratch<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: the allocation is ours, aligned and large enough, and any bits are a `T`.
+        unsafe { std::slice::from_raw_parts(self.start.cast(), self.len) }
+    }
+}
+
+impl<T: Pod> DerefMut for Scratch<T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`.
+        unsafe { std::slice::from_raw_parts_mut(self.start.cast(), self.len) }
+    }
+}
+
+impl<T> Drop for Scratch<T> {
+    fn drop(&mut self) {
+        if let Some(allocation) = self.allocation.take().filter(|own| own.size <= SPARE_BYTES) {
+            keep(allocation);
+        }
+    }
+}
+
+fn keep(allocation: Allocation) {
+    // A thread that is ending has no spares.
+    let _ = SPARE.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        if spares.len() < SPARES {
+            spares.push(allocation);
+        } else if let Some(smallest) = spares.iter_mut().min_by_key(|spare| spare.size)
+            && smallest.size < allocation.size
+        {
+            *smallest = allocation;
+        }
+    });
+}

@@ -1,0 +1,199 @@
+//! Copies of a strided block to rows: plain, repeated, subsampled or transposed.
+
+use std::slice;
+
+use fearless_simd::prelude::*;
+
+use super::{load, load_short, store, store_short, vectorized};
+
+/// `to[r * pitch + c] = from[r * row_stride + c * col_stride]`.
+#[derive(Clone, Copy)]
+pub struct Move<T> {
+    pub from: *const T,
+    pub row_stride: usize,
+    pub col_stride: usize,
+    pub to: *mut T,
+    pub pitch: usize,
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl<T: Copy> Move<T> {
+    /// # Safety
+    ///
+    /// Both blocks are aligned, in bounds and not empty, and they do not overlap.
+    pub unsafe fn run(&self) {
+        let Move { from, row_stride, col_stride, to, pitch, rows, cols } = *self;
+        // SAFETY: the caller's promise. Four aligned bytes of plain data are a `u32`.
+        unsafe {
+            if size_of::<T>() == 4 {
+                let (from, to) = (from.cast(), to.cast());
+                let words = Move { from, row_stride, col_stride, to, pitch, rows, cols };
+                vectorized!(simd => words.with_vectors(simd))
+            } else if col_stride <= 1 && cols >= 8 {
+                for r in 0..rows {
+                    let row = slice::from_raw_parts_mut(to.add(r * pitch), cols);
+                    match col_stride {
+                        0 => row.fill(*from.add(r * row_stride)),
+                        _ => row
+                            .copy_from_slice(slice::from_raw_parts(from.add(r * row_stride), cols)),
+                    }
+                }
+            } else {
+                self.one_by_one();
+            }
+        }
+    }
+
+    #[inline(never)]
+    unsafe fn one_by_one(&self) {
+        let mut outer = (self.rows, self.row_stride, self.pitch);
+        let mut inner = (self.cols, self.col_stride, 1);
+        if self.cols < self.rows.min(8) {
+            std::mem::swap(&mut outer, &mut inner);
+        }
+        // Short passes keep the lines that the next pass shares in the cache.
+        for start in (0..inner.0).step_by(256) {
+            for i in 0..outer.0 {
+                for j in start..inner.0.min(start + 256) {
+                    // SAFETY: as in `run`.
+                    unsafe {
+                        *self.to.add(i * outer.2 + j * inner.2) =
+                            *self.from.add(i * outer.1 + j * inner.1);
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Move<u32> {
+    #[inline(always)]
+    unsafe fn with_vectors<S: Simd>(self, simd: S) {
+        let Move { from, row_stride, col_stride, to, pitch, rows, cols } = self;
+        let width = S::u32s::LEN;
+        let masks = width == 16;
+        // SAFETY: as in `run`. Each vector ends within its row.
+        unsafe {
+            if col_stride > 1
+                && row_stride == 1
+                && rows.min(cols) >= width.min(6)
+                && (masks || rows.min(cols) >= width)
+            {
+                return self.transpose(simd);
+            }
+            if col_stride > 2 || cols < if masks { 3 } else { width + col_stride / 2 } {
+                return self.one_by_one();
+            }
+            for r in 0..rows {
+                let (from, to) = (from.add(r * row_stride), to.add(r * pitch));
+                // With a stride of 2, a pair of whole vectors would end past the last element.
+                let whole = (cols - col_stride / 2) / width * width;
+                for c in (0..whole).step_by(width) {
+                    let vector: S::u32s = match col_stride {
+                        0 => S::u32s::splat(simd, *from),
+                        1 => load(simd, from.add(c)),
+                        _ => load::<S, S::u32s>(simd, from.add(2 * c))
+                            .unzip_low(load::<S, S::u32s>(simd, from.add(2 * c + width))),
+                    };
+                    store(vector, to.add(c));
+                }
+                let (from, to, rest) =
+                    (from.wrapping_add(whole * col_stride), to.add(whole), cols - whole);
+                if rest == 0 {
+                    continue;
+                }
+                if !masks {
+                    (0..rest).for_each(|c| *to.add(c) = *from.add(c * col_stride));
+                    continue;
+                }
+                let reach = (rest - 1) * col_stride + 1;
+                let vector = match col_stride {
+                    0 => S::u32s::splat(simd, *from),
+                    1 => load_up_to(simd, from, reach),
+                    _ => load_up_to(simd, from, reach).unzip_low(load_up_to(
+                        simd,
+                        from.wrapping_add(width),
+                        reach.saturating_sub(width),
+                    )),
+                };
+                store_up_to::<S>(vector, to, rest);
+            }
+        }
+    }
+
+    /// Moves squares of a vector's width. The last one of a row or column overlaps its neighbour.
+    #[inline(always)]
+    unsafe fn transpose<S: Simd>(self, simd: S) {
+        let width = S::u32s::LEN;
+        let (tall, wide) = (self.rows.min(width), self.cols.min(width));
+        for c in (0..self.cols).step_by(width).map(|c| c.min(self.cols - wide)) {
+            for r in (0..self.rows).step_by(width).map(|r| r.min(self.rows - tall)) {
+                // SAFETY: as in `run`. The square lies within the block.
+                unsafe {
+                    let from = self.from.add(r + c * self.col_stride);
+                    let to = self.to.add(r * self.pitch + c);
+                    if width < 16 || tall.min(wide) == width {
+                        self.square(simd, from, to, width, width);
+                    } else {
+                        self.square(simd, from, to, tall, wide);
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn square<S: Simd>(
+        self,
+        simd: S,
+        from: *const u32,
+        to: *mut u32,
+        tall: usize,
+        wide: usize,
+    ) {
+        let width = S::u32s::LEN;
+        let mut lines = [S::u32s::splat(simd, 0); 16];
+        for (c, line) in lines.iter_mut().enumerate().take(width) {
+            // SAFETY: as in `transpose`.
+            *line = unsafe { load_up_to(simd, from.add(c.min(wide - 1) * self.col_stride), tall) };
+        }
+        // Interleaving the halves rotates the bits of an element's address by one.
+        for _ in 0..width.ilog2() {
+            let before = lines;
+            for i in 0..width / 2 {
+                (lines[2 * i], lines[2 * i + 1]) = before[i].interleave(before[i + width / 2]);
+            }
+        }
+        for (r, &line) in lines.iter().enumerate().take(width) {
+            if r < tall {
+                // SAFETY: as in `transpose`.
+                unsafe { store_up_to::<S>(line, to.add(r * self.pitch), wide) };
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn load_up_to<S: Simd>(simd: S, from: *const u32, len: usize) -> S::u32s {
+    // SAFETY: callers have `len` elements there.
+    unsafe {
+        if len >= S::u32s::LEN {
+            load(simd, from)
+        } else {
+            load_short(simd, slice::from_raw_parts(from, len), 0)
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn store_up_to<S: Simd>(vector: S::u32s, to: *mut u32, len: usize) {
+    // SAFETY: callers have `len` elements there.
+    unsafe {
+        if len >= S::u32s::LEN {
+            store(vector, to)
+        } else {
+            store_short(vector, slice::from_raw_parts_mut(to, len))
+        }
+    }
+}
