@@ -54,8 +54,8 @@ impl<'a> Keys<'a> {
 
 pub(super) fn extremes(launch: Launch<'_>, along: Along, largest: bool) -> Result<()> {
     let Along { outer, len, inner } = along;
-    let outers = Cuts::new(outer, BLOCK / (len * inner));
     let columns = Cuts::even(inner, 256, 16);
+    let outers = Cuts::new(outer, if columns.count() == 1 { BLOCK / (len * inner) } else { 1 });
     threads::share(outers.count() * columns.count(), &|tasks| {
         let (mut source, mut store) = (Keys::new(launch, largest, 0)?, launch.store()?);
         let (mut keys, mut least) = (Scratch::<u64>::new(BLOCK)?, Scratch::<u64>::new(BLOCK)?);

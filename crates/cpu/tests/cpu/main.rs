@@ -1,0 +1,9 @@
+//! Kernels against plain f64 loops, at every SIMD level of this processor and two thread counts.
+
+mod indexing;
+mod maths;
+mod products;
+mod programs;
+mod reductions;
+mod stream;
+mod support;
