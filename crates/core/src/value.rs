@@ -73,6 +73,14 @@ impl Value {
         Value::pending(&engine, Op::Elementwise(op), inputs, dtype, &shape)
     }
 
+    /// The same elements in `dtype`.
+    pub fn cast(&self, dtype: DType) -> Value {
+        match self.dtype() == dtype {
+            true => self.clone(),
+            false => Value::map(Elementwise::Cast, dtype, [self.clone()]),
+        }
+    }
+
     /// A contiguous copy in `dtype`.
     pub fn copy(&self, dtype: DType) -> Value {
         Value::map_in_order(Elementwise::Cast, dtype, SmallVec::from_iter([self.clone()]))
@@ -163,6 +171,11 @@ impl Value {
     /// See [`Layout::permuted`].
     pub fn permuted(&self, order: &[usize]) -> Value {
         self.with_layout(self.layout.permuted(order))
+    }
+
+    /// This view repeated to fill `shape`, which it must broadcast to.
+    pub fn broadcast(&self, shape: &[usize]) -> Value {
+        self.layout.broadcast(shape).map_or_else(|| self.clone(), |layout| self.with_layout(layout))
     }
 
     /// The same elements in `shape`: a view if strides allow, else a copy.

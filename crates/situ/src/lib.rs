@@ -1,1 +1,59 @@
-//! A WebGPU-first tensor engine with JAX's placement rules and a fast CPU back end.
+//! A WebGPU-first tensor engine. A [`Tensor`] knows where it lives, moves only by clear rules, and
+//! gives the same answers on every [`Device`].
+//!
+//! ```
+//! use situ::prelude::*;
+//!
+//! let x = Tensor::new([1, 42, 31337])?; // uncommitted, on the default device
+//! let on_gpu = x.to("gpu")?; // committed; returns at once
+//! assert_eq!((&x + &on_gpu)?.to_vec::<i32>()?, [2, 84, 62674]);
+//!
+//! let error = (&on_gpu + &x.to("cpu")?).unwrap_err();
+//! assert_eq!(error.kind(), ErrorKind::IncompatibleDevices);
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! Ops have PyTorch's names and meanings. They return at once, and are fused and run when a result
+//! is read or waited for. Every fallible call returns a [`Result`], operators included.
+
+mod axes;
+mod device;
+mod element;
+mod guard;
+mod ops;
+mod options;
+mod place;
+mod shape;
+mod site;
+mod slice;
+mod tensor;
+
+pub use axes::IntoAxes;
+pub use device::{Api, Device, DeviceInfo, DeviceKind, DeviceType, IntoDevice, Submission};
+pub use device::{current_device, default_device, devices, devices_of, init};
+pub use device::{set_current_device, set_default_device, set_seed, with_default_device};
+pub use device::{sync, sync_async};
+pub use element::{Element, Scalar, TensorData};
+pub use guard::{Guard, with_transfer_guard};
+pub use half::{bf16, f16};
+pub use ops::{AttentionOptions, Bound, ConvOptions, Interpolation, LossOptions, Operand};
+pub use ops::{BatchNormOptions, Padding, PoolOptions, Reduction, VarOptions};
+pub use options::{IntoOptions, Layout, MemoryFormat, Options};
+pub use place::{Place, PlaceExt, Visitor, VisitorMut};
+pub use shape::{Integer, IntoShape};
+pub use situ_core::{DType, Error, ErrorKind, Result, Stats};
+pub use slice::{IntoIndex, Selector, Slice};
+pub use tensor::Tensor;
+
+/// The names that most programs need.
+pub mod prelude {
+    pub use crate::{DType, Device, Error, ErrorKind, Options, Place, PlaceExt, Result, Tensor};
+}
+
+/// For Situ's own tests. It is not part of the API, and changes without notice.
+#[doc(hidden)]
+pub mod __private {
+    pub fn engine(device: &crate::Device) -> crate::Result<std::sync::Arc<situ_core::Engine>> {
+        device.engine()
+    }
+}

@@ -1,0 +1,125 @@
+//! Finds the devices, once. Using only the CPU never loads a GPU driver.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use situ_core::{Backend, Error, Result, block_on};
+use situ_cpu::Cpu;
+
+use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
+
+/// The GPUs that wgpu reaches.
+#[derive(Default)]
+pub(super) struct Gpus {
+    /// Each GPU on its best API: `gpu:0` and up.
+    pub listed: Vec<Device>,
+    /// Each GPU on each of its APIs, the listed ones included.
+    pub by_api: Vec<Device>,
+    pub why_none: String,
+    /// A setting in the environment that makes no sense.
+    pub bad_setting: Option<Error>,
+}
+
+impl Gpus {
+    pub fn none(why: impl Into<String>) -> Gpus {
+        Gpus { why_none: why.into(), ..Gpus::default() }
+    }
+}
+
+static GPUS: OnceLock<Gpus> = OnceLock::new();
+static SHARED_SEED: AtomicU64 = AtomicU64::new(0);
+
+#[cfg(feature = "wgpu")]
+use super::gpus::find as find_gpus;
+
+#[cfg(not(feature = "wgpu"))]
+async fn find_gpus() -> Gpus {
+    Gpus::none("this build lacks the `wgpu` feature")
+}
+
+pub(super) fn gpus() -> &'static Gpus {
+    static BEFORE_INIT: LazyLock<Gpus> =
+        LazyLock::new(|| Gpus::none("a browser must first await `situ::init()`"));
+    if cfg!(target_family = "wasm") {
+        return GPUS.get().unwrap_or(&BEFORE_INIT);
+    }
+    let find = || block_on("situ::init", async { Ok(find_gpus().await) });
+    GPUS.get_or_init(|| find().unwrap_or_default())
+}
+
+pub(super) fn cpu() -> &'static Device {
+    static CPU: LazyLock<Device> = LazyLock::new(|| {
+        let backend: Arc<dyn Backend> = Arc::new(Cpu::new());
+        let memory = backend.capabilities().buffer_bytes as u64;
+        let info = DeviceInfo {
+            api: Api::Cpu,
+            adapter: situ_cpu::describe(),
+            driver: String::new(),
+            device_type: DeviceType::Cpu,
+            max_buffer_bytes: memory,
+            max_binding_bytes: memory,
+        };
+        let open = Box::new(move || Box::pin(std::future::ready(Ok(backend.clone()))) as _);
+        let (name, kind) = ("cpu".into(), DeviceKind::Cpu);
+        Device::new(Blueprint { name, kind, index: 0, info, has_f64: true, open })
+    });
+    &CPU
+}
+
+/// Finds and opens the GPU in a browser, where that cannot be done by blocking. Elsewhere it is
+/// optional. Having no GPU is not an error: [`Device::gpu`] says why there is none.
+pub async fn init() -> Result<()> {
+    #[cfg(target_family = "wasm")]
+    if GPUS.get().is_none() {
+        let mut found = find_gpus().await;
+        if let Some(gpu) = found.listed.first()
+            && let Err(error) = gpu.reopen_async().await
+        {
+            found = Gpus::none(error.to_string());
+        }
+        _ = GPUS.set(found);
+    }
+    gpus().bad_setting.clone().map_or(Ok(()), Err)
+}
+
+/// Every device: the CPU, then the GPUs from discrete to software.
+///
+/// A missing or broken driver only shortens the list.
+pub fn devices() -> Vec<Device> {
+    [DeviceKind::Cpu, DeviceKind::Gpu, DeviceKind::Cuda].into_iter().flat_map(devices_of).collect()
+}
+
+/// The devices of one kind, in the order of their indices.
+pub fn devices_of(kind: DeviceKind) -> Vec<Device> {
+    match kind {
+        DeviceKind::Cpu => vec![Device::cpu()],
+        DeviceKind::Gpu => gpus().listed.clone(),
+        DeviceKind::Cuda => Vec::new(),
+    }
+}
+
+/// Restarts every device's generator from `seed`.
+///
+/// ```
+/// # use situ::prelude::*;
+/// situ::set_seed(7);
+/// let (a, b) = (Tensor::rand([4], "cpu")?, Tensor::rand([4], "gpu")?);
+/// assert_eq!(a.to_vec::<f32>()?, b.to_vec::<f32>()?);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn set_seed(seed: u64) {
+    SHARED_SEED.store(seed, Ordering::Relaxed);
+    let found = GPUS.get().into_iter().flat_map(|gpus| &gpus.by_api);
+    found.chain([cpu()]).for_each(|device| device.set_seed(seed));
+}
+
+/// The seed for a device that is found after [`set_seed`].
+pub(super) fn shared_seed() -> u64 {
+    SHARED_SEED.load(Ordering::Relaxed)
+}
+
+/// An environment variable, unless it is unset or blank.
+pub(super) fn setting(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_ascii_lowercase();
+    Some(value).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,227 @@
+//! Devices: naming them, finding them, and giving them work.
+
+mod defaults;
+mod discovery;
+#[cfg(feature = "wgpu")]
+mod gpus;
+mod info;
+mod names;
+mod queue;
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::pin::Pin;
+use std::sync::{Arc, Mutex};
+
+use situ_core::{Backend, DTYPES, DType, Engine, Result, Stats};
+use situ_core::{block_on, ensure, lock, threefry};
+
+pub use defaults::{IntoDevice, current_device, default_device};
+pub use defaults::{set_current_device, set_default_device, with_default_device};
+pub use discovery::{devices, devices_of, init, set_seed};
+pub use info::{Api, DeviceInfo, DeviceKind, DeviceType};
+pub(crate) use names::is_device_name;
+pub use queue::{Submission, sync, sync_async};
+
+/// A place where tensors live and ops run. It is cheap to clone, and opens on first use.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let gpu: Device = "gpu:0".parse()?;
+/// assert_eq!(gpu, Device::gpu(0)?);
+/// assert_eq!(Tensor::ones([3], &gpu)?.device(), &gpu);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(Arc<Slot>);
+
+#[cfg(not(target_family = "wasm"))]
+type Opening = Pin<Box<dyn Future<Output = Result<Arc<dyn Backend>>> + Send>>;
+#[cfg(target_family = "wasm")]
+type Opening = Pin<Box<dyn Future<Output = Result<Arc<dyn Backend>>>>>;
+
+/// What discovery knows of a device before it is opened.
+struct Blueprint {
+    name: String,
+    kind: DeviceKind,
+    index: usize,
+    info: DeviceInfo,
+    has_f64: bool,
+    open: Box<dyn Fn() -> Opening + Send + Sync>,
+}
+
+struct Slot {
+    blueprint: Blueprint,
+    opened: Mutex<Opened>,
+    generator: Mutex<Generator>,
+}
+
+#[derive(Default)]
+struct Opened {
+    engine: Option<Arc<Engine>>,
+    budget: Option<usize>,
+}
+
+struct Generator {
+    seed: u64,
+    draws: u64,
+}
+
+impl Device {
+    fn new(blueprint: Blueprint) -> Device {
+        let generator = Mutex::new(Generator { seed: discovery::shared_seed(), draws: 0 });
+        Device(Arc::new(Slot { blueprint, opened: Mutex::default(), generator }))
+    }
+
+    /// The CPU, which is always there.
+    pub fn cpu() -> Device {
+        discovery::cpu().clone()
+    }
+
+    /// The GPU with this index, through wgpu.
+    ///
+    /// # Errors
+    ///
+    /// [`NoSuchDevice`](crate::ErrorKind::NoSuchDevice), which says why and lists what exists.
+    pub fn gpu(index: usize) -> Result<Device> {
+        names::find(DeviceKind::Gpu, index)
+    }
+
+    /// The CUDA device with this ordinal. It fails as [`Device::gpu`] does.
+    pub fn cuda(index: usize) -> Result<Device> {
+        names::find(DeviceKind::Cuda, index)
+    }
+
+    /// Whether this is the CPU, a wgpu GPU or a CUDA device.
+    pub fn kind(&self) -> DeviceKind {
+        self.0.blueprint.kind
+    }
+
+    /// The number in its name; 0 for the CPU.
+    pub fn index(&self) -> usize {
+        self.0.blueprint.index
+    }
+
+    /// The hardware and its limits.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.0.blueprint.info
+    }
+
+    /// Whether the device computes in `dtype`. Only f64 can be missing.
+    pub fn supports(&self, dtype: DType) -> bool {
+        dtype != DType::F64 || self.0.blueprint.has_f64
+    }
+
+    /// The dtypes that the device supports.
+    pub fn dtypes(&self) -> Vec<DType> {
+        DTYPES.into_iter().filter(|&dtype| self.supports(dtype)).collect()
+    }
+
+    /// What the device has done since it was opened, and the memory that it holds.
+    pub fn stats(&self) -> Stats {
+        self.engine_if_open().map(|engine| engine.stats()).unwrap_or_default()
+    }
+
+    /// Restarts this device's generator from `seed`, and leaves the others alone.
+    pub fn set_seed(&self, seed: u64) {
+        *lock(&self.0.generator) = Generator { seed, draws: 0 };
+    }
+
+    /// The seed that this device's generator started from. It is 0 until one is set.
+    pub fn seed(&self) -> u64 {
+        lock(&self.0.generator).seed
+    }
+
+    /// Limits the bytes that the device holds, live and cached together, or lifts the limit.
+    /// Work that needs more fails with [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    pub fn set_memory_budget(&self, bytes: impl Into<Option<u64>>) {
+        let mut opened = lock(&self.0.opened);
+        opened.budget = bytes.into().map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
+        opened.engine.iter().for_each(|engine| engine.set_memory_budget(opened.budget));
+    }
+
+    /// Gives back the free buffers that are kept for reuse.
+    pub fn empty_cache(&self) {
+        self.engine_if_open().inspect(|engine| engine.empty_cache());
+    }
+
+    /// Gives a lost device a fresh start. Its old tensors stay lost. A healthy device is unchanged.
+    pub fn reopen(&self) -> Result<()> {
+        block_on("reopen_async", self.reopen_async())
+    }
+
+    /// As [`reopen`](Device::reopen), without blocking.
+    pub async fn reopen_async(&self) -> Result<()> {
+        let is_healthy = |engine: &Arc<Engine>| engine.backend().health().is_ok();
+        if !self.engine_if_open().as_ref().is_some_and(is_healthy) {
+            let backend = (self.0.blueprint.open)().await?;
+            let mut opened = lock(&self.0.opened);
+            if !opened.engine.as_ref().is_some_and(is_healthy) {
+                self.install(&mut opened, backend);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn engine(&self) -> Result<Arc<Engine>> {
+        let mut opened = lock(&self.0.opened);
+        if let Some(engine) = &opened.engine {
+            return Ok(engine.clone());
+        }
+        let backend = block_on("situ::init", (self.0.blueprint.open)())?;
+        Ok(self.install(&mut opened, backend))
+    }
+
+    fn install(&self, opened: &mut Opened, backend: Arc<dyn Backend>) -> Arc<Engine> {
+        let engine = Engine::new(self.to_string(), backend);
+        engine.set_memory_budget(opened.budget);
+        opened.engine.insert(engine).clone()
+    }
+
+    fn engine_if_open(&self) -> Option<Arc<Engine>> {
+        lock(&self.0.opened).engine.clone()
+    }
+
+    /// The key of the generator's next draw.
+    pub(crate) fn next_key(&self) -> u64 {
+        let mut generator = lock(&self.0.generator);
+        generator.draws += 1;
+        threefry(generator.seed, generator.draws)
+    }
+
+    pub(crate) fn require(&self, op: &str, dtype: DType) -> Result<()> {
+        ensure!(
+            self.supports(dtype),
+            Unsupported,
+            "{op}: {self} has no {dtype}; use f32 or the cpu"
+        );
+        Ok(())
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Device) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.blueprint.name.hash(state);
+    }
+}
+
+/// Shows the name that parses back to this device.
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0.blueprint.name)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

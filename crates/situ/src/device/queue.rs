@@ -1,0 +1,112 @@
+//! Sending a device its pending work, and waiting for it.
+
+use std::fmt;
+use std::pin::Pin;
+
+use situ_core::{Batch, Result, Waiting, block_on, now_or_never};
+
+use super::{Device, default_device};
+
+/// Work that [`Device::submit`] sent. Test it, wait for it or await it; dropping it cancels nothing.
+///
+/// Work that needs a transfer which is still under way is sent by the first of these calls to find
+/// it finished. An index out of range fails only the tensors that it affects, not a submission.
+pub struct Submission {
+    /// `None` if the device had not been opened, and so had no work.
+    batch: Option<Batch>,
+}
+
+impl Submission {
+    /// Whether the work has finished or failed. It never blocks.
+    pub fn is_ready(&self) -> bool {
+        self.batch.iter().for_each(|batch| batch.engine().backend().poll());
+        now_or_never(self.wait_async()).is_some()
+    }
+
+    /// Waits for the work.
+    pub fn wait(&self) -> Result<()> {
+        block_on("wait_async", self.finish(Waiting::Blocking))
+    }
+
+    /// As [`wait`](Submission::wait), without blocking.
+    pub async fn wait_async(&self) -> Result<()> {
+        self.finish(Waiting::Async).await
+    }
+
+    async fn finish(&self, waiting: Waiting) -> Result<()> {
+        match &self.batch {
+            Some(batch) => batch.finish(waiting).await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl IntoFuture for Submission {
+    type Output = Result<()>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Result<()>> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { self.wait_async().await })
+    }
+}
+
+impl fmt::Debug for Submission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Submission").finish_non_exhaustive()
+    }
+}
+
+impl Device {
+    /// Sends the device its pending work: every live tensor that no pending op consumes.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let gpu = Device::gpu(0)?;
+    /// let y = Tensor::ones([1024], &gpu)?.exp()?;
+    /// let submission = gpu.submit()?; // returns at once
+    /// submission.wait()?;
+    /// assert!(y.is_ready());
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn submit(&self) -> Result<Submission> {
+        let submission = self.pending();
+        now_or_never(submission.wait_async()).transpose()?;
+        Ok(submission)
+    }
+
+    /// Notes the work that has finished, and frees what it held. It never blocks.
+    ///
+    /// Nothing has to call it: futures complete by themselves.
+    pub fn poll(&self) {
+        self.engine_if_open().inspect(|engine| engine.backend().poll());
+    }
+
+    /// Sends the pending work, and waits for everything issued to the device.
+    pub fn sync(&self) -> Result<()> {
+        block_on("sync_async", self.finish(Waiting::Blocking))
+    }
+
+    /// As [`sync`](Device::sync), without blocking.
+    pub async fn sync_async(&self) -> Result<()> {
+        self.finish(Waiting::Async).await
+    }
+
+    pub(crate) async fn finish(&self, waiting: Waiting) -> Result<()> {
+        self.pending().finish(waiting).await
+    }
+
+    fn pending(&self) -> Submission {
+        Submission { batch: self.engine_if_open().as_ref().map(Batch::new) }
+    }
+}
+
+/// [`Device::sync`] for the default device.
+pub fn sync() -> Result<()> {
+    default_device()?.sync()
+}
+
+/// As [`sync`], without blocking. The default device is the one in force at this call.
+pub fn sync_async() -> impl Future<Output = Result<()>> {
+    let device = default_device();
+    async { device?.sync_async().await }
+}

@@ -1,0 +1,124 @@
+//! Scaled dot-product attention.
+
+use situ_core::{DType, Dims, Lane, Primitive, Result, Value, ensure};
+
+use super::builder;
+use crate::{Tensor, shape, site};
+
+const OP: &str = "attention";
+
+/// The rarer arguments of [`Tensor::attention`]. `()` is the defaults.
+#[derive(Clone, Debug, Default)]
+pub struct AttentionOptions {
+    mask: Option<Tensor>,
+    causal: bool,
+    scale: Option<f64>,
+}
+
+builder!(AttentionOptions {
+    /// Broadcasts to `[.., heads, queries, keys]`. A bool mask keeps where it is true, and a float
+    /// one is added to the scores.
+    mask(&Tensor) = |mask| Some(mask.clone());
+    /// Whether query `i` sees only keys `0..=i`.
+    causal(bool) = |causal| causal;
+    /// What the scores are multiplied by. The default is `1 / sqrt(size)`.
+    scale(f64) = |scale| Some(scale);
+});
+
+/// Attention.
+impl Tensor {
+    /// `softmax(self @ keys.t() * scale) @ values`, without ever storing the scores.
+    ///
+    /// All three are `[.., heads, length, size]`. With fewer key heads than query heads,
+    /// consecutive query heads share one. A query that sees no key gives zeros.
+    ///
+    /// ```
+    /// # use situ::{AttentionOptions, prelude::*};
+    /// let q = Tensor::randn([1, 4, 16, 8], ())?;
+    /// let y = q.attention(&q, &q, AttentionOptions::new().causal(true))?;
+    /// assert_eq!(y.shape(), [1, 4, 16, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn attention(
+        &self,
+        keys: &Tensor,
+        values: &Tensor,
+        options: impl Into<AttentionOptions>,
+    ) -> Result<Tensor> {
+        let AttentionOptions { mask, causal, scale } = options.into();
+        let (operands, [mask]) = site::gather_optional(OP, [self, keys, values], [mask.as_ref()])?;
+        let rank = operands.iter().map(Tensor::rank).max().unwrap_or(0);
+        for operand in &operands {
+            operand.require_float(OP)?;
+            self.require_same_dtype(OP, operand)?;
+            let shape = operand.shape();
+            ensure!(shape.len() >= 2, Shape, "{OP}: {shape:?} is not [.., length, size]");
+        }
+        let [q, k, v] = operands.each_ref().map(|operand| Sizes::of(operand.shape()));
+        let batch = shape::broadcast(OP, &shape::broadcast(OP, q.batch, k.batch)?, v.batch)?;
+        let kv_heads = shape::broadcast(OP, &[k.heads], &[v.heads])?[0];
+        let heads = if q.heads == 1 { kv_heads } else { q.heads };
+        ensure!(q.size == k.size, Shape, "{OP}: queries have size {}, but keys {}", q.size, k.size);
+        ensure!(k.length == v.length, Shape, "{OP}: {} keys have {} values", k.length, v.length);
+        ensure!(
+            heads.is_multiple_of(kv_heads),
+            Shape,
+            "{OP}: {heads} heads cannot share {kv_heads} key heads"
+        );
+
+        let full = |tail: [usize; 3]| batch.iter().copied().chain(tail).collect::<Dims>();
+        let stacked = |x: &Tensor, tail: [usize; 3]| -> Result<Value> {
+            let flat = [batch.iter().product(), tail[0], tail[1], tail[2]];
+            shape::check(OP, &flat)?;
+            Ok(x.broadcast_to(OP, &full(tail))?.value.reshaped(&flat))
+        };
+        // With no features every score is zero, as it is with one feature that is zero.
+        let featured = |x: &Tensor| x.pad([0, usize::from(q.size == 0)], 0);
+        let size = q.size.max(1);
+        let mut inputs = vec![
+            stacked(&featured(&operands[0])?, [heads, q.length, size])?,
+            stacked(&featured(&operands[1])?, [kv_heads, k.length, size])?,
+            stacked(&operands[2], [kv_heads, v.length, v.size])?,
+        ];
+        let dtype = self.dtype();
+        if let Some(mask) = mask {
+            let is_bool = mask.dtype() == DType::Bool;
+            ensure!(
+                is_bool || mask.dtype().is_float(),
+                DType,
+                "{OP}: the mask must be bool or float"
+            );
+            let mask = if is_bool { mask } else { mask.converted(dtype) };
+            inputs.push(stacked(&mask, [heads, q.length, k.length])?);
+        }
+
+        let result_shape = full([heads, q.length, v.size]);
+        let result_shape = &result_shape[result_shape.len() - rank..];
+        if k.length == 0 {
+            return Ok(operands[0].constant(0, dtype, result_shape));
+        }
+        let scale = scale.unwrap_or(1.0 / (size as f64).sqrt());
+        // The heads of a query lie together, so that merging them afterwards copies nothing.
+        let stored = [inputs[0].shape()[0], q.length, heads, v.size];
+        let (primitive, lane) = (Primitive::Attention { scale, causal }, Lane::of(dtype).dtype());
+        let y = Value::apply(primitive, &inputs.iter().collect::<Vec<_>>(), lane, &stored);
+        Ok(operands[0].with(y.cast(dtype).permuted(&[0, 2, 1, 3]).reshaped(result_shape)))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Sizes<'a> {
+    batch: &'a [usize],
+    heads: usize,
+    length: usize,
+    size: usize,
+}
+
+impl Sizes<'_> {
+    fn of(shape: &[usize]) -> Sizes<'_> {
+        let (leading, matrix) = shape.split_at(shape.len() - 2);
+        let (&heads, batch) = leading.split_last().unwrap_or((&1, &[]));
+        Sizes { batch, heads, length: matrix[0], size: matrix[1] }
+    }
+}

@@ -1,0 +1,258 @@
+//! Ops that address elements by the values of another tensor.
+
+use situ_core::{DType, Dims, IndexedAxis, Layout, Primitive, Result, Value, Waiting};
+use situ_core::{block_on, ensure};
+
+use super::operators::{Argument, Operand};
+use crate::{Integer, Tensor, axes, shape, site};
+
+/// Lookups and scatters. Indices are integers from 0, and are checked on the device: one that is
+/// out of range gives [`ErrorKind::Index`](crate::ErrorKind::Index) when the result is read.
+impl Tensor {
+    /// The slices of `axis` that the vector `index` names.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([[1, 2], [3, 4], [5, 6]])?;
+    /// assert_eq!(x.index_select(0, &Tensor::new([2, 0])?)?.to_vec::<i32>()?, [5, 6, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn index_select(&self, axis: impl Integer, index: &Tensor) -> Result<Tensor> {
+        let [x, index] = site::gather("index_select", [self, index])?;
+        let axis = axes::one("index_select", axis, x.rank())?;
+        let selected = x.at_least_1d().select("index_select", axis, &index)?;
+        if x.rank() == 0 { selected.reshape(()) } else { Ok(selected) }
+    }
+
+    /// The rows of `weight` that this tensor names, in a new last axis.
+    #[track_caller]
+    pub fn embedding(&self, weight: &Tensor) -> Result<Tensor> {
+        let [index, weight] = site::gather("embedding", [self, weight])?;
+        weight.require_rank("embedding", "weight", &["rows", "size"])?;
+        let rows = weight.select("embedding", 0, &index.reshaped(&[index.numel()]))?;
+        rows.reshape([index.shape(), &weight.shape()[1..]].concat())
+    }
+
+    /// Element `[i, j]` is `self[index[i, j], j]` for axis 0, and so on. It has the shape of `index`.
+    #[track_caller]
+    pub fn gather(&self, axis: impl Integer, index: &Tensor) -> Result<Tensor> {
+        let [x, index] = site::gather("gather", [self, index])?;
+        let axis = axes::one("gather", axis, x.rank())?;
+        Ok(x.at_least_1d().gathered("gather", axis, &index.at_least_1d())?.reshaped(index.shape()))
+    }
+
+    /// The reverse of [`gather`](Tensor::gather): this tensor with `source`, a tensor or a number,
+    /// written where `index` points. Of several writes to one element, the last wins.
+    #[track_caller]
+    pub fn scatter(
+        &self,
+        axis: impl Integer,
+        index: &Tensor,
+        source: impl Operand,
+    ) -> Result<Tensor> {
+        let ([x, index], source) = match source.into_argument()? {
+            Argument::Tensor(source) => {
+                let [x, index, source] = site::gather("scatter", [self, index, &source])?;
+                ([x, index], source)
+            }
+            Argument::Scalar(value) => {
+                value.require_fit("scatter", self.dtype())?;
+                let [x, index] = site::gather("scatter", [self, index])?;
+                let source =
+                    x.constant(value, x.dtype(), &[]).broadcast_to("scatter", index.shape())?;
+                ([x, index], source)
+            }
+        };
+        x.scattered("scatter", axes::one("scatter", axis, x.rank())?, &index, &source, false)
+    }
+
+    /// As [`scatter`](Tensor::scatter), but it adds. The result is the same on every run.
+    #[track_caller]
+    pub fn scatter_add(
+        &self,
+        axis: impl Integer,
+        index: &Tensor,
+        source: &Tensor,
+    ) -> Result<Tensor> {
+        let [x, index, source] = site::gather("scatter_add", [self, index, source])?;
+        x.scattered("scatter_add", axes::one("scatter_add", axis, x.rank())?, &index, &source, true)
+    }
+
+    /// The reverse of [`index_select`](Tensor::index_select): adds each slice of `source` to the
+    /// slice of `axis` that `index` names.
+    #[track_caller]
+    pub fn index_add(&self, axis: impl Integer, index: &Tensor, source: &Tensor) -> Result<Tensor> {
+        let [x, index, source] = site::gather("index_add", [self, index, source])?;
+        let axis = axes::one("index_add", axis, x.rank())?;
+        let index = x.at_least_1d().slice_indices("index_add", axis, &index)?;
+        source.at_least_1d().require_shape("index_add", "source", index.shape())?;
+        x.scattered("index_add", axis, &index, &source, true)
+    }
+
+    /// For each index, `classes` i64 values in a new last axis: 1 at the index, and 0 elsewhere.
+    #[track_caller]
+    pub fn one_hot(&self, classes: impl Integer) -> Result<Tensor> {
+        let [index] = site::gather("one_hot", [self])?;
+        let classes = shape::count("one_hot", "the number of classes", classes, 1)?;
+        let index = index.checked_indices("one_hot", classes)?.unsqueeze(-1)?;
+        Ok(index.eq(index.positions(classes))?.converted(DType::I64))
+    }
+
+    /// The positions of the elements that are not zero, as i64 `[count, rank]`.
+    ///
+    /// The shape depends on the values, so this waits for the device.
+    #[track_caller]
+    pub fn nonzero(&self) -> Result<Tensor> {
+        let [x] = site::gather("nonzero", [self])?;
+        block_on("nonzero_async", x.coordinates(Waiting::Blocking))
+    }
+
+    /// As [`nonzero`](Tensor::nonzero), without blocking.
+    #[track_caller]
+    pub fn nonzero_async(&self) -> impl Future<Output = Result<Tensor>> + use<> {
+        let placed = site::gather("nonzero", [self]);
+        async { placed?[0].coordinates(Waiting::Async).await }
+    }
+
+    /// The elements where `mask` is true, as a vector. The two broadcast.
+    ///
+    /// The shape depends on the values, so this waits for the device.
+    #[track_caller]
+    pub fn masked_select(&self, mask: &Tensor) -> Result<Tensor> {
+        let placed = site::gather("masked_select", [self, mask])?;
+        block_on("masked_select_async", selected(placed, Waiting::Blocking))
+    }
+
+    /// As [`masked_select`](Tensor::masked_select), without blocking.
+    #[track_caller]
+    pub fn masked_select_async(
+        &self,
+        mask: &Tensor,
+    ) -> impl Future<Output = Result<Tensor>> + use<> {
+        let placed = site::gather("masked_select", [self, mask]);
+        async { selected(placed?, Waiting::Async).await }
+    }
+
+    /// These indices, which fail when they are read unless all are in `0..size`.
+    pub(crate) fn checked_indices(&self, op: &'static str, size: usize) -> Result<Tensor> {
+        let flat = self.reshaped(&[self.numel()]);
+        Ok(self.positions(size).select(op, 0, &flat)?.reshaped(self.shape()))
+    }
+
+    fn select(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
+        self.gathered(op, axis, &self.slice_indices(op, axis, index)?)
+    }
+
+    /// A vector of indices, repeated for each element of the slices that it names.
+    fn slice_indices(&self, op: &str, axis: usize, index: &Tensor) -> Result<Tensor> {
+        index.at_least_1d().require_rank(op, "index", &["count"])?;
+        let mut shape = Dims::from_slice(self.shape());
+        shape[axis] = index.numel();
+        shape::check(op, &shape)?;
+        index.as_indices(op)?.along(axis, self.rank()).broadcast_to(op, &shape)
+    }
+
+    pub(super) fn gathered(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
+        let index = index.as_indices(op)?;
+        let (layout, indexed) = self.addressed(op, axis, &index)?;
+        let inputs = [&self.value.with_layout(layout), &index.value];
+        Ok(self.with(Value::apply(
+            Primitive::Gather(indexed),
+            &inputs,
+            self.dtype(),
+            index.shape(),
+        )))
+    }
+
+    fn scattered(
+        &self,
+        op: &'static str,
+        axis: usize,
+        index: &Tensor,
+        source: &Tensor,
+        add: bool,
+    ) -> Result<Tensor> {
+        self.require_same_dtype(op, source)?;
+        let (index, mut source) = (index.as_indices(op)?.at_least_1d(), source.at_least_1d());
+        let (wanted, given) = (index.shape(), source.shape());
+        ensure!(
+            wanted.len() == given.len() && wanted.iter().zip(given).all(|(a, b)| a <= b),
+            Shape,
+            "{op}: the index {wanted:?} must fit within the source {given:?}"
+        );
+        source =
+            wanted.iter().enumerate().fold(source.clone(), |x, (axis, &len)| x.part(axis, 0, len));
+        // Sums of halves are made in f32, and rounded once.
+        let (target, source) = match add && self.dtype().is_float() {
+            true => (self.widened(), source.widened()),
+            false => (self.clone(), source),
+        };
+        let target = target.with(target.value.dense()).at_least_1d();
+        let (region, indexed) = target.addressed(op, axis, &index)?;
+        let primitive = Primitive::Scatter { axis, indexed, add };
+        let updated = target.value.update(primitive, region, &[&source.value, &index.value]);
+        Ok(self.with(updated).converted(self.dtype()).reshaped(self.shape()))
+    }
+
+    /// Where each element of `index` points if it is 0, and how its value moves that along `axis`.
+    fn addressed(
+        &self,
+        op: &'static str,
+        axis: usize,
+        index: &Tensor,
+    ) -> Result<(Layout, IndexedAxis)> {
+        let (own, wanted) = (self.shape(), index.shape());
+        let fits = |other: usize| other == axis || wanted[other] <= own[other];
+        ensure!(
+            own.len() == wanted.len() && (0..own.len()).all(fits),
+            Shape,
+            "{op}: the index {wanted:?} must fit within {own:?} along every axis but {axis}"
+        );
+        let mut layout = Layout { shape: wanted.into(), ..self.value.layout().clone() };
+        let indexed =
+            IndexedAxis { op, size: own[axis], stride: std::mem::take(&mut layout.strides[axis]) };
+        if indexed.size == 0 && index.numel() > 0 {
+            return Err(indexed.out_of_range());
+        }
+        Ok((layout, indexed))
+    }
+
+    fn as_indices(&self, op: &str) -> Result<Tensor> {
+        let dtype = self.dtype();
+        ensure!(
+            dtype.is_integer(),
+            DType,
+            "{op}: indices are {dtype}; convert them with `.to(\"i64\")`"
+        );
+        Ok(if dtype == DType::U32 { self.converted(DType::I64) } else { self.widened() })
+    }
+
+    /// The flat indices of the elements that are not zero.
+    async fn flat_nonzero(&self, waiting: Waiting) -> Result<Tensor> {
+        let is_set = self.converted(DType::Bool).reshaped(&[self.numel()]);
+        let count: i64 = is_set.sum(0)?.only_element(waiting).await?;
+        // Every element gets a place of its own: the set ones first, then the rest.
+        let (at, seen) = (self.positions(self.numel()).converted(DType::I64), is_set.cumsum(0)?);
+        let places = is_set.where_cond(&seen - 1, (&at + count)? - &seen)?;
+        Ok(at.scatter(0, &places, &at)?.part(0, 0, count as usize))
+    }
+
+    async fn coordinates(&self, waiting: Waiting) -> Result<Tensor> {
+        // The default device may be another once the wait is over.
+        let pinned = Tensor { committed: true, ..self.clone() };
+        let flat = pinned.flat_nonzero(waiting).await?.along(0, 2);
+        let Layout { shape, strides, .. } = Layout::contiguous(self.shape());
+        let table = |sizes: Dims| pinned.table(sizes.iter().map(|&size| size as i64).collect());
+        Ok(self.with(flat.floor_divide(table(strides))?.remainder(table(shape))?.value))
+    }
+}
+
+async fn selected([x, mask]: [Tensor; 2], waiting: Waiting) -> Result<Tensor> {
+    const OP: &str = "masked_select";
+    mask.require_bool(OP, "mask")?;
+    let shape = shape::broadcast(OP, x.shape(), mask.shape())?;
+    let mask = Tensor { committed: true, ..mask.broadcast_to(OP, &shape)? };
+    let flat = mask.flat_nonzero(waiting).await?;
+    x.broadcast_to(OP, &shape)?.reshaped(&[mask.numel()]).select(OP, 0, &flat)
+}

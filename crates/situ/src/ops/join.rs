@@ -1,0 +1,196 @@
+//! Ops that put tensors, or parts of one, side by side.
+
+use std::borrow::Borrow;
+
+use situ_core::{Dims, Layout, Primitive, Result, Value, bail, ensure, inverse};
+
+use super::promotion::promote;
+use crate::site::{self, Site};
+use crate::{Integer, IntoAxes, IntoShape, Slice, Tensor, axes, shape};
+
+/// Joining and rearranging.
+impl Tensor {
+    /// Joins tensors along an existing axis. Their dtypes promote.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (a, b) = (Tensor::new([1, 2])?, Tensor::new([3])?);
+    /// assert_eq!(Tensor::cat([&a, &b], 0)?.to_vec::<i32>()?, [1, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cat(
+        tensors: impl IntoIterator<Item: Borrow<Tensor>>,
+        axis: impl Integer,
+    ) -> Result<Tensor> {
+        let mut parts = gather_all("cat", tensors)?;
+        // As in PyTorch, an empty vector joins anything.
+        if parts.iter().any(|part| part.shape() != [0]) {
+            parts.retain(|part| part.shape() != [0]);
+        }
+        let axis = parts[0].real_axis("cat", axis)?;
+        let others = |part: &Tensor| {
+            let sizes = part.shape().iter().enumerate();
+            sizes.map(|(i, &size)| if i == axis { 0 } else { size }).collect::<Dims>()
+        };
+        if let Some(odd) = parts.iter().find(|part| others(part) != others(&parts[0])) {
+            let (a, b) = (parts[0].shape(), odd.shape());
+            bail!(Shape, "cat: {a:?} and {b:?} may differ only along axis {axis}");
+        }
+        concatenate("cat", &parts, axis)
+    }
+
+    /// Joins tensors of one shape along a new axis. Their dtypes promote.
+    #[track_caller]
+    pub fn stack(
+        tensors: impl IntoIterator<Item: Borrow<Tensor>>,
+        axis: impl Integer,
+    ) -> Result<Tensor> {
+        let parts = gather_all("stack", tensors)?;
+        let axis = axes::one("stack", axis, parts[0].rank() + 1)?;
+        let lift = |part: &Tensor| {
+            part.require_shape("stack", "shape of a later tensor", parts[0].shape())?;
+            part.unsqueeze(axis)
+        };
+        concatenate("stack", &parts.iter().map(lift).collect::<Result<Vec<_>>>()?, axis)
+    }
+
+    /// This tensor with a range of `axis` replaced by `source`, which has that range's shape.
+    ///
+    /// If no other handle to this tensor is alive when the result is computed, its memory is
+    /// updated in place.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let mut cache = Tensor::zeros([4], ())?;
+    /// cache = cache.slice_assign(0, 1..3, &Tensor::new([5.0, 6.0])?)?;
+    /// assert_eq!(cache.to_vec::<f32>()?, [0.0, 5.0, 6.0, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn slice_assign(
+        &self,
+        axis: impl Integer,
+        range: impl Into<Slice>,
+        source: &Tensor,
+    ) -> Result<Tensor> {
+        let [x, source] = site::gather("slice_assign", [self, source])?;
+        let axis = x.real_axis("slice_assign", axis)?;
+        let (start, len, step) = range.into().resolve("slice_assign", x.shape()[axis])?;
+        let x = x.with(x.value.dense());
+        let region = x.value.layout().sliced(axis, start, len, step);
+        source.require_shape("slice_assign", "source", &region.shape)?;
+        Ok(x.overwritten(&region, &source))
+    }
+
+    /// Tiles the tensor `repeats[i]` times along each axis. Extra repeats add leading axes.
+    #[track_caller]
+    pub fn repeat(&self, repeats: impl IntoShape) -> Result<Tensor> {
+        let [x] = site::gather("repeat", [self])?;
+        let (rank, repeats) = (x.rank(), shape::exact("repeat", &repeats.integers())?);
+        ensure!(repeats.len() >= rank, Shape, "repeat: {repeats:?} must cover all {rank} axes");
+        let axes = std::iter::repeat_n((1, 0), repeats.len() - rank).chain(x.value.layout().axes());
+        let (mut tiled, mut shape) = (x.value.layout().permuted(&[]), Dims::new());
+        for ((size, stride), &count) in axes.zip(&repeats) {
+            tiled.shape.extend([count, size]);
+            tiled.strides.extend([0, stride]);
+            shape.push(count.saturating_mul(size));
+        }
+        shape::check("repeat", &shape)?;
+        Ok(x.with(x.view(tiled).value.copy(x.dtype())).reshaped(&shape))
+    }
+
+    /// Reverses the order along `axes`.
+    #[track_caller]
+    pub fn flip(&self, axes: impl IntoAxes) -> Result<Tensor> {
+        let [x] = site::gather("flip", [self])?;
+        axes::many("flip", &axes, x.rank())?.into_iter().try_fold(x, |x, axis| {
+            let size = x.shape()[axis];
+            if size < 2 {
+                Ok(x)
+            } else {
+                x.index_select(axis, &(size as i64 - 1 - x.positions(size))?)
+            }
+        })
+    }
+
+    /// Shifts along each of `axes`, wrapping around. With `..`, one shift rolls the flattened tensor.
+    #[track_caller]
+    pub fn roll(&self, shifts: impl IntoShape, axes: impl IntoAxes) -> Result<Tensor> {
+        let [x] = site::gather("roll", [self])?;
+        let shifts = shifts.integers();
+        let Some(axes) = axes.listed() else {
+            return Ok(x.reshaped(&[x.numel()]).roll(&shifts[..], 0)?.reshaped(x.shape()));
+        };
+        ensure!(shifts.len() == axes.len(), Argument, "roll: {shifts:?} and {axes:?} must pair up");
+        let rolled =
+            shifts.into_iter().zip(axes).try_fold(x.at_least_1d(), |x, (shift, axis)| {
+                let axis = axes::one("roll", axis, x.rank())?;
+                let size = x.shape()[axis];
+                match shift.rem_euclid(size.max(1) as i64) as usize {
+                    0 => Ok(x),
+                    n => concatenate(
+                        "roll",
+                        &[x.part(axis, size - n, n), x.part(axis, 0, size - n)],
+                        axis,
+                    ),
+                }
+            })?;
+        Ok(rolled.reshaped(x.shape()))
+    }
+
+    /// This dense tensor with `source` written to `region` of its storage.
+    pub(super) fn overwritten(&self, region: &Layout, source: &Tensor) -> Tensor {
+        let order = region.memory_order();
+        let source = source.value.permuted(&order).cast(self.dtype());
+        self.with(self.value.update(Primitive::Write, region.permuted(&order), &[&source]))
+    }
+
+    /// Has `make` build a tensor of `shape`, with its axes in memory in the order of this one's.
+    pub(super) fn ordered_like(
+        &self,
+        shape: &[usize],
+        make: impl FnOnce(&[usize]) -> Tensor,
+    ) -> Tensor {
+        let order = self.value.layout().memory_order();
+        make(&order.iter().map(|&axis| shape[axis]).collect::<Dims>()).permuted(&inverse(&order))
+    }
+}
+
+/// At least one tensor, all on one device and in one dtype.
+#[track_caller]
+pub(super) fn gather_all(
+    op: &'static str,
+    tensors: impl IntoIterator<Item: Borrow<Tensor>>,
+) -> Result<Vec<Tensor>> {
+    let mut parts: Vec<Tensor> = tensors.into_iter().map(|part| part.borrow().clone()).collect();
+    let Some(dtype) = parts.iter().map(Tensor::dtype).reduce(promote) else {
+        bail!(Argument, "{op}: give at least one tensor");
+    };
+    let site = Site::of(op, parts.iter())?;
+    for part in &mut parts {
+        site.bring(part)?;
+        *part = part.converted(dtype);
+    }
+    Ok(parts)
+}
+
+fn concatenate(op: &str, parts: &[Tensor], axis: usize) -> Result<Tensor> {
+    let first = &parts[0];
+    if parts.len() == 1 {
+        return Ok(first.clone());
+    }
+    let mut shape = Dims::from_slice(first.shape());
+    shape[axis] = parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.shape()[axis]));
+    shape::check(op, &shape)?;
+    let blank = |shape: &[usize]| {
+        first.with(Value::uninitialised(first.value.engine(), first.dtype(), shape))
+    };
+    let (mut joined, mut start) = (first.ordered_like(&shape, blank), 0);
+    for part in parts {
+        let len = part.shape()[axis];
+        joined = joined.overwritten(&joined.value.layout().sliced(axis, start, len, 1), part);
+        start += len;
+    }
+    Ok(joined)
+}

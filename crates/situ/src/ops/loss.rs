@@ -1,0 +1,172 @@
+//! Losses.
+
+use situ_core::{Result, ensure};
+
+use super::builder;
+use super::promotion::promote;
+use crate::{Tensor, shape, site};
+
+/// How the losses of a batch are combined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reduction {
+    /// Their mean.
+    #[default]
+    Mean,
+    /// Their sum.
+    Sum,
+    /// They are not.
+    None,
+}
+
+/// The rarer arguments of a loss. `()` is the defaults. A loss refuses one that it has no use for.
+#[derive(Clone, Debug, Default)]
+pub struct LossOptions {
+    reduction: Reduction,
+    weight: Option<Tensor>,
+    pos_weight: Option<Tensor>,
+    ignore_index: Option<i64>,
+    label_smoothing: Option<f64>,
+}
+
+builder!(LossOptions {
+    /// How losses are combined. The default is their mean.
+    reduction(Reduction) = |reduction| reduction;
+    /// For cross-entropy, a weight for each class; for its binary form, for each element.
+    weight(&Tensor) = |weight| Some(weight.clone());
+    /// For binary cross-entropy, the weight of positive targets.
+    pos_weight(&Tensor) = |weight| Some(weight.clone());
+    /// For cross-entropy, the target that counts for nothing. The default is -100.
+    ignore_index(i64) = |index| Some(index);
+    /// For cross-entropy, the share of each target that is spread over all classes.
+    label_smoothing(f64) = |share| Some(share);
+});
+
+impl LossOptions {
+    fn only(self, op: &str, allowed: &[&str]) -> Result<LossOptions> {
+        let given = [
+            ("weight", self.weight.is_some()),
+            ("pos_weight", self.pos_weight.is_some()),
+            ("ignore_index", self.ignore_index.is_some()),
+            ("label_smoothing", self.label_smoothing.is_some()),
+        ];
+        for (name, is_given) in given {
+            ensure!(!is_given || allowed.contains(&name), Argument, "{op} takes no `{name}`");
+        }
+        Ok(self)
+    }
+}
+
+impl Reduction {
+    fn apply(self, losses: Tensor) -> Result<Tensor> {
+        match self {
+            Reduction::Mean => losses.mean(..),
+            Reduction::Sum => losses.sum(..),
+            Reduction::None => Ok(losses),
+        }
+    }
+}
+
+/// Losses of floats.
+impl Tensor {
+    /// The squared difference from `target`. The two broadcast.
+    #[track_caller]
+    pub fn mse_loss(&self, target: &Tensor, options: impl Into<LossOptions>) -> Result<Tensor> {
+        let options = options.into().only("mse_loss", &[])?;
+        let [x, target] = site::gather("mse_loss", [self, target])?;
+        x.require_float("mse_loss")?;
+        shape::broadcast("mse_loss", x.shape(), target.shape())?;
+        let losses = (x.widened() - target.widened())?.pow(2)?;
+        Ok(options.reduction.apply(losses)?.converted(promote(x.dtype(), target.dtype())))
+    }
+
+    /// The cross-entropy of `sigmoid(self)` against probabilities of the same shape.
+    #[track_caller]
+    pub fn binary_cross_entropy_with_logits(
+        &self,
+        target: &Tensor,
+        options: impl Into<LossOptions>,
+    ) -> Result<Tensor> {
+        const OP: &str = "binary_cross_entropy_with_logits";
+        let options = options.into().only(OP, &["weight", "pos_weight"])?;
+        let weights = [options.weight.as_ref(), options.pos_weight.as_ref()];
+        let ([x, target], [weight, pos_weight]) =
+            site::gather_optional(OP, [self, target], weights)?;
+        x.require_float(OP)?;
+        target.require_shape(OP, "target", x.shape())?;
+        x.in_float(|x| {
+            let weighted = |term: Tensor, weight: Option<Tensor>| match weight {
+                Some(weight) => term * weight.broadcast_to(OP, x.shape())?,
+                None => Ok(term),
+            };
+            let target = target.converted(x.dtype());
+            let positive = weighted((x.neg()?.log1p_exp()? * &target)?, pos_weight)?;
+            let negative = x.log1p_exp()? * (1.0 - &target);
+            options.reduction.apply(weighted((positive + negative)?, weight)?)
+        })
+    }
+
+    /// The cross-entropy of logits whose classes are on axis 1, or on axis 0 of a vector.
+    ///
+    /// `target` holds integer classes and lacks that axis, or probabilities in the logits' shape.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let loss = Tensor::zeros([2, 4], ())?.cross_entropy(&Tensor::new([0, 3])?, ())?;
+    /// assert!((loss.item::<f32>()? - 4f32.ln()).abs() < 1e-6);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn cross_entropy(
+        &self,
+        target: &Tensor,
+        options: impl Into<LossOptions>,
+    ) -> Result<Tensor> {
+        const OP: &str = "cross_entropy";
+        let options = options.into().only(OP, &["weight", "ignore_index", "label_smoothing"])?;
+        let ([x, target], [weight]) =
+            site::gather_optional(OP, [self, target], [options.weight.as_ref()])?;
+        x.require_float(OP)?;
+        let axis = x.real_axis(OP, usize::from(x.rank() > 1))?;
+        let (classes, smoothing) = (x.shape()[axis], options.label_smoothing.unwrap_or(0.0));
+        ensure!(
+            (0.0..=1.0).contains(&smoothing),
+            Argument,
+            "{OP}: label smoothing must be from 0 to 1, not {smoothing}"
+        );
+        weight.iter().try_for_each(|weight| weight.require_shape(OP, "weight", &[classes]))?;
+
+        x.in_float(|x| {
+            let weight = weight.map(|weight| weight.along(axis, x.rank()));
+            let mut costs = x.log_softmax(axis)?;
+            if let Some(weight) = &weight {
+                costs = (costs * weight)?;
+            }
+            let spread = smoothing / classes as f64;
+            if target.dtype().is_float() {
+                target.require_shape(OP, "target", x.shape())?;
+                let shares = ((target.converted(x.dtype()) * (1.0 - smoothing))? + spread)?;
+                return options.reduction.apply((costs * shares)?.sum(axis)?.neg()?);
+            }
+
+            let samples = [&x.shape()[..axis], &x.shape()[axis + 1..]].concat();
+            target.require_shape(OP, "target", &samples)?;
+            let is_ignored = target.eq(options.ignore_index.unwrap_or(-100))?;
+            let index = target.masked_fill(&is_ignored, 0)?.unsqueeze(axis)?;
+            let pick = |from: &Tensor| from.gathered(OP, axis, &index).map(|y| y.without(&[axis]));
+            let mut losses = (pick(&costs)? * (smoothing - 1.0))?;
+            if smoothing > 0.0 {
+                losses = (losses - costs.sum(axis)? * spread)?;
+            }
+            let losses = losses.masked_fill(&is_ignored, 0)?;
+            if options.reduction != Reduction::Mean {
+                return options.reduction.apply(losses);
+            }
+            let counts = match weight {
+                Some(weight) => pick(&weight.broadcast_to(OP, x.shape())?)?.widened(),
+                None => x.constant(1, x.dtype(), &samples),
+            };
+            losses.sum(..)? / counts.masked_fill(&is_ignored, 0)?.sum(..)
+        })
+    }
+}

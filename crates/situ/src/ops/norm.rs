@@ -1,0 +1,212 @@
+//! Softmax and the normalisations.
+
+use situ_core::{Dims, Primitive, Result, Rows, Value, bail, ensure, inverse};
+
+use super::builder;
+use crate::{Integer, IntoShape, Tensor, VarOptions, axes, shape, site};
+
+/// The arguments of [`Tensor::batch_norm`]. Each tensor has one element per channel.
+#[derive(Clone, Debug)]
+pub struct BatchNormOptions {
+    running_mean: Option<Tensor>,
+    running_var: Option<Tensor>,
+    weight: Option<Tensor>,
+    bias: Option<Tensor>,
+    training: bool,
+    eps: f64,
+}
+
+impl Default for BatchNormOptions {
+    fn default() -> BatchNormOptions {
+        let [running_mean, running_var, weight, bias] = [const { None }; 4];
+        BatchNormOptions { running_mean, running_var, weight, bias, training: false, eps: 1e-5 }
+    }
+}
+
+builder!(BatchNormOptions {
+    /// The mean to subtract, outside training.
+    running_mean(&Tensor) = |mean| Some(mean.clone());
+    /// The variance to divide by, outside training.
+    running_var(&Tensor) = |var| Some(var.clone());
+    /// The scale.
+    weight(&Tensor) = |weight| Some(weight.clone());
+    /// The shift.
+    bias(&Tensor) = |bias| Some(bias.clone());
+    /// Whether the batch's own statistics are used in place of running ones. The default is false.
+    training(bool) = |training| training;
+    /// What is added to the variance. The default is 1e-5.
+    eps(f64) = |eps| eps;
+});
+
+/// Softmax and normalisations of floats. Each is computed in f32 at least.
+impl Tensor {
+    /// `exp(self) / sum(exp(self))` along `axis`, without overflow.
+    #[track_caller]
+    pub fn softmax(&self, axis: impl Integer) -> Result<Tensor> {
+        self.normalized_exp("softmax", axis, false)
+    }
+
+    /// The logarithm of [`softmax`](Tensor::softmax), computed directly.
+    #[track_caller]
+    pub fn log_softmax(&self, axis: impl Integer) -> Result<Tensor> {
+        self.normalized_exp("log_softmax", axis, true)
+    }
+
+    /// Gives the last axes, whose sizes are `normalized_shape`, mean 0 and variance 1, then scales
+    /// by `weight` and shifts by `bias`. PyTorch's default `eps` is 1e-5.
+    #[track_caller]
+    pub fn layer_norm(
+        &self,
+        normalized_shape: impl IntoShape,
+        weight: Option<&Tensor>,
+        bias: Option<&Tensor>,
+        eps: f64,
+    ) -> Result<Tensor> {
+        self.trailing_norm("layer_norm", &normalized_shape.integers(), [weight, bias], true, eps)
+    }
+
+    /// Divides the last axes by their root mean square, then scales by `weight`.
+    #[track_caller]
+    pub fn rms_norm(
+        &self,
+        normalized_shape: impl IntoShape,
+        weight: Option<&Tensor>,
+        eps: f64,
+    ) -> Result<Tensor> {
+        self.trailing_norm("rms_norm", &normalized_shape.integers(), [weight, None], false, eps)
+    }
+
+    /// Normalises each of `groups` runs of channels in each sample of `[batch, channels, ..]`.
+    #[track_caller]
+    pub fn group_norm(
+        &self,
+        groups: impl Integer,
+        weight: Option<&Tensor>,
+        bias: Option<&Tensor>,
+        eps: f64,
+    ) -> Result<Tensor> {
+        const OP: &str = "group_norm";
+        let ([x], affine) = site::gather_optional(OP, [self], [weight, bias])?;
+        let (channels, groups) = (x.channels(OP)?, shape::count(OP, "groups", groups, 1)?);
+        ensure!(
+            channels % groups == 0,
+            Shape,
+            "{OP}: {channels} channels do not make {groups} groups"
+        );
+        let [weight, bias] = x.per_channel(OP, ["weight", "bias"], affine)?;
+        let cols = x.shape()[1..].iter().product::<usize>() / groups;
+        let y = x.by_rows(cols, |rows| Primitive::Normalize { rows, center: true, eps });
+        Ok(y.scaled_and_shifted(weight, bias)?.converted(x.dtype()))
+    }
+
+    /// Normalises each channel of `[batch, channels, ..]`. It changes no running statistics.
+    #[track_caller]
+    pub fn batch_norm(&self, options: BatchNormOptions) -> Result<Tensor> {
+        const OP: &str = "batch_norm";
+        let given = [&options.running_mean, &options.running_var, &options.weight, &options.bias];
+        let ([x], given) = site::gather_optional(OP, [self], given.map(Option::as_ref))?;
+        let roles = ["running mean", "running variance", "weight", "bias"];
+        let [mean, var, weight, bias] = x.per_channel(OP, roles, given)?;
+        let (mean, var) = match (options.training, mean, var) {
+            (false, Some(mean), Some(var)) => (mean, var.widened()),
+            (false, ..) => {
+                bail!(Argument, "{OP}: give `running_mean` and `running_var`, or `training`")
+            }
+            (true, None, None) => {
+                let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != 1).collect();
+                let biased = VarOptions::new().correction(0.0).keepdim(true);
+                (x.widened().mean_keepdim(&others)?, x.widened().var_with(&others, biased)?)
+            }
+            (true, ..) => {
+                bail!(Argument, "{OP}: `training` uses the batch, so give no running statistics")
+            }
+        };
+        let scale = (var + options.eps)?.rsqrt()?.scaled_and_shifted(weight, None)?;
+        Ok((x.widened() - mean)?.scaled_and_shifted(Some(scale), bias)?.converted(x.dtype()))
+    }
+
+    #[track_caller]
+    fn normalized_exp(&self, op: &'static str, axis: impl Integer, log: bool) -> Result<Tensor> {
+        let [x] = site::gather(op, [self])?;
+        let axis = axes::one(op, axis, x.rank())?;
+        x.require_float(op)?;
+        let y = x.with_axis_last(axis, |x, cols| {
+            x.by_rows(cols, |rows| Primitive::Softmax { rows, log })
+        });
+        Ok(y.converted(x.dtype()).reshaped(x.shape()))
+    }
+
+    #[track_caller]
+    fn trailing_norm(
+        &self,
+        op: &'static str,
+        sizes: &[i64],
+        affine: [Option<&Tensor>; 2],
+        center: bool,
+        eps: f64,
+    ) -> Result<Tensor> {
+        let ([x], [weight, bias]) = site::gather_optional(op, [self], affine)?;
+        x.require_float(op)?;
+        let (shape, trailing) = (x.shape(), shape::exact(op, sizes)?);
+        ensure!(
+            shape.ends_with(&trailing),
+            Shape,
+            "{op}: {shape:?} does not end with {trailing:?}"
+        );
+        for (role, parameter) in [("weight", &weight), ("bias", &bias)] {
+            parameter
+                .iter()
+                .try_for_each(|parameter| parameter.require_shape(op, role, &trailing))?;
+        }
+        let y =
+            x.by_rows(trailing.iter().product(), |rows| Primitive::Normalize { rows, center, eps });
+        Ok(y.scaled_and_shifted(weight, bias)?.converted(x.dtype()))
+    }
+
+    /// Runs a primitive on each run of `cols` elements, widened.
+    fn by_rows(&self, cols: usize, primitive: impl FnOnce(Rows) -> Primitive) -> Tensor {
+        let (x, rows) = (self.widened().value, self.numel() / cols.max(1));
+        self.with(Value::apply(primitive(Rows { rows, cols }), &[&x], x.dtype(), x.shape()))
+    }
+
+    /// Lets `work` see the tensor with `axis` moved to the end, and that axis's size.
+    pub(super) fn with_axis_last(
+        &self,
+        axis: usize,
+        work: impl FnOnce(Tensor, usize) -> Tensor,
+    ) -> Tensor {
+        let x = self.at_least_1d();
+        let order: Dims = (0..x.rank()).filter(|&other| other != axis).chain([axis]).collect();
+        work(x.permuted(&order), x.shape()[axis]).permuted(&inverse(&order))
+    }
+
+    fn scaled_and_shifted(self, weight: Option<Tensor>, bias: Option<Tensor>) -> Result<Tensor> {
+        let scaled = weight.into_iter().try_fold(self, |x, weight| x * weight)?;
+        bias.into_iter().try_fold(scaled, |x, bias| x + bias)
+    }
+
+    fn channels(&self, op: &str) -> Result<usize> {
+        self.require_float(op)?;
+        match self.shape() {
+            &[_, channels, ..] => Ok(channels),
+            shape => bail!(Shape, "{op}: the input is {shape:?}, not [batch, channels, ..]"),
+        }
+    }
+
+    /// Checks vectors that have one element per channel, and lays them along axis 1.
+    fn per_channel<const N: usize>(
+        &self,
+        op: &str,
+        roles: [&str; N],
+        mut vectors: [Option<Tensor>; N],
+    ) -> Result<[Option<Tensor>; N]> {
+        let channels = self.channels(op)?;
+        for (role, vector) in roles.into_iter().zip(&mut vectors) {
+            if let Some(vector) = vector {
+                vector.require_shape(op, role, &[channels])?;
+                *vector = vector.along(1, self.rank());
+            }
+        }
+        Ok(vectors)
+    }
+}

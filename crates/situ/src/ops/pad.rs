@@ -1,0 +1,124 @@
+//! Ops that fill borders and corners.
+
+use situ_core::{DType, Dims, Result, ensure};
+
+use crate::{Integer, IntoShape, Scalar, Tensor, shape, site};
+
+/// What [`Tensor::pad`] fills with. A number converts to `Constant`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Padding {
+    /// One value.
+    Constant(Scalar),
+    /// The mirror image, without repeating the edge.
+    Reflect,
+    /// The edge.
+    Replicate,
+}
+
+impl<T: Into<Scalar>> From<T> for Padding {
+    fn from(value: T) -> Padding {
+        Padding::Constant(value.into())
+    }
+}
+
+/// Borders and triangles.
+impl Tensor {
+    /// Adds borders. `widths` are (before, after) pairs from the last axis backwards, as in
+    /// PyTorch, and a negative width crops.
+    ///
+    /// ```
+    /// # use situ::{Padding, prelude::*};
+    /// let x = Tensor::new([1, 2, 3])?;
+    /// assert_eq!(x.pad([1, 0], 9)?.to_vec::<i32>()?, [9, 1, 2, 3]);
+    /// assert_eq!(x.pad([0, 2], Padding::Reflect)?.to_vec::<i32>()?, [1, 2, 3, 2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn pad(&self, widths: impl IntoShape, padding: impl Into<Padding>) -> Result<Tensor> {
+        let [x] = site::gather("pad", [self])?;
+        let (widths, rank) = (widths.integers(), x.rank());
+        ensure!(
+            widths.len() % 2 == 0 && widths.len() <= 2 * rank,
+            Argument,
+            "pad: {widths:?} must be (before, after) pairs for at most {rank} axes"
+        );
+        let borders = widths.chunks(2).zip((0..rank).rev());
+        let borders: Vec<_> = borders.map(|(pair, axis)| (axis, pair[0], pair[1])).collect();
+        let mut sizes: Vec<i64> = x.shape().iter().map(|&size| size as i64).collect();
+        for &(axis, before, after) in &borders {
+            sizes[axis] = sizes[axis].saturating_add(before).saturating_add(after);
+            let is_left = x.shape()[axis] as i64 + before.min(0) >= after.min(0).saturating_neg();
+            ensure!(
+                is_left,
+                Argument,
+                "pad: {widths:?} crops more than there is of {:?}",
+                x.shape()
+            );
+        }
+        let shape = shape::exact("pad", &sizes)?;
+        match padding.into() {
+            Padding::Constant(value) => {
+                value.require_fit("pad", x.dtype())?;
+                Ok(x.framed(&borders, &shape, value))
+            }
+            mode => borders.into_iter().try_fold(x, |x, (axis, before, after)| {
+                x.extended(axis, before, after, mode == Padding::Reflect)
+            }),
+        }
+    }
+
+    fn framed(&self, borders: &[(usize, i64, i64)], shape: &Dims, value: Scalar) -> Tensor {
+        let canvas = self.ordered_like(shape, |shape| self.constant(value, self.dtype(), shape));
+        let (mut kept, mut region) = (self.clone(), canvas.value.layout().clone());
+        for &(axis, before, after) in borders {
+            let [front, back] = [before, after].map(|width| width.min(0).unsigned_abs() as usize);
+            let len = self.shape()[axis] - front - back;
+            kept = kept.part(axis, front, len);
+            region = region.sliced(axis, before.max(0) as usize, len, 1);
+        }
+        if kept.shape() == &shape[..] { kept } else { canvas.overwritten(&region, &kept) }
+    }
+
+    fn extended(self, axis: usize, before: i64, after: i64, reflect: bool) -> Result<Tensor> {
+        if (before, after) == (0, 0) {
+            return Ok(self);
+        }
+        let last = self.shape()[axis] as i64 - 1;
+        ensure!(
+            last >= if reflect { before.max(after) } else { 0 },
+            Argument,
+            "pad: axis {axis} of size {} is too short to give {before} and {after} more",
+            last + 1
+        );
+        let at =
+            (self.positions((last + 1 + before + after) as usize).converted(DType::I64) - before)?;
+        let index = if reflect { last - (last - at.abs()?)?.abs()? } else { at.clamp(0, last) };
+        self.index_select(axis, &index?)
+    }
+
+    /// Zeroes each matrix above a diagonal: 0 is the main one, and positive ones lie above it.
+    #[track_caller]
+    pub fn tril(&self, diagonal: impl Integer) -> Result<Tensor> {
+        let (x, diagonals) = self.diagonals("tril")?;
+        x.masked_fill(&diagonals.gt(diagonal.widen())?, 0)
+    }
+
+    /// Zeroes each matrix below a diagonal, numbered as for [`tril`](Tensor::tril).
+    #[track_caller]
+    pub fn triu(&self, diagonal: impl Integer) -> Result<Tensor> {
+        let (x, diagonals) = self.diagonals("triu")?;
+        x.masked_fill(&diagonals.lt(diagonal.widen())?, 0)
+    }
+
+    /// The placed tensor, and the diagonal that each element of a matrix is on.
+    #[track_caller]
+    fn diagonals(&self, op: &'static str) -> Result<(Tensor, Tensor)> {
+        let [x] = site::gather(op, [self])?;
+        let &[.., rows, cols] = x.shape() else {
+            situ_core::bail!(Shape, "{op}: {:?} is not a matrix or a batch of them", x.shape());
+        };
+        let diagonals = (x.positions(cols) - x.positions(rows).along(0, 2))?;
+        Ok((x, diagonals))
+    }
+}

@@ -1,0 +1,180 @@
+//! Pooling, one axis at a time. A window's taps are shifted views, which fuse into one kernel.
+
+use situ_core::{DType, Result, ensure};
+
+use super::builder;
+use super::conv::{pair, slack};
+use crate::shape::Integers;
+use crate::{IntoShape, Scalar, Tensor, site};
+
+/// The rarer arguments of pooling. `()` is the defaults. A size is one number, or height and width.
+#[derive(Clone, Debug, Default)]
+pub struct PoolOptions {
+    stride: Option<Integers>,
+    padding: Option<Integers>,
+    dilation: Option<Integers>,
+    ceil_mode: bool,
+    count_include_pad: Option<bool>,
+}
+
+builder!(PoolOptions {
+    /// The step between windows. The default is the kernel's size.
+    stride(impl IntoShape) = |stride| Some(stride.integers());
+    /// What is added at each end: at most half the kernel. The default is 0.
+    padding(impl IntoShape) = |padding| Some(padding.integers());
+    /// The step between a window's taps. The default is 1.
+    dilation(impl IntoShape) = |dilation| Some(dilation.integers());
+    /// Whether a last window may hang over the end. The default is false.
+    ceil_mode(bool) = |ceil_mode| ceil_mode;
+    /// Whether a mean counts the padding. The default is true.
+    count_include_pad(bool) = |include| Some(include);
+});
+
+/// The windows along one axis.
+#[derive(Clone, Copy)]
+struct Windows {
+    axis: usize,
+    size: usize,
+    count: usize,
+    kernel: usize,
+    stride: usize,
+    padding: usize,
+    dilation: usize,
+}
+
+impl PoolOptions {
+    fn windows(&self, op: &str, x: &Tensor, kernel: &Integers) -> Result<[Windows; 2]> {
+        x.require_images(op)?;
+        let stride = pair(op, "stride", Some(self.stride.as_ref().unwrap_or(kernel)), 1)?;
+        let kernel = pair(op, "kernel size", Some(kernel), 1)?;
+        let padding = pair(op, "padding", self.padding.as_ref(), 0)?;
+        let dilation = pair(op, "dilation", self.dilation.as_ref(), 1)?;
+        let along = |i: usize| {
+            let (axis, size) = (2 + i, x.non_empty(op, &[2 + i])?.shape()[2 + i]);
+            let [kernel, stride, padding, dilation] =
+                [kernel[i], stride[i], padding[i], dilation[i]];
+            ensure!(
+                2 * padding <= kernel,
+                Argument,
+                "{op}: a padding of {padding} is over half the kernel, {kernel}"
+            );
+            let overhang = if self.ceil_mode { stride - 1 } else { 0 };
+            let count = slack(op, size + 2 * padding + overhang, kernel, dilation)? / stride + 1;
+            // Every window starts before the input ends.
+            let count = count.min((size + padding).div_ceil(stride));
+            Ok(Windows { axis, size, count, kernel, stride, padding, dilation })
+        };
+        Ok([along(0)?, along(1)?])
+    }
+}
+
+impl Windows {
+    fn fold(
+        self,
+        x: Tensor,
+        fill: Scalar,
+        combine: fn(&Tensor, Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let Windows { axis, size, count, kernel, stride, padding, dilation } = self;
+        let needed = (count - 1) * stride + (kernel - 1) * dilation + 1;
+        let border = [padding, needed.saturating_sub(size + padding)];
+        let x = x.pad([&[0, 0][..2 * (3 - axis)], &border].concat(), fill)?;
+        let tap = |tap: usize| x.view(x.value.layout().sliced(axis, tap * dilation, count, stride));
+        (1..kernel).try_fold(tap(0), |so_far, next| combine(&so_far, tap(next)))
+    }
+
+    /// How many taps of each window count towards its mean.
+    fn divisors(self, include_padding: bool) -> Vec<i32> {
+        let start = if include_padding { 0 } else { self.padding };
+        let counted = start..self.size + 2 * self.padding - start;
+        let taps =
+            |window| (0..self.kernel).map(move |tap| window * self.stride + tap * self.dilation);
+        (0..self.count).map(|i| taps(i).filter(|at| counted.contains(at)).count() as i32).collect()
+    }
+}
+
+/// Pooling of `[batch, channels, height, width]`. It keeps the memory format.
+impl Tensor {
+    /// The largest element of each window. NaN wins.
+    #[track_caller]
+    pub fn max_pool2d(
+        &self,
+        kernel_size: impl IntoShape,
+        options: impl Into<PoolOptions>,
+    ) -> Result<Tensor> {
+        let [x] = site::gather("max_pool2d", [self])?;
+        let windows = options.into().windows("max_pool2d", &x, &kernel_size.integers())?;
+        let lowest: Scalar = match x.dtype() {
+            DType::I8 => i8::MIN.into(),
+            DType::I32 => i32::MIN.into(),
+            DType::I64 => i64::MIN.into(),
+            dtype if dtype.is_float() => f64::NEG_INFINITY.into(),
+            _ => 0.into(),
+        };
+        let fold = |y, windows: Windows| windows.fold(y, lowest, |a, b| a.maximum(b));
+        windows.into_iter().try_fold(x.clone(), fold)?.formatted_like(&x)
+    }
+
+    /// The mean of each window of floats.
+    #[track_caller]
+    pub fn avg_pool2d(
+        &self,
+        kernel_size: impl IntoShape,
+        options: impl Into<PoolOptions>,
+    ) -> Result<Tensor> {
+        let [x] = site::gather("avg_pool2d", [self])?;
+        let options: PoolOptions = options.into();
+        let windows = options.windows("avg_pool2d", &x, &kernel_size.integers())?;
+        x.require_float("avg_pool2d")?;
+        let mean = |y: Tensor, windows: Windows| {
+            let sums = windows.fold(y, 0.into(), |a, b| a.widened() + b.widened())?.widened();
+            let divisors = windows.divisors(options.count_include_pad.unwrap_or(true));
+            match divisors.iter().all(|&divisor| divisor == divisors[0]) {
+                true => sums / divisors[0],
+                false => sums / x.table(divisors).along(windows.axis, 4),
+            }
+        };
+        windows.into_iter().try_fold(x.clone(), mean)?.converted(x.dtype()).formatted_like(&x)
+    }
+
+    /// The mean of each of `output_size` windows that cover the image of floats.
+    #[track_caller]
+    pub fn adaptive_avg_pool2d(&self, output_size: impl IntoShape) -> Result<Tensor> {
+        const OP: &str = "adaptive_avg_pool2d";
+        let [x] = site::gather(OP, [self])?;
+        x.require_images(OP)?;
+        x.non_empty(OP, &[2, 3])?.require_float(OP)?;
+        let [height, width] = pair(OP, "output size", Some(&output_size.integers()), 0)?;
+        let y = x.widened().adaptive_mean(2, height)?.adaptive_mean(3, width)?;
+        y.converted(x.dtype()).formatted_like(&x)
+    }
+
+    fn adaptive_mean(&self, axis: usize, count: usize) -> Result<Tensor> {
+        let size = self.shape()[axis];
+        let grouped = |x: &Tensor, taps: usize| {
+            x.reshape([&self.shape()[..axis], &[count, taps], &self.shape()[axis + 1..]].concat())
+        };
+        if count == 0 {
+            return Ok(self.part(axis, 0, 0));
+        } else if size.is_multiple_of(count) {
+            return grouped(self, size / count)?.mean(axis + 1);
+        }
+        // Windows differ in length, so the shorter ones also read a zero placed after the end.
+        let window = |i: usize| i * size / count..((i + 1) * size).div_ceil(count);
+        let taps = (0..count).map(|i| window(i).len()).max().unwrap_or(0);
+        let padded = |i| window(i).chain(std::iter::repeat(size)).take(taps).map(|at| at as i64);
+        let index = self.table((0..count).flat_map(padded).collect());
+        let lengths = self.table((0..count).map(|i| window(i).len() as i32).collect());
+        let extended = self.pad([&[0, 0][..2 * (3 - axis)], &[0, 1]].concat(), 0)?;
+        grouped(&extended.index_select(axis, &index)?, taps)?.sum(axis + 1)?
+            / lengths.along(axis, 4)
+    }
+
+    /// These images, channels last if `model` is.
+    pub(super) fn formatted_like(&self, model: &Tensor) -> Result<Tensor> {
+        match model.memory_format() {
+            crate::MemoryFormat::Preserve => Ok(self.clone()),
+            format => self.formatted("to", format),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Which dtype an op computes in, by PyTorch's rules.
+
+use situ_core::{DType, Lane, Result, ensure};
+
+use super::operators::Argument;
+use crate::Tensor;
+
+/// Bools, then integers, then floats.
+fn category(dtype: DType) -> u8 {
+    u8::from(dtype != DType::Bool) + u8::from(dtype.is_float())
+}
+
+/// The smallest dtype that holds both.
+pub(super) fn promote(a: DType, b: DType) -> DType {
+    use DType::*;
+    match (a, b) {
+        (U8, I8) | (I8, U8) => I32,
+        (U32, I8 | I32) | (I8 | I32, U32) => I64,
+        (F16, BF16) | (BF16, F16) => F32,
+        _ => std::cmp::max_by_key(a, b, |&dtype| (category(dtype), dtype.size())),
+    }
+}
+
+/// Tensors with axes outrank tensors without, which outrank numbers. A lower rank counts only if
+/// it is of a higher category.
+pub(super) fn result_dtype(a: &Argument, b: &Argument) -> DType {
+    let standing = |argument: &Argument| match argument {
+        Argument::Tensor(tensor) => (1 + u8::from(tensor.rank() > 0), tensor.dtype()),
+        Argument::Scalar(scalar) => (0, scalar.dtype()),
+    };
+    let (a, b) = (standing(a), standing(b));
+    if a.0 == b.0 {
+        return promote(a.1, b.1);
+    }
+    std::cmp::max_by_key(a, b, |&(rank, dtype)| (category(dtype), rank)).1
+}
+
+/// `dtype` if it is a float, else f32.
+pub(super) fn floating(dtype: DType) -> DType {
+    if dtype.is_float() { dtype } else { DType::F32 }
+}
+
+impl Tensor {
+    /// The same elements in a dtype that the device is known to have.
+    pub(crate) fn converted(&self, dtype: DType) -> Tensor {
+        self.with(self.value.cast(dtype))
+    }
+
+    /// The same elements in the dtype that they are computed in.
+    pub(crate) fn widened(&self) -> Tensor {
+        self.converted(Lane::of(self.dtype()).dtype())
+    }
+
+    /// Runs a formula in f32 or f64, so that only its result is rounded to a half type.
+    pub(super) fn in_float(
+        &self,
+        formula: impl FnOnce(Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let dtype = floating(self.dtype());
+        Ok(formula(self.converted(Lane::of(dtype).dtype()))?.converted(dtype))
+    }
+
+    pub(super) fn require_float(&self, op: &str) -> Result<()> {
+        let dtype = self.dtype();
+        ensure!(dtype.is_float(), DType, "{op}: {dtype} is not a float dtype; use `.to(\"f32\")`");
+        Ok(())
+    }
+
+    pub(super) fn require_bool(&self, op: &str, role: &str) -> Result<()> {
+        let dtype = self.dtype();
+        ensure!(dtype == DType::Bool, DType, "{op}: the {role} is {dtype}, not bool; try `.ne(0)`");
+        Ok(())
+    }
+
+    pub(super) fn require_same_dtype(&self, op: &str, other: &Tensor) -> Result<()> {
+        let (a, b) = (self.dtype(), other.dtype());
+        ensure!(
+            a == b,
+            DType,
+            "{op}: {a} and {b} must be one dtype; convert one with `.to(dtype)`"
+        );
+        Ok(())
+    }
+}

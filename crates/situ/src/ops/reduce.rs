@@ -1,0 +1,160 @@
+//! The primitive reductions and scans.
+
+use situ_core::{Along, DType, Dims, Primitive, ReduceOp, Result, Value, ensure, inverse};
+
+use crate::{Integer, IntoAxes, Tensor, axes, site};
+
+/// Defines each reduction and its `_keepdim` twin. The body gets the placed operand and the axes,
+/// and leaves them with size 1.
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident, $keepdim:ident ($x:ident, $axes:ident $(, $arg:ident: $type:ty)*) = $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(&self, $($arg: $type,)* axes: impl IntoAxes) -> Result<Tensor> {
+            let axes = $crate::axes::many(stringify!($name), &axes, self.rank())?;
+            Ok(self.$keepdim($($arg,)* &axes[..])?.without(&axes))
+        }
+
+        #[doc = concat!("As [`", stringify!($name), "`](Tensor::", stringify!($name), "), but the axes stay, with size 1.")]
+        #[track_caller]
+        pub fn $keepdim(&self, $($arg: $type,)* axes: impl IntoAxes) -> Result<Tensor> {
+            let $axes = &$crate::axes::many(stringify!($name), &axes, self.rank())?[..];
+            let [$x] = $crate::site::gather(stringify!($name), [self])?;
+            $body
+        }
+    )*};
+}
+pub(super) use reductions;
+
+/// Reductions. `axes` is one axis, a list, or `..` for all; they are removed from the shape.
+impl Tensor {
+    reductions! {
+        /// The sum. Integers and bools give i64.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// let x = Tensor::new([[1.0, 2.0], [3.0, 4.0]])?;
+        /// assert_eq!(x.sum(-1)?.to_vec::<f32>()?, [3.0, 7.0]);
+        /// assert_eq!(x.sum(..)?.item::<f32>()?, 10.0);
+        /// assert_eq!(x.sum_keepdim(0)?.shape(), [1, 2]);
+        /// # Ok::<(), Error>(())
+        /// ```
+        sum, sum_keepdim(x, axes) = Ok(x.accumulator().reduced(ReduceOp::Sum, axes));
+        /// The product. Integers and bools give i64.
+        prod, prod_keepdim(x, axes) = Ok(x.accumulator().reduced(ReduceOp::Prod, axes));
+        /// The largest element. NaN wins.
+        max, max_keepdim(x, axes) = Ok(x.non_empty("max", axes)?.reduced(ReduceOp::Max, axes));
+        /// The smallest element. NaN wins.
+        min, min_keepdim(x, axes) = Ok(x.non_empty("min", axes)?.reduced(ReduceOp::Min, axes));
+        /// Whether any element is not zero.
+        any, any_keepdim(x, axes) = Ok(x.converted(DType::Bool).reduced(ReduceOp::Max, axes));
+        /// Whether no element is zero.
+        all, all_keepdim(x, axes) = Ok(x.converted(DType::Bool).reduced(ReduceOp::Min, axes));
+        /// The i64 position of the first NaN, or else of the first largest element. Over several
+        /// axes, positions count in row-major order.
+        argmax, argmax_keepdim(x, axes) = Ok(x.non_empty("argmax", axes)?.located(ReduceOp::ArgMax, axes));
+        /// As [`argmax`](Tensor::argmax), for the smallest element.
+        argmin, argmin_keepdim(x, axes) = Ok(x.non_empty("argmin", axes)?.located(ReduceOp::ArgMin, axes));
+    }
+
+    /// The running sum along `axis`. Integers and bools give i64.
+    #[track_caller]
+    pub fn cumsum(&self, axis: impl Integer) -> Result<Tensor> {
+        self.scanned("cumsum", ReduceOp::Sum, axis)
+    }
+
+    /// The running product along `axis`. Integers and bools give i64.
+    #[track_caller]
+    pub fn cumprod(&self, axis: impl Integer) -> Result<Tensor> {
+        self.scanned("cumprod", ReduceOp::Prod, axis)
+    }
+
+    #[track_caller]
+    fn scanned(&self, name: &'static str, op: ReduceOp, axis: impl Integer) -> Result<Tensor> {
+        let [x] = site::gather(name, [self])?;
+        let (axis, x) = (axes::one(name, axis, x.rank())?, x.accumulator());
+        let scanned = x.at_least_1d().in_memory_order(&[axis], |value, axes| {
+            let primitive = Primitive::Scan(op, along(value.shape(), axes[0], axes[0] + 1));
+            Value::apply(primitive, &[&value], value.dtype(), value.shape())
+        });
+        Ok(scanned.converted(x.dtype()).reshaped(x.shape()))
+    }
+
+    fn accumulator(&self) -> Tensor {
+        if self.dtype().is_float() { self.clone() } else { self.converted(DType::I64) }
+    }
+
+    pub(super) fn non_empty(&self, op: &str, axes: &[usize]) -> Result<&Tensor> {
+        let (shape, has_elements) = (self.shape(), self.count_along(axes) > 0);
+        ensure!(has_elements, Shape, "{op}: {shape:?} has no elements along axes {axes:?}");
+        Ok(self)
+    }
+
+    pub(super) fn count_along(&self, axes: &[usize]) -> usize {
+        axes.iter().map(|&axis| self.shape()[axis]).product()
+    }
+
+    pub(super) fn collapsed_shape(&self, axes: &[usize]) -> Dims {
+        let sizes = self.shape().iter().enumerate();
+        sizes.map(|(axis, &size)| if axes.contains(&axis) { 1 } else { size }).collect()
+    }
+
+    fn reduced(&self, op: ReduceOp, axes: &[usize]) -> Tensor {
+        if self.count_along(axes) == 0 {
+            let identity = matches!(op, ReduceOp::Prod | ReduceOp::Min);
+            return self.constant(identity, self.dtype(), &self.collapsed_shape(axes));
+        }
+        let reduced = self.in_memory_order(axes, |mut value, axes| {
+            // One pass for each run of neighbouring axes, innermost first.
+            let mut shape = Dims::from_slice(value.shape());
+            let has_work = |shape: &Dims, axis: usize| axes.contains(&axis) && shape[axis] > 1;
+            while let Some(last) = (0..shape.len()).rfind(|&axis| has_work(&shape, axis)) {
+                let is_kept = |&axis: &usize| !axes.contains(&axis) && shape[axis] != 1;
+                let first = (0..last).rfind(is_kept).map_or(0, |kept| kept + 1);
+                let primitive = Primitive::Reduce(op, along(&shape, first, last + 1));
+                shape[first..=last].fill(1);
+                value = Value::apply(primitive, &[&value], value.dtype(), &shape);
+            }
+            value
+        });
+        reduced.converted(self.dtype())
+    }
+
+    fn located(&self, op: ReduceOp, axes: &[usize]) -> Tensor {
+        let x =
+            if self.dtype() == DType::Bool { self.converted(DType::I32) } else { self.widened() };
+        let shape = x.collapsed_shape(axes);
+        if let &[axis] = axes {
+            return x.in_memory_order(&[axis], |value, axes| {
+                let along = along(value.shape(), axes[0], axes[0] + 1);
+                let mut shape = Dims::from_slice(value.shape());
+                shape[axes[0]] = 1;
+                Value::apply(Primitive::Reduce(op, along), &[&value], DType::I64, &shape)
+            });
+        }
+        let (kept, gone): (Dims, Dims) = (0..x.rank()).partition(|axis| !axes.contains(axis));
+        let rows = x.value.permuted(&[&kept[..], &gone[..]].concat());
+        let along = along(rows.shape(), kept.len(), x.rank());
+        x.with(Value::apply(Primitive::Reduce(op, along), &[&rows], DType::I64, &shape))
+    }
+
+    /// Lets `work` see the widened tensor, and `axes`, with the axes in their order in memory. Reads
+    /// are then sequential, and whatever computes the tensor can fuse.
+    fn in_memory_order(
+        &self,
+        axes: &[usize],
+        work: impl FnOnce(Value, &[usize]) -> Value,
+    ) -> Tensor {
+        let value = self.widened().value;
+        let order = value.layout().memory_order();
+        let undo = inverse(&order);
+        let axes: Dims = axes.iter().map(|&axis| undo[axis]).collect();
+        self.with(work(value.permuted(&order), &axes).permuted(&undo))
+    }
+}
+
+fn along(shape: &[usize], first: usize, end: usize) -> Along {
+    let [outer, len, inner] =
+        [&shape[..first], &shape[first..end], &shape[end..]].map(|sizes| sizes.iter().product());
+    Along { outer, len, inner }
+}

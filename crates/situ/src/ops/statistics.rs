@@ -1,0 +1,102 @@
+//! Reductions that are formulas over sums and extremes.
+
+use situ_core::Result;
+
+use super::builder;
+use super::reduce::reductions;
+use crate::{IntoAxes, Tensor, axes, site};
+
+/// The rarer arguments of [`Tensor::var_with`] and [`Tensor::std_with`].
+#[derive(Clone, Copy, Debug)]
+pub struct VarOptions {
+    correction: f64,
+    keepdim: bool,
+}
+
+impl Default for VarOptions {
+    fn default() -> VarOptions {
+        VarOptions { correction: 1.0, keepdim: false }
+    }
+}
+
+builder!(VarOptions {
+    /// What is taken from the count before dividing. The default, 1, gives the sample variance.
+    correction(f64) = |correction| correction;
+    /// Whether the axes stay, with size 1.
+    keepdim(bool) = |keepdim| keepdim;
+});
+
+/// Statistics of floats.
+impl Tensor {
+    reductions! {
+        /// The mean.
+        mean, mean_keepdim(x, axes) = {
+            x.require_float("mean")?;
+            x.in_float(|x| x.sum_keepdim(axes)? / x.count_along(axes))
+        };
+        /// The sample variance.
+        var, var_keepdim(x, axes) = x.var_with(axes, VarOptions::new().keepdim(true));
+        /// The sample standard deviation.
+        std, std_keepdim(x, axes) = x.std_with(axes, VarOptions::new().keepdim(true));
+        /// `log(sum(exp(self)))` without overflow. Integers give f32.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// let x = Tensor::new([[0.0, 0.0], [1000.0, 1000.0]])?;
+        /// assert_eq!(x.logsumexp(-1)?.round()?.to_vec::<f32>()?, [1.0, 1001.0]);
+        /// # Ok::<(), Error>(())
+        /// ```
+        logsumexp, logsumexp_keepdim(x, axes) = x.in_float(|x| {
+            if x.count_along(axes) == 0 {
+                return x.sum_keepdim(axes)?.log();
+            }
+            // An infinite shift would give NaN.
+            let max = x.max_keepdim(axes)?;
+            let shift = max.isfinite()?.where_cond(&max, 0.0)?;
+            (&x - &shift)?.exp()?.sum_keepdim(axes)?.log()? + shift
+        });
+        /// The vector `p`-norm. `p` may be infinite, negative, or 0 to count what is not zero.
+        norm, norm_keepdim(x, axes, p: f64) = {
+            x.require_float("norm")?;
+            x.in_float(|x| match p {
+                0.0 => Ok(x.ne(0.0)?.sum_keepdim(axes)?.converted(x.dtype())),
+                1.0 => x.abs()?.sum_keepdim(axes),
+                2.0 => x.pow(2)?.sum_keepdim(axes)?.sqrt(),
+                f64::INFINITY => x.non_empty("norm", axes)?.abs()?.max_keepdim(axes),
+                f64::NEG_INFINITY => x.non_empty("norm", axes)?.abs()?.min_keepdim(axes),
+                _ => x.abs()?.pow(p)?.sum_keepdim(axes)?.pow(1.0 / p),
+            })
+        };
+    }
+
+    /// As [`var`](Tensor::var), with a choice of correction.
+    #[track_caller]
+    pub fn var_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
+        self.spread("var", &axes, options, Ok)
+    }
+
+    /// As [`std`](Tensor::std), with a choice of correction.
+    #[track_caller]
+    pub fn std_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
+        self.spread("std", &axes, options, |variance| variance.sqrt())
+    }
+
+    #[track_caller]
+    fn spread(
+        &self,
+        op: &'static str,
+        axes: &impl IntoAxes,
+        options: VarOptions,
+        finish: fn(Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let [x] = site::gather(op, [self])?;
+        let axes = &axes::many(op, axes, x.rank())?[..];
+        x.require_float(op)?;
+        let freedom = (x.count_along(axes) as f64 - options.correction).max(0.0);
+        // Each pass widens for itself, so that a half tensor is never stored as f32.
+        let deviations = (x.widened() - x.widened().mean_keepdim(axes))?;
+        let spread =
+            finish((deviations.pow(2)?.sum_keepdim(axes)? / freedom)?)?.converted(x.dtype());
+        Ok(if options.keepdim { spread } else { spread.without(axes) })
+    }
+}

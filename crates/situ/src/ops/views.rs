@@ -1,0 +1,244 @@
+//! Ops that only change how storage is addressed. They leave a tensor on its device.
+
+use situ_core::{Dims, Layout, Result, bail, ensure};
+
+use crate::shape::{self, Integers};
+use crate::slice::sealed::Selection;
+use crate::{Integer, IntoAxes, IntoIndex, IntoShape, Slice, Tensor, axes};
+
+/// Views. They share the tensor's storage and copy nothing, unless noted.
+impl Tensor {
+    /// The same elements in `shape`, where one size may be -1. It copies only if strides cannot
+    /// express the result, as after some transposes.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let batch = 2;
+    /// assert_eq!(Tensor::arange(6, ())?.reshape((batch, -1))?.shape(), [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn reshape(&self, shape: impl IntoShape) -> Result<Tensor> {
+        Ok(self.reshaped(&shape::holding("reshape", self.numel(), &shape.integers())?))
+    }
+
+    /// Merges the axes from `first` to `last`, both included, as [`reshape`](Tensor::reshape) does.
+    pub fn flatten(&self, first: impl Integer, last: impl Integer) -> Result<Tensor> {
+        let first = axes::one("flatten", first, self.rank())?;
+        let last = axes::one("flatten", last, self.rank())?;
+        ensure!(first <= last, Axis, "flatten: the first axis, {first}, is after the last, {last}");
+        let mut shape = Dims::from_slice(self.at_least_1d().shape());
+        let merged = shape.drain(first..=last).product();
+        shape.insert(first, merged);
+        Ok(self.reshaped(&shape))
+    }
+
+    /// Removes those of `axes` whose size is 1.
+    pub fn squeeze(&self, axes: impl IntoAxes) -> Result<Tensor> {
+        let mut axes = axes::many("squeeze", &axes, self.rank())?;
+        axes.retain(|axis| self.shape()[*axis] == 1);
+        Ok(self.without(&axes))
+    }
+
+    /// Inserts an axis of size 1, which is `axis` of the result.
+    pub fn unsqueeze(&self, axis: impl Integer) -> Result<Tensor> {
+        let axis = axes::one("unsqueeze", axis, self.rank() + 1)?;
+        let mut shape = Dims::from_slice(self.shape());
+        shape.insert(axis, 1);
+        shape::check("unsqueeze", &shape)?;
+        Ok(self.reshaped(&shape))
+    }
+
+    /// Reorders the axes: axis `i` of the result is `axes[i]`.
+    pub fn permute(&self, axes: impl IntoAxes) -> Result<Tensor> {
+        let (rank, order) = (self.rank(), axes::many("permute", &axes, self.rank())?);
+        ensure!(order.len() == rank, Axis, "permute: {order:?} must name each of the {rank} axes");
+        Ok(self.permuted(&order))
+    }
+
+    /// Exchanges two axes.
+    pub fn transpose(&self, a: impl Integer, b: impl Integer) -> Result<Tensor> {
+        let (a, b) =
+            (axes::one("transpose", a, self.rank())?, axes::one("transpose", b, self.rank())?);
+        let swap = |axis| {
+            if axis == a {
+                b
+            } else if axis == b {
+                a
+            } else {
+                axis
+            }
+        };
+        Ok(self.permuted(&(0..self.rank()).map(swap).collect::<Dims>()))
+    }
+
+    /// Exchanges the last two axes. A vector or a scalar is unchanged.
+    pub fn t(&self) -> Result<Tensor> {
+        if self.rank() < 2 { Ok(self.clone()) } else { self.transpose(-2, -1) }
+    }
+
+    /// Repeats axes of size 1, and adds leading ones, to fill `shape`. A size of -1 keeps an axis.
+    pub fn expand(&self, shape: impl IntoShape) -> Result<Tensor> {
+        let mut sizes: Integers = shape.integers();
+        for (size, &own) in sizes.iter_mut().rev().zip(self.shape().iter().rev()) {
+            if *size == -1 {
+                *size = own as i64;
+            }
+        }
+        self.broadcast_to("expand", &shape::exact("expand", &sizes)?)
+    }
+
+    /// `length` positions of `axis` from `start`, which may be negative. They must all exist.
+    pub fn narrow(
+        &self,
+        axis: impl Integer,
+        start: impl Integer,
+        length: impl Integer,
+    ) -> Result<Tensor> {
+        let axis = self.real_axis("narrow", axis)?;
+        let (start, size) = (start.widen(), self.shape()[axis]);
+        let length = shape::count("narrow", "the length", length, 0)?;
+        let first = usize::try_from(if start < 0 { start + size as i64 } else { start });
+        match first {
+            Ok(first) if first.saturating_add(length) <= size => Ok(self.part(axis, first, length)),
+            _ => bail!(
+                Index,
+                "narrow: {length} from {start} do not fit in axis {axis} of size {size}"
+            ),
+        }
+    }
+
+    /// A range of `axis`, with the meaning that [`Slice`] describes.
+    pub fn slice(&self, axis: impl Integer, range: impl Into<Slice>) -> Result<Tensor> {
+        let axis = self.real_axis("slice", axis)?;
+        let (start, len, step) = range.into().resolve("slice", self.shape()[axis])?;
+        Ok(self.view(self.value.layout().sliced(axis, start, len, step)))
+    }
+
+    /// Indexes the leading axes as NumPy does: a range keeps its axis, and an integer removes it.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::arange(12, ())?.reshape([2, 6])?;
+    /// assert_eq!(x.i((.., 2..5))?.shape(), [2, 3]);
+    /// assert_eq!(x.i((-1, ..2))?.to_vec::<i64>()?, [6, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn i(&self, index: impl IntoIndex) -> Result<Tensor> {
+        let (selections, rank) = (index.selections(), self.rank());
+        let given = selections.len();
+        ensure!(given <= rank, Axis, "i: {given} indices are too many for {rank} axes");
+        selections.into_iter().enumerate().rev().try_fold(self.clone(), |x, (axis, selection)| {
+            let size = x.shape()[axis] as i64;
+            match selection {
+                Selection::Some(range) => x.slice(axis, range),
+                Selection::One(at) if (-size..size).contains(&at) => {
+                    Ok(x.part(axis, at.rem_euclid(size) as usize, 1).without(&[axis]))
+                }
+                Selection::One(at) => bail!(Index, "i: {at} is outside axis {axis} of size {size}"),
+            }
+        })
+    }
+
+    /// Cuts `axis` into parts of `size`. The last may be shorter.
+    pub fn split(&self, size: impl Integer, axis: impl Integer) -> Result<Vec<Tensor>> {
+        let axis = self.real_axis("split", axis)?;
+        let total = self.shape()[axis];
+        let size = shape::count("split", "the size", size, total.min(1))?.max(1);
+        let starts = (0..total.max(1)).step_by(size);
+        Ok(starts.map(|start| self.part(axis, start, size.min(total - start))).collect())
+    }
+
+    /// Cuts `axis` into parts of these sizes, which must add up to its own.
+    pub fn split_with_sizes(
+        &self,
+        sizes: impl IntoShape,
+        axis: impl Integer,
+    ) -> Result<Vec<Tensor>> {
+        let (sizes, axis) = (sizes.integers(), self.real_axis("split_with_sizes", axis)?);
+        let total = self.shape()[axis];
+        let sum: i128 = sizes.iter().map(|&size| i128::from(size)).sum();
+        ensure!(
+            sum == total as i128 && sizes.iter().all(|&size| size >= 0),
+            Shape,
+            "split_with_sizes: {sizes:?} are not parts of axis {axis} of size {total}"
+        );
+        let mut end = 0;
+        let next = |&size: &i64| {
+            end += size as usize;
+            self.part(axis, end - size as usize, size as usize)
+        };
+        Ok(sizes.iter().map(next).collect())
+    }
+
+    /// Cuts `axis` into at most `chunks` equal parts. The last may be shorter.
+    pub fn chunk(&self, chunks: impl Integer, axis: impl Integer) -> Result<Vec<Tensor>> {
+        let chunks = shape::count("chunk", "the number of chunks", chunks, 1)?;
+        let axis = self.real_axis("chunk", axis)?;
+        match self.shape()[axis] {
+            0 => Ok(vec![self.clone(); chunks]),
+            size => self.split(size.div_ceil(chunks), axis),
+        }
+    }
+}
+
+/// The same, for arguments that are known to be valid.
+impl Tensor {
+    pub(super) fn reshaped(&self, shape: &[usize]) -> Tensor {
+        self.with(self.value.reshaped(shape))
+    }
+
+    pub(super) fn permuted(&self, order: &[usize]) -> Tensor {
+        self.with(self.value.permuted(order))
+    }
+
+    pub(super) fn part(&self, axis: usize, start: usize, len: usize) -> Tensor {
+        self.view(self.value.layout().sliced(axis, start, len, 1))
+    }
+
+    /// Drops axes of size 1.
+    pub(super) fn without(&self, axes: &[usize]) -> Tensor {
+        let layout = self.value.layout();
+        let kept = layout.axes().enumerate().filter(|(axis, _)| !axes.contains(axis));
+        let (shape, strides) = kept.map(|(_, axis)| axis).unzip();
+        self.view(Layout { shape, strides, offset: layout.offset })
+    }
+
+    /// A scalar as a vector of one element, so that it has the axis 0 that it accepts.
+    pub(super) fn at_least_1d(&self) -> Tensor {
+        if self.rank() == 0 { self.reshaped(&[1]) } else { self.clone() }
+    }
+
+    /// A vector laid along `axis` of a tensor of this rank, for broadcasting.
+    pub(super) fn along(&self, axis: usize, rank: usize) -> Tensor {
+        let size = |other| if other == axis { self.numel() } else { 1 };
+        self.reshaped(&(0..rank).map(size).collect::<Dims>())
+    }
+
+    pub(super) fn broadcast_to(&self, op: &str, shape: &[usize]) -> Result<Tensor> {
+        let own = self.shape();
+        match self.value.layout().broadcast(shape) {
+            Some(layout) => Ok(self.view(layout)),
+            None => {
+                bail!(Shape, "{op}: {own:?} does not broadcast to {shape:?}; only a 1 can grow")
+            }
+        }
+    }
+
+    /// An axis of a tensor that must have one.
+    pub(super) fn real_axis(&self, op: &str, axis: impl Integer) -> Result<usize> {
+        ensure!(self.rank() > 0, Shape, "{op}: a scalar has no axes; reshape it to [1]");
+        axes::one(op, axis, self.rank())
+    }
+
+    pub(super) fn require_rank(&self, op: &str, role: &str, axes: &[&str]) -> Result<()> {
+        let (shape, wanted) = (self.shape(), axes.join(", "));
+        ensure!(shape.len() == axes.len(), Shape, "{op}: the {role} is {shape:?}, not [{wanted}]");
+        Ok(())
+    }
+
+    pub(super) fn require_shape(&self, op: &str, role: &str, wanted: &[usize]) -> Result<()> {
+        let shape = self.shape();
+        ensure!(shape == wanted, Shape, "{op}: the {role} is {shape:?}, but must be {wanted:?}");
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! New tensors from host data and from formulas.
+
+use std::sync::Arc;
+
+use situ_core::{DType, Dims, Elementwise, Lane, Number, Result, Value, ensure};
+
+use crate::element::sealed::Nested;
+use crate::site::Site;
+use crate::{Element, Integer, IntoOptions, IntoShape, MemoryFormat, Scalar, Tensor, TensorData};
+use crate::{default_device, shape};
+
+/// Where and how a new tensor is made.
+pub(super) struct Order {
+    op: &'static str,
+    pub site: Site,
+    pub dtype: DType,
+    format: MemoryFormat,
+}
+
+impl Order {
+    pub fn new(op: &'static str, options: impl IntoOptions, default: DType) -> Result<Order> {
+        let options = options.into_options()?;
+        let dtype = options.dtype_or(op, default)?;
+        let site = match options.target() {
+            Some((device, committed)) => Site::on(op, device, committed)?,
+            None => Site::on(op, default_device()?, false)?,
+        };
+        site.require(dtype)?;
+        Ok(Order {
+            op,
+            site,
+            dtype,
+            format: options.memory_format.unwrap_or(MemoryFormat::Preserve),
+        })
+    }
+
+    /// A tensor to build the result from. It is committed, so that ops on it stay at the site.
+    pub fn source(&self, op: Elementwise, dtype: DType, shape: &[usize]) -> Tensor {
+        let value = Value::source(&self.site.engine, op, dtype, shape);
+        Tensor { committed: true, ..self.site.tensor(value) }
+    }
+
+    /// `0..len` in `dtype`.
+    fn ramp(&self, len: usize, dtype: DType) -> Result<Tensor> {
+        shape::check(self.op, &[len])?;
+        let index = if u32::try_from(len).is_ok() { DType::U32 } else { DType::I64 };
+        Ok(self.source(Elementwise::Index, index, &[len]).converted(dtype))
+    }
+
+    pub fn deliver(&self, tensor: &Tensor) -> Result<Tensor> {
+        self.site.tensor(tensor.value.cast(self.dtype)).formatted(self.op, self.format)
+    }
+}
+
+struct Elements<T>(Vec<T>);
+
+impl<T: Element> AsRef<[u8]> for Elements<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+impl Tensor {
+    /// An uncommitted tensor from a scalar, a slice or nested arrays. Floats are `f32`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([[1.0, 2.0], [3.0, 4.0]])?;
+    /// assert_eq!((x.shape(), x.dtype()), (&[2, 2][..], DType::F32));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn new<T: TensorData>(data: T) -> Result<Tensor> {
+        let (mut shape, mut values) = (Dims::new(), Vec::new());
+        Nested::measure(Some(&data), &mut shape);
+        ensure!(
+            data.flatten(&shape, &mut values),
+            Shape,
+            "new: the rows differ in length; the first ones give shape {shape:?}"
+        );
+        Tensor::from_vec(values, &shape[..])
+    }
+
+    /// An uncommitted tensor that takes over `values`, in row-major order. One size may be -1.
+    ///
+    /// The data goes straight to the device that first needs it. The CPU uses it without a copy.
+    pub fn from_vec<T: Element>(values: Vec<T>, shape: impl IntoShape) -> Result<Tensor> {
+        let shape = shape::holding("from_vec", values.len(), &shape.integers())?;
+        let site = Site::on("from_vec", default_device()?, false)?;
+        Ok(site.tensor(Value::host(&site.engine, Arc::new(Elements(values)), T::DTYPE, &shape)))
+    }
+
+    /// A tensor from little-endian elements of `dtype`, which may have any alignment. They are
+    /// copied to the device now, and then converted if `options` name another dtype.
+    pub fn from_bytes(
+        bytes: &[u8],
+        dtype: DType,
+        shape: impl IntoShape,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        let (len, size) = (bytes.len(), dtype.size());
+        ensure!(len % size == 0, Shape, "from_bytes: {len} bytes are not whole {dtype} elements");
+        let shape = shape::holding("from_bytes", len / size, &shape.integers())?;
+        let order = Order::new("from_bytes", options, dtype)?;
+        let site = &order.site;
+        // Any byte but zero is true, while a stored bool must be 0 or 1.
+        let is_loose = dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1);
+        let stored = if is_loose { DType::U8 } else { dtype };
+        let value = match site.device.supports(dtype) {
+            true => Value::upload(&site.engine, bytes, stored, &shape)?.cast(dtype),
+            false => Value::upload(&crate::Device::cpu().engine()?, bytes, dtype, &shape)?
+                .cast(order.dtype)
+                .transfer(&site.engine)?,
+        };
+        let tensor = order.deliver(&site.tensor(value))?;
+        tensor.value.start()?;
+        Ok(tensor)
+    }
+
+    /// Zeros, in f32 unless `options` name a dtype.
+    pub fn zeros(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
+        filled("zeros", shape, 0.0.into(), options)
+    }
+
+    /// Ones, in f32 unless `options` name a dtype.
+    pub fn ones(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
+        filled("ones", shape, 1.0.into(), options)
+    }
+
+    /// `value` everywhere: in bool, i64 or f32 after its kind, unless `options` name a dtype.
+    pub fn full(
+        shape: impl IntoShape,
+        value: impl Into<Scalar>,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        filled("full", shape, value.into(), options)
+    }
+
+    /// `0, 1, …` up to but not including `end`: in i64 if that is an integer, else in f32.
+    pub fn arange(end: impl Into<Scalar>, options: impl IntoOptions) -> Result<Tensor> {
+        Tensor::arange_step(0, end, 1, options)
+    }
+
+    /// `start, start + step, …` up to but not including `end`: in i64 if all three are integers,
+    /// else in f32.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::arange_step(5, 0, -2, ())?.to_vec::<i64>()?, [5, 3, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn arange_step(
+        start: impl Into<Scalar>,
+        end: impl Into<Scalar>,
+        step: impl Into<Scalar>,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        let (start, end, step): (Scalar, Scalar, Scalar) = (start.into(), end.into(), step.into());
+        let is_exact = ![start, end, step].iter().any(|x| matches!(x.0, Number::Float(_)));
+        let order = Order::new("arange", options, if is_exact { DType::I64 } else { DType::F32 })?;
+        let [from, to, by] = [start, end, step].map(|x| x.0.to_f64());
+        let distance = match is_exact {
+            true => (i128::from(end.0.to_i64()) - i128::from(start.0.to_i64())) as f64,
+            false => to - from,
+        };
+        let len = (distance / by).ceil();
+        ensure!(
+            len.is_finite() && by.is_finite() && distance / by >= 0.0,
+            Argument,
+            "arange: steps of {by} do not lead from {from} to {to}"
+        );
+        let lane = match Lane::of(order.dtype).dtype() {
+            lane if lane.is_float() => lane,
+            _ if is_exact => DType::I64,
+            _ => DType::F32,
+        };
+        order.deliver(&((order.ramp(len as usize, lane)? * step)? + start)?)
+    }
+
+    /// `steps` evenly spaced floats from `start` to `end`, both included.
+    pub fn linspace(
+        start: f64,
+        end: f64,
+        steps: impl Integer,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        let steps = shape::count("linspace", "steps", steps, 0)?;
+        let order = Order::new("linspace", options, DType::F32)?;
+        let dtype = order.dtype;
+        ensure!(dtype.is_float(), DType, "linspace: {dtype} is not a float dtype; see `arange`");
+        let last = steps.saturating_sub(1) as f64;
+        let (i, step) =
+            (order.ramp(steps, Lane::of(dtype).dtype())?, (end - start) / last.max(1.0));
+        // Each half counts from its own end, so that both ends are exact.
+        let (rising, falling) = ((&i * step)? + start, ((&i - last)? * step)? + end);
+        order.deliver(&i.le(last / 2.0)?.where_cond(rising, falling)?)
+    }
+
+    /// The identity matrix. `size` is one number, or rows and columns.
+    pub fn eye(size: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
+        let sizes = size.integers();
+        ensure!(
+            matches!(sizes.len(), 1 | 2),
+            Argument,
+            "eye: give one or two sizes, not {sizes:?}"
+        );
+        let rows = shape::count("eye", "the number of rows", sizes[0], 0)?;
+        let cols = shape::count("eye", "the number of columns", sizes[sizes.len() - 1], 0)?;
+        let order = Order::new("eye", options, DType::F32)?;
+        let row = order.ramp(rows, DType::I64)?.unsqueeze(1)?;
+        order.deliver(&row.eq(order.ramp(cols, DType::I64)?)?)
+    }
+
+    /// `value` in `shape`, placed like this tensor.
+    pub(crate) fn constant(
+        &self,
+        value: impl Into<Scalar>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Tensor {
+        let bits = value.into().rounded_to(dtype).lane_bits(dtype);
+        self.with(Value::source(self.value.engine(), Elementwise::Constant(bits), dtype, shape))
+    }
+
+    /// `0..len` as indices, placed like this tensor.
+    pub(crate) fn positions(&self, len: usize) -> Tensor {
+        let source = |dtype| Value::source(self.value.engine(), Elementwise::Index, dtype, &[len]);
+        let is_short = len <= i32::MAX as usize / 2;
+        self.with(if is_short { source(DType::U32).cast(DType::I32) } else { source(DType::I64) })
+    }
+
+    /// A small table that an op works out from shapes, placed like this tensor.
+    pub(crate) fn table<T: Element>(&self, values: Vec<T>) -> Tensor {
+        let shape = [values.len()];
+        self.with(Value::host(self.value.engine(), Arc::new(Elements(values)), T::DTYPE, &shape))
+    }
+}
+
+fn filled(
+    op: &'static str,
+    shape: impl IntoShape,
+    value: Scalar,
+    options: impl IntoOptions,
+) -> Result<Tensor> {
+    let shape = shape::exact(op, &shape.integers())?;
+    let order = Order::new(op, options, value.dtype())?;
+    let dtype = order.dtype;
+    value.require_fit(op, dtype)?;
+    let bits = value.rounded_to(dtype).lane_bits(dtype);
+    order.deliver(&order.source(Elementwise::Constant(bits), dtype, &shape))
+}

@@ -1,0 +1,117 @@
+//! The tensor type, and how its values get in, out and across devices.
+
+mod create;
+mod display;
+mod moves;
+mod random;
+mod read;
+
+use std::fmt;
+
+use situ_core::{DType, Result, Value};
+
+use crate::{Device, Integer, Layout, Options, axes};
+
+/// An immutable array of any rank and dtype, on one device.
+///
+/// A clone shares its storage, and so does a view. An op returns at once: its result is computed,
+/// fused with its neighbours, when it is read or waited for.
+///
+/// An op runs where its *committed* operands are, and fails if they are on different devices. With
+/// none committed it runs on the [default device](crate::default_device).
+///
+/// ```
+/// # use situ::prelude::*;
+/// let w = Tensor::randn([64, 64], "gpu")?;
+/// let b = Tensor::zeros([64], &w)?;
+/// let y = (w.matmul(&w)? + &b)?.tanh()?.softmax(-1)?;
+/// assert_eq!(y.shape(), [64, 64]);
+/// assert!((y.sum(..)?.item::<f32>()? - 64.0).abs() < 1e-3);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor {
+    pub(crate) value: Value,
+    pub(crate) device: Device,
+    pub(crate) committed: bool,
+}
+
+impl Tensor {
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.value.shape()
+    }
+
+    /// The size of one axis. A negative axis counts from the end.
+    pub fn size(&self, axis: impl Integer) -> Result<usize> {
+        Ok(self.shape().get(axes::one("size", axis, self.rank())?).copied().unwrap_or(1))
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.shape().len()
+    }
+
+    /// The number of elements.
+    pub fn numel(&self) -> usize {
+        self.value.layout().numel()
+    }
+
+    /// The step in storage along each axis, in elements.
+    pub fn strides(&self) -> &[usize] {
+        &self.value.layout().strides
+    }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    pub fn is_contiguous(&self) -> bool {
+        self.value.layout().is_contiguous()
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.value.dtype()
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Whether it was placed by name. An uncommitted tensor follows committed ones into an op.
+    pub fn is_committed(&self) -> bool {
+        self.committed
+    }
+
+    /// A number that is equal for tensors that share storage, and for no others.
+    pub fn storage_id(&self) -> u64 {
+        self.value.storage_id()
+    }
+
+    /// All six options of this tensor.
+    pub fn options(&self) -> Options {
+        let placed = Options::new().device(&self.device).dtype(self.dtype());
+        placed.layout(Layout::Strided).grad(false).pinned(false).memory_format(self.memory_format())
+    }
+
+    /// Another value of the same device, with the same commitment.
+    pub(crate) fn with(&self, value: Value) -> Tensor {
+        Tensor { value, device: self.device.clone(), committed: self.committed }
+    }
+
+    /// Another view of the same storage.
+    pub(crate) fn view(&self, layout: situ_core::Layout) -> Tensor {
+        self.with(self.value.with_layout(layout))
+    }
+
+    /// Such as `f32[2, 3] on cpu`.
+    pub(crate) fn summary(&self) -> String {
+        format!("{}{:?} on {}", self.dtype(), self.shape(), self.device)
+    }
+}
+
+/// Shows the dtype, shape and device, and computes nothing. `Display` shows the values.
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({})", self.summary())
+    }
+}

@@ -1,0 +1,108 @@
+//! Changing a tensor's device, dtype and memory format.
+
+use std::sync::Arc;
+
+use situ_core::{Dims, Elementwise, Engine, Layout, Result, Value, ensure, inverse};
+
+use crate::{Device, IntoOptions, MemoryFormat, Tensor};
+
+impl Tensor {
+    /// This tensor on another device, in another dtype or in another memory format. What `options`
+    /// do not name is kept. Naming a device commits the result to it.
+    ///
+    /// It returns at once, and leaves `self` as it is. If nothing changes, nothing is copied.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([1, 2, 3])?.to("gpu f32")?;
+    /// assert_eq!(x.to("gpu")?.storage_id(), x.storage_id());
+    /// assert_eq!(x.to("cpu long")?.to_vec::<i64>()?, [1, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn to(&self, options: impl IntoOptions) -> Result<Tensor> {
+        let options = options.into_options()?;
+        let dtype = options.dtype_or("to", self.dtype())?;
+        let (device, committed) = options.target().unwrap_or((self.device.clone(), self.committed));
+        let format = options.memory_format.unwrap_or(MemoryFormat::Preserve);
+        format.order("to", self.rank())?;
+        device.require("to", dtype)?;
+
+        let stays = device == self.device && !self.value.is_on_host();
+        let target = if stays { self.value.engine().clone() } else { device.engine()? };
+        let mut value = self.value.clone();
+        // The cast goes on the side where fewer bytes travel, if that side has both dtypes.
+        let shrinks = dtype.size() < self.dtype().size();
+        if value.is_on_host() && !device.supports(self.dtype()) {
+            value = moved(&value, &Device::cpu().engine()?)?.cast(dtype);
+        } else if shrinks && !value.is_on_host() {
+            value = value.cast(dtype);
+        }
+        let value = moved(&value, &target)?.cast(dtype);
+        if options.device.is_some() && value.is_on_host() {
+            value.start()?;
+        }
+        Tensor { value, device, committed }.formatted("to", format)
+    }
+
+    /// As [`to`](Tensor::to), but the result always has storage of its own.
+    pub fn copy_to(&self, options: impl IntoOptions) -> Result<Tensor> {
+        let placed = self.to(options)?;
+        if placed.storage_id() != self.storage_id() {
+            return Ok(placed);
+        }
+        let copy = Value::map(Elementwise::Cast, placed.dtype(), [placed.value.clone()]);
+        copy.start()?;
+        Ok(placed.with(copy))
+    }
+
+    /// This tensor if it is contiguous, else a copy that is.
+    pub fn contiguous(&self) -> Result<Tensor> {
+        self.formatted("contiguous", MemoryFormat::Contiguous)
+    }
+
+    /// This tensor with the strides of `format`. It is copied only if its elements must move.
+    pub(crate) fn formatted(&self, op: &str, format: MemoryFormat) -> Result<Tensor> {
+        let Some(order) = format.order(op, self.rank())? else { return Ok(self.clone()) };
+        let packed = self.value.permuted(&order).contiguous();
+        let layout =
+            Layout { offset: packed.layout().offset, ..Layout::contiguous(packed.shape()) };
+        Ok(self.with(packed.with_layout(layout.permuted(&inverse(&order)))))
+    }
+
+    pub(crate) fn memory_format(&self) -> MemoryFormat {
+        let layout = self.value.layout();
+        let channels_last = if self.rank() == 5 {
+            MemoryFormat::ChannelsLast3d
+        } else {
+            MemoryFormat::ChannelsLast
+        };
+        if let Ok(Some(order)) = channels_last.order("options", self.rank()) {
+            // With one channel or one pixel both formats fit, and the exact strides decide.
+            let permuted = layout.permuted(&order);
+            let is_exact = |x: &Layout| x.strides == Layout::contiguous(&x.shape).strides;
+            let is_preferred = !layout.is_contiguous() || is_exact(&permuted) && !is_exact(layout);
+            if permuted.is_contiguous() && is_preferred {
+                return channels_last;
+            }
+        }
+        if layout.is_contiguous() { MemoryFormat::Contiguous } else { MemoryFormat::Preserve }
+    }
+}
+
+impl MemoryFormat {
+    /// The axes from outermost to innermost, unless the format leaves them as they are.
+    fn order(self, op: &str, rank: usize) -> Result<Option<Dims>> {
+        let (name, needed) = match self {
+            MemoryFormat::Preserve => return Ok(None),
+            MemoryFormat::Contiguous => return Ok(Some((0..rank).collect())),
+            MemoryFormat::ChannelsLast => ("channels_last", 4),
+            MemoryFormat::ChannelsLast3d => ("channels_last_3d", 5),
+        };
+        ensure!(rank == needed, Shape, "{op}: `{name}` needs {needed} axes, but there are {rank}");
+        Ok(Some([0].into_iter().chain(2..rank).chain([1]).collect()))
+    }
+}
+
+fn moved(value: &Value, to: &Arc<Engine>) -> Result<Value> {
+    if Arc::ptr_eq(value.engine(), to) { Ok(value.clone()) } else { value.transfer(to) }
+}

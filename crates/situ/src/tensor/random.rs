@@ -1,0 +1,145 @@
+//! Random tensors. Each device has a generator, and one seed gives the same bits on all of them.
+
+use std::f64::consts::TAU;
+
+use situ_core::{DType, Elementwise, Lane, Result, ensure};
+
+use super::create::Order;
+use crate::{Integer, IntoOptions, IntoShape, Scalar, Tensor, shape, site};
+
+impl Order {
+    fn bits(&self, shape: &[usize]) -> Tensor {
+        self.source(Elementwise::Random(self.site.device.next_key()), DType::U32, shape)
+    }
+
+    /// Integers below 2^63.
+    fn wide_bits(&self, shape: &[usize]) -> Result<Tensor> {
+        let high = self.bits(shape).converted(DType::I64).shift_left(31)?;
+        high.bitwise_xor(self.bits(shape).converted(DType::I64))
+    }
+
+    /// Floats in `[0, 1)` that `dtype` holds exactly, so that none rounds up to 1.
+    fn uniform(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
+        let (whole, digits) = match dtype {
+            DType::F64 => (self.wide_bits(shape)?.shift_right(10)?, 53),
+            DType::F16 => (self.bits(shape).shift_right(21)?, 11),
+            DType::BF16 => (self.bits(shape).shift_right(24)?, 8),
+            _ => (self.bits(shape).shift_right(8)?, 24),
+        };
+        whole.converted(Lane::of(dtype).dtype()) * 0.5f64.powi(digits)
+    }
+
+    /// Draws from the exponential distribution with mean 1. None is zero.
+    fn exponential(&self, shape: &[usize]) -> Result<Tensor> {
+        let uniform = self.uniform(shape, Lane::of(self.dtype).dtype())?;
+        uniform.neg()?.log1p()?.neg()?.maximum(1e-30)
+    }
+
+    /// A draw costs more to repeat than to store.
+    fn deliver_draw(&self, draw: &Tensor) -> Result<Tensor> {
+        let tensor = self.deliver(draw)?;
+        Ok(tensor.with(tensor.value.clone().keep()))
+    }
+}
+
+fn float_order(op: &'static str, options: impl IntoOptions) -> Result<Order> {
+    let order = Order::new(op, options, DType::F32)?;
+    let dtype = order.dtype;
+    ensure!(dtype.is_float(), DType, "{op}: {dtype} is not a float dtype; see `randint`");
+    Ok(order)
+}
+
+impl Tensor {
+    /// Uniform floats in `[0, 1)`.
+    pub fn rand(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
+        let shape = shape::exact("rand", &shape.integers())?;
+        let order = float_order("rand", options)?;
+        order.deliver_draw(&order.uniform(&shape, order.dtype)?)
+    }
+
+    /// Floats from the standard normal distribution.
+    pub fn randn(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
+        let shape = shape::exact("randn", &shape.integers())?;
+        let order = float_order("randn", options)?;
+        // Box and Muller's transform.
+        let radius = (order.exponential(&shape)? * 2.0)?.sqrt()?;
+        let angle = ((order.uniform(&shape, radius.dtype())? - 0.5)? * TAU)?;
+        order.deliver_draw(&(radius * angle.cos())?)
+    }
+
+    /// Uniform integers from `low` up to but not including `high`, in i64 unless `options` name a
+    /// dtype.
+    pub fn randint(
+        low: impl Integer,
+        high: impl Integer,
+        shape: impl IntoShape,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        let (low, high) = (low.widen(), high.widen());
+        let shape = shape::exact("randint", &shape.integers())?;
+        let order = Order::new("randint", options, DType::I64)?;
+        let count = high.checked_sub(low).unwrap_or(0);
+        ensure!(count > 0, Argument, "randint: {low}..{high} must hold from 1 to 2^63 - 1 values");
+        let (dtype, ends) = (order.dtype, [low, high - 1].map(Scalar::from));
+        let fits = ends.iter().all(|end| end.fits(dtype));
+        ensure!(fits, Argument, "randint: {low}..{high} does not fit in {dtype}");
+        order.deliver_draw(&(order.wide_bits(&shape)?.remainder(count)? + low)?)
+    }
+
+    /// The integers `0..n` in a random order, in i64 unless `options` name a dtype.
+    pub fn randperm(n: impl Integer, options: impl IntoOptions) -> Result<Tensor> {
+        let n = shape::count("randperm", "n", n, 0)?;
+        shape::check("randperm", &[n])?;
+        let order = Order::new("randperm", options, DType::I64)?;
+        let (dtype, last) = (order.dtype, Scalar::from(n.saturating_sub(1)));
+        ensure!(last.fits(dtype), Argument, "randperm: 0..{n} does not fit in {dtype}");
+        order.deliver_draw(&order.wide_bits(&[n])?.argsort(0, false)?)
+    }
+
+    /// Ones with the probabilities in this tensor, and zeros otherwise.
+    #[track_caller]
+    pub fn bernoulli(&self) -> Result<Tensor> {
+        let [p] = site::gather("bernoulli", [self])?;
+        let order = float_order("bernoulli", &p)?;
+        let p = p.widened();
+        order.deliver_draw(&order.uniform(p.shape(), p.dtype())?.lt(&p)?)
+    }
+
+    /// For each row of weights in the last axis, `samples` i64 indices drawn in proportion to them.
+    ///
+    /// # Errors
+    ///
+    /// Reading the result fails if a row has a negative or non-finite weight, or too few positive
+    /// ones.
+    #[track_caller]
+    pub fn multinomial(&self, samples: impl Integer, replacement: bool) -> Result<Tensor> {
+        let [weights] = site::gather("multinomial", [self])?;
+        let order = float_order("multinomial", &weights)?;
+        let samples = shape::count("multinomial", "samples", samples, 1)?;
+        let needed = if replacement { 1 } else { samples };
+        let classes = weights.shape().last().copied().unwrap_or(0);
+        ensure!(
+            needed <= classes,
+            Argument,
+            "multinomial: cannot draw {samples} from weights of shape {:?}",
+            weights.shape()
+        );
+        let weights = weights.widened();
+        let is_sound = weights.ge(0)?.logical_and(weights.isfinite())?.all_keepdim(-1)?;
+        let has_enough = weights.gt(0)?.sum_keepdim(-1)?.ge(needed)?;
+
+        // Each class runs a race at the rate of its weight, and the first to finish is drawn.
+        let mut rates = (&weights / weights.max_keepdim(-1))?;
+        if replacement {
+            let mut shape = weights.shape().to_vec();
+            shape.insert(shape.len() - 1, samples);
+            rates = rates.unsqueeze(-2)?.expand(shape)?;
+        }
+        let speeds = (&rates / order.exponential(rates.shape()))?;
+        let drawn =
+            if replacement { speeds.argmax(-1)? } else { speeds.topk(samples, -1, true)?.1 };
+        let drawn = is_sound.logical_and(has_enough)?.where_cond(drawn, -1)?;
+        let op = "multinomial (weights must be finite, not negative, and enough of them positive)";
+        Ok(weights.with(drawn.checked_indices(op, classes)?.converted(DType::I64).value))
+    }
+}
