@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use situ_core::{
     Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program, Result,
-    View, bail, ensure,
+    View, ensure,
 };
 
 use crate::pass::Pass;
@@ -62,7 +62,12 @@ impl<'a> Planner<'a> {
             Primitive::Normalize { rows, center, eps } => self.normalize(kernel, rows, center, eps),
             Primitive::Matmul => self.matmul(kernel),
             Primitive::Conv(conv) => self.conv(kernel, conv),
-            op => bail!(Unsupported, "no shader runs {op:?}; use the CPU"),
+            Primitive::Attention { scale, causal } => self.attention(kernel, scale, causal),
+            Primitive::Scan(op, along) => self.scan(kernel, op, along),
+            Primitive::Argsort { rows, descending, keep } => {
+                self.argsort(kernel, rows, descending, keep)
+            }
+            Primitive::Scatter { axis, indexed, add } => self.scatter(kernel, axis, indexed, add),
         }
     }
 

@@ -31,11 +31,13 @@ fn kernels(dtype: DType, target: &Target) -> Vec<Kernel> {
     }
     let every_variant = dtype == DType::F32;
     kernels.extend(reductions(dtype, every_variant));
+    kernels.extend(orderings(dtype, every_variant));
     if dtype != DType::Bool {
         kernels.extend(products(dtype, every_variant));
     }
     if dtype.is_float() {
         kernels.extend(row_ops(dtype, every_variant));
+        kernels.extend(attentions(dtype, every_variant));
         kernels.extend(convolutions(dtype));
     }
     kernels
@@ -112,6 +114,45 @@ fn convolutions(dtype: DType) -> [Kernel; 3] {
         let operands = vec![view(dtype, &[1, 8, 6, 6]), view(dtype, &[8, 8 / groups, 3, 3])];
         taking(Primitive::Conv(conv), operands, dtype, 8 * 6 * 6)
     })
+}
+
+fn attentions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
+    let mut cases = vec![(40, 40, 8, Some(dtype)), (1, 1 << 20, 7, Some(DType::Bool))];
+    if every_variant {
+        cases.extend([(40, 1 << 15, 7, None), (40, 40, 128, None), (1, 40, 300, None)]);
+    }
+    let attention = |(queries, keys, width, mask): (usize, usize, usize, Option<DType>)| {
+        let mut operands =
+            [queries, keys, keys].map(|rows| view(dtype, &[1, 1, rows, width])).to_vec();
+        operands.extend(mask.map(|mask| view(mask, &[1, 1, queries, keys])));
+        taking(Primitive::Attention { scale: 1.0, causal: false }, operands, dtype, queries * width)
+    };
+    cases.into_iter().map(attention).collect()
+}
+
+/// Scans, sorts and scatters.
+fn orderings(dtype: DType, every_variant: bool) -> Vec<Kernel> {
+    let mut kernels = Vec::new();
+    for (len, inner) in [(5000, 1), (5, 3)].into_iter().take(1 + usize::from(every_variant)) {
+        let count = len * inner;
+        let scan = Primitive::Scan(ReduceOp::Sum, Along { outer: 1, len, inner });
+        let sort =
+            Primitive::Argsort { rows: Rows { rows: inner, cols: len }, descending: true, keep: 2 };
+        if dtype != DType::Bool {
+            kernels.push(loading(scan, dtype, count, dtype, count));
+            kernels.push(loading(sort, dtype, count, DType::I64, 2 * inner));
+        }
+        for add in [false, true] {
+            let indexed = IndexedAxis { op: "scatter", size: 9, stride: inner };
+            let operands = vec![view(dtype, &[len, inner]), view(DType::I64, &[len, inner])];
+            let mut kernel =
+                taking(Primitive::Scatter { axis: 0, indexed, add }, operands, dtype, inner);
+            kernel.output.layout =
+                Layout { shape: [len, inner][..].into(), strides: [0, 1][..].into(), offset: 0 };
+            kernels.push(kernel);
+        }
+    }
+    kernels
 }
 
 /// A program with each kind of instruction that a `Map` can hold.

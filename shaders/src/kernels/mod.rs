@@ -1,8 +1,12 @@
 //! For each primitive, the choice of shader and of grid.
 
+mod attention;
 mod conv;
 mod map;
 mod matmul;
 mod reduce;
 mod rows;
+mod scan;
+mod scatter;
+mod sort;
 mod team;

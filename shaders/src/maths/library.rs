@@ -15,6 +15,7 @@ static PORTABLE: LazyLock<Items> = LazyLock::new(|| {
         include_str!("../../wgsl/maths/integers.wgsl"),
         include_str!("../../wgsl/maths/pairs.wgsl"),
         include_str!("../../wgsl/maths/narrow.wgsl"),
+        include_str!("../../wgsl/maths/keys.wgsl"),
     ])
 });
 

@@ -159,3 +159,53 @@ pub fn is_close(got: f64, want: f64, rtol: f64, atol: f64) -> bool {
     let near = want.is_finite() && (got - want).abs() <= atol + rtol * want.abs();
     near || got == want || (got.is_nan() && want.is_nan())
 }
+
+/// The names of the shaders that `kernel` runs, in order.
+pub fn shaders(gpu: &Gpu, kernel: &Kernel) -> Vec<String> {
+    let plan = situ_shaders::plan(kernel, &gpu.target()).unwrap();
+    plan.dispatches.iter().map(|dispatch| dispatch.shader.name().to_owned()).collect()
+}
+
+/// Numbers on the host and on a device, seen through the same layout.
+pub struct Mirrored {
+    pub values: Vec<f64>,
+    pub view: View,
+}
+
+impl Mirrored {
+    /// Fills all that `layout` spans with `value()`, rounded to `dtype`.
+    pub fn new(
+        gpu: &Gpu,
+        dtype: DType,
+        layout: Layout,
+        mut value: impl FnMut() -> f64,
+    ) -> Mirrored {
+        let bits: Vec<u64> =
+            (0..layout.offset + layout.span()).map(|_| encode(dtype, value())).collect();
+        let values = bits.iter().map(|&bits| decode(dtype, bits)).collect();
+        Mirrored { values, view: View { layout, ..put_bits(gpu, dtype, &bits) } }
+    }
+
+    pub fn at(&self, index: &[usize]) -> f64 {
+        let Layout { strides, offset, .. } = &self.view.layout;
+        self.values[offset + index.iter().zip(strides).map(|(i, stride)| i * stride).sum::<usize>()]
+    }
+}
+
+/// The rounding error of `dtype`, times a little room for sums.
+pub fn precision(dtype: DType) -> f64 {
+    match dtype {
+        DType::F16 => 1e-3,
+        DType::BF16 => 8e-3,
+        DType::F32 => 1e-5,
+        DType::F64 => 1e-13,
+        _ => 0.0,
+    }
+}
+
+pub fn assert_close(got: &[f64], want: &[f64], (rtol, atol): (f64, f64), case: &str) {
+    assert_eq!(got.len(), want.len(), "{case}");
+    for (i, (&got, &want)) in got.iter().zip(want).enumerate() {
+        assert!(is_close(got, want, rtol, atol), "{case}: element {i} is {got}, not {want}");
+    }
+}
