@@ -19,6 +19,7 @@
 mod axes;
 mod device;
 mod element;
+pub mod files;
 mod guard;
 mod ops;
 mod options;
