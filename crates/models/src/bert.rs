@@ -1,0 +1,185 @@
+//! The BERT encoder, and the pooling that turns its output into sentence embeddings.
+
+use serde::Deserialize;
+use situ::AttentionOptions;
+use situ::prelude::*;
+
+use crate::layers::{LayerNorm, Linear, check_heads, merge_heads, split_heads};
+use crate::{Activation, Weights, require};
+
+/// The sizes of a BERT model, as `config.json` names them.
+#[derive(Clone, Debug, Deserialize)]
+#[allow(missing_docs)]
+pub struct Config {
+    pub vocab_size: usize,
+    pub hidden_size: usize,
+    pub num_hidden_layers: usize,
+    pub num_attention_heads: usize,
+    pub intermediate_size: usize,
+    pub hidden_act: Activation,
+    pub max_position_embeddings: usize,
+    pub type_vocab_size: usize,
+    pub layer_norm_eps: Option<f64>,
+    pub position_embedding_type: Option<String>,
+    pub is_decoder: Option<bool>,
+}
+
+impl Config {
+    /// The sizes of all-MiniLM-L6-v2.
+    pub const MINILM: Config = Config {
+        vocab_size: 30522,
+        hidden_size: 384,
+        num_hidden_layers: 6,
+        num_attention_heads: 12,
+        intermediate_size: 1536,
+        hidden_act: Activation::Gelu,
+        max_position_embeddings: 512,
+        type_vocab_size: 2,
+        layer_norm_eps: None,
+        position_embedding_type: None,
+        is_decoder: None,
+    };
+
+    fn load_norm(&self, weights: &Weights, parent: &str) -> Result<LayerNorm> {
+        let eps = self.layer_norm_eps.unwrap_or(1e-12);
+        LayerNorm::load(weights, &format!("{parent}.LayerNorm"), self.hidden_size, eps)
+    }
+}
+
+/// A BERT encoder for single sentences.
+pub struct Bert {
+    words: Tensor,
+    positions: Tensor,
+    /// The embedding of token type 0.
+    token_type: Tensor,
+    norm: LayerNorm,
+    layers: Vec<Layer>,
+}
+
+impl Bert {
+    /// Loads the model onto the device of `weights`.
+    pub fn load(config: &Config, weights: &Weights) -> Result<Bert> {
+        let width = config.hidden_size;
+        check_heads(width, config.num_attention_heads)?;
+        let positions = config.position_embedding_type.as_deref().unwrap_or("absolute");
+        require(positions == "absolute" && config.is_decoder != Some(true), || {
+            "only BERT encoders with absolute position embeddings are supported".into()
+        })?;
+        let table = |name, rows| {
+            weights.get(&format!("embeddings.{name}_embeddings.weight"), &[rows, width])
+        };
+        let layer = |index| Layer::load(config, weights, &format!("encoder.layer.{index}"));
+        Ok(Bert {
+            words: table("word", config.vocab_size)?,
+            positions: table("position", config.max_position_embeddings)?,
+            token_type: table("token_type", config.type_vocab_size)?.narrow(0, 0, 1)?,
+            norm: config.load_norm(weights, "embeddings")?,
+            layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
+        })
+    }
+
+    /// Returns the last hidden states, `[batch, length, width]`.
+    pub fn forward(&self, batch: &Batch) -> Result<Tensor> {
+        let positions = self.positions.narrow(0, 0, batch.ids.shape()[1])?;
+        let x = ((batch.ids.embedding(&self.words)? + &self.token_type)? + positions)?;
+        let keys_to_keep = batch.mask.unsqueeze(1)?.unsqueeze(1)?;
+        let x = self.norm.forward(&x)?;
+        self.layers.iter().try_fold(x, |x, layer| layer.forward(&x, &keys_to_keep))
+    }
+}
+
+struct Layer {
+    heads: usize,
+    qkv: Linear,
+    attention_out: Linear,
+    attention_norm: LayerNorm,
+    up: Linear,
+    activation: Activation,
+    down: Linear,
+    norm: LayerNorm,
+}
+
+impl Layer {
+    fn load(config: &Config, weights: &Weights, name: &str) -> Result<Layer> {
+        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let linear =
+            |part: &str, from, to| Linear::load(weights, &format!("{name}.{part}"), from, to);
+        let projection = |part| linear(&format!("attention.self.{part}"), width, width);
+        Ok(Layer {
+            heads: config.num_attention_heads,
+            qkv: Linear::join(&[projection("query")?, projection("key")?, projection("value")?])?,
+            attention_out: linear("attention.output.dense", width, width)?,
+            attention_norm: config.load_norm(weights, &format!("{name}.attention.output"))?,
+            up: linear("intermediate.dense", width, inner)?,
+            activation: config.hidden_act,
+            down: linear("output.dense", inner, width)?,
+            norm: config.load_norm(weights, &format!("{name}.output"))?,
+        })
+    }
+
+    fn forward(&self, x: &Tensor, mask: &Tensor) -> Result<Tensor> {
+        let [q, k, v] = split_heads(&self.qkv.forward(x)?, self.heads)?;
+        let attended = merge_heads(&q.attention(&k, &v, AttentionOptions::new().mask(mask))?)?;
+        let x = self.attention_norm.forward(&(self.attention_out.forward(&attended)? + x)?)?;
+        let inner = self.activation.forward(&self.up.forward(&x)?)?;
+        self.norm.forward(&(self.down.forward(&inner)? + x)?)
+    }
+}
+
+/// Token ids of several texts, padded to the longest.
+pub struct Batch {
+    /// `[batch, length]`.
+    ids: Tensor,
+    /// `[batch, length]`, false for padding.
+    mask: Tensor,
+}
+
+impl Batch {
+    /// Pads `texts`, none of which may be empty, and sends them to `device`.
+    pub fn new(texts: &[impl AsRef<[u32]>], device: &Device) -> Result<Batch> {
+        let lengths = texts.iter().map(|text| text.as_ref().len());
+        require(lengths.clone().min() > Some(0), || "a batch needs tokens in every text".into())?;
+        let length = lengths.max().unwrap_or(0);
+        let cells = texts.iter().flat_map(|text| (0..length).map(|at| text.as_ref().get(at)));
+        let (ids, mask): (Vec<i32>, Vec<bool>) =
+            cells.map(|id| (id.map_or(0, |&id| id as i32), id.is_some())).unzip();
+        Ok(Batch {
+            ids: Tensor::from_vec(ids, [texts.len(), length])?.to(device)?,
+            mask: Tensor::from_vec(mask, [texts.len(), length])?.to(device)?,
+        })
+    }
+}
+
+/// How a text's hidden states become one vector, as sentence-transformers names it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pooling {
+    /// The first token's state.
+    Cls,
+    /// The largest value of each feature.
+    Max,
+    /// The mean over tokens.
+    Mean,
+    /// The sum over tokens, divided by the square root of their number.
+    MeanSqrtLenTokens,
+}
+
+impl Pooling {
+    /// Pools the output of [`Bert::forward`] for `batch` to `[batch, width]`, ignoring padding.
+    pub fn forward(self, hidden: &Tensor, batch: &Batch) -> Result<Tensor> {
+        let keep = batch.mask.unsqueeze(-1)?;
+        let sum = || keep.where_cond(hidden, 0.0)?.sum(1);
+        let count = || keep.to(DType::F32)?.sum(1);
+        match self {
+            Pooling::Cls => hidden.narrow(1, 0, 1)?.squeeze(1),
+            Pooling::Max => keep.where_cond(hidden, f64::NEG_INFINITY)?.max(1),
+            Pooling::Mean => sum()? / count()?,
+            Pooling::MeanSqrtLenTokens => sum()? / count()?.sqrt()?,
+        }
+    }
+}
+
+/// Scales each row of `x` to length 1.
+pub fn normalize(x: &Tensor) -> Result<Tensor> {
+    x / (x * x)?.sum_keepdim(-1)?.sqrt()?.maximum(1e-12)?
+}

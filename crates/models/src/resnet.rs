@@ -1,0 +1,154 @@
+//! ResNet, with the weight names of timm and torchvision.
+
+use situ::prelude::*;
+use situ::{ConvOptions, PoolOptions};
+
+use crate::Weights;
+use crate::layers::{Linear, evaluated};
+
+const BATCH_NORM_EPS: f64 = 1e-5;
+
+/// The shape of a ResNet.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// The number of blocks in each of the four stages.
+    depths: [usize; 4],
+    /// The width inside the first stage's bottleneck blocks, or `None` for basic blocks.
+    bottleneck: Option<usize>,
+    classes: usize,
+}
+
+const ARCHITECTURES: [(&str, [usize; 4], Option<usize>); 8] = [
+    ("resnet18", [2, 2, 2, 2], None),
+    ("resnet34", [3, 4, 6, 3], None),
+    ("resnet26", [2, 2, 2, 2], Some(64)),
+    ("resnet50", [3, 4, 6, 3], Some(64)),
+    ("resnet101", [3, 4, 23, 3], Some(64)),
+    ("resnet152", [3, 8, 36, 3], Some(64)),
+    ("wide_resnet50_2", [3, 4, 6, 3], Some(128)),
+    ("wide_resnet101_2", [3, 4, 23, 3], Some(128)),
+];
+
+impl Config {
+    /// Looks up one of timm's architectures, such as `resnet18`.
+    pub fn new(architecture: &str, classes: usize) -> Result<Config> {
+        let found = ARCHITECTURES.into_iter().find(|(name, ..)| *name == architecture);
+        found.map(|(_, depths, bottleneck)| Config { depths, bottleneck, classes }).ok_or_else(
+            || {
+                let known = ARCHITECTURES.map(|(name, ..)| name).join(", ");
+                let message = format!("the architecture `{architecture}` is not one of {known}");
+                Error::new(ErrorKind::Unsupported, message)
+            },
+        )
+    }
+}
+
+/// An image classifier.
+pub struct ResNet {
+    stem: ConvNorm,
+    blocks: Vec<Block>,
+    classifier: Linear,
+}
+
+impl ResNet {
+    /// Loads the model onto the device of `weights`.
+    pub fn load(config: &Config, weights: &Weights) -> Result<ResNet> {
+        let stem = ConvNorm::load(weights, ["conv1", "bn1"], [64, 3, 7, 7], 2)?;
+        let mut blocks = Vec::new();
+        let mut channels = 64;
+        for (stage, &depth) in config.depths.iter().enumerate() {
+            for index in 0..depth {
+                let stride = if stage > 0 && index == 0 { 2 } else { 1 };
+                let layers = match config.bottleneck.map(|width| width << stage) {
+                    None => vec![(64 << stage, 3, stride), (64 << stage, 3, 1)],
+                    Some(width) => vec![(width, 1, 1), (width, 3, stride), (256 << stage, 1, 1)],
+                };
+                let name = format!("layer{}.{index}", stage + 1);
+                blocks.push(Block::load(weights, &name, channels, &layers, stride)?);
+                channels = layers[layers.len() - 1].0;
+            }
+        }
+        let classifier = Linear::load(weights, "fc", channels, config.classes)?;
+        Ok(ResNet { stem, blocks, classifier })
+    }
+
+    /// Returns `[batch, classes]` logits for normalised images of `[batch, 3, height, width]`.
+    pub fn forward(&self, images: &Tensor) -> Result<Tensor> {
+        let x = self.stem.forward(images)?.relu()?;
+        let x = x.max_pool2d([3], PoolOptions::new().stride([2]).padding([1]))?;
+        let x = self.blocks.iter().try_fold(x, |x, block| block.forward(&x))?;
+        self.classifier.forward(&x.mean([2, 3])?)
+    }
+}
+
+struct Block {
+    layers: Vec<ConvNorm>,
+    /// Present where the block changes the shape.
+    shortcut: Option<ConvNorm>,
+}
+
+impl Block {
+    /// Each of `plan` is a layer's output channels, kernel size and stride.
+    fn load(
+        weights: &Weights,
+        name: &str,
+        inputs: usize,
+        plan: &[(usize, usize, usize)],
+        stride: usize,
+    ) -> Result<Block> {
+        let mut layers = Vec::new();
+        let mut channels = inputs;
+        for (number, &(outputs, size, stride)) in (1..).zip(plan) {
+            let names = [format!("{name}.conv{number}"), format!("{name}.bn{number}")];
+            layers.push(ConvNorm::load(weights, names, [outputs, channels, size, size], stride)?);
+            channels = outputs;
+        }
+        let shortcut = (stride > 1 || channels != inputs).then(|| {
+            let names = [format!("{name}.downsample.0"), format!("{name}.downsample.1")];
+            ConvNorm::load(weights, names, [channels, inputs, 1, 1], stride)
+        });
+        Ok(Block { layers, shortcut: shortcut.transpose()? })
+    }
+
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let mut y = self.layers[0].forward(x)?;
+        for layer in &self.layers[1..] {
+            y = layer.forward(&y.relu()?)?;
+        }
+        match &self.shortcut {
+            Some(shortcut) => (y + shortcut.forward(x)?)?.relu(),
+            None => (y + x)?.relu(),
+        }
+    }
+}
+
+/// A convolution with the batch norm that follows it folded into its weight and bias.
+struct ConvNorm {
+    weight: Tensor,
+    bias: Tensor,
+    stride: usize,
+}
+
+impl ConvNorm {
+    fn load(
+        weights: &Weights,
+        [conv, norm]: [impl std::fmt::Display; 2],
+        shape: [usize; 4],
+        stride: usize,
+    ) -> Result<ConvNorm> {
+        let norm = |part| weights.get(&format!("{norm}.{part}"), &shape[..1]);
+        let scale = (norm("weight")? / (norm("running_var")? + BATCH_NORM_EPS)?.sqrt()?)?;
+        let weight = weights.get(&format!("{conv}.weight"), &shape)?;
+        Ok(ConvNorm {
+            weight: evaluated((weight * scale.reshape([-1, 1, 1, 1])?)?)?,
+            bias: evaluated((norm("bias")? - (norm("running_mean")? * scale)?)?)?,
+            stride,
+        })
+    }
+
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let options =
+            ConvOptions::new().stride([self.stride]).padding([self.weight.shape()[2] / 2]);
+        x.conv2d(&self.weight, Some(&self.bias), options)
+    }
+}
