@@ -1,3 +1,5 @@
 //! The `situ` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    situ_cli::main()
+}

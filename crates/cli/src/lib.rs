@@ -1,0 +1,103 @@
+//! The inside of the `situ` command. It is a library only for its tests, and may change at will.
+
+mod classify;
+mod devices;
+mod embed;
+mod generate;
+mod hub;
+mod source;
+mod terminal;
+mod text;
+mod tour;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use situ::Device;
+
+pub use crate::source::Source;
+
+/// Situ, a tensor engine for any GPU and the CPU.
+///
+/// Without a command, it lists the devices, shows how tensors move between them, and times a
+/// matrix product on each.
+#[derive(Parser)]
+#[command(name = "situ", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the devices, with their limits and dtypes
+    Devices(devices::Args),
+    /// Embed sentences with a BERT model, and compare them
+    Embed(embed::Args),
+    /// Continue a text with a GPT-2 model
+    Generate(generate::Args),
+    /// Name what an image shows, with a ResNet
+    Classify(classify::Args),
+}
+
+/// The `--device` option of several commands.
+#[derive(clap::Args)]
+struct DeviceArg {
+    /// Where to run: cpu, gpu, gpu:1, ... [default: a hardware GPU, else the CPU]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+}
+
+impl DeviceArg {
+    fn open(&self) -> situ::Result<Device> {
+        self.device.as_deref().map_or_else(situ::default_device, str::parse)
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    match cli.command {
+        None => tour::run(),
+        Some(Command::Devices(args)) => devices::run(&args),
+        Some(Command::Embed(args)) => embed::run(&args),
+        Some(Command::Generate(args)) => generate::run(&args),
+        Some(Command::Classify(args)) => classify::run(&args),
+    }
+}
+
+/// Runs the command line of this process.
+pub fn main() -> ExitCode {
+    let result = match Cli::try_parse() {
+        Ok(cli) => run(cli),
+        Err(error) if error.use_stderr() => {
+            terminal::report("error", &one_line(&error));
+            return ExitCode::from(2);
+        }
+        Err(help) => help.print().map_err(Into::into),
+    };
+    match result {
+        Err(error) if !is_closed_output(&error) => {
+            terminal::report("error", &format!("{error:#}"));
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+/// Joins clap's message and tips, without its usage text.
+fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_footer = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more");
+    let parts =
+        text.trim_start_matches("error: ").split("\n\n").take_while(|part| !is_footer(part));
+    let parts = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+    parts.chain(["see --help".into()]).collect::<Vec<_>>().join("; ")
+}
+
+/// Whether the reader of our output has seen enough, as `head` does. That is not a failure.
+fn is_closed_output(error: &anyhow::Error) -> bool {
+    // Any other pipe's error has been given a context, and so is not the outermost.
+    let outermost = error.chain().next().and_then(|error| error.downcast_ref::<io::Error>());
+    outermost.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
