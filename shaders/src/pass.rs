@@ -130,6 +130,11 @@ impl<'a> Pass<'a> {
         self.add(Part::Cast(name.into(), from, to))
     }
 
+    /// `multiply_add(a, b, c)`: the scalar `a` times the quad `b`, plus the quad `c`.
+    pub fn multiply_add(&mut self, lane: Lane) -> &mut Self {
+        self.add(Part::MultiplyAdd(lane))
+    }
+
     /// `name_read(p)` and `name_read4(p)`, in the dtype's lane. `p` counts elements of the buffer
     /// from the view's first, and a quad must be full.
     pub fn read(&mut self, name: impl Into<Name>, view: &View, aligned: bool) -> &mut Self {

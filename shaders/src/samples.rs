@@ -96,7 +96,7 @@ fn row_ops(dtype: DType, every_variant: bool) -> Vec<Kernel> {
 fn products(dtype: DType, every_variant: bool) -> Vec<Kernel> {
     let mut sizes = vec![(1, 64, 64), (33, 33, 33)];
     if every_variant {
-        sizes.extend([(64, 64, 64), (768, 64, 768), (2048, 64, 2048), (1, 40_001, 1)]);
+        sizes.extend([(8, 64, 64), (64, 64, 64), (768, 64, 768), (2048, 64, 2048), (1, 40_001, 1)]);
     }
     let mut kernels = Vec::new();
     for (m, k, n) in sizes {

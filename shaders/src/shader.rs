@@ -104,6 +104,7 @@ pub(crate) enum Part {
     Unary(Name, UnaryOp, Lane),
     Binary(Name, BinaryOp, Lane),
     Cast(Name, Lane, Lane),
+    MultiplyAdd(Lane),
     Storage(Name, Storage),
     /// Positions by flat index, over this many axes. With none, they are the flat index.
     Walk(Name, usize),
@@ -144,7 +145,8 @@ impl Shader {
             }
         }
         // Browsers need this line, and naga refuses it.
-        let subgroups = target.browser && files.contains("subgroupShuffle");
+        let subgroups = target.browser
+            && files.split("subgroup").skip(1).any(|rest| rest.starts_with(char::is_uppercase));
         let subgroups = if subgroups { "enable subgroups;" } else { "" };
         let (enables, generated) = Prelude::generate(&self.parts, &files, target);
         format!("{subgroups}{enables}{}\n{generated}", self.unroll(&files))

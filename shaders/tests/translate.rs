@@ -15,8 +15,9 @@ const DESKTOP: Target = Target {
     binding_bytes: 1 << 30,
     ..Target::WEBGPU
 };
-const SOFTWARE: Target = Target { software: true, subgroup_sizes: Some((8, 8)), ..Target::WEBGPU };
-const TARGETS: [Target; 3] = [Target::WEBGPU, DESKTOP, SOFTWARE];
+const SOFTWARE: Target = Target { software: true, subgroup_sizes: Some((8, 8)), ..DESKTOP };
+const PLAIN_SOFTWARE: Target = Target { software: true, ..Target::WEBGPU };
+const TARGETS: [Target; 4] = [Target::WEBGPU, DESKTOP, SOFTWARE, PLAIN_SOFTWARE];
 
 fn sources(target: &Target) -> Vec<(String, String)> {
     let shaders = samples(target).unwrap();

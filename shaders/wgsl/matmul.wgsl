@@ -1,8 +1,8 @@
 
 // What the matrix products share. They multiply operands `a` and `b`, which give 4x4 blocks.
 //
-// Prelude: T, RAGGED (the depth is no multiple of 4), TRANSPOSE, store4, and for each operand:
-//          open(batch, first) -> Cursor, block(cursor, k) -> Block
+// Prelude: T, RAGGED (the depth is no multiple of 4), TRANSPOSE, multiply_add, store4,
+//          and for each operand: open(batch, first) -> Cursor, block(cursor, k) -> Block
 
 // Element [d][l] is at depth d of line l. A line is a row of `a`, or a column of `b`.
 alias Block = array<T4, 4>;

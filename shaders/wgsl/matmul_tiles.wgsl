@@ -62,7 +62,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
                 for (var j = 0u; j < BLOCKS; j++) { // unrolled
                     let b = b_tile[d * QUADS + j * SIDE + x];
                     for (var r = 0u; r < 4u; r++) { // unrolled
-                        sums[i][j][r] += a[r] * b;
+                        sums[i][j][r] = multiply_add(a[r], b, sums[i][j][r]);
                     }
                 }
             }

@@ -2,7 +2,7 @@
 //
 // Work:    a workgroup gives QUADS quads of one row. SPLITS threads share the depth of each quad,
 //          and neighbouring threads read neighbouring memory, whichever way `b` lies.
-// Prelude: QUADS, SPLITS (a power of two), b_LAYOUT, plus4, times4, matmul.wgsl
+// Prelude: QUADS, SPLITS (a power of two), b_LAYOUT, plus4, matmul.wgsl
 
 const THREADS = QUADS * SPLITS;
 
@@ -26,18 +26,16 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         let a = trimmed(a_block(row, k), k);
         let b = trimmed(b_block(columns, k), k);
         for (var d = 0u; d < 4u; d++) { // unrolled
-            sums = plus4(sums, times4(T4(a[d][0], a[d][0], a[d][0], a[d][0]), b[d]));
+            sums = multiply_add(a[d][0], b[d], sums);
         }
     }
-    if SPLITS > 1u {
-        for (var reach = SPLITS / 2u; reach > 0u; reach /= 2u) {
-            if split >= reach && split < 2u * reach {
-                partials[thread] = sums;
-            }
-            workgroupBarrier();
-            if split < reach {
-                sums = plus4(sums, partials[thread + reach * select(1u, QUADS, along_side)]);
-            }
+    for (var reach = SPLITS / 2u; reach > 0u; reach /= 2u) {
+        if split >= reach && split < 2u * reach {
+            partials[thread] = sums;
+        }
+        workgroupBarrier();
+        if split < reach {
+            sums = plus4(sums, partials[thread + reach * select(1u, QUADS, along_side)]);
         }
     }
     if split == 0u {

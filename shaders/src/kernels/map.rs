@@ -19,7 +19,7 @@ impl Planner<'_> {
         let (mut width, mut tile_width) = (threads, threads);
         if let Some(row) = kernel.inputs.iter().find_map(|input| transposed_row(&input.layout)) {
             // Rows of a tile are neighbours in that input, so whole cache lines get used.
-            (width, tile_width) = (row.div_ceil(4), 4);
+            (width, tile_width) = (row.div_ceil(4), if self.target.software { 2 } else { 4 });
             steps = steps.min((count / row).div_ceil(threads / tile_width));
         }
         let height = count.div_ceil(4 * width);

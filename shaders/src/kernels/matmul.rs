@@ -135,7 +135,7 @@ impl<'a> Planner<'a> {
 
         a.bind(&mut pass, "a", a_quads);
         bind_b(&mut pass);
-        pass.include(wgsl!("matmul")).alias("T", lane);
+        pass.include(wgsl!("matmul")).alias("T", lane).multiply_add(lane);
         pass.flag("RAGGED", depth % 4 != 0).flag("TRANSPOSE", transpose);
         pass.axis("tiles_down", down, 0).axis("tiles_across", across, 0).param("groups", groups);
         pass.axis("batches", batches, 0).param("depth", depth).param("slice_depth", slice_depth);
@@ -154,19 +154,26 @@ impl<'a> Planner<'a> {
         let few_rows = m <= if software { 1 } else { 4 };
         if (few_rows && !product.transpose) || (lane == Lane::I64 && !self.target.int64) {
             let (quads, splits) = match product.b_quads {
-                _ if software => (8, 1),
+                Quads::AlongSide if software => (2, 4),
+                _ if software => (4, 2),
                 Quads::AlongSide => (8, self.threads(256) / 8),
                 _ => (2, 32),
             };
             let mut pass = self.pass(wgsl!("matmul_vector"));
             pass.constant("QUADS", quads).constant("SPLITS", splits);
-            pass.binary("plus", BinaryOp::Add, lane).binary("times", BinaryOp::Mul, lane);
+            pass.binary("plus", BinaryOp::Add, lane);
             return (pass, [1, 4 * quads]);
         }
         if software {
-            let (threads, blocks) = (8, 4);
+            let (threads, most_blocks, rows) = match self.target.subgroup_sizes {
+                Some((lanes @ 8.., most)) if lanes == most && lane.dtype().size() == 4 => {
+                    (lanes as usize, 8, wgsl!("matmul_rows_subgroup"))
+                }
+                _ => (8, 4, wgsl!("matmul_rows_uniform")),
+            };
+            let blocks = if m <= 8 { 2 } else { most_blocks };
             let mut pass = self.pass(wgsl!("matmul_registers"));
-            pass.constant("THREADS", threads).constant("BLOCKS", blocks);
+            pass.include(rows).constant("THREADS", threads).constant("BLOCKS", blocks);
             return (pass, [4 * blocks, 4 * threads]);
         }
         // The largest tile of which there are still enough to fill a GPU.

@@ -26,6 +26,8 @@ impl Planner<'_> {
         let team = self.team(len, Some(lane));
         let part_len = match inner {
             1 => 4 * team.size * self.steps(outer * team.size),
+            // A CPU prefetches only a few rows at a time, so large matrices go in shallow bands.
+            64.. if self.target.software && len * inner > 1 << 18 => 16,
             _ => self.steps(outer * inner.div_ceil(4)),
         };
         let parts = len.div_ceil(part_len);
@@ -69,8 +71,8 @@ impl Planner<'_> {
     ) -> usize {
         let (across, aligned) = (inner.div_ceil(4), inner % 4 == 0);
         // On a GPU the parts interleave, so that even narrow rows are read in long runs.
-        let (threads, part_step, row_step) =
-            if self.target.software { (8, part_len, 1) } else { (64, 1, parts) };
+        let (part_step, row_step) = if self.target.software { (part_len, 1) } else { (1, parts) };
+        let threads = 64;
         pass.constant("THREADS", threads).param("inner", inner).axis("quads_across", across, 0);
         pass.param("quads", outer * parts * across);
         pass.param("part_step", part_step).param("row_step", row_step);

@@ -3,7 +3,7 @@
 mod program;
 mod views;
 
-use situ_core::Lane;
+use situ_core::{BinaryOp, Lane};
 
 use crate::shader::{Name, Part};
 use crate::{Maths, Target};
@@ -82,6 +82,7 @@ impl Prelude<'_> {
             Part::Cast(name, from, to) => {
                 self.function(name, &["a"], from, to, &self.maths.cast(from, to, "a"));
             }
+            Part::MultiplyAdd(lane) => self.multiply_add(lane),
             Part::Storage(name, storage) => self.storage(name, storage),
             Part::Walk(name, rank) => self.walk(name, rank),
             Part::Input(name) => self.input(name),
@@ -117,6 +118,20 @@ impl Prelude<'_> {
         let values = four(|lane| format!("{name}({})", each(&format!("[{lane}]"))));
         let arguments = each(&format!(": {quad}"));
         emit!(self, "fn {name}4({arguments}) -> {results} {{ return {results}({values}); }}");
+    }
+
+    fn multiply_add(&mut self, lane: Lane) {
+        let (scalar, quad) = self.types(lane);
+        let exact = |index| {
+            let product = self.maths.binary(BinaryOp::Mul, lane, "a", &format!("b[{index}]"));
+            self.maths.binary(BinaryOp::Add, lane, &product, &format!("c[{index}]"))
+        };
+        let value = match lane {
+            Lane::F32 | Lane::F64 => format!("fma({quad}(a), b, c)"),
+            _ => format!("{quad}({})", four(exact)),
+        };
+        emit!(self, "fn multiply_add(a: {scalar}, b: {quad}, c: {quad}) -> {quad} {{");
+        emit!(self, "    return {value};\n}}");
     }
 
     fn next_binding(&mut self) -> String {

@@ -14,6 +14,12 @@ impl Prelude<'_> {
         found.expect("a pass binds each view that its programs use")
     }
 
+    /// Whether a quad of words moves as two `u64`. A CPU gathers and scatters each component of a
+    /// vector by itself, so that halves the work.
+    fn pairs_words(&self) -> bool {
+        self.target.software && self.target.int64
+    }
+
     /// Declares a view's bindings, and the functions that read and write it by position.
     pub(super) fn storage(&mut self, name: Name, storage: Storage) {
         let (scalar, quad) = self.types(Lane::of(storage.dtype));
@@ -28,6 +34,7 @@ impl Prelude<'_> {
             (1 | 2, false) if storage.writable => "atomic<u32>",
             (1, _) | (2, false) => "u32",
             (2, true) => "vec2<u32>",
+            (_, true) if self.pairs_words() => "vec2<u64>",
             (_, true) => &quad,
             (_, false) => scalar,
         };
@@ -72,11 +79,13 @@ impl Prelude<'_> {
         let word = match (dtype.size(), quads) {
             (1 | 2, false) if writable => "atomicLoad(&@)",
             (2, true) => "@[(e >> 1u) & 1u]",
+            (4, true) if self.pairs_words() => "u32(@[(e >> 1u) & 1u] >> ((e & 1u) * 32u))",
             (4, true) => "@[e & 3u]",
             _ => "@",
         };
         let value = match dtype.size() {
             size @ (1 | 2) => self.maths.widen(dtype, &format!("({word} >> {})", shift(size))),
+            _ if quads && self.pairs_words() => self.maths.widen(dtype, word),
             _ => word.to_owned(),
         };
         let body = self.access(name, storage, &format!("return {value};"));
@@ -92,6 +101,9 @@ impl Prelude<'_> {
             }
             (1, true) => unpack(&|lane| format!("(bits >> {}u)", 8 * lane)),
             (2, true) => unpack(&|lane| format!("(bits[{}] >> {}u)", lane / 2, lane % 2 * 16)),
+            (_, true) if self.pairs_words() => {
+                unpack(&|lane| format!("u32(bits[{}] >> {}u)", lane / 2, lane % 2 * 32))
+            }
             (_, true) => self.access(name, storage, "return @;"),
         };
         emit!(self, "fn {name}_read4(p: u32) -> {quad} {body}");
@@ -108,6 +120,11 @@ impl Prelude<'_> {
             let packed = match dtype.size() {
                 1 => format!("{} | {} | {} | {}", bits(0), bits(1), bits(2), bits(3)),
                 2 => format!("vec2({} | {}, {} | {})", bits(0), bits(1), bits(2), bits(3)),
+                _ if self.pairs_words() => {
+                    let pair =
+                        |low| format!("u64({}) | (u64({}) << 32u)", bits(low), bits(low + 1));
+                    format!("vec2({}, {})", pair(0), pair(2))
+                }
                 _ => "values".to_owned(),
             };
             let body = self.access(name, storage, &format!("@ = {packed};"));

@@ -62,6 +62,13 @@ fn the_large_tiles_of_a_gpu_are_right_at_their_edges() {
 }
 
 #[test]
+fn register_tiles_need_no_optional_feature() {
+    let rig = Rig::new("plain software", |_| Target { software: true, ..Target::WEBGPU });
+    matmul(&rig, DType::F32, [2, 36, 20, 68], [false, true]);
+    matmul(&rig, DType::F32, [2, 17, 33, 31], [false, false]);
+}
+
+#[test]
 fn a_deep_product_is_summed_in_slices() {
     for rig in [Rig::software(), Rig::plain()] {
         matmul(&rig, DType::F32, [1, 1, 300_001, 1], [false; 2]);

@@ -44,7 +44,8 @@ fn sums_and_arg_reductions_are_right_in_one_pass_and_in_several() {
         [2, 4100, 1],
         [2, 300_001, 1],
     ];
-    let columns = [[1, 1, 2], [3, 257, 7], [2, 33, 260], [1, 70_000, 2], [1, 1100, 17]];
+    let columns =
+        [[1, 1, 2], [3, 257, 7], [2, 33, 260], [1, 70_000, 2], [1, 1100, 17], [1, 4099, 65]];
     for rig in Rig::all() {
         for shape in rows.into_iter().chain(columns) {
             let mut data = seeded(&rig, DType::F32, &shape);
