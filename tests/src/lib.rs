@@ -1,1 +1,115 @@
-//! Situ's cross-device test suites.
+//! What the cross-device suites share.
+
+use std::any::Any;
+use std::process::Command;
+
+use proptest::test_runner::{Config, RngSeed};
+use situ::prelude::*;
+use situ::{DeviceKind, Stats};
+
+/// Settings for [`alone`] that give `gpu:0` and `gpu:1`.
+pub const TWO_GPUS: &[(&str, &str)] = &[("SITU_VIRTUAL_GPUS", "2")];
+/// Settings for [`alone`] that hold the GPU to WebGPU's default limits.
+pub const WEBGPU_LIMITS: &[(&str, &str)] = &[("SITU_GPU_LIMITS", "webgpu")];
+
+/// The GPU under test. Without one the test fails.
+pub fn gpu() -> Device {
+    Device::gpu(0).expect("the tests need a GPU adapter, which scripts/test installs")
+}
+
+/// The CPU and every GPU.
+pub fn test_devices() -> Vec<Device> {
+    [vec![Device::cpu(), gpu()], situ::devices_of(DeviceKind::Gpu).split_off(1)].concat()
+}
+
+/// Runs `test` in a process of its own with these environment variables, for tests that count a
+/// device's work or change the process's settings. It must be the whole body of a `#[test]`.
+///
+/// Returns what the process wrote to standard error.
+pub fn alone<F: FnOnce() -> Result<()>>(settings: &[(&str, &str)], test: F) -> String {
+    const MARKER: &str = "SITU_TEST_ALONE";
+    if std::env::var_os(MARKER).is_some() {
+        test().unwrap();
+        eprintln!("{MARKER} passed");
+        std::process::exit(0);
+    }
+    // The closure is named after the test: `suite::module::test::{{closure}}`.
+    let path = std::any::type_name::<F>().trim_end_matches("::{{closure}}");
+    let name = path.split_once("::").map_or(path, |(_, name)| name);
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([name, "--exact", "--nocapture"]).env(MARKER, "1").env_remove("SITU_DEVICE");
+    let output = command.envs(settings.iter().copied()).output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr).into_owned();
+    let has_passed = output.status.success() && log.contains(&format!("{MARKER} passed"));
+    assert!(has_passed, "{name} ended with {}:\n{log}", output.status);
+    log
+}
+
+/// What `work` adds to the totals of `device`, whose earlier work is finished first.
+pub fn cost<T>(device: &Device, work: impl FnOnce() -> Result<T>) -> Result<Stats> {
+    device.sync()?;
+    let before = device.stats();
+    work()?;
+    let mut cost = device.stats();
+    cost.dispatches -= before.dispatches;
+    cost.submits -= before.submits;
+    cost.pipelines -= before.pipelines;
+    cost.allocations -= before.allocations;
+    cost.bytes_in -= before.bytes_in;
+    cost.bytes_out -= before.bytes_out;
+    Ok(cost)
+}
+
+/// Loses a GPU, as a driver reset would.
+pub fn lose(device: &Device) {
+    let engine = situ::__private::engine(device).unwrap();
+    (engine.backend() as &dyn Any).downcast_ref::<situ_wgpu::Gpu>().unwrap().destroy();
+}
+
+/// Property tests that give the same cases on every run.
+pub fn seeded_cases(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}
+
+/// Values in `[-1, 1)` that do not come from the engine.
+pub fn seeded(count: usize, seed: u64) -> Vec<f32> {
+    let mut state = seed;
+    let next = |_| {
+        state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (state >> 40) as f32 / (1 << 23) as f32 - 1.0
+    };
+    (0..count).map(next).collect()
+}
+
+/// The elements of any tensor as f64.
+pub fn values(tensor: &Tensor) -> Result<Vec<f64>> {
+    tensor.to("cpu")?.to(DType::F64)?.to_vec()
+}
+
+/// Asserts that each element is within `tolerance * (1 + |want|)`. NaN matches NaN.
+#[track_caller]
+pub fn assert_close(got: &Tensor, want: &[f64], tolerance: f64) {
+    let elements = values(got).unwrap();
+    assert_eq!(elements.len(), want.len(), "{got:?}");
+    for (i, (&a, &b)) in elements.iter().zip(want).enumerate() {
+        let is_close = b.is_finite() && (a - b).abs() <= tolerance * (1.0 + b.abs());
+        assert!(a == b || is_close || a.is_nan() && b.is_nan(), "{got:?}[{i}] is {a}, not {b}");
+    }
+}
+
+/// Asserts that `result` is an error of this kind whose message has each of `words`.
+#[track_caller]
+pub fn assert_fails<T>(result: Result<T>, kind: ErrorKind, words: &[&str]) {
+    let Err(error) = result else { panic!("expected a {kind:?} error") };
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "`{word}` is not in: {error}");
+    }
+}
+
+/// The memory that this process holds, on Linux; elsewhere 0.
+pub fn resident_bytes() -> u64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    line.map_or(0, |line| line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10)
+}

@@ -1,0 +1,56 @@
+//! One line of a family's `.jsonl` file.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// One call of an op, and what it must give.
+#[derive(Debug, Deserialize)]
+pub struct Case {
+    /// Unique in the corpus.
+    pub name: String,
+    pub(crate) op: String,
+    #[serde(default)]
+    pub(crate) inputs: Vec<Option<InputSpec>>,
+    #[serde(default)]
+    pub(crate) args: Map<String, Value>,
+    #[serde(default)]
+    pub(crate) outputs: Vec<Expectation>,
+    pub(crate) error: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "an input must have a `tensor` or a `scalar`, or be null")]
+pub(crate) enum InputSpec {
+    Tensor {
+        tensor: String,
+        #[serde(default)]
+        view: Vec<ViewStep>,
+    },
+    Scalar {
+        scalar: Value,
+    },
+}
+
+impl InputSpec {
+    pub fn key(&self) -> Option<&str> {
+        if let InputSpec::Tensor { tensor, .. } = self { Some(tensor) } else { None }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct ViewStep {
+    pub op: String,
+    pub args: Map<String, Value>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Expectation {
+    pub tensor: String,
+    pub tol: Option<Tolerance>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub(crate) struct Tolerance {
+    pub rtol: f64,
+    pub atol: f64,
+}

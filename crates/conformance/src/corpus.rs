@@ -1,0 +1,44 @@
+//! Families of cases: the built-in ones, and others in the same format.
+
+use situ::Result;
+use situ::files::Reader;
+
+use crate::{Case, malformed};
+
+/// Cases, and the tensors that they name.
+pub struct Family {
+    /// The cases, in the order of their file.
+    pub cases: Vec<Case>,
+    pub(crate) tensors: Reader<'static>,
+}
+
+macro_rules! built_in {
+    ($($name:literal),*) => {
+        [$((
+            include_str!(concat!("../cases/", $name, ".jsonl")),
+            &include_bytes!(concat!("../cases/", $name, ".safetensors"))[..],
+        )),*]
+    };
+}
+
+impl Family {
+    /// The corpus that ships with Situ.
+    pub fn built_in() -> Result<Vec<Family>> {
+        built_in!("creation", "unary", "binary", "reduction", "shape", "indexing", "linalg", "nn")
+            .into_iter()
+            .map(|(lines, tensors)| Family::new(lines, Reader::from_bytes(tensors)?))
+            .collect()
+    }
+
+    /// Parses the text of a `.jsonl` file. Blank lines are passed over.
+    pub fn new(lines: &str, tensors: Reader<'static>) -> Result<Family> {
+        let parse = |(number, line): (usize, &str)| {
+            serde_json::from_str(line.trim()).map_err(|error| {
+                let cause = error.to_string().replace(" line 1 column", " column");
+                malformed(format!("line {} is not a case, as one JSON object: {cause}", number + 1))
+            })
+        };
+        let filled = lines.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        Ok(Family { cases: filled.map(parse).collect::<Result<_>>()?, tensors })
+    }
+}
