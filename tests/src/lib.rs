@@ -22,13 +22,19 @@ pub fn test_devices() -> Vec<Device> {
     [vec![Device::cpu(), gpu()], situ::devices_of(DeviceKind::Gpu).split_off(1)].concat()
 }
 
+const MARKER: &str = "SITU_TEST_ALONE";
+
+/// Whether this is a process that [`alone`] started.
+pub fn is_alone() -> bool {
+    std::env::var_os(MARKER).is_some()
+}
+
 /// Runs `test` in a process of its own with these environment variables, for tests that count a
-/// device's work or change the process's settings. It must be the whole body of a `#[test]`.
+/// device's work or change the process's settings. Call it once, from a `#[test]`.
 ///
 /// Returns what the process wrote to standard error.
 pub fn alone<F: FnOnce() -> Result<()>>(settings: &[(&str, &str)], test: F) -> String {
-    const MARKER: &str = "SITU_TEST_ALONE";
-    if std::env::var_os(MARKER).is_some() {
+    if is_alone() {
         test().unwrap();
         eprintln!("{MARKER} passed");
         std::process::exit(0);
@@ -112,4 +118,22 @@ pub fn resident_bytes() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
     line.map_or(0, |line| line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10)
+}
+
+/// Declares tests that run on the CPU, on the GPU, and on the GPU within WebGPU's default limits.
+#[macro_export]
+macro_rules! on_every_device {
+    ($(fn $name:ident($device:ident) $body:block)*) => {$(
+        #[test]
+        fn $name() {
+            let test = |$device: &situ::Device| -> situ::Result<()> {
+                $body
+                Ok(())
+            };
+            if !$crate::is_alone() {
+                $crate::test_devices().iter().try_for_each(test).unwrap();
+            }
+            $crate::alone($crate::WEBGPU_LIMITS, || test(&$crate::gpu()));
+        }
+    )*};
 }

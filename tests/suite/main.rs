@@ -1,6 +1,14 @@
 //! Tests of the public API on every device. They are one binary, so that they link once.
 
+mod arguments;
 mod corpus;
 mod costs;
+mod faults;
+mod graphs;
+mod layouts;
+mod numbers;
 mod placement;
+mod printing;
+mod random;
+mod sizes;
 mod waiting;
