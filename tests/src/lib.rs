@@ -1,5 +1,8 @@
 //! What the cross-device suites share.
 
+#[cfg(doctest)]
+mod manual;
+
 use std::any::Any;
 use std::process::Command;
 

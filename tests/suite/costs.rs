@@ -19,7 +19,8 @@ fn gelu_chain(a: &Tensor, b: &Tensor, c: &Tensor) -> Result<Tensor> {
 fn an_elementwise_chain_is_one_dispatch_however_it_is_written() {
     alone(&[], || {
         for device in test_devices() {
-            let [a, b, c] = [1.0, 2.0, -1.0].map(|x| Tensor::new([x; 1000]).unwrap().to(&device).unwrap());
+            let [a, b, c] =
+                [1.0, 2.0, -1.0].map(|x| Tensor::new([x; 1000]).unwrap().to(&device).unwrap());
             let shadowed = || {
                 let h = (&a * &b)?;
                 let h = (&h + &c)?;
@@ -41,7 +42,8 @@ fn an_elementwise_chain_is_one_dispatch_however_it_is_written() {
 fn neighbours_fuse_into_matmul_reductions_and_norms() {
     alone(&[], || {
         for device in test_devices() {
-            let (x, w, b) = (input(&[2, 33, 48], &device)?, input(&[48, 48], &device)?, input(&[48], &device)?);
+            let (x, w, b) =
+                (input(&[2, 33, 48], &device)?, input(&[48, 48], &device)?, input(&[48], &device)?);
             let shadowed = cost(&device, || {
                 let h = x.matmul(&w)?;
                 let h = (&h + &b)?;
@@ -52,8 +54,14 @@ fn neighbours_fuse_into_matmul_reductions_and_norms() {
             assert_eq!(dispatches(&device, || x.linear(&w, Some(&b))?.gelu()? + &x)?, 1);
             assert_eq!(dispatches(&device, || (&x * &x)?.mean(-1)?.sqrt())?, 1);
             assert_eq!(dispatches(&device, || ((&x * 0.125)? + &b)?.softmax(-1)?.to("f16"))?, 1);
-            assert_eq!(dispatches(&device, || (&x + &b)?.layer_norm(48, Some(&b), Some(&b), 1e-5))?, 1);
-            assert_eq!(dispatches(&device, || x.exp()?.t()?.sin()?.reshape([2, 48, 3, 11])?.sum(1))?, 1);
+            assert_eq!(
+                dispatches(&device, || (&x + &b)?.layer_norm(48, Some(&b), Some(&b), 1e-5))?,
+                1
+            );
+            assert_eq!(
+                dispatches(&device, || x.exp()?.t()?.sin()?.reshape([2, 48, 3, 11])?.sum(1))?,
+                1
+            );
         }
         Ok(())
     });
@@ -81,7 +89,11 @@ fn a_new_length_or_scalar_compiles_no_pipeline() {
         let run = |len: usize| {
             let (a, rows) = (input(&[len], &gpu())?, input(&[len, 24], &gpu())?);
             (gelu_chain(&a, &a.exp()?, &a)? * len as f64)?.to_bytes()?;
-            rows.linear(&w, Some(&b))?.gelu()?.layer_norm(24, Some(&b), None, 1e-5)?.softmax(-1)?.to_bytes()
+            rows.linear(&w, Some(&b))?
+                .gelu()?
+                .layer_norm(24, Some(&b), None, 1e-5)?
+                .softmax(-1)?
+                .to_bytes()
         };
         assert!(cost(&gpu(), || run(64))?.pipelines > 0);
         for len in [37, 100, 255, 1001] {
@@ -105,7 +117,8 @@ fn a_repeated_forward_pass_allocates_and_compiles_nothing() {
                 h.mean(1)?.to_vec::<f32>()
             };
             let first = forward()?;
-            let again = cost(&device, || (0..5).try_for_each(|_| forward().map(|y| assert_eq!(y, first))))?;
+            let again =
+                cost(&device, || (0..5).try_for_each(|_| forward().map(|y| assert_eq!(y, first))))?;
             assert_eq!((again.allocations, again.pipelines), (0, 0));
         }
         Ok(())
@@ -133,7 +146,8 @@ fn to_the_same_device_and_views_move_no_bytes() {
 fn slice_assign_works_in_place_unless_the_old_tensor_is_held() {
     alone(&[], || {
         for device in test_devices() {
-            let (mut cache, row) = (Tensor::zeros([64, 256], &device)?, Tensor::ones([1, 256], &device)?);
+            let (mut cache, row) =
+                (Tensor::zeros([64, 256], &device)?, Tensor::ones([1, 256], &device)?);
             let step = cost(&device, || {
                 cache = cache.slice_assign(0, 5..6, &row)?;
                 cache.block_until_ready()
@@ -150,7 +164,8 @@ fn slice_assign_works_in_place_unless_the_old_tensor_is_held() {
 fn a_million_dependent_adds_finish_with_flat_memory_on_a_small_stack() {
     alone(&[], || {
         let add_up = |device: Device| {
-            let (mut x, one) = (Tensor::zeros([16], &device)?, Tensor::new([1.0; 16])?.to(&device)?);
+            let (mut x, one) =
+                (Tensor::zeros([16], &device)?, Tensor::new([1.0; 16])?.to(&device)?);
             let mut early = None;
             for i in 0..1_000_000 {
                 x = (&x + &one)?;

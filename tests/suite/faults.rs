@@ -37,7 +37,11 @@ fn an_exhausted_budget_frees_the_pool_first_and_loses_nothing() {
                 assert!(device.stats().live_bytes + device.stats().cached_bytes <= 8 << 20);
             }
             let too_much = earlier.repeat([8])?;
-            assert_fails(too_much.to_vec::<f32>(), ErrorKind::OutOfMemory, &["budget", &device.to_string()]);
+            assert_fails(
+                too_much.to_vec::<f32>(),
+                ErrorKind::OutOfMemory,
+                &["budget", &device.to_string()],
+            );
             assert_fails(bystander.to(&device), ErrorKind::OutOfMemory, &["set_memory_budget"]);
             assert_eq!(earlier.sum(..)?.item::<f32>()?, MIB as f32);
             assert!(bystander.max(..)?.item::<f32>()? < 1.0);
@@ -130,7 +134,8 @@ fn ten_thousand_steps_hold_flat_memory_with_reads_or_without() {
             }
             x.device().submit()?;
             if step % 2000 == 0 {
-                let held = |device: &Device| device.stats().live_bytes + device.stats().cached_bytes;
+                let held =
+                    |device: &Device| device.stats().live_bytes + device.stats().cached_bytes;
                 marks.push((devices.iter().map(held).sum::<u64>(), resident_bytes()));
             }
         }

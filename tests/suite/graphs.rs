@@ -48,7 +48,9 @@ fn apply(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
         24 => a.slice_assign(axis, 1.., &a.slice(axis, ..-1)?),
         25 => a.cumsum(axis),
         26 => a.argsort(axis, n.is_multiple_of(2)),
-        27 => a.pad([1, 2], if n.is_multiple_of(2) { Padding::from(1) } else { Padding::Replicate }),
+        27 => {
+            a.pad([1, 2], if n.is_multiple_of(2) { Padding::from(1) } else { Padding::Replicate })
+        }
         28 => a.flip(axis),
         _ => a.tril(n as i64 % 3 - 1),
     }?)
@@ -57,10 +59,12 @@ fn apply(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
 /// The last few tensors of the graph. A step that its operands do not suit is left out.
 fn run(steps: &[Step], dtypes: [usize; 2], device: &Device) -> Result<Vec<(String, Vec<f64>)>> {
     let leaf = |shape: &[usize], dtype: usize| {
-        let numbers = seeded(shape.iter().product(), dtype as u64).into_iter().map(|x| (x * 4.0) as i32);
+        let numbers =
+            seeded(shape.iter().product(), dtype as u64).into_iter().map(|x| (x * 4.0) as i32);
         Tensor::from_vec(numbers.collect(), shape)?.to((device, DTYPES[dtype]))
     };
-    let mut tensors = vec![leaf(&[6], dtypes[1])?, leaf(&[6, 6], dtypes[1])?, leaf(&[3, 6, 6], dtypes[0])?];
+    let mut tensors =
+        vec![leaf(&[6], dtypes[1])?, leaf(&[6, 6], dtypes[1])?, leaf(&[3, 6, 6], dtypes[0])?];
     for &(op, a, b, n) in steps {
         let recent = |back: usize| &tensors[tensors.len() - 1 - back % tensors.len()];
         tensors.extend(apply(op, recent(a), recent(b), n).ok().filter(|x| x.numel() < 5000));
@@ -76,13 +80,19 @@ fn agree(cases: u32, configurations: &[(Device, bool)]) -> Result<()> {
         situ::__private::engine(device)?.set_fusion(*fuses);
         run(steps, dtypes, device)
     };
-    let outcome = TestRunner::new(seeded_cases(cases)).run(&(steps, [0..9usize, 0..9]), |(steps, dtypes)| {
-        let unfused = run_with(&steps, dtypes, &(Device::cpu(), false))?;
-        for configuration in configurations {
-            prop_assert_eq!(&run_with(&steps, dtypes, configuration)?, &unfused, "{:?}", configuration);
-        }
-        Ok(())
-    });
+    let outcome =
+        TestRunner::new(seeded_cases(cases)).run(&(steps, [0..9usize, 0..9]), |(steps, dtypes)| {
+            let unfused = run_with(&steps, dtypes, &(Device::cpu(), false))?;
+            for configuration in configurations {
+                prop_assert_eq!(
+                    &run_with(&steps, dtypes, configuration)?,
+                    &unfused,
+                    "{:?}",
+                    configuration
+                );
+            }
+            Ok(())
+        });
     outcome.unwrap();
     Ok(())
 }

@@ -10,7 +10,9 @@ fn input(shape: &[usize], seed: u64, device: &Device) -> Result<Tensor> {
 /// `[batch, m, k]` by `[k, n]`.
 fn naive_product(a: &Tensor, b: &Tensor) -> Result<Vec<f64>> {
     let (k, n, b) = (b.shape()[0], b.shape()[1], values(b)?);
-    let row = |row: &[f64]| (0..n).map(|j| (0..k).map(|i| row[i] * b[i * n + j]).sum()).collect::<Vec<_>>();
+    let row = |row: &[f64]| {
+        (0..n).map(|j| (0..k).map(|i| row[i] * b[i * n + j]).sum()).collect::<Vec<_>>()
+    };
     Ok(values(a)?.chunks(k).flat_map(row).collect())
 }
 

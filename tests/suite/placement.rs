@@ -84,7 +84,10 @@ fn p3_the_default_is_hardware_or_the_cpu_until_it_is_overridden() {
     alone(TWO_GPUS, || {
         let [first, second] = two_gpus()?;
         let is_software = first.info().device_type == DeviceType::Software;
-        assert_eq!(situ::default_device()?, if is_software { Device::cpu() } else { first.clone() });
+        assert_eq!(
+            situ::default_device()?,
+            if is_software { Device::cpu() } else { first.clone() }
+        );
 
         situ::set_default_device("gpu:1")?;
         assert_eq!(situ::default_device()?, second);
@@ -213,7 +216,9 @@ fn p7_operands_committed_apart_are_an_error_at_the_call() {
 #[test]
 fn p8_to_moves_between_any_two_devices_and_leaves_the_source() {
     alone(TWO_GPUS, || {
-        for (from, to) in test_devices().iter().flat_map(|a| test_devices().into_iter().map(move |b| (a, b))) {
+        for (from, to) in
+            test_devices().iter().flat_map(|a| test_devices().into_iter().map(move |b| (a, b)))
+        {
             let x = Tensor::arange(6, from)?.reshape([2, 3])?;
             for (view, want) in [
                 (x.t()?, vec![0, 3, 1, 4, 2, 5]),
@@ -262,9 +267,14 @@ fn p10_options_are_words_in_any_order() -> Result<()> {
     assert_eq!(x.options().to_string().parse::<Options>()?, all);
     assert_eq!(x.to("long")?.options(), all.clone().dtype(DType::I64));
     assert_eq!(x.to("cpu")?.options(), all.device(&Device::cpu()));
-    assert_eq!(x.to((DType::F64, &Device::cpu(), "contiguous"))?.options().to_string(), "cpu f64 strided nograd unpinned contiguous");
+    assert_eq!(
+        x.to((DType::F64, &Device::cpu(), "contiguous"))?.options().to_string(),
+        "cpu f64 strided nograd unpinned contiguous"
+    );
 
-    for (word, dtype) in [("float", "f32"), ("double", "f64"), ("int", "i32"), ("byte", "u8"), ("char", "i8")] {
+    for (word, dtype) in
+        [("float", "f32"), ("double", "f64"), ("int", "i32"), ("byte", "u8"), ("char", "i8")]
+    {
         assert_eq!(word.parse::<Options>()?, dtype.parse()?);
     }
     for twice in ["cpu gpu", "f32 long", "grad nograd", "pinned unpinned", "contiguous preserve"] {
@@ -294,7 +304,8 @@ fn p12_collections_move_in_place_and_shared_tensors_stay_shared() {
         let tied = Tensor::arange(6, "gpu:0")?.reshape([2, 3])?;
         let named = BTreeMap::from([("head", tied.t()?), ("free", Tensor::new([7])?)]);
         let boxed: Box<dyn Place> = Box::new([Tensor::ones([1], "cpu")?]);
-        let mut all = (vec![tied.clone(), tied], named, Some(boxed), HashMap::from([(3, None::<Tensor>)]));
+        let mut all =
+            (vec![tied.clone(), tied], named, Some(boxed), HashMap::from([(3, None::<Tensor>)]));
         let names: Vec<String> = all.devices().into_iter().map(|member| member.0).collect();
         assert_eq!(names, ["0.0", "0.1", "1.free", "1.head", "2.0"]);
 
@@ -363,7 +374,10 @@ fn p16_channels_last_changes_the_strides_and_survives_ops() -> Result<()> {
             assert_close(&op(&x)?, &values(&op(&plain)?)?, 1e-6);
         }
         assert_eq!(x.contiguous()?.strides(), plain.strides());
-        assert_eq!(Tensor::ones([2, 3, 1, 4, 4], (&device, "channel3d"))?.strides(), [48, 1, 48, 12, 3]);
+        assert_eq!(
+            Tensor::ones([2, 3, 1, 4, 4], (&device, "channel3d"))?.strides(),
+            [48, 1, 48, 12, 3]
+        );
         assert_fails(x.to("channels_last_3d"), ErrorKind::Shape, &["5 axes"]);
     }
     Ok(())
@@ -404,7 +418,10 @@ fn p17_stats_count_work_and_memory() {
         let x = Tensor::from_vec(vec![1.0f32; 1024], -1)?.to(&gpu)?;
         assert_eq!((&x + 1.0)?.to_vec::<f32>()?, [2.0; 1024]);
         let stats = gpu.stats();
-        assert_eq!([stats.dispatches, stats.pipelines, stats.submits, stats.allocations], [1, 1, 1, 2]);
+        assert_eq!(
+            [stats.dispatches, stats.pipelines, stats.submits, stats.allocations],
+            [1, 1, 1, 2]
+        );
         assert_eq!([stats.bytes_in, stats.bytes_out], [4096, 4096]);
         assert_eq!([stats.live_bytes, stats.cached_bytes, stats.peak_bytes], [4096, 4096, 8192]);
         gpu.empty_cache();

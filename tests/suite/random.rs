@@ -28,7 +28,10 @@ fn draws_follow_their_distributions() {
             }
             let dice = [(-2.0, 0.0), (-1.0, 0.2), (2.0, 0.8), (3.0, 1.0)];
             assert_distribution(&Tensor::randint(-2, 3, [DRAWS], (device, "i8"))?, &dice);
-            assert_distribution(&Tensor::randint(0, 1i64 << 50, [DRAWS], device)?, &[(2f64.powi(48), 0.25)]);
+            assert_distribution(
+                &Tensor::randint(0, 1i64 << 50, [DRAWS], device)?,
+                &[(2f64.powi(48), 0.25)],
+            );
             let coins = Tensor::full([DRAWS], 0.3, device)?.bernoulli()?;
             assert_distribution(&coins, &[(0.0, 0.0), (0.5, 0.7), (1.0, 0.7), (1.5, 1.0)]);
 
@@ -48,7 +51,11 @@ fn one_seed_gives_the_same_integers_on_every_device() {
     alone(WEBGPU_LIMITS, || {
         let draw = |device: &Device| {
             device.set_seed(3);
-            Tensor::cat([Tensor::randperm(1000, device)?, Tensor::randint(-9, 1i64 << 40, [9], device)?], 0)?.to_vec::<i64>()
+            Tensor::cat(
+                [Tensor::randperm(1000, device)?, Tensor::randint(-9, 1i64 << 40, [9], device)?],
+                0,
+            )?
+            .to_vec::<i64>()
         };
         let mut draws = draw(&Device::cpu())?;
         assert_eq!(draw(&gpu())?, draws);

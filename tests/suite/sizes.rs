@@ -9,7 +9,8 @@ const COLS: usize = 1024;
 
 /// Row `r` holds `r`, in memory.
 fn table(device: &Device) -> Result<Tensor> {
-    let table = Tensor::arange(ROWS, (device, "f32"))?.unsqueeze(1)?.expand([ROWS, COLS])?.contiguous()?;
+    let table =
+        Tensor::arange(ROWS, (device, "f32"))?.unsqueeze(1)?.expand([ROWS, COLS])?.contiguous()?;
     table.block_until_ready()?;
     Ok(table)
 }

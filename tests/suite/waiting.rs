@@ -21,7 +21,9 @@ fn run_when_woken<T>(future: impl Future<Output = T> + Send) -> T {
     let (bell, rings) = mpsc::channel();
     let (waker, mut future) = (std::sync::Arc::new(Bell(bell)).into(), std::pin::pin!(future));
     loop {
-        if let std::task::Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+        if let std::task::Poll::Ready(output) =
+            future.as_mut().poll(&mut Context::from_waker(&waker))
+        {
             return output;
         }
         rings.recv_timeout(PATIENCE).expect("the future was never woken");

@@ -1,5 +1,6 @@
 //! The inside of the `situ` command. It is a library only for its tests, and may change at will.
 
+mod check;
 mod classify;
 mod devices;
 mod embed;
@@ -34,6 +35,8 @@ struct Cli {
 enum Command {
     /// List the devices, with their limits and dtypes
     Devices(devices::Args),
+    /// Check every op on a device against PyTorch's values
+    Check(check::Args),
     /// Embed sentences with a BERT model, and compare them
     Embed(embed::Args),
     /// Continue a text with a GPT-2 model
@@ -56,14 +59,16 @@ impl DeviceArg {
     }
 }
 
-fn run(cli: Cli) -> Result<()> {
+fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => tour::run(),
         Some(Command::Devices(args)) => devices::run(&args),
+        Some(Command::Check(args)) => return check::run(&args),
         Some(Command::Embed(args)) => embed::run(&args),
         Some(Command::Generate(args)) => generate::run(&args),
         Some(Command::Classify(args)) => classify::run(&args),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Runs the command line of this process.
@@ -74,14 +79,15 @@ pub fn main() -> ExitCode {
             terminal::report("error", &one_line(&error));
             return ExitCode::from(2);
         }
-        Err(help) => help.print().map_err(Into::into),
+        Err(help) => help.print().map(|()| ExitCode::SUCCESS).map_err(Into::into),
     };
     match result {
-        Err(error) if !is_closed_output(&error) => {
+        Ok(code) => code,
+        Err(error) if is_closed_output(&error) => ExitCode::SUCCESS,
+        Err(error) => {
             terminal::report("error", &format!("{error:#}"));
             ExitCode::FAILURE
         }
-        _ => ExitCode::SUCCESS,
     }
 }
 

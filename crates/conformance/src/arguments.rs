@@ -20,11 +20,16 @@ pub(crate) struct Arguments<'a> {
 
 impl Arguments<'_> {
     pub fn optional(&self, position: usize) -> Option<&Tensor> {
-        if let Some(Input::Tensor(tensor)) = self.inputs.get(position) { Some(tensor) } else { None }
+        if let Some(Input::Tensor(tensor)) = self.inputs.get(position) {
+            Some(tensor)
+        } else {
+            None
+        }
     }
 
     pub fn tensor(&self, position: usize) -> Result<&Tensor> {
-        self.optional(position).ok_or_else(|| malformed(format!("input {position} must be a tensor")))
+        self.optional(position)
+            .ok_or_else(|| malformed(format!("input {position} must be a tensor")))
     }
 
     pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
@@ -89,14 +94,20 @@ impl Arguments<'_> {
 
     /// The device, and `dtype` if that is given.
     pub fn options(&self) -> Result<Options> {
-        Ok(self.get::<Option<String>>("dtype")?.unwrap_or_default().parse::<Options>()?.device(self.device))
+        Ok(self
+            .get::<Option<String>>("dtype")?
+            .unwrap_or_default()
+            .parse::<Options>()?
+            .device(self.device))
     }
 
     /// The meaning of an arg that is one of a few words.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
         let word: String = self.get(name)?;
         let found = choices.iter().find(|choice| choice.0 == word);
-        found.map(|choice| choice.1).ok_or_else(|| malformed(format!("arg `{name}` cannot be {word:?}")))
+        found
+            .map(|choice| choice.1)
+            .ok_or_else(|| malformed(format!("arg `{name}` cannot be {word:?}")))
     }
 }
 

@@ -18,7 +18,8 @@ pub(crate) fn difference(
     }
     let wanted = want.to_bytes()?;
     let pairs = bytes.chunks(dtype.size()).zip(wanted.chunks(dtype.size()));
-    let mut wrong = pairs.enumerate().filter(|(_, (got, want))| !agree(got, want, dtype, tolerance));
+    let mut wrong =
+        pairs.enumerate().filter(|(_, (got, want))| !agree(got, want, dtype, tolerance));
     Ok(wrong.next().map(|(position, (got, expected))| {
         let [got, expected] = [got, expected].map(|element| show(element, dtype));
         let (count, total) = (1 + wrong.count(), want.numel());
@@ -28,7 +29,8 @@ pub(crate) fn difference(
 
 fn agree(got: &[u8], want: &[u8], dtype: DType, tolerance: Option<Tolerance>) -> bool {
     let (Some(a), Some(b)) = (float(got, dtype), float(want, dtype)) else { return got == want };
-    let is_close = |Tolerance { rtol, atol }| b.is_finite() && (a - b).abs() <= atol + rtol * b.abs();
+    let is_close =
+        |Tolerance { rtol, atol }| b.is_finite() && (a - b).abs() <= atol + rtol * b.abs();
     got == want || a.is_nan() && b.is_nan() || tolerance.is_some_and(is_close)
 }
 

@@ -58,13 +58,16 @@ impl fmt::Display for Tally {
 impl Family {
     /// Runs one of this family's cases on `device`.
     pub async fn run(&self, case: &Case, device: &Device) -> Outcome {
-        run(case, &self.tensors, device).await.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+        run(case, &self.tensors, device)
+            .await
+            .unwrap_or_else(|error| Outcome::Failed(error.to_string()))
     }
 }
 
 async fn run(case: &Case, tensors: &Reader<'_>, device: &Device) -> Result<Outcome> {
     let load = |key: &str| tensors.get(key, "cpu");
-    let expected: Vec<Tensor> = case.outputs.iter().map(|x| load(&x.tensor)).collect::<Result<_>>()?;
+    let expected: Vec<Tensor> =
+        case.outputs.iter().map(|x| load(&x.tensor)).collect::<Result<_>>()?;
     let mut dtypes: Vec<DType> = expected.iter().map(Tensor::dtype).collect();
     for key in case.inputs.iter().flatten().filter_map(InputSpec::key) {
         dtypes.push(load(key)?.dtype());
@@ -92,13 +95,16 @@ async fn run(case: &Case, tensors: &Reader<'_>, device: &Device) -> Result<Outco
 
     let computed = async {
         let mut outputs = Vec::new();
-        for output in ops::apply(&case.op, &Arguments { inputs, named: &case.args, device }).await? {
+        for output in ops::apply(&case.op, &Arguments { inputs, named: &case.args, device }).await?
+        {
             outputs.push((output.to_bytes_async().await?, output));
         }
         Ok::<_, Error>(outputs)
     };
     let fault = match (computed.await, &case.error) {
-        (Err(error), Some(kind)) if format!("{:?}", error.kind()).eq_ignore_ascii_case(kind) => None,
+        (Err(error), Some(kind)) if format!("{:?}", error.kind()).eq_ignore_ascii_case(kind) => {
+            None
+        }
         (Err(error), Some(kind)) => Some(format!("expected a `{kind}` error, but got: {error:?}")),
         (Ok(_), Some(kind)) => Some(format!("expected a `{kind}` error, but got values")),
         (Err(error), None) => return Err(error),

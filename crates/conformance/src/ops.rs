@@ -86,8 +86,13 @@ fn single(op: &str, a: &Arguments) -> Result<Tensor> {
             let [start, end, step] = [a.scalar("start")?, a.scalar("end")?, a.scalar("step")?];
             Tensor::arange_step(start, end, step, a.options()?)
         }
-        "linspace" => Tensor::linspace(a.float("start")?, a.float("end")?, a.int("steps")?, a.options()?),
-        "eye" => Tensor::eye([a.int("n")?, a.get::<Option<i64>>("m")?.unwrap_or(a.int("n")?)], a.options()?),
+        "linspace" => {
+            Tensor::linspace(a.float("start")?, a.float("end")?, a.int("steps")?, a.options()?)
+        }
+        "eye" => Tensor::eye(
+            [a.int("n")?, a.get::<Option<i64>>("m")?.unwrap_or(a.int("n")?)],
+            a.options()?,
+        ),
         "full" => Tensor::full(a.list("shape")?, a.scalar("value")?, a.options()?),
 
         "leaky_relu" => x()?.leaky_relu(a.float("negative_slope")?),
@@ -133,7 +138,8 @@ fn single(op: &str, a: &Arguments) -> Result<Tensor> {
         "stack" => Tensor::stack(a.tensors(), dim()?),
         "pad" => {
             let constant = ("constant", Padding::Constant(a.scalar("value")?));
-            let modes = [constant, ("reflect", Padding::Reflect), ("replicate", Padding::Replicate)];
+            let modes =
+                [constant, ("reflect", Padding::Reflect), ("replicate", Padding::Replicate)];
             x()?.pad(a.list("pad")?, a.choice("mode", &modes)?)
         }
         "tril" => x()?.tril(a.int("diagonal")?),
@@ -173,14 +179,22 @@ fn layer(op: &str, a: &Arguments) -> Result<Tensor> {
         "attention" => {
             let options = AttentionOptions::new().causal(a.get("is_causal")?);
             let options = given(options, a.optional(3), AttentionOptions::mask);
-            x()?.attention(y()?, a.tensor(2)?, given(options, a.get("scale")?, AttentionOptions::scale))
+            x()?.attention(
+                y()?,
+                a.tensor(2)?,
+                given(options, a.get("scale")?, AttentionOptions::scale),
+            )
         }
         "conv1d" => x()?.conv1d(y()?, third, conv_options(a)?),
         "conv2d" => x()?.conv2d(y()?, third, conv_options(a)?),
-        "conv_transpose2d" => {
-            x()?.conv_transpose2d(y()?, third, conv_options(a)?.output_padding(a.list("output_padding")?))
+        "conv_transpose2d" => x()?.conv_transpose2d(
+            y()?,
+            third,
+            conv_options(a)?.output_padding(a.list("output_padding")?),
+        ),
+        "max_pool2d" => {
+            x()?.max_pool2d(a.list("kernel_size")?, pool_options(a)?.dilation(a.list("dilation")?))
         }
-        "max_pool2d" => x()?.max_pool2d(a.list("kernel_size")?, pool_options(a)?.dilation(a.list("dilation")?)),
         "avg_pool2d" => {
             let options = pool_options(a)?.count_include_pad(a.get("count_include_pad")?);
             x()?.avg_pool2d(a.list("kernel_size")?, options)
@@ -227,7 +241,8 @@ fn pool_options(a: &Arguments) -> Result<PoolOptions> {
 }
 
 fn loss_options(a: &Arguments) -> Result<LossOptions> {
-    let reductions = [("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)];
+    let reductions =
+        [("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)];
     let options = LossOptions::new().reduction(a.choice("reduction", &reductions)?);
     Ok(given(options, a.optional(2), LossOptions::weight))
 }

@@ -1,0 +1,80 @@
+//! `situ check`: runs the op corpus on the user's own device.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use situ::files::Reader;
+use situ_conformance::{Family, Outcome, Tally};
+
+use crate::terminal::{self, say};
+use crate::{DeviceArg, text};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    device: DeviceArg,
+    /// Run the NAME.jsonl and NAME.safetensors pairs in this folder [default: the built-in corpus]
+    #[arg(long, value_name = "FOLDER")]
+    cases: Option<PathBuf>,
+    /// Run only the cases whose name has this text
+    #[arg(long, value_name = "TEXT")]
+    filter: Option<String>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let device = args.device.open()?;
+    let families = args.cases.as_deref().map_or_else(|| Ok(Family::built_in()?), read_folder)?;
+    let filter = args.filter.as_deref().unwrap_or("");
+    let cases =
+        families.iter().flat_map(|family| family.cases.iter().map(move |case| (family, case)));
+    let cases: Vec<_> = cases.filter(|(_, case)| case.name.contains(filter)).collect();
+    ensure!(
+        !cases.is_empty(),
+        "no case has {filter:?} in its name; names start with an op, as in \"matmul/\""
+    );
+
+    let info = device.info();
+    let hardware = [&info.adapter, &info.driver].into_iter().filter(|part| !part.is_empty());
+    let hardware = hardware.cloned().collect::<Vec<_>>().join(", ");
+    let place = terminal::escape(&format!("{device} ({hardware})"), &[]);
+    say!("Checking {} cases on {place}", cases.len())?;
+
+    let (bar, mut tally) = (terminal::progress("checking", cases.len()), Tally::default());
+    for (family, case) in cases {
+        let outcome = pollster::block_on(family.run(case, &device));
+        if let Outcome::Failed(why) = &outcome {
+            let [name, why] = [&case.name, why].map(|text| terminal::escape(text, &[]));
+            bar.suspend(|| say!("FAILED {name} on {place}: {why}"))?;
+            // A case that lost the device should not fail all the others.
+            device.reopen()?;
+        }
+        tally.add(&outcome);
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+    say!("{tally}")?;
+    Ok(if tally.failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read_folder(folder: &Path) -> Result<Vec<Family>> {
+    let list =
+        || std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>();
+    let mut paths =
+        list().with_context(|| format!("cannot read the folder {}", folder.display()))?;
+    // macOS leaves a hidden `._NAME.jsonl` beside each file that it copies.
+    let is_hidden = |path: &Path| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+    };
+    paths.retain(|path| {
+        path.extension().is_some_and(|end| end.eq_ignore_ascii_case("jsonl")) && !is_hidden(path)
+    });
+    paths.sort();
+    ensure!(!paths.is_empty(), "{} has no .jsonl files of cases", folder.display());
+    let read = |path: &PathBuf| {
+        let (lines, tensors) =
+            (text::read(path)?, Reader::open(path.with_extension("safetensors"))?);
+        Family::new(&lines, tensors).with_context(|| path.display().to_string())
+    };
+    paths.iter().map(read).collect()
+}

@@ -1,0 +1,17 @@
+//! Runs the examples of the README and the docs as doctests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {$(
+        #[doc = include_str!(concat!("../../", $path))]
+        mod $name {}
+    )*};
+}
+pages! {
+    readme: "README.md",
+    coming_from: "docs/coming-from.md",
+    evaluation: "docs/evaluation.md",
+    faults: "docs/faults.md",
+    files: "docs/files.md",
+    placement: "docs/placement.md",
+    tensors: "docs/tensors.md",
+}
