@@ -61,7 +61,8 @@ pub async fn discover() -> Discovery {
     let mut adapters = Vec::new();
     let mut failure = None;
     // An instance for each API, so that one API's broken driver leaves the others usable.
-    let wanted = wgpu::Backends::from_env().unwrap_or(wgpu::Backends::all());
+    let wanted =
+        wgpu::Backends::from_env().unwrap_or(wgpu::Backends::all()) & wgpu::Backends::PRIMARY;
     for backends in wgpu::Instance::enabled_backend_features() & wanted {
         match catch_async(adapters_of(backends)).await {
             Ok(found) => adapters.extend(found),
@@ -132,7 +133,6 @@ impl Adapter {
             wgpu::Backend::Metal => Api::Metal,
             wgpu::Backend::Dx12 => Api::Dx12,
             wgpu::Backend::BrowserWebGpu => Api::WebGpu,
-            // The application's own use of wgpu may have built these in.
             wgpu::Backend::Gl | wgpu::Backend::Noop => return None,
         };
         let kind = match info.device_type {

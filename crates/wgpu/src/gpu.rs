@@ -67,6 +67,11 @@ impl Gpu {
         *lock(&self.pipelines) = Arc::new(Pipelines::new(target));
     }
 
+    /// The memory taken from the driver, Situ's own buffers included, where the API tells.
+    pub fn driver_bytes(&self) -> Option<u64> {
+        Some(self.context.device.generate_allocator_report()?.total_allocated_bytes)
+    }
+
     /// Loses the device, as a driver might: unresolved events and later calls fail.
     pub fn destroy(&self) {
         self.context.lose("it was destroyed");

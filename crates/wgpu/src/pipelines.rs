@@ -41,7 +41,7 @@ impl Pipelines {
             dispatch.bindings.iter().map(|binding| binding.writable).collect();
         let source =
             catch(|| shader.source(&self.target)).map_err(|panic| refusal("a shader", &panic))?;
-        let pipeline = compile(context, &shader.name(), &source, &writable).map(Arc::new);
+        let pipeline = compile(context, shader.name(), &source, &writable).map(Arc::new);
         // Memory may come free, so only a refusal is final.
         if pipeline.as_ref().is_err_and(|error| error.kind() != situ_core::ErrorKind::Shader) {
             return pipeline;

@@ -6,6 +6,9 @@ use crate::pass::Pass;
 use crate::planner::{Planner, count, loaded_lane, traffic, writing};
 use crate::shader::wgsl;
 
+/// The columns that one thread sorts by itself.
+const REGISTER_SPAN: usize = 16;
+
 /// A row after some pass: the first `width` entries of each sorted run of `span` columns.
 #[derive(Clone, Copy)]
 struct Runs {
@@ -38,8 +41,10 @@ impl Planner<'_> {
     ) -> Result<()> {
         let lane = loaded_lane(kernel);
         let words = 1 + lane.dtype().size().div_ceil(4);
-        let (threads, steps) = if self.target.software { (32, 64) } else { (self.threads(256), 8) };
-        let mut runs = Runs::new(cols, keep, cols.next_power_of_two().min(threads));
+        let (threads, steps) = if self.target.software { (8, 64) } else { (self.threads(64), 8) };
+        let in_registers = self.target.software || cols <= 4 * REGISTER_SPAN;
+        let mut runs =
+            Runs::new(cols, keep, if in_registers { REGISTER_SPAN } else { self.threads(256) });
         let elements = count(&[rows, cols])?;
         count(&[rows, runs.entries, words])?;
         // The passes write these in turn. The last writes the output instead.
@@ -58,17 +63,23 @@ impl Planner<'_> {
             pass.cast("to_result", Lane::U32, if runs.count == 1 { Lane::I64 } else { Lane::U32 });
         };
 
-        let mut pass = self.pass(wgsl!("sort_runs"));
-        pass.constant("THREADS", threads).flag("PACKED", runs.span < threads).param("len", cols);
-        pass.param("span_bits", runs.span.ilog2() as usize).param("descending", descending.into());
-        pass.include_as(self.key_prefix(lane), wgsl!("sort_key"))
-            .alias("T", lane)
-            .load(kernel, false);
+        let mut pass;
+        let groups = if in_registers {
+            pass = self.pass(wgsl!("sort_registers"));
+            pass.constant("THREADS", threads)
+                .constant("SPAN", runs.span)
+                .constant("QUADS", runs.span / 4);
+            (rows * runs.count).div_ceil(threads)
+        } else {
+            pass = self.pass(wgsl!("sort_workgroup"));
+            pass.constant("THREADS", runs.span);
+            rows * runs.count
+        };
+        pass.include_as(self.key_prefix(lane), wgsl!("sort_key")).alias("T", lane);
+        pass.param("len", cols).param("descending", descending.into()).load(kernel, false);
         emit(&mut pass, 0, runs);
-        let cost = traffic(kernel, elements) + elements as u64 * 4 * runs.span as u64;
-        self.run(pass, count(&[rows, runs.count, runs.span])?.div_ceil(threads), cost)?;
+        self.run(pass, groups, traffic(kernel, elements) + elements as u64 * 4 * runs.span as u64)?;
 
-        let threads = if self.target.software { 8 } else { self.threads(64) };
         for number in 1..passes {
             let earlier = runs;
             runs = Runs::new(cols, keep, earlier.span.saturating_mul(2));

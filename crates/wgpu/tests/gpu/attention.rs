@@ -1,6 +1,6 @@
 //! Every variant of attention against the textbook formula.
 
-use situ_core::{DType, Layout, Primitive};
+use situ_core::{Backend, DType, Layout, Primitive};
 use situ_wgpu::Gpu;
 
 use crate::support::*;
@@ -171,7 +171,6 @@ fn long_contexts_are_merged_from_slices() {
 
 #[test]
 fn a_new_length_compiles_no_attention() {
-    use situ_core::Backend;
     let gpu = open();
     for queries in [1, 20] {
         check(&gpu, Case { queries, keys: 20, ..PLAIN });

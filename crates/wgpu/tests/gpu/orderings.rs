@@ -110,15 +110,14 @@ fn check_sort(gpu: &Gpu, dtype: DType, [rows, cols, keep]: [usize; 3], descendin
 #[test]
 fn sorts_are_stable_at_the_edges_of_runs_in_every_lane() {
     for gpu in both_kinds() {
-        for cols in [1usize, 2, 3, 16, 17, 31, 32, 33, 65, 128, 129, 255, 256, 257, 513, 769, 1025]
-        {
+        for cols in [1usize, 2, 3, 5, 15, 16, 17, 33, 64, 65, 129, 255, 256, 257, 513, 769, 1025] {
             for keep in [1, 5.min(cols), cols.div_ceil(2), cols] {
                 check_sort(&gpu, DType::F32, [5, cols, keep], keep % 2 == 0);
             }
         }
         for dtype in numbers(&gpu).into_iter().chain([DType::I8, DType::BF16]) {
             for descending in [false, true] {
-                check_sort(&gpu, dtype, [2, 600, 600], descending);
+                check_sort(&gpu, dtype, [2, 601, 601], descending);
             }
         }
     }

@@ -119,6 +119,20 @@ fn a_download_that_nobody_reads_does_not_disturb_the_next() {
 }
 
 #[test]
+#[cfg(not(target_vendor = "apple"))] // Metal gives no report of its memory.
+fn dropped_buffers_are_freed_although_their_bind_groups_were_cached() {
+    let gpu = open();
+    let held_after_a_round = || {
+        let (_, sum) = count_up(&gpu, 1 << 18, 4);
+        assert_eq!(get_bytes(&gpu, &sum, 0..4).unwrap(), 4i32.to_le_bytes());
+        drop(sum);
+        gpu.driver_bytes().unwrap()
+    };
+    let least = (0..4).map(|_| held_after_a_round()).min().unwrap();
+    assert!(least < 1 << 20, "{least} bytes are still held");
+}
+
+#[test]
 fn a_bad_index_fails_only_its_own_launch() {
     for gpu in both_kinds() {
         let (table, output) = (put(&gpu, DType::F32, &[5.0, 6.0]), empty(&gpu, DType::F32, &[2]));
