@@ -43,7 +43,7 @@ pub trait Element: Pod + PartialOrd + Send + Sync {
 /// `f32` or `f64`.
 pub trait Float: Element + Into<f64> {
     fn nearest(value: f64) -> Self;
-    /// `exp(x)` for `x <= 0`. Results too small to be normal may be zero.
+    /// `exp(x)` for `x <= 0`, as a weight: the error is small beside 1, and tiny results may be 0.
     fn decay<S: Simd>(x: Self::Vector<S>) -> Self::Vector<S>;
 }
 

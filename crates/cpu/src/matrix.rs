@@ -4,11 +4,11 @@
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::{bf16, f16, slice::HalfFloatSliceExt};
+use half::bf16;
 use situ_core::{DType, Lane};
 
 use crate::element::{Element, with_bits};
-use crate::simd::{moves::Move, vectorized};
+use crate::simd::{halves, moves::Move, vectorized};
 
 /// Elements to read. It knows where its memory ends, but each use says how many rows and columns.
 #[derive(Clone, Copy)]
@@ -88,13 +88,16 @@ impl<'a> Matrix<'a> {
     }
 
     /// Copies a block to a target of the same lane.
-    pub fn copy_to(self, rows: usize, cols: usize, mut to: Target<'_>) {
-        if rows == 0 || cols == 0 {
-            return;
+    #[inline]
+    pub fn copy_to(self, rows: usize, cols: usize, to: Target<'_>) {
+        match rows.min(cols) {
+            0 => {}
+            _ if self.dtype == to.dtype => self.move_to(rows, cols, to),
+            _ => self.convert_to(rows, cols, to),
         }
-        if self.dtype != to.dtype {
-            return self.convert_to(rows, cols, to);
-        }
+    }
+
+    fn move_to(self, rows: usize, cols: usize, mut to: Target<'_>) {
         let Matrix { bytes, dtype, row_stride, col_stride } = self;
         assert!(self.holds(rows, cols) && bytes.as_ptr().addr() & (dtype.size() - 1) == 0);
         let (from, pitch, to) = (bytes.as_ptr(), to.pitch, to.block(rows, cols));
@@ -143,7 +146,7 @@ impl<'a> Matrix<'a> {
 }
 
 /// Widens a narrow dtype to its lane, or the reverse.
-pub fn convert(dtype: DType, from: &[u8], to_dtype: DType, to: &mut [u8]) {
+fn convert(dtype: DType, from: &[u8], to_dtype: DType, to: &mut [u8]) {
     #[inline(always)]
     fn each<A: Pod, B: Pod>(from: &[u8], to: &mut [u8], f: impl Fn(A) -> B) {
         for (to, &from) in cast_slice_mut(to).iter_mut().zip(cast_slice(from)) {
@@ -154,12 +157,8 @@ pub fn convert(dtype: DType, from: &[u8], to_dtype: DType, to: &mut [u8]) {
         (DType::U8, DType::I32) => each::<u8, _>(from, to, i32::from),
         (DType::I8, DType::I32) => each::<i8, _>(from, to, i32::from),
         (DType::I32, DType::U8 | DType::I8) => each(from, to, |x: i32| x as u8),
-        (DType::F16, DType::F32) => {
-            cast_slice::<_, f16>(from).convert_to_f32_slice(cast_slice_mut(to))
-        }
-        (DType::F32, DType::F16) => {
-            cast_slice_mut::<_, f16>(to).convert_from_f32_slice(cast_slice(from))
-        }
+        (DType::F16, DType::F32) => halves::widen(cast_slice(from), cast_slice_mut(to)),
+        (DType::F32, DType::F16) => halves::narrow(cast_slice(from), cast_slice_mut(to)),
         (DType::BF16, DType::F32) => vectorized!(_ => each(from, to, |x: u16| u32::from(x) << 16)),
         (DType::F32, DType::BF16) => vectorized!(_ => each(from, to, bf16::from_f32)),
         _ => unreachable!("{dtype} and {to_dtype} are of different lanes"),

@@ -68,8 +68,8 @@ pub fn reach(layout: &Layout, span: Span) -> Reach {
         }
     }
     let outermost = strides.first().copied().unwrap_or(0);
-    let [position, row_stride, col_stride] = [0, 1, 2].map(|i| sums[i] + left[i] * outermost);
-    Reach { position, row_stride, col_stride, rows, cols }
+    let total = |i: usize| sums[i] + left[i] * outermost;
+    Reach { position: total(0), row_stride: total(1), col_stride: total(2), rows, cols }
 }
 
 /// A view that the running kernel reads.

@@ -38,7 +38,7 @@ impl Block {
 
     /// Calls `f` with the addresses of each chunk: the destination's, and then the operands'.
     #[inline(always)]
-    fn for_each(&self, f: impl Fn(*mut u8, [*const u8; 3])) {
+    fn for_each(&self, mut f: impl FnMut(*mut u8, [*const u8; 3])) {
         let Block { rows, chunks, to, operands: [a, b, c] } = *self;
         for row in 0..rows {
             for chunk in 0..chunks {
@@ -100,9 +100,9 @@ impl Block {
         self.unary(f);
     }
 
-    /// Applies `f` to each vector of f32. Missing operands repeat the first.
+    /// Applies `f` to each vector of f32.
     #[inline(always)]
-    pub fn vectors<S: Simd>(&self, simd: S, f: impl Fn(S::f32s, S::f32s) -> S::f32s) {
+    pub fn vectors<S: Simd>(&self, simd: S, mut f: impl FnMut(S::f32s, S::f32s) -> S::f32s) {
         self.for_each(
             #[inline(always)]
             |to, [a, b, _]| {

@@ -10,54 +10,35 @@ use smallvec::{SmallVec, smallvec};
 use self::block::{Block, CHUNK, Operand};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::simd::vectorized;
+use crate::simd::{Ahead, vectorized};
 use crate::view::{Source, Span};
 
 /// The most elements in a block, padding included.
-const BLOCK: usize = 1024;
+const BLOCK: usize = 2048;
 /// The width of a block when something is read across its memory order.
 const TRANSPOSED_COLS: usize = 64;
 /// The odd extra lines keep registers out of each other's cache sets.
 const REGISTER_BYTES: usize = BLOCK * 8 + 5 * 64;
 const CONSTANT_BYTES: usize = CHUNK * 8;
 
+type PerStep<T> = SmallVec<[T; 16]>;
+
 /// One thread's means of running one of a kernel's programs.
 pub struct Interpreter<'a> {
     kernel: &'a Kernel,
     steps: &'a [Step],
     inputs: &'a [Source<'a>],
-    /// For each step, the offset of its room in `memory`. Steps share room if their lives allow.
-    homes: SmallVec<[usize; 16]>,
+    /// For each step, the offset of its room in `memory`.
+    homes: PerStep<usize>,
     /// For each step, where its values in the current block are, which may be in an input.
-    values: SmallVec<[Operand; 16]>,
+    values: PerStep<Operand>,
     memory: Scratch<u8>,
     transposes: bool,
 }
 
 impl<'a> Interpreter<'a> {
     pub fn new(kernel: &'a Kernel, steps: &'a [Step], inputs: &'a [Source<'a>]) -> Result<Self> {
-        let mut last_use: SmallVec<[usize; 16]> = smallvec![0; steps.len()];
-        for (i, step) in steps.iter().enumerate() {
-            step.instruction.reads().for_each(|read| last_use[usize::from(read)] = i);
-        }
-        let is_constant = |i: usize| matches!(steps[i].instruction, Instruction::Constant(_));
-        let (mut homes, mut free) =
-            (SmallVec::<[usize; 16]>::new(), SmallVec::<[usize; 16]>::new());
-        let mut size = 0;
-        for (i, step) in steps.iter().enumerate() {
-            let reused = if is_constant(i) { None } else { free.pop() };
-            homes.push(reused.unwrap_or(size));
-            if reused.is_none() {
-                size += if is_constant(i) { CONSTANT_BYTES } else { REGISTER_BYTES };
-            }
-            for read in step.instruction.reads().map(usize::from) {
-                if last_use[read] == i && !is_constant(read) {
-                    last_use[read] = 0;
-                    free.push(homes[read]);
-                }
-            }
-        }
-
+        let (homes, size) = assign_rooms(steps);
         let mut memory = Scratch::<u8>::new(size)?;
         let mut transposes = false;
         for (step, &home) in steps.iter().zip(&homes) {
@@ -136,6 +117,8 @@ impl<'a> Interpreter<'a> {
         let direct = padded == cols && to.dtype == self.last().lane.dtype();
         let (memory, homes, values) =
             (self.memory.as_mut_ptr(), &self.homes[..], &mut self.values[..]);
+        // This block of the output, and the next of the first few inputs that are read in order.
+        let (mut ahead, mut streams) = (Ahead([to.block(1, 1).cast_const(); 4]), 1);
         for (i, &Step { instruction, lane }) in self.steps.iter().enumerate() {
             let is_last = i + 1 == self.steps.len();
             let home = memory.wrapping_add(homes[i]);
@@ -160,8 +143,9 @@ impl<'a> Interpreter<'a> {
                 next_row: room.pitch * size,
                 next_chunk: CHUNK * size,
             };
-            let block = |registers: [u16; 3]| {
-                let operands = registers.map(|register| values[..i][usize::from(register)]);
+            let block = |a: u16, b: u16, c: u16| {
+                let operand = |register: u16| values[..i][usize::from(register)];
+                let operands = [operand(a), operand(b), operand(c)];
                 // SAFETY: earlier steps left whole chunks of their lanes, and the room was checked.
                 unsafe { Block::new(rows, padded / CHUNK, own, operands) }
             };
@@ -174,6 +158,11 @@ impl<'a> Interpreter<'a> {
                         Some(found) => value = fetch(found, span, own, room),
                         None => source.copy_to(span, room),
                     }
+                    let in_order = rows == 1 || value.next_row == cols * size;
+                    if value.start != own.start && in_order && streams < ahead.0.len() {
+                        ahead.0[streams] = value.start.wrapping_add(rows * cols * size);
+                        streams += 1;
+                    }
                 }
                 Instruction::Result => {
                     value = fetch(results.expect("a store has results"), span, own, room)
@@ -182,13 +171,13 @@ impl<'a> Interpreter<'a> {
                 Instruction::Random(key) => {
                     draw(self.kernel.constants[usize::from(key)], span, room)
                 }
-                Instruction::Unary(op, a) => steps::unary(op, lane, &block([a; 3])),
-                Instruction::Binary(op, a, b) => steps::binary(op, lane_of(a), &block([a, b, b])),
+                Instruction::Unary(op, a) => steps::unary(op, lane, &block(a, a, a), ahead),
+                Instruction::Binary(op, a, b) => steps::binary(op, lane_of(a), &block(a, b, b)),
                 Instruction::Select(condition, a, b) => {
-                    steps::select(lane, &block([condition, a, b]))
+                    steps::select(lane, &block(condition, a, b))
                 }
-                Instruction::Cast(a) => steps::cast(lane_of(a), lane, &block([a; 3])),
-                Instruction::Narrow(dtype, a) => steps::narrow(dtype, &block([a; 3])),
+                Instruction::Cast(a) => steps::cast(lane_of(a), lane, &block(a, a, a)),
+                Instruction::Narrow(dtype, a) => steps::narrow(dtype, &block(a, a, a)),
                 Instruction::Constant(_) => {}
             }
             values[i] = value;
@@ -198,6 +187,30 @@ impl<'a> Interpreter<'a> {
             Matrix::rows(room, self.last().lane.dtype(), padded).copy_to(rows, cols, to);
         }
     }
+}
+
+/// The offset of each step's room, and the size of them all. Steps share if their lives allow.
+fn assign_rooms(steps: &[Step]) -> (PerStep<usize>, usize) {
+    let mut last_use: PerStep<usize> = smallvec![0; steps.len()];
+    for (i, step) in steps.iter().enumerate() {
+        step.instruction.reads().for_each(|read| last_use[usize::from(read)] = i);
+    }
+    let is_constant = |i: usize| matches!(steps[i].instruction, Instruction::Constant(_));
+    let (mut homes, mut free, mut size) = (PerStep::new(), PerStep::new(), 0);
+    for (i, step) in steps.iter().enumerate() {
+        let reused = if is_constant(i) { None } else { free.pop() };
+        homes.push(reused.unwrap_or(size));
+        if reused.is_none() {
+            size += if is_constant(i) { CONSTANT_BYTES } else { REGISTER_BYTES };
+        }
+        for read in step.instruction.reads().map(usize::from) {
+            if last_use[read] == i && !is_constant(read) {
+                last_use[read] = 0;
+                free.push(homes[read]);
+            }
+        }
+    }
+    (homes, size)
 }
 
 /// Makes an operand of `matrix`, with as little copying to the step's `room` as it allows.

@@ -1,16 +1,16 @@
 //! What each instruction computes. f32 has a loop for each level; other lanes have the baseline's.
 
 use fearless_simd::prelude::*;
-use half::{bf16, f16, slice::HalfFloatSliceExt};
+use half::{bf16, f16};
 use situ_core::{BinaryOp, DType, Lane, UnaryOp};
 
 use super::block::{Block, CHUNK};
 use crate::element::{Element, with_lane};
-use crate::simd::{math, vectorized};
+use crate::simd::{Ahead, halves, math, vectorized};
 
-pub fn unary(op: UnaryOp, lane: Lane, block: &Block) {
+pub fn unary(op: UnaryOp, lane: Lane, block: &Block, ahead: Ahead<4>) {
     match (op, lane) {
-        (_, Lane::F32) => unary_f32(op, block),
+        (_, Lane::F32) => unary_f32(op, block, ahead),
         (_, Lane::F64) => unary_f64(op, block),
         (UnaryOp::Not, Lane::Bool) => block.unary(|x: u8| x ^ 1),
         (UnaryOp::Not, _) => with_lane!(integer T = lane => block.unary(|x: T| !x)),
@@ -22,13 +22,16 @@ pub fn unary(op: UnaryOp, lane: Lane, block: &Block) {
     }
 }
 
-fn unary_f32(op: UnaryOp, block: &Block) {
+fn unary_f32(op: UnaryOp, block: &Block, ahead: Ahead<4>) {
     #[inline(always)]
-    fn run<S: Simd>(simd: S, op: UnaryOp, block: &Block) {
+    fn run<S: Simd>(simd: S, op: UnaryOp, block: &Block, mut ahead: Ahead<4>) {
         macro_rules! functions {
             ($($op:ident => $function:expr),*) => {
                 match op {
-                    $(UnaryOp::$op => block.vectors(simd, #[inline(always)] |x, _| $function(x)),)*
+                    $(UnaryOp::$op => block.vectors(simd, #[inline(always)] |x, _| {
+                        ahead.fetch(S::u8s::LEN);
+                        $function(x)
+                    }),)*
                     UnaryOp::Not => unreachable!("Not does not take floats"),
                 }
             };
@@ -43,7 +46,7 @@ fn unary_f32(op: UnaryOp, block: &Block) {
             Gelu => math::gelu::<S>, GeluTanh => math::gelu_tanh::<S>
         );
     }
-    vectorized!(simd => run(simd, op, block));
+    vectorized!(simd => run(simd, op, block, ahead));
 }
 
 fn unary_f64(op: UnaryOp, block: &Block) {
@@ -233,9 +236,9 @@ pub fn narrow(dtype: DType, block: &Block) {
         DType::I8 => block.unary(|x: i32| i32::from(x as i8)),
         DType::BF16 => block.unary(|x| u32::from(bf16::from_f32(x).to_bits()) << 16),
         DType::F16 => block.whole_chunks(|mut chunk: [f32; CHUNK]| {
-            let mut halves = [f16::ZERO; CHUNK];
-            halves.convert_from_f32_slice(&chunk);
-            halves.convert_to_f32_slice(&mut chunk);
+            let mut narrowed = [f16::ZERO; CHUNK];
+            halves::narrow(&chunk, &mut narrowed);
+            halves::widen(&narrowed, &mut chunk);
             chunk
         }),
         _ => cast(Lane::of(dtype), Lane::of(dtype), block),

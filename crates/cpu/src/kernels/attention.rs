@@ -1,6 +1,7 @@
 //! Attention by blocks of keys, with a running maximum and sum for each query, so that only a few
 //! rows of scores ever exist.
 
+use bytemuck::cast_slice_mut;
 use fearless_simd::prelude::*;
 use situ_core::{DType, Lane, Result};
 
@@ -9,7 +10,7 @@ use crate::element::{Float, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 use crate::product::{Panels, TILE_ROWS, TileShape, vector};
-use crate::simd::{slices, vectorized};
+use crate::simd::{Ahead, slices, vectorized};
 use crate::threads;
 use crate::view::Span;
 
@@ -46,7 +47,7 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
         let packed = if packs { KEYS } else { 0 };
         let (mut k_panels, mut v_panels) =
             (Panels::new(lane, d, packed)?, Panels::new(lane, packed, dv)?);
-        let mut q_copy = Scratch::<u8>::new(blocks.size * d * size)?;
+        let mut scaled = Scratch::<T>::new(blocks.size * d)?;
         let mut space = Scratch::<u8>::new(vector::SPACE * size)?;
         let (mut scores, mut weights) =
             (Scratch::<T>::new(STRIP * KEYS)?, Scratch::<T>::new(STRIP * KEYS)?);
@@ -55,7 +56,9 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
             let (head, (first, count)) =
                 (task / blocks.count(), blocks.piece(task % blocks.count()));
             let kv_head = head / (heads / kv_heads);
-            let q = q.matrix(head).at(first, 0).dense(count, d, &mut q_copy);
+            q.matrix(head).at(first, 0).copy_to(count, d, Target::of(&mut scaled, d));
+            vectorized!(simd => slices::scale(simd, &mut scaled[..count * d], scale));
+            let q = Matrix::of(&scaled, d);
             let mask = launch.operands.get(3).map(|mask| mask.matrix(head));
             let mut running = [Running { max: T::LOWEST, sum: 0.0 }; QUERIES];
             sums.fill(T::ZERO);
@@ -83,16 +86,21 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
                         );
                     } else {
                         scores[..len].fill(T::ZERO);
-                        vector::add_product(q.row(row, d), k, len, &mut scores[..len], &mut space);
+                        vector::add_product(q.row(row, d), k, &mut scores[..len], &mut space);
                     }
-                    let mask =
-                        mask.map(|mask| mask.at(first + row, key).dense(rows, len, &mut space));
-                    vectorized!(simd => for r in 0..rows {
-                        let scores = &mut scores[r * KEYS..][..len];
-                        slices::scale(simd, scores, scale);
-                        hide(scores, mask, r, visible(r));
-                        let sums = &mut sums[r * pitch..][..pitch];
-                        running[row + r].absorb(simd, scores, &mut weights[r * KEYS..], sums);
+                    let mask = mask
+                        .map(|mask| biases::<T>(mask.at(first + row, key), rows, len, &mut space));
+                    let running = &mut running[row..row + rows];
+                    // Two loops, so that one row's exponentials need not wait for its maximum.
+                    vectorized!(simd => {
+                        for (r, running) in running.iter_mut().enumerate() {
+                            let scores = &mut scores[r * KEYS..][..len];
+                            hide(simd, scores, mask.map(|mask| mask.row(r, len)), visible(r));
+                            running.raise(simd, slices::max(simd, scores), &mut sums[r * pitch..][..pitch]);
+                        }
+                        for (r, running) in running.iter_mut().enumerate() {
+                            running.weigh(simd, &scores[r * KEYS..][..len], &mut weights[r * KEYS..]);
+                        }
                     });
                     if packs {
                         v_panels.multiply(
@@ -102,7 +110,7 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
                             true,
                         );
                     } else {
-                        vector::add_product(&weights[..len], v, dv, &mut sums[..dv], &mut space);
+                        vector::add_product(&weights[..len], v, &mut sums[..dv], &mut space);
                     }
                 }
             }
@@ -123,40 +131,59 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
     })
 }
 
-/// Applies a row of the mask, and hides all but the first `visible` scores.
+/// A block of the mask as dense numbers to add.
+fn biases<'a, T: Float>(
+    mask: Matrix<'a>,
+    rows: usize,
+    cols: usize,
+    space: &'a mut [u8],
+) -> Matrix<'a> {
+    if mask.dtype != DType::Bool {
+        assert_eq!(mask.lane(), Lane::of(T::DTYPE));
+        return mask.dense(rows, cols, space);
+    }
+    let (rows, pitch) = if mask.row_stride == 0 { (1, 0) } else { (rows, cols) };
+    let (biases, copy) = space.split_at_mut(rows * cols * size_of::<T>());
+    let (biases, mask): (&mut [T], _) = (cast_slice_mut(biases), mask.dense(rows, cols, copy));
+    vectorized!(_ => for (r, biases) in biases.chunks_mut(cols).enumerate() {
+        for (bias, &keep) in biases.iter_mut().zip(mask.row::<u8>(r, cols)) {
+            *bias = if keep != 0 { T::ZERO } else { T::LOWEST };
+        }
+    });
+    Matrix::of(biases, pitch)
+}
+
+/// Adds the biases, and hides all but the first `visible` scores. A hidden NaN is hidden too.
 #[inline(always)]
-fn hide<T: Float>(scores: &mut [T], mask: Option<Matrix<'_>>, row: usize, visible: usize) {
-    let len = scores.len();
-    match mask {
-        Some(mask) if mask.dtype == DType::Bool => {
-            for (score, &keep) in scores.iter_mut().zip(mask.row::<u8>(row, len)) {
-                *score = if keep != 0 { *score } else { T::LOWEST };
-            }
-        }
-        Some(mask) => {
-            assert_eq!(mask.dtype, T::DTYPE);
-            for (score, &bias) in scores.iter_mut().zip(mask.row(row, len)) {
-                *score = score.plus(bias);
-            }
-        }
-        None => {}
+fn hide<S: Simd, T: Float>(simd: S, scores: &mut [T], biases: Option<&[T]>, visible: usize) {
+    if let Some(biases) = biases {
+        slices::update(
+            simd,
+            scores,
+            biases,
+            #[inline(always)]
+            |score, bias| bias.simd_eq(T::LOWEST).select(bias, score + bias),
+        );
     }
     scores[visible..].fill(T::LOWEST);
 }
 
 impl<T: Float> Running<T> {
-    /// Turns more scores into weights, and brings the weighted `sums` so far to their scale.
+    /// Takes note of a score, and brings the weighted `sums` so far to the new maximum's scale.
     #[inline(always)]
-    fn absorb<S: Simd>(&mut self, simd: S, scores: &[T], weights: &mut [T], sums: &mut [T]) {
-        let max = self.max.larger(slices::max(simd, scores));
-        if max > self.max && self.max > T::LOWEST {
-            let factor = self.max.minus(max).into().exp();
+    fn raise<S: Simd>(&mut self, simd: S, score: T, sums: &mut [T]) {
+        if self.max > T::LOWEST && score > self.max {
+            let factor = self.max.minus(score).into().exp();
             slices::scale(simd, sums, T::nearest(factor));
             self.sum *= factor;
         }
+        self.max = self.max.larger(score);
+    }
+
+    #[inline(always)]
+    fn weigh<S: Simd>(&mut self, simd: S, scores: &[T], weights: &mut [T]) {
         // While every score is hidden, any finite shift gives weights of zero.
-        let shift = if max == T::LOWEST { T::ZERO } else { max };
-        self.sum += slices::exponentials(simd, scores, shift, weights);
-        self.max = max;
+        let shift = if self.max == T::LOWEST { T::ZERO } else { self.max };
+        self.sum += slices::exponentials(simd, scores, shift, weights, &mut Ahead([]));
     }
 }

@@ -2,11 +2,11 @@
 
 use situ_core::{Lane, Result};
 
-use super::{Cuts, Launch};
-use crate::element::{Float, with_lane};
+use super::{Cuts, Launch, matvec};
+
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::product::{Panels, TILE_ROWS, TileShape, vector};
+use crate::product::{Panels, TILE_ROWS, TileShape};
 use crate::threads::{self, Resources};
 use crate::view::{Source, Span};
 
@@ -69,7 +69,7 @@ pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
     let sizes = Sizes { batches, rows, depth, cols, depth_unit: 16 };
     let lane = left.memory.lane();
     if rows.min(cols) == 1 && lane.dtype().is_float() {
-        return with_lane!(float T = lane => with_vector::<T>(launch, &sizes));
+        return matvec::matvec(launch, lane, &sizes);
     }
     multiply(launch, lane, &sizes, &Matmul { left, right, rows, cols })
 }
@@ -84,7 +84,8 @@ pub(super) fn multiply(
     let copies_left = !products.left(0).is_dense();
     let depths =
         Cuts::even(sizes.depth, if copies_left { COPIED_DEPTH } else { DEPTH }, sizes.depth_unit);
-    let [rows, cols] = blocks(sizes, depths, shape, size);
+    let blocks = Blocks::new(sizes, depths, shape, size);
+    let Blocks { rows, cols, .. } = blocks;
     let transposes = products.place(0)[2] != 1;
     let pitch = shape.padded(cols.size);
     let strip = if copies_left || transposes {
@@ -93,7 +94,7 @@ pub(super) fn multiply(
         (4096 / pitch / TILE_ROWS).clamp(1, 8) * TILE_ROWS
     };
 
-    threads::share(sizes.batches * cols.count() * rows.count(), &|tasks| {
+    threads::share(sizes.batches * blocks.count(), &|tasks| {
         let mut store = launch.store()?;
         let mut panels = Panels::new(lane, depths.size, cols.size)?;
         let mut copy =
@@ -104,9 +105,8 @@ pub(super) fn multiply(
             Scratch::<u8>::new((if lasting { rows.size } else { strip } * pitch + 16) * size)?;
         let mut packed = None;
         for task in tasks {
-            let (first, count) = rows.piece(task % rows.count());
-            let (col, width) = cols.piece(task / rows.count() % cols.count());
-            let batch = task / rows.count() / cols.count();
+            let batch = task / blocks.count();
+            let [(first, count), (col, width)] = blocks.block(task % blocks.count());
             let (left, [origin, row_step, col_step]) =
                 (products.left(batch), products.place(batch));
             for (k, depth) in depths.pieces() {
@@ -142,57 +142,41 @@ pub(super) fn multiply(
     })
 }
 
-/// Cuts the rows and columns into tasks. Each thread that works on some columns packs them, so
-/// threads get different columns if there are enough.
-fn blocks(sizes: &Sizes, depths: Cuts, shape: TileShape, size: usize) -> [Cuts; 2] {
-    let threads = Resources::current().threads;
-    let fitting = (PACKED_BYTES / (depths.size * size)).min(512);
-    let shared = sizes.cols.div_ceil(threads.div_ceil(sizes.batches));
-    let cols = Cuts::even(
-        sizes.cols,
-        fitting.min(shared).max(shape.cols) / shape.cols * shape.cols,
-        shape.cols,
-    );
-    // With one block of depth, a thread's next task finds it packed, so tasks can be small.
-    let rows = match depths.count() {
-        1 => 2 * STRIP,
-        _ => sizes.rows.div_ceil(threads.div_ceil(sizes.batches * cols.count())).min(11 * STRIP),
-    };
-    [Cuts::even(sizes.rows, rows, TILE_ROWS), cols]
+/// One product's rows and columns, cut into tasks.
+#[derive(Clone, Copy)]
+struct Blocks {
+    rows: Cuts,
+    cols: Cuts,
+    /// Of the pieces of `rows`. A band goes through all the columns before the next starts.
+    bands: Cuts,
 }
 
-/// One of the operands is a single row or column.
-fn with_vector<T: Float>(launch: Launch<'_>, sizes: &Sizes) -> Result<()> {
-    const RUN: usize = 8192;
-    let (left, right) = (launch.operands[0], launch.operands[1]);
-    let operands = |batch| match sizes.rows {
-        1 => (left.matrix(batch), right.matrix(batch)),
-        _ => (right.matrix(batch).transposed(), left.matrix(batch).transposed()),
-    };
-    let len = sizes.rows * sizes.cols;
-    // The longer the pieces of a row, the better the processor fetches them ahead.
-    let widest = match operands(0).1.row_stride {
-        1 => (32 * 1024 / sizes.depth).clamp(16, 2048),
-        _ => len.div_ceil(Resources::current().threads.div_ceil(sizes.batches)).min(2048),
-    };
-    let pieces = Cuts::even(len, widest, 64);
-    threads::share(sizes.batches * pieces.count(), &|tasks| {
-        let mut store = launch.store()?;
-        let mut copy = Scratch::<u8>::new(RUN * size_of::<T>())?;
-        let mut space = Scratch::<u8>::new(vector::SPACE * size_of::<T>())?;
-        let mut sums = Scratch::<T>::new(pieces.size)?;
-        for task in tasks {
-            let (batch, (start, count)) =
-                (task / pieces.count(), pieces.piece(task % pieces.count()));
-            let ((x, matrix), sums) = (operands(batch), &mut sums[..count]);
-            sums.fill(T::ZERO);
-            for (k, depth) in Cuts::new(sizes.depth, RUN).pieces() {
-                let x = x.at(0, k).dense(1, depth, &mut copy).row(0, depth);
-                vector::add_product(x, matrix.at(k, start), len, sums, &mut space);
-            }
-            // SAFETY: a task has its own piece of one product.
-            unsafe { store.put(Span::line(batch * len + start, count), Matrix::of(sums, 0)) };
-        }
-        Ok(())
-    })
+impl Blocks {
+    /// Each thread packs the columns that it works on. So threads get different columns, unless
+    /// there are so many rows that packing is cheap beside them.
+    fn new(sizes: &Sizes, depths: Cuts, shape: TileShape, size: usize) -> Blocks {
+        let threads = Resources::current().threads.div_ceil(sizes.batches);
+        let panels = sizes.cols.div_ceil(shape.cols);
+        let shortest = if panels < 4 * threads { 2 * STRIP } else { 8 * STRIP };
+        let bands = (sizes.rows / shortest).max(threads / panels).clamp(1, threads);
+        let fitting = (PACKED_BYTES / (depths.size * size)).min(512) / shape.cols;
+        let shared = panels.div_ceil(threads.div_ceil(bands));
+        let cols = Cuts::even(sizes.cols, fitting.clamp(1, shared) * shape.cols, shape.cols);
+        // With one block of depth, a thread's next task finds it packed, so tasks can be small.
+        let tallest = if depths.count() == 1 { 2 * STRIP } else { 11 * STRIP };
+        let pieces = sizes.rows.div_ceil(bands).div_ceil(tallest);
+        let rows = Cuts::even(sizes.rows, sizes.rows.div_ceil(bands * pieces), TILE_ROWS);
+        Blocks { rows, cols, bands: Cuts::new(rows.count(), rows.count().div_ceil(bands)) }
+    }
+
+    fn count(&self) -> usize {
+        self.rows.count() * self.cols.count()
+    }
+
+    /// The start and length of a task's rows, and of its columns.
+    fn block(&self, task: usize) -> [(usize, usize); 2] {
+        let (first, pieces) = self.bands.piece(task / (self.bands.size * self.cols.count()));
+        let task = task - first * self.cols.count();
+        [self.rows.piece(first + task % pieces), self.cols.piece(task / pieces)]
+    }
 }

@@ -7,6 +7,7 @@ mod depthwise;
 mod index;
 mod map;
 mod matmul;
+mod matvec;
 mod order;
 mod reduce;
 mod rows;
@@ -124,6 +125,12 @@ struct Store<'a> {
 }
 
 impl Store<'_> {
+    /// Where an element of the output is, for prefetching.
+    fn address(&self, index: usize) -> *const u8 {
+        let output = &self.launch.kernel.output;
+        Memory::of(&output.buffer).raw().cast::<u8>().wrapping_add(index * output.dtype.size())
+    }
+
     /// # Safety
     ///
     /// No other thread may store any index of the span.

@@ -6,6 +6,7 @@ use super::{Cuts, Launch};
 use crate::interpreter::Interpreter;
 use crate::matrix::Matrix;
 use crate::memory::Scratch;
+use crate::simd::vectorized;
 use crate::threads;
 use crate::view::Span;
 
@@ -29,8 +30,11 @@ impl<'a> Keys<'a> {
     /// The span has at most [`BLOCK`] indices.
     fn load(&mut self, span: Span, keys: &mut [u64]) {
         const SIGN: u64 = 1 << 63;
+        #[inline(always)]
         fn each<T: bytemuck::Pod>(row: &[T], keys: &mut [u64], key: impl Fn(T) -> u64) {
-            keys.iter_mut().zip(row).for_each(|(to, &value)| *to = key(value));
+            for (to, &value) in keys.iter_mut().zip(row) {
+                *to = key(value);
+            }
         }
         let (flip, nan) = (self.flip, self.nan);
         let integer = |value: i64| value as u64 ^ SIGN ^ flip;
@@ -45,7 +49,9 @@ impl<'a> Keys<'a> {
                 Lane::I32 => each(values.row(r, span.cols), keys, |x: i32| integer(x.into())),
                 Lane::U32 => each(values.row(r, span.cols), keys, |x: u32| integer(x.into())),
                 Lane::I64 => each(values.row(r, span.cols), keys, integer),
-                Lane::F32 => each(values.row(r, span.cols), keys, |x: f32| float(x.into())),
+                Lane::F32 => {
+                    vectorized!(_ => each(values.row(r, span.cols), keys, |x: f32| float(x.into())))
+                }
                 Lane::F64 => each(values.row(r, span.cols), keys, float),
             }
         }
@@ -88,9 +94,10 @@ pub(super) fn extremes(launch: Launch<'_>, along: Along, largest: bool) -> Resul
 /// Notes each key that is below the least of its column so far. The first row is number `row`.
 fn lower(keys: &[u64], row: usize, least: &mut [u64], places: &mut [i64]) {
     if let ([least], [place]) = (&mut *least, &mut *places) {
-        let found = keys.iter().enumerate().min_by_key(|&(_, &key)| key);
-        if let Some((i, &key)) = found.filter(|&(_, key)| key < least) {
-            (*least, *place) = (key, (row + i) as i64);
+        let lowest = vectorized!(_ => keys.iter().fold(*least, |lowest, &key| lowest.min(key)));
+        if lowest < *least {
+            let found = vectorized!(_ => find(keys, lowest));
+            (*least, *place) = (lowest, (row + found) as i64);
         }
         return;
     }
@@ -101,6 +108,14 @@ fn lower(keys: &[u64], row: usize, least: &mut [u64], places: &mut [i64]) {
             }
         }
     }
+}
+
+/// The first position of a key that is there. A search that cannot stop early is vectorised.
+#[inline(always)]
+fn find(keys: &[u64], wanted: u64) -> usize {
+    let places =
+        keys.iter().enumerate().map(|(i, &key)| if key == wanted { i } else { usize::MAX });
+    places.fold(usize::MAX, usize::min)
 }
 
 pub(super) fn argsort(launch: Launch<'_>, rows: Rows, descending: bool, keep: usize) -> Result<()> {

@@ -3,23 +3,27 @@
 //! No accumulator takes more than [`DEPTH`] terms. A longer axis is cut into parts, whose results
 //! are reduced in their turn, which makes a tree.
 
+use std::convert::identity;
+
+use fearless_simd::prelude::*;
 use situ_core::{
     Along, Instruction, Kernel, Lane, Layout, Primitive, Program, ReduceOp, Result, View,
 };
 
 use super::{Cuts, Launch, TASK};
 use crate::element::{Element, with_lane};
+use crate::interpreter::Interpreter;
 use crate::matrix::Matrix;
 use crate::memory::{Memory, Scratch};
-use crate::simd::vectorized;
+use crate::simd::{baseline, slices, vectorized};
 use crate::threads;
 use crate::view::Span;
 
 const DEPTH: usize = 128;
-/// The accumulators that share a row.
-const LANES: usize = 32;
-/// Rows shorter than this are transposed, so that vectors run across them.
-const SHORT_ROW: usize = 32;
+/// A row is folded in runs, each with at least 16 accumulators.
+const RUN: usize = 16 * DEPTH;
+/// An axis shorter than this is transposed, so that vectors run across the outer one.
+const SHORT: usize = 16;
 /// The columns of one task, and the fewest that are worth a loop.
 const WIDEST: usize = 2048;
 const NARROWEST: usize = 128;
@@ -27,12 +31,22 @@ const NARROWEST: usize = 128;
 pub(super) fn reduce(launch: Launch<'_>, op: ReduceOp, along: Along) -> Result<()> {
     let lane = launch.kernel.load.lane().expect("a reduction has a load program");
     let plan = Plan::new(along);
-    let fold = with_lane!(any T = lane => fold::<T> as Fold);
-    if plan.partials() == 1 {
-        return plan.run(launch, op, lane, fold);
-    }
 
     let along = Along { len: plan.partials(), ..along };
+    in_parts(launch, op, along, lane, &|launch| plan.run(launch, op, lane))
+}
+
+/// Has `produce` store partial results, laid out as `along`, and reduces them to the output.
+pub(super) fn in_parts(
+    launch: Launch<'_>,
+    op: ReduceOp,
+    along: Along,
+    lane: Lane,
+    produce: &dyn Fn(Launch<'_>) -> Result<()>,
+) -> Result<()> {
+    if along.len == 1 {
+        return produce(launch);
+    }
     let count = along.outer * along.len * along.inner;
     let buffer = Memory::allocate(count * lane.dtype().size())?;
     let partials = View { buffer, dtype: lane.dtype(), layout: Layout::contiguous(&[count]) };
@@ -46,10 +60,15 @@ pub(super) fn reduce(launch: Launch<'_>, op: ReduceOp, along: Along) -> Result<(
         output: partials.clone(),
         ..launch.kernel.clone()
     };
-    plan.run(Launch { kernel: &first, ..launch }, op, lane, fold)?;
+    produce(Launch { kernel: &first, ..launch })?;
 
     let load = only(Instruction::Input(launch.inputs.len() as u16));
-    let mut rest = Kernel { op: Primitive::Reduce(op, along), load, ..launch.kernel.clone() };
+    let mut rest = Kernel {
+        op: Primitive::Reduce(op, along),
+        load,
+        operands: Vec::new(),
+        ..launch.kernel.clone()
+    };
     rest.inputs.push(partials);
     // SAFETY: it is the running kernel, but for a finished input that nothing else has.
     unsafe { super::run(&rest) }
@@ -67,8 +86,8 @@ impl Plan {
     fn new(along: Along) -> Plan {
         let Along { len, inner, .. } = along;
         let abreast = if inner > 1 && len > DEPTH { NARROWEST.div_ceil(inner) } else { 1 };
-        let lanes = if inner == 1 { LANES } else { abreast };
-        Plan { along, parts: Cuts::new(len, DEPTH * lanes), abreast }
+        
+        Plan { along, parts: Cuts::new(len, if inner == 1 { TASK } else { DEPTH * abreast }), abreast }
     }
 
     /// The results for each output element.
@@ -77,55 +96,47 @@ impl Plan {
         last * self.abreast + self.parts.piece(last).1.min(self.abreast)
     }
 
-    fn run(&self, launch: Launch<'_>, op: ReduceOp, lane: Lane, fold: Fold) -> Result<()> {
+    fn run(&self, launch: Launch<'_>, op: ReduceOp, lane: Lane) -> Result<()> {
         let Plan { along: Along { outer, len, inner }, parts, abreast } = *self;
-        let (dtype, partials) = (lane.dtype(), self.partials());
-        let short = inner == 1 && len < SHORT_ROW && outer >= len;
-        let outers = Cuts::new(outer, if short { 512 } else { (TASK / (len * inner)).min(WIDEST) });
-        let columns = Cuts::even(inner, WIDEST, 16);
+        let is_short = len < SHORT && inner < SHORT && outer >= SHORT;
+        let outers =
+            if is_short { (WIDEST / inner).min(512) } else { (TASK / (len * inner)).min(WIDEST) };
+        let (outers, columns) = (Cuts::new(outer, outers), Cuts::even(inner, WIDEST, 16));
         threads::share(outers.count() * parts.count() * columns.count(), &|tasks| {
-            let (mut loader, mut store) = (launch.loader()?, launch.store()?);
-            let mut space = Scratch::<u8>::new(TASK * dtype.size())?;
-            let mut totals = Scratch::<u8>::new((WIDEST + NARROWEST) * dtype.size())?;
-            let mut fold = |span: Span, direction, totals: &mut [u8]| {
-                let values = loader.read(span, &mut space);
-                fold(op, direction, values, [span.rows, span.cols], totals);
-            };
+            let (mut folder, mut store) = (Folder::new(launch, op, lane)?, launch.store()?);
+            // SAFETY: a task has its own outer indices, part and columns.
+            let mut put = |span, totals: Matrix<'_>| unsafe { store.put(span, totals) };
             for task in tasks {
                 let (col, cols) = columns.piece(task % columns.count());
                 let part = task / columns.count() % parts.count();
                 let (first, count) = outers.piece(task / columns.count() / parts.count());
-                let (start, terms) = parts.piece(part);
-                for outer in (first..first + count).step_by(if inner == 1 { count } else { 1 }) {
-                    let start = (outer * len + start) * inner + col;
-                    let (span, direction, results) = match inner {
-                        1 if short => (
-                            Span { start, rows: len, cols: count, pitch: 1, step: len },
-                            Direction::Down,
-                            count,
+                let (term, terms) = parts.piece(part);
+                let from = |outer: usize| (outer * len + term) * inner + col;
+                let to = |outer: usize| (outer * self.partials() + part * abreast) * inner + col;
+                if is_short {
+                    for i in 0..inner {
+                        let span = Span::tile(from(first) + i, len, count, inner);
+                        folder.fold(Span { step: len * inner, ..span }, Direction::Down, i * count);
+                    }
+                    match inner {
+                        1 => put(Span::line(first, count), folder.totals(0)),
+                        _ => put(
+                            Span::tile(to(first), count, inner, inner),
+                            folder.totals(count).transposed(),
                         ),
-                        1 => (Span::tile(start, count, terms, len), Direction::Across, count),
-                        _ => {
-                            let wide = abreast.min(terms);
-                            (
-                                Span::tile(start, terms / wide, wide * cols, wide * inner),
-                                Direction::Down,
-                                wide * cols,
-                            )
-                        }
-                    };
-                    let mut next = direction;
-                    for (row, rows) in Cuts::new(span.rows, TASK / span.cols).pieces() {
-                        fold(span.part(row, 0, rows, span.cols), next, &mut totals);
-                        next = Direction::Onward;
                     }
-                    if terms > abreast && terms % abreast != 0 {
-                        let rest = Span::line(span.index(span.rows, 0), terms % abreast * cols);
-                        fold(rest, Direction::Onward, &mut totals);
+                } else if inner == 1 {
+                    folder.fold(Span::tile(from(first), count, terms, len), Direction::Across, 0);
+                    put(Span::line(to(first), count), folder.totals(0));
+                } else {
+                    let wide = abreast.min(terms);
+                    for outer in first..first + count {
+                        let span = Span::tile(from(outer), terms / wide, wide * cols, wide * inner);
+                        folder.fold(span, Direction::Down, 0);
+                        let rest = Span::line(span.index(span.rows, 0), terms % wide * cols);
+                        folder.fold(rest, Direction::Onward, 0);
+                        put(Span::line(to(outer), span.cols), folder.totals(0));
                     }
-                    let to = Span::line((outer * partials + part * abreast) * inner + col, results);
-                    // SAFETY: a task has its own outer indices, part and columns.
-                    unsafe { store.put(to, Matrix::rows(&totals, dtype, 0)) };
                 }
             }
             Ok(())
@@ -143,72 +154,104 @@ enum Direction {
     Onward,
 }
 
-type Fold = fn(ReduceOp, Direction, Matrix<'_>, [usize; 2], &mut [u8]);
-
-fn fold<T: Element>(
+/// One thread's totals, and its way to load values into them.
+struct Folder<'a> {
+    loader: Interpreter<'a>,
     op: ReduceOp,
-    direction: Direction,
-    values: Matrix<'_>,
-    size: [usize; 2],
-    totals: &mut [u8],
-) {
-    let totals: &mut [T] = bytemuck::cast_slice_mut(totals);
-    macro_rules! with {
-        ($start:ident, $combine:ident) => {
-            if const { matches!(T::DTYPE, situ_core::DType::F32) } {
-                vectorized!(_ => fold_with(direction, values, size, totals, T::$start, T::$combine))
-            } else {
-                fold_with(direction, values, size, totals, T::$start, T::$combine)
-            }
-        };
+    lane: Lane,
+    space: Scratch<u8>,
+    totals: Scratch<u8>,
+}
+
+impl<'a> Folder<'a> {
+    fn new(launch: Launch<'a>, op: ReduceOp, lane: Lane) -> Result<Folder<'a>> {
+        let size = lane.dtype().size();
+        let (space, totals) = (Scratch::new(TASK * size)?, Scratch::new((WIDEST + 16) * size)?);
+        Ok(Folder { loader: launch.loader()?, op, lane, space, totals })
     }
-    match op {
-        ReduceOp::Sum => with!(ZERO, plus),
-        ReduceOp::Max => with!(LOWEST, larger),
-        ReduceOp::Min => with!(HIGHEST, smaller),
-        _ => fold_with(direction, values, size, totals, T::ONE, T::times),
+
+    /// Folds a span into the totals from `first` on. To go across, it must be one [`TASK`] at most.
+    fn fold(&mut self, span: Span, mut direction: Direction, first: usize) {
+        let Some(most) = TASK.checked_div(span.cols) else { return };
+        for (row, rows) in Cuts::new(span.rows, most).pieces() {
+            let values = self.loader.read(span.part(row, 0, rows, span.cols), &mut self.space);
+            let (op, size) = (self.op, [rows, span.cols]);
+            let totals = &mut self.totals[first * self.lane.dtype().size()..];
+            match self.lane {
+                Lane::F32 => {
+                    vectorized!(simd => fold::<_, f32>(simd, op, direction, values, size, totals))
+                }
+                lane => with_lane!([Bool u8, I32 i32, U32 u32, I64 i64, F64 f64] T = lane => {
+                    fold::<_, T>(baseline(), op, direction, values, size, totals)
+                }),
+            }
+            direction = Direction::Onward;
+        }
+    }
+
+    fn totals(&self, pitch: usize) -> Matrix<'_> {
+        Matrix::rows(&self.totals, self.lane.dtype(), pitch)
     }
 }
 
 #[inline(always)]
-fn fold_with<T: Element>(
+fn fold<S: Simd, T: Element>(
+    simd: S,
+    op: ReduceOp,
     direction: Direction,
     values: Matrix<'_>,
     [rows, cols]: [usize; 2],
-    totals: &mut [T],
-    start: T,
-    combine: impl Fn(T, T) -> T,
+    totals: &mut [u8],
 ) {
-    if direction == Direction::Down {
-        totals[..cols].fill(start);
+    let totals: &mut [T] = bytemuck::cast_slice_mut(totals);
+    macro_rules! with {
+        ($start:expr, |$a:ident, $b:ident| $combined:expr, |$all:ident| $total:expr) => {{
+            let combine = identity(
+                #[inline(always)]
+                |$a: T::Vector<S>, $b: T::Vector<S>| $combined,
+            );
+            if direction == Direction::Down {
+                totals[..cols].fill($start);
+            }
+            for r in 0..rows {
+                let row: &[T] = values.row(r, cols);
+                if direction == Direction::Across {
+                    let start = SimdBase::splat(simd, $start);
+                    let mut $all = start;
+                    for run in row.chunks(RUN) {
+                        let [a, b, c, d] = slices::fold(simd, run, $start, start, combine);
+                        $all = combine($all, combine(combine(a, b), combine(c, d)));
+                    }
+                    totals[r] = $total;
+                } else {
+                    slices::update(simd, &mut totals[..cols], row, combine);
+                }
+            }
+        }};
     }
-    for r in 0..rows {
-        let row: &[T] = values.row(r, cols);
-        if direction != Direction::Across {
-            for (total, &value) in totals.iter_mut().zip(row) {
-                *total = combine(*total, value);
-            }
-            continue;
+    // A vector that holds a NaN sums to one.
+    match op {
+        ReduceOp::Sum => with!(T::ZERO, |a, b| a + b, |all| all.reduce_sum()),
+        ReduceOp::Max => {
+            with!(T::LOWEST, |a, b| (a.simd_gt(b) | a.simd_ne(a)).select(a, b), |all| if all
+                .simd_ne(all)
+                .any_true()
+            {
+                all.reduce_sum()
+            } else {
+                all.reduce_max()
+            })
         }
-        let (chunks, rest) = row.as_chunks::<LANES>();
-        let mut lanes = [start; LANES];
-        if !rest.is_empty() {
-            let mut padded = lanes;
-            padded[..rest.len()].copy_from_slice(rest);
-            lanes = padded;
+        ReduceOp::Min => {
+            with!(T::HIGHEST, |a, b| (a.simd_lt(b) | a.simd_ne(a)).select(a, b), |all| if all
+                .simd_ne(all)
+                .any_true()
+            {
+                all.reduce_sum()
+            } else {
+                all.reduce_min()
+            })
         }
-        for chunk in chunks {
-            for i in 0..LANES {
-                lanes[i] = combine(lanes[i], chunk[i]);
-            }
-        }
-        // Hiding the halving from the loop above lets the compiler use whole vectors there.
-        let mut lanes = std::hint::black_box(lanes);
-        for half in [16, 8, 4, 2, 1] {
-            for i in 0..half {
-                lanes[i] = combine(lanes[i], lanes[i + half]);
-            }
-        }
-        totals[r] = lanes[0];
+        _ => with!(T::ONE, |a, b| a * b, |all| all.reduce_product()),
     }
 }

@@ -8,38 +8,42 @@ use crate::simd::{load, load_short, store_short, vectorized};
 
 /// The elements of `space` that [`add_product`] needs.
 pub const SPACE: usize = 16 * 1024;
-/// The rows that are read side by side.
+/// The rows that are read side by side. They are far apart, so that each makes one long stream
+/// with the rows that follow it, which the processor fetches ahead best.
 const STREAMS: usize = 8;
+const LONGEST: usize = SPACE / STREAMS;
 
-/// `y += x * matrix`, for a matrix of any strides and of `T`'s lane. `y` may be a piece of a
-/// result of `len` elements, and the order of its sums does not depend on which.
-pub fn add_product<T: Float>(
-    x: &[T],
-    matrix: Matrix<'_>,
-    len: usize,
-    y: &mut [T],
-    space: &mut [u8],
-) {
-    let longest = SPACE / STREAMS;
-    let is_transposed = len == 1 || (matrix.row_stride == 1 && matrix.col_stride != 1);
-    if is_transposed {
-        let rows = SPACE / x.len().min(longest) / STREAMS * STREAMS;
+/// Whether [`add_product`] takes a dot product for each of `len` results.
+pub fn takes_dots(matrix: Matrix<'_>, len: usize) -> bool {
+    len == 1 || (matrix.row_stride == 1 && matrix.col_stride != 1)
+}
+
+/// `y += x * matrix`, for a matrix of any strides and of `T`'s lane.
+pub fn add_product<T: Float>(x: &[T], matrix: Matrix<'_>, y: &mut [T], space: &mut [u8]) {
+    if takes_dots(matrix, y.len()) {
+        let matrix = matrix.transposed();
+        let rows = if matrix.is_dense() { y.len() } else { SPACE / x.len().min(LONGEST) };
         for (row, y) in (0..).step_by(rows).zip(y.chunks_mut(rows)) {
-            for (col, x) in (0..).step_by(longest).zip(x.chunks(longest)) {
-                let block = matrix.transposed().at(row, col).dense(y.len(), x.len(), space);
+            for (col, x) in (0..).step_by(LONGEST).zip(x.chunks(LONGEST)) {
+                let block = matrix.at(row, col).dense(y.len(), x.len(), space);
                 vectorized!(simd => add_dots(simd, x, block, y));
             }
         }
         return;
     }
-    // Short rows come in taller blocks, which still span only a few pages.
-    let rows = (longest / len).clamp(STREAMS, 64);
-    for (col, y) in (0..).step_by(longest).zip(y.chunks_mut(longest)) {
-        for (row, x) in (0..).step_by(rows).zip(x.chunks(rows)) {
-            let block = matrix.at(row, col).dense(x.len(), y.len(), space);
-            let offsets: [usize; 64] = std::array::from_fn(|i| i * block.row_stride);
-            let values = block.row(0, offsets[x.len() - 1] + y.len());
-            add_weighted(x, values, &offsets[..x.len()], y);
+    // Short rows are taken many at a time, to spread the cost of a pass over `y`.
+    let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS, 64));
+    let (mut weights, mut offsets) = ([T::ZERO; 64], [0; 64]);
+    for pass in 0..passes {
+        let rows = (x.len() - pass).div_ceil(passes);
+        let spread = Matrix { row_stride: matrix.row_stride * passes, ..matrix.at(pass, 0) };
+        for (col, y) in (0..).step_by(LONGEST).zip(y.chunks_mut(LONGEST)) {
+            let block = spread.at(0, col).dense(rows, y.len(), space);
+            for r in 0..rows {
+                (weights[r], offsets[r]) = (x[pass + r * passes], r * block.row_stride);
+            }
+            let values = block.row(0, offsets[rows - 1] + y.len());
+            add_weighted(&weights[..rows], values, &offsets[..rows], y);
         }
     }
 }
@@ -48,11 +52,12 @@ pub fn add_product<T: Float>(
 #[inline(always)]
 fn add_dots<S: Simd, T: Float>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]) {
     let width = T::Vector::<S>::LEN;
-    let whole = x.len() / width * width;
-    for (first, y) in (0..).step_by(STREAMS).zip(y.chunks_mut(STREAMS)) {
+    let (whole, passes) = (x.len() / width * width, y.len().div_ceil(STREAMS));
+    let rest = load_short(simd, &x[whole..], T::ZERO);
+    for pass in 0..passes {
         let mut rows = [x; STREAMS];
         for (r, row) in rows.iter_mut().enumerate() {
-            *row = matrix.row(first + r.min(y.len() - 1), x.len());
+            *row = matrix.row((pass + r * passes).min(y.len() - 1), x.len());
         }
         let mut sums = [T::Vector::<S>::splat(simd, T::ZERO); STREAMS];
         for i in (0..whole).step_by(width) {
@@ -63,13 +68,13 @@ fn add_dots<S: Simd, T: Float>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]
                 sums[r] = T::fma(a, b, sums[r]);
             }
         }
-        let rest = load_short(simd, &x[whole..], T::ZERO);
-        for (r, y) in y.iter_mut().enumerate() {
-            let mut sum = sums[r];
+        for (r, mut sum) in sums.into_iter().enumerate() {
             if whole < x.len() {
                 sum = T::fma(rest, load_short(simd, &rows[r][whole..], T::ZERO), sum);
             }
-            *y = y.plus(sum.reduce_sum());
+            if let Some(y) = y.get_mut(pass + r * passes) {
+                *y = y.plus(sum.reduce_sum());
+            }
         }
     }
 }
@@ -79,7 +84,11 @@ pub fn add_weighted<T: Float>(weights: &[T], values: &[T], offsets: &[usize], y:
     assert!(offsets.iter().all(|offset| offset + y.len() <= values.len()));
     // SAFETY: checked above.
     vectorized!(simd => unsafe {
-        let done = add_weighted_vectors::<_, T, 4>(simd, weights, values, offsets, y);
+        // A long chain of sums needs others beside it to hide its latency.
+        let done = match weights.len() {
+            ..=STREAMS => 0,
+            _ => add_weighted_vectors::<_, T, 4>(simd, weights, values, offsets, y),
+        };
         let (values, y) = (&values[done..], &mut y[done..]);
         let done = add_weighted_vectors::<_, T, 1>(simd, weights, values, offsets, y);
         add_weighted_rest(simd, weights, &values[done..], offsets, &mut y[done..]);
@@ -103,6 +112,7 @@ unsafe fn add_weighted_vectors<S: Simd, T: Float, const N: usize>(
             for (v, sum) in sums.iter_mut().enumerate() {
                 // SAFETY: `values` has as many elements as `y` after each offset.
                 let value = unsafe { load(simd, values.as_ptr().add(offset + done + v * width)) };
+
                 *sum = T::fma(SimdBase::splat(simd, weight), value, *sum);
             }
         }

@@ -9,8 +9,9 @@ use fearless_simd::prelude::*;
 
 type Floats<S> = <S as Simd>::f32s;
 
-/// Adding this rounds a small number to an integer, which is left in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+/// Adding this rounds a small number to an integer, and leaves that in the low bits with the bias
+/// of an exponent.
+const ROUNDER: f32 = 12_582_912.0 + 127.0;
 /// ln 2 in two parts. The first has so few bits that its multiples are exact.
 const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
 /// π/2 in the same manner, for multiples below 2¹³.
@@ -92,7 +93,7 @@ fn clamp<S: Simd>(x: Floats<S>, low: f32, high: f32) -> Floats<S> {
 /// `2ⁿ` for a normal result, from `n + ROUNDER`.
 #[inline(always)]
 fn power_of_two<S: Simd>(rounded: Floats<S>) -> Floats<S> {
-    ((rounded.bitcast::<S::u32s>() << 23) + 1f32.to_bits()).bitcast()
+    (rounded.bitcast::<S::u32s>() << 23).bitcast()
 }
 
 /// `x * 2ⁿ` from `n + ROUNDER`, in two steps so that it can overflow or be subnormal.
@@ -128,9 +129,9 @@ pub fn exp<S: Simd>(x: Floats<S>) -> Floats<S> {
 /// See [`Float::decay`](crate::element::Float::decay).
 #[inline(always)]
 pub fn decay<S: Simd>(x: Floats<S>) -> Floats<S> {
-    let (excess, rounded) = split_exp::<S>(x);
-    let power = power_of_two::<S>(rounded);
-    x.simd_lt(-86.9).select(splat::<S>(x, 0.0), excess.mul_add(power, power))
+    let rounded = x.mul_add(LOG2_E, ROUNDER);
+    let fraction = polynomial::<S, _>(x.mul_sub(LOG2_E, rounded - ROUNDER), EXP2);
+    x.simd_lt(-86.9).select(splat::<S>(x, 0.0), fraction * power_of_two::<S>(rounded))
 }
 
 #[inline(always)]
@@ -237,7 +238,7 @@ fn turned_sin<S: Simd>(x: Floats<S>, quarters: u32, exact: fn(f32) -> f32) -> Fl
     }
     let sine = (polynomial::<S, _>(r * r, SIN) * (r * r)).mul_add(r, r);
     let cosine = polynomial::<S, _>(r * r, COS).mul_add(r * r, 1.0);
-    let quadrant = rounded.bitcast::<S::u32s>() + quarters;
+    let quadrant = rounded.bitcast::<S::u32s>() - ROUNDER.to_bits() + quarters;
     let size: S::u32s = (quadrant & 1).simd_eq(0).select(sine, cosine).bitcast();
     let mut y: Floats<S> = (size ^ ((quadrant >> 1) << 31)).bitcast();
     if x.abs().simd_gt(LARGEST_ANGLE).any_true() {

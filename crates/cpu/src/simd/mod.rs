@@ -3,6 +3,7 @@
 //! Code gets a level's instructions only if it is inlined into [`vectorized!`], so everything that
 //! takes a `Simd` token is `#[inline(always)]`, closures included.
 
+pub mod halves;
 pub mod math;
 pub mod moves;
 pub mod slices;
@@ -129,4 +130,32 @@ pub fn store_short<S: Simd, V: SimdBase<S>>(vector: V, to: &mut [V::Element]) {
         };
     }
     to.copy_from_slice(&vector.as_slice()[..to.len()]);
+}
+
+/// Hints that the cache line at `address`, which need not be valid, will be used soon.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    cfg_select! {
+        target_arch = "x86_64" => {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: every x86-64 has the instruction, and it cannot fault.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        }
+        _ => { let _ = address; }
+    }
+}
+
+/// Memory that is needed next. A loop that computes a lot fetches it on the side, so that the
+/// arithmetic and the traffic overlap.
+#[derive(Clone, Copy)]
+pub struct Ahead<const N: usize>(pub [*const u8; N]);
+
+impl<const N: usize> Ahead<N> {
+    #[inline(always)]
+    pub fn fetch(&mut self, bytes: usize) {
+        for address in &mut self.0 {
+            prefetch(*address);
+            *address = address.wrapping_add(bytes);
+        }
+    }
 }

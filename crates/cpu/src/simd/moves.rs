@@ -4,7 +4,11 @@ use std::slice;
 
 use fearless_simd::prelude::*;
 
-use super::{load, load_short, store, store_short, vectorized};
+use super::{load, load_short, prefetch, store, store_short, vectorized};
+
+/// The processor cannot foresee the next of such short rows, so it is told some rows ahead.
+const SHORT_ROW: usize = 128;
+const ROWS_AHEAD: usize = 16;
 
 /// `to[r * pitch + c] = from[r * row_stride + c * col_stride]`.
 #[derive(Clone, Copy)]
@@ -70,54 +74,47 @@ impl<T: Copy> Move<T> {
 impl Move<u32> {
     #[inline(always)]
     unsafe fn with_vectors<S: Simd>(self, simd: S) {
-        let Move { from, row_stride, col_stride, to, pitch, rows, cols } = self;
-        let width = S::u32s::LEN;
-        let masks = width == 16;
-        // SAFETY: as in `run`. Each vector ends within its row.
+        // Only the widest level can move part of a vector at once.
+        let shortest = if S::u32s::LEN == 16 { 4 } else { S::u32s::LEN };
+        // SAFETY: as in `run`.
         unsafe {
-            if col_stride > 1
-                && row_stride == 1
-                && rows.min(cols) >= width.min(6)
-                && (masks || rows.min(cols) >= width)
-            {
-                return self.transpose(simd);
+            match self.col_stride {
+                _ if self.cols < shortest => self.one_by_one(),
+                0 => self.by_rows::<S, 0>(simd),
+                1 => self.by_rows::<S, 1>(simd),
+                _ if self.row_stride == 1 && self.rows >= shortest => self.transpose(simd),
+                2 => self.by_rows::<S, 2>(simd),
+                _ => self.one_by_one(),
             }
-            if col_stride > 2 || cols < if masks { 3 } else { width + col_stride / 2 } {
-                return self.one_by_one();
-            }
-            for r in 0..rows {
-                let (from, to) = (from.add(r * row_stride), to.add(r * pitch));
-                // With a stride of 2, a pair of whole vectors would end past the last element.
-                let whole = (cols - col_stride / 2) / width * width;
-                for c in (0..whole).step_by(width) {
-                    let vector: S::u32s = match col_stride {
-                        0 => S::u32s::splat(simd, *from),
-                        1 => load(simd, from.add(c)),
-                        _ => load::<S, S::u32s>(simd, from.add(2 * c))
-                            .unzip_low(load::<S, S::u32s>(simd, from.add(2 * c + width))),
-                    };
-                    store(vector, to.add(c));
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn by_rows<S: Simd, const STRIDE: usize>(self, simd: S) {
+        let Move { row_stride, pitch, rows, cols, .. } = self;
+        let width = S::u32s::LEN;
+        // With a stride of 2, a pair of whole vectors could end past the last element.
+        let whole = (cols - STRIDE / 2) / width * width;
+        let ahead = if cols <= SHORT_ROW { ROWS_AHEAD * row_stride } else { 0 };
+        for r in 0..rows {
+            // SAFETY: as in `run`. No load or store passes the end of its row.
+            unsafe {
+                let (from, to) = (self.from.add(r * row_stride), self.to.add(r * pitch));
+                for c in (0..whole / width).map(|i| i * width) {
+                    let from = from.add(c * STRIDE);
+                    prefetch(from.wrapping_add(ahead));
+                    store(load_spaced::<S, STRIDE>(simd, from, STRIDE * width), to.add(c));
                 }
-                let (from, to, rest) =
-                    (from.wrapping_add(whole * col_stride), to.add(whole), cols - whole);
-                if rest == 0 {
-                    continue;
+                if width < 16 && STRIDE < 2 && whole < cols {
+                    let c = cols - width;
+                    store(load_spaced::<S, STRIDE>(simd, from.add(c * STRIDE), width), to.add(c));
+                } else if width < 16 {
+                    (whole..cols).for_each(|c| *to.add(c) = *from.add(c * STRIDE));
+                } else if whole < cols {
+                    let reach = (cols - whole - 1) * STRIDE + 1;
+                    let vector = load_spaced::<S, STRIDE>(simd, from.add(whole * STRIDE), reach);
+                    store_up_to::<S>(vector, to.add(whole), cols - whole);
                 }
-                if !masks {
-                    (0..rest).for_each(|c| *to.add(c) = *from.add(c * col_stride));
-                    continue;
-                }
-                let reach = (rest - 1) * col_stride + 1;
-                let vector = match col_stride {
-                    0 => S::u32s::splat(simd, *from),
-                    1 => load_up_to(simd, from, reach),
-                    _ => load_up_to(simd, from, reach).unzip_low(load_up_to(
-                        simd,
-                        from.wrapping_add(width),
-                        reach.saturating_sub(width),
-                    )),
-                };
-                store_up_to::<S>(vector, to, rest);
             }
         }
     }
@@ -169,6 +166,27 @@ impl Move<u32> {
             if r < tall {
                 // SAFETY: as in `transpose`.
                 unsafe { store_up_to::<S>(line, to.add(r * self.pitch), wide) };
+            }
+        }
+    }
+}
+
+/// Every `STRIDE`th of at most `reach` elements.
+#[inline(always)]
+unsafe fn load_spaced<S: Simd, const STRIDE: usize>(
+    simd: S,
+    from: *const u32,
+    reach: usize,
+) -> S::u32s {
+    let width = S::u32s::LEN;
+    // SAFETY: callers have `reach` elements there.
+    unsafe {
+        match STRIDE {
+            0 => S::u32s::splat(simd, *from),
+            1 => load_up_to(simd, from, reach),
+            _ => {
+                let high = load_up_to(simd, from.wrapping_add(width), reach.saturating_sub(width));
+                load_up_to(simd, from, reach).unzip_low(high)
             }
         }
     }

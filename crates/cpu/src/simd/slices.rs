@@ -2,20 +2,20 @@
 
 use fearless_simd::prelude::*;
 
-use super::{load_short, store_short};
-use crate::element::Float;
+use super::{Ahead, load_short, store_short};
+use crate::element::{Element, Float};
 
 /// Sums run in a lane for this many elements, and in f64 from there.
 const RUN: usize = 1024;
 
 /// Folds `values` into four vectors, so that no step waits for the one before it.
 #[inline(always)]
-fn fold<S: Simd, T: Float, A: Copy>(
+pub fn fold<S: Simd, T: Element, A: Copy>(
     simd: S,
     values: &[T],
     padding: T,
     start: A,
-    step: impl Fn(A, T::Vector<S>) -> A,
+    mut step: impl FnMut(A, T::Vector<S>) -> A,
 ) -> [A; 4] {
     let width = T::Vector::<S>::LEN;
     let mut totals = [start; 4];
@@ -50,27 +50,14 @@ pub fn max<S: Simd, T: Float>(simd: S, values: &[T]) -> T {
     a.max(b).max(c.max(d)).reduce_max()
 }
 
-#[inline(always)]
-pub fn sum<S: Simd, T: Float>(simd: S, values: &[T]) -> f64 {
-    let zero = T::Vector::<S>::splat(simd, T::ZERO);
-    let mut total = 0.0;
-    for run in values.chunks(RUN) {
-        let [a, b, c, d] = fold(
-            simd,
-            run,
-            T::ZERO,
-            zero,
-            #[inline(always)]
-            |sum, x| sum + x,
-        );
-        total += ((a + b) + (c + d)).reduce_sum().into();
-    }
-    total
-}
-
 /// The sums of `x - center` and of its square.
 #[inline(always)]
-pub fn moments<S: Simd, T: Float>(simd: S, values: &[T], center: T) -> (f64, f64) {
+pub fn moments<S: Simd, T: Float>(
+    simd: S,
+    values: &[T],
+    center: T,
+    ahead: &mut Ahead<2>,
+) -> (f64, f64) {
     let zero = T::Vector::<S>::splat(simd, T::ZERO);
     let (mut first, mut second) = (0.0, 0.0);
     for run in values.chunks(RUN) {
@@ -81,6 +68,7 @@ pub fn moments<S: Simd, T: Float>(simd: S, values: &[T], center: T) -> (f64, f64
             (zero, zero),
             #[inline(always)]
             |sums, x| {
+                ahead.fetch(S::u8s::LEN);
                 let x = x - center;
                 (sums.0 + x, T::fma(x, x, sums.1))
             },
@@ -114,7 +102,13 @@ pub fn map<S: Simd, T: Float>(
 
 /// Sets `to[i] = exp(from[i] - max)`, and returns their sum.
 #[inline(always)]
-pub fn exponentials<S: Simd, T: Float>(simd: S, from: &[T], max: T, to: &mut [T]) -> f64 {
+pub fn exponentials<S: Simd, T: Float, const N: usize>(
+    simd: S,
+    from: &[T],
+    max: T,
+    to: &mut [T],
+    ahead: &mut Ahead<N>,
+) -> f64 {
     let mut total = 0.0;
     for (from, to) in from.chunks(RUN / 2).zip(to.chunks_mut(RUN / 2)) {
         let mut sum = T::Vector::<S>::splat(simd, T::ZERO);
@@ -125,6 +119,7 @@ pub fn exponentials<S: Simd, T: Float>(simd: S, from: &[T], max: T, to: &mut [T]
             to,
             #[inline(always)]
             |x| {
+                ahead.fetch(S::u8s::LEN);
                 let weight = T::decay(x - max);
                 sum += weight;
                 weight
@@ -144,5 +139,26 @@ pub fn scale<S: Simd, T: Float>(simd: S, values: &mut [T], factor: T) {
     let rest = vectors.into_remainder();
     if !rest.is_empty() {
         store_short(load_short::<S, T::Vector<S>>(simd, rest, T::ZERO) * factor, rest);
+    }
+}
+
+/// Sets `values[i] = f(values[i], others[i])`.
+#[inline(always)]
+pub fn update<S: Simd, T: Element>(
+    simd: S,
+    values: &mut [T],
+    others: &[T],
+    f: impl Fn(T::Vector<S>, T::Vector<S>) -> T::Vector<S>,
+) {
+    let width = T::Vector::<S>::LEN;
+    let others = others[..values.len()].chunks_exact(width);
+    let (mut values, rest) = (values.chunks_exact_mut(width), others.remainder());
+    for (values, others) in (&mut values).zip(others) {
+        f(SimdBase::from_slice(simd, values), SimdBase::from_slice(simd, others))
+            .store_slice(values);
+    }
+    if !rest.is_empty() {
+        let values = values.into_remainder();
+        store_short(f(load_short(simd, values, T::ZERO), load_short(simd, rest, T::ZERO)), values);
     }
 }

@@ -30,7 +30,14 @@ fn matmul_is_right_at_tile_and_block_edges() {
 #[test]
 fn rounding_in_a_product_does_not_depend_on_the_threads() {
     let mut rng = Rng(10 << 32);
-    for [m, k, n] in [[1, 900, 700], [700, 900, 1], [1, 3000, 65], [70, 1500, 90], [300, 40, 300]] {
+    for [m, k, n] in [
+        [1, 900, 700],
+        [700, 900, 1],
+        [1, 3000, 65],
+        [1, 300_000, 1],
+        [70, 1500, 90],
+        [300, 40, 300],
+    ] {
         for _ in 0..4 {
             let (mut a, b) = (rng.array(DType::F32, &[m, k]), rng.array(DType::F32, &[k, n]));
             a.memory.iter_mut().for_each(|x| *x = stored(DType::F32, *x / 300.0));
