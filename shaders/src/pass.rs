@@ -13,6 +13,9 @@ use crate::planner::{MAX_ELEMENTS, resource};
 use crate::shader::{File, Name, Part, Storage, wgsl};
 use crate::{Binding, Dispatch, MAX_PARAMS_BYTES, Resource, Shader, Target};
 
+/// The multiply-adds of one dispatch: about a third of a second on a weak GPU.
+const MAX_COST: u64 = 1 << 35;
+
 /// How a walk's aligned quads lie in memory. The values are those of `common.wgsl`.
 enum Quads {
     Scattered = 0,
@@ -279,8 +282,8 @@ impl<'a> Pass<'a> {
         self.param("index_limit", size).add(Part::Fault(lane))
     }
 
-    /// The dispatches that run `groups` workgroups, none much costlier than `max_cost`.
-    pub fn finish(mut self, groups: usize, cost: u64, max_cost: u64) -> Result<Vec<Dispatch>> {
+    /// The dispatches that run `groups` workgroups, none much costlier than [`MAX_COST`].
+    pub fn finish(mut self, groups: usize, cost: u64) -> Result<Vec<Dispatch>> {
         self.largest = self.largest.max(groups);
         self.param("grid_width", 0).param("first_group", 0).check()?;
         let shader = Shader::new(self.name, self.parts);
@@ -290,7 +293,7 @@ impl<'a> Pass<'a> {
         params.resize(params.len().next_multiple_of(4), 0);
 
         let side = self.target.groups_per_axis as usize;
-        let pieces = cost.div_ceil(max_cost).clamp(1, groups.max(1) as u64) as usize;
+        let pieces = cost.div_ceil(MAX_COST).clamp(1, groups.max(1) as u64) as usize;
         let most = groups.div_ceil(pieces).min(side.saturating_mul(side));
         let (mut dispatches, mut first) = (Vec::new(), 0);
         while first < groups {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use situ_core::{
-    Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program, Result,
-    View, ensure,
+    BinaryOp, Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program,
+    Result, Step, UnaryOp, View, ensure,
 };
 
 use crate::pass::Pass;
@@ -79,8 +79,7 @@ impl<'a> Planner<'a> {
     /// Appends `pass`, with `group_index` running over `0..groups` and perhaps a little further.
     /// `cost` is in multiply-adds. A costly pass becomes several dispatches, to spare watchdogs.
     pub fn run(&mut self, pass: Pass<'_>, groups: usize, cost: u64) -> Result<()> {
-        let max_cost = if self.target.software { 1 << 34 } else { 1 << 36 };
-        self.plan.dispatches.extend(pass.finish(groups, cost, max_cost)?);
+        self.plan.dispatches.extend(pass.finish(groups, cost)?);
         Ok(())
     }
 
@@ -90,6 +89,22 @@ impl<'a> Planner<'a> {
         let buffer = Arc::new(Scratch(self.plan.scratch.len()));
         self.plan.scratch.push(layout.numel().saturating_mul(dtype.size()).next_multiple_of(16));
         View { buffer, dtype, layout }
+    }
+
+    /// The quads that one thread may put through the programs of `kernel`: `wanted`, unless their
+    /// steps have loops of their own. Older lavapipe ends all loops after 65,535 turns a thread.
+    pub fn affordable(&self, kernel: &Kernel, wanted: usize) -> usize {
+        use {BinaryOp::*, Instruction::*, UnaryOp::*};
+        let turns = |step: &Step| match (step.instruction, step.lane) {
+            (Binary(FloorDiv | Rem, ..), Lane::F32) => 20,
+            (Binary(FloorDiv | Rem, ..), Lane::F64) => 110,
+            (Binary(FloorDiv | Rem, ..), Lane::I64) if !self.target.int64 => 65,
+            (Binary(Pow, ..), Lane::I32 | Lane::U32 | Lane::I64) => 65,
+            (Unary(Sin | Cos, _), Lane::F64) => 6,
+            _ => 0,
+        };
+        let turns: usize = kernel.load.steps.iter().chain(&kernel.store.steps).map(turns).sum();
+        wanted.min((4096 / turns.max(1)).max(2))
     }
 
     /// The threads of a workgroup: `wanted`, a power of two, or as many as the target has.

@@ -14,15 +14,8 @@ fn group_index(id: vec3<u32>) -> u32 {
     return params.first_group + id.y * params.grid_width + id.x;
 }
 
-fn high_product(a: u32, b: u32) -> u32 {
-    let low = (a & 0xffffu) * (b & 0xffffu);
-    let middle = (a >> 16u) * (b & 0xffffu) + (low >> 16u);
-    let other = (a & 0xffffu) * (b >> 16u) + (middle & 0xffffu);
-    return (a >> 16u) * (b >> 16u) + (middle >> 16u) + (other >> 16u);
-}
-
 fn quotient(i: u32, axis: Axis) -> u32 {
-    let high = high_product(i, axis.magic);
+    let high = mul_wide(i, axis.magic).y;
     let first = min(axis.bits, 1u);
     return (high + ((i - high) >> first)) >> (axis.bits - first);
 }

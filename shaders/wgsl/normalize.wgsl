@@ -3,14 +3,15 @@
 //
 // Prelude:  CENTER, epsilon, square_root
 // Numerics: a summary is (count, mean, the sum of squares about the mean), merged as by Chan,
-//           Golub and LeVeque, so a large mean cancels nothing. Without CENTER the mean is zero.
+//           Golub and LeVeque, so a large mean cancels nothing and a constant row gives exact
+//           zeros. Without CENTER the mean is zero.
 
 fn nothing() -> Partial {
     return Partial();
 }
 
 fn observe(summary: Partial, x: T4, n: u32) -> Partial {
-    let mean = select(T(), sum_of(x, n) / T(n), CENTER);
+    let mean = select(T(), x.x + sum_of(x - x.x, n) / T(n), CENTER);
     let centered = x - mean;
     return combine(summary, Partial(T(n), mean, sum_of(centered * centered, n)));
 }
@@ -20,7 +21,7 @@ fn combine(a: Partial, b: Partial) -> Partial {
     if !CENTER {
         return Partial(count, T(), a.z + b.z);
     }
-    let share = b.x / max(count, T(1));
+    let share = select(b.x / max(count, T(1)), T(1), a.x == T());
     let gap = b.y - a.y;
     return Partial(count, a.y + gap * share, a.z + b.z + (gap * a.x) * (gap * share));
 }

@@ -28,7 +28,7 @@ impl Planner<'_> {
         let walk = |strides: [usize; 5]| layout(&shape, &strides, 0).permuted(order);
 
         if filters <= 2 && depth <= 1024 {
-            let threads = if self.target.software { 8 } else { 64 };
+            let threads = 64;
             let steps = &weight.layout.strides;
             let mut pass = self.pass(wgsl!("conv_depthwise"));
             patches(&mut pass, image, taps, conv);

@@ -7,15 +7,19 @@ use crate::shader::wgsl;
 
 impl Planner<'_> {
     /// The threads of an elementwise workgroup, and the quads that each of them takes.
-    fn elementwise_group(&self) -> (usize, usize) {
+    fn elementwise_group(&self, kernel: &Kernel) -> (usize, usize) {
         // On a CPU, starting a thread costs as much as many quads.
-        if self.target.software { (8, 128) } else { (self.threads(256), 2) }
+        if self.target.software {
+            (8, self.affordable(kernel, 128))
+        } else {
+            (self.threads(256), 2)
+        }
     }
 
     /// Writes the values of `program` to the kernel's output.
     pub(crate) fn map(&mut self, kernel: &Kernel, program: &Program) -> Result<()> {
         let count = kernel.output.layout.numel();
-        let (threads, mut steps) = self.elementwise_group();
+        let (threads, mut steps) = self.elementwise_group(kernel);
         let (mut width, mut tile_width) = (threads, threads);
         if let Some(row) = kernel.inputs.iter().find_map(|input| transposed_row(&input.layout)) {
             // Rows of a tile are neighbours in that input, so whole cache lines get used.
@@ -37,7 +41,7 @@ impl Planner<'_> {
     pub(crate) fn gather(&mut self, kernel: &Kernel, axis: IndexedAxis) -> Result<()> {
         let (source, index) = (&kernel.operands[0], &kernel.operands[1]);
         let count = kernel.output.layout.numel();
-        let (threads, steps) = self.elementwise_group();
+        let (threads, steps) = self.elementwise_group(kernel);
 
         let mut pass = self.pass(wgsl!("gather"));
         pass.constant("THREADS", threads).alias("T", Lane::of(source.dtype)).any_layout();

@@ -24,11 +24,12 @@ impl Planner<'_> {
             }
         };
         let team = self.team(len, Some(lane));
+        let steps = self.steps(kernel, outer * len * inner / 4);
         let part_len = match inner {
-            1 => 4 * team.size * self.steps(outer * team.size),
+            1 => 4 * team.size * steps,
             // A CPU prefetches only a few rows at a time, so large matrices go in shallow bands.
-            64.. if self.target.software && len * inner > 1 << 18 => 16,
-            _ => self.steps(outer * inner.div_ceil(4)),
+            64.. if self.target.software && len * inner > 1 << 18 => steps.min(16),
+            _ => steps,
         };
         let parts = len.div_ceil(part_len);
         let partials = (parts > 1).then(|| self.scratch(lane.dtype(), &[outer, parts, inner]));
@@ -55,9 +56,10 @@ impl Planner<'_> {
         self.kernel(&reading(kernel, rest, &partials))
     }
 
-    /// The values for each thread, when `threads` would be busy without cutting the axis.
-    fn steps(&self, threads: usize) -> usize {
-        if self.target.software || threads >= 1 << 14 { MAX_STEPS } else { MAX_STEPS / 8 }
+    /// How many of `loads` each thread takes: on a GPU, few enough to keep many threads busy.
+    fn steps(&self, kernel: &Kernel, loads: usize) -> usize {
+        let fewest = if self.target.software { MAX_STEPS } else { MAX_STEPS / 8 };
+        self.affordable(kernel, (loads >> 16).clamp(fewest, MAX_STEPS))
     }
 
     /// Sets up `reduce_columns.wgsl`, and returns its workgroups.
@@ -86,7 +88,7 @@ impl Planner<'_> {
         let (mut entrants, mut earlier): (_, Option<View>) = (len, None);
         loop {
             let team = if inner < 16 { self.team(entrants, None) } else { self.solo() };
-            let part_len = team.size * self.steps(outer * inner * team.size);
+            let part_len = team.size * self.steps(kernel, outer * entrants * inner);
             let parts = entrants.div_ceil(part_len);
             let winners = (parts > 1).then(|| self.scratch(DType::U32, &[outer, parts, inner]));
 

@@ -40,11 +40,12 @@ impl Planner<'_> {
         let Rows { rows, cols } = rows;
         let cost = traffic(kernel, count(&[rows, cols])?);
         let (lane, aligned) = (loaded_lane(kernel), cols % 4 == 0);
-        let team = match cols <= 4 * MAX_STEPS {
+        let steps = self.affordable(kernel, MAX_STEPS);
+        let team = match cols <= 4 * steps {
             true => self.team(cols, Some(lane)),
             false => self.workgroup(cols, Some(lane)),
         };
-        let part_len = 4 * team.size * MAX_STEPS;
+        let part_len = 4 * team.size * steps;
         let parts = cols.div_ceil(part_len);
         let start = |planner: &Self, file| {
             let mut pass = planner.pass(file);

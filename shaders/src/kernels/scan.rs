@@ -18,7 +18,7 @@ impl Planner<'_> {
         count(&[outer, len, inner])?;
         // A GPU needs short parts to have enough threads, and to read whole cache lines at once.
         let is_busy = self.target.software || (inner >= 32 && outer * inner >= 1 << 16);
-        let part_len = if is_busy { 256 } else { 32 };
+        let part_len = self.affordable(kernel, if is_busy { 256 } else { 32 }).next_multiple_of(4);
         let parts = len.div_ceil(part_len);
         if parts == 1 {
             return self.scan_pass(kernel, op, along, part_len, Stage::Results(None));

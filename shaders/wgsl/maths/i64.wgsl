@@ -16,3 +16,8 @@ fn u64_from_pair(x: vec2<u32>) -> u64 {
 fn quotient_pair(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     return pair_from_i64(i64(u64_from_pair(a) / u64_from_pair(b)));
 }
+
+fn mul_wide(a: u32, b: u32) -> vec2<u32> {
+    let product = u64(a) * u64(b);
+    return vec2(u32(product), u32(product >> 32u));
+}
