@@ -20,7 +20,10 @@ fn main(
 ) {
     let row = global.y * 4u;
     let tile_row = local.y * 4u;
-    var sums: array<vec4<f32>, 4>;
+    var sum0 = vec4<f32>();
+    var sum1 = vec4<f32>();
+    var sum2 = vec4<f32>();
+    var sum3 = vec4<f32>();
     for (var tile = 0u; tile < SIZE / 32u; tile++) {
         for (var i = 0u; i < 4u; i++) {
             tile_a[tile_row + i][local.x] = a[(row + i) * ROW + tile * 8u + local.x];
@@ -28,18 +31,21 @@ fn main(
         }
         workgroupBarrier();
         for (var k = 0u; k < 8u; k++) {
-            let b0 = tile_b[k * 4u][local.x];
-            let b1 = tile_b[k * 4u + 1u][local.x];
-            let b2 = tile_b[k * 4u + 2u][local.x];
-            let b3 = tile_b[k * 4u + 3u][local.x];
-            for (var i = 0u; i < 4u; i++) {
-                let x = tile_a[tile_row + i][k];
-                sums[i] += x.x * b0 + x.y * b1 + x.z * b2 + x.w * b3;
-            }
+            let block = mat4x4<f32>(
+                tile_b[k * 4u][local.x],
+                tile_b[k * 4u + 1u][local.x],
+                tile_b[k * 4u + 2u][local.x],
+                tile_b[k * 4u + 3u][local.x],
+            );
+            sum0 += block * tile_a[tile_row][k];
+            sum1 += block * tile_a[tile_row + 1u][k];
+            sum2 += block * tile_a[tile_row + 2u][k];
+            sum3 += block * tile_a[tile_row + 3u][k];
         }
         workgroupBarrier();
     }
-    for (var i = 0u; i < 4u; i++) {
-        c[(row + i) * ROW + global.x] = sums[i];
-    }
+    c[row * ROW + global.x] = sum0;
+    c[(row + 1u) * ROW + global.x] = sum1;
+    c[(row + 2u) * ROW + global.x] = sum2;
+    c[(row + 3u) * ROW + global.x] = sum3;
 }
