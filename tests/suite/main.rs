@@ -4,6 +4,7 @@ mod arguments;
 mod corpus;
 mod costs;
 mod faults;
+mod files;
 mod graphs;
 mod layouts;
 mod numbers;

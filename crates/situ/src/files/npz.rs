@@ -28,9 +28,11 @@ pub fn parse(file: &[u8]) -> Result<Vec<(String, Member, Range<usize>)>> {
         error!(Format, "it is a truncated or damaged zip archive ({error}); get it again")
     };
     let archive = ZipArchive::from_slice(file).map_err(damaged)?;
+    let records: Vec<_> = archive.entries().collect::<Result<_, _>>().map_err(damaged)?;
+    let (found, listed) = (records.len() as u64, archive.entries_hint());
+    ensure!(found >= listed, Format, "it is damaged: it lists {listed} files, but has {found}");
     let mut members = Vec::new();
-    for record in archive.entries() {
-        let record = record.map_err(damaged)?;
+    for record in records {
         let path = String::from_utf8_lossy(record.file_path().as_bytes());
         ensure!(!path.ends_with("data.pkl"), Format, "{}", detect::PICKLE);
         // macOS adds a twin of each file when it makes an archive.
@@ -44,8 +46,7 @@ pub fn parse(file: &[u8]) -> Result<Vec<(String, Member, Range<usize>)>> {
         let member = Member { method, length, crc: record.crc32() };
         members.push((name.to_owned(), member, start as usize..end as usize));
     }
-    let is_empty = archive.entries_hint() == 0;
-    ensure!(is_empty || !members.is_empty(), Format, "it is a zip archive without .npy files");
+    ensure!(found == 0 || !members.is_empty(), Format, "it is a zip archive without .npy files");
     Ok(members)
 }
 

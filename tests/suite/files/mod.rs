@@ -1,0 +1,203 @@
+//! Safetensors, `.npy` and `.npz`: against Python's libraries, and with damaged input.
+
+mod damaged;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use situ::files::{self, Format, Reader};
+use situ::prelude::*;
+use situ_tests::{assert_fails, test_devices};
+use tempfile::TempDir;
+
+type Tensors = BTreeMap<String, Tensor>;
+
+const SIGNED: [i32; 6] = [0, 1, -2, 3, -4, 100];
+
+/// What `samples` in peer.py makes: each dtype but bf16, and awkward shapes and names.
+fn samples() -> Result<Tensors> {
+    let signed = Tensor::from_vec(SIGNED.to_vec(), [2, 3])?.to("cpu")?;
+    let mut tensors = Tensors::new();
+    for name in ["bool", "u8", "i8", "i32", "u32", "i64", "f16", "f32", "f64"] {
+        let values = if name.starts_with('u') { signed.abs()? } else { signed.clone() };
+        tensors.insert(name.into(), values.to(name)?);
+    }
+    tensors.insert("scalar".into(), Tensor::new(2.5)?);
+    tensors.insert("empty".into(), Tensor::zeros([2, 0, 3], ())?);
+    tensors.insert("layer/größe.0".into(), Tensor::new([7])?);
+    Ok(tensors)
+}
+
+#[track_caller]
+fn assert_same(got: &Tensors, want: &Tensors, context: impl std::fmt::Debug) {
+    let facts = |tensors: &Tensors| -> Vec<_> {
+        let facts = |x: &Tensor| (x.dtype(), x.shape().to_vec(), x.to_bytes().unwrap());
+        tensors.iter().map(|(name, tensor)| (name.clone(), facts(tensor))).collect()
+    };
+    assert_eq!(facts(got), facts(want), "{context:?}");
+}
+
+fn here(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn run_python(task: &str, folder: &TempDir) {
+    let installed = || Some(std::env::home_dir()?.join(".cache/situ/python/bin/python"));
+    let python = std::env::var_os("SITU_TEST_PYTHON").map(PathBuf::from);
+    let python = python.or(installed().filter(|path| path.exists())).unwrap_or("python3".into());
+    let mut command = Command::new(python);
+    command.arg(here("suite/files/peer.py")).arg(task).arg(folder.path());
+    let output =
+        command.output().expect("a Python with NumPy and safetensors; see docs/testing.md");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+fn written_by_python() -> TempDir {
+    let folder = TempDir::new().unwrap();
+    run_python("write", &folder);
+    folder
+}
+
+#[test]
+fn python_reads_what_situ_writes() -> Result<()> {
+    let (folder, tensors) = (TempDir::new().unwrap(), samples()?);
+    let path = |name: &str| folder.path().join(name);
+    files::save(path("all.safetensors"), &tensors)?;
+    files::save(path("all.npz"), &tensors)?;
+    files::save(path("bf16.safetensors"), [("x", tensors["f32"].to("bf16")?)])?;
+    for (name, tensor) in &tensors {
+        files::save_npy(path(&format!("{}.npy", name.replace('/', "_"))), tensor)?;
+    }
+    run_python("read", &folder);
+    Ok(())
+}
+
+#[test]
+fn situ_reads_what_python_writes_onto_any_device() -> Result<()> {
+    let folder = written_by_python();
+    for device in test_devices() {
+        let mut want = samples()?;
+        want.retain(|_, tensor| device.supports(tensor.dtype()));
+        for file in ["all.safetensors", "index.json", "all.npz", "compressed.npz", "foreign.npz"] {
+            let reader = Reader::open(folder.path().join(file))?;
+            assert!(reader.names().eq(samples()?.keys()), "{file}");
+            let load = |name: &String| Ok((name.clone(), reader.get(name, &device)?));
+            let got: Tensors = want.keys().map(load).collect::<Result<_>>()?;
+            assert_same(&got, &want, (file, &device));
+            assert!(got.values().all(|x| x.is_committed() && *x.device() == device));
+            let narrowed = reader.get("f64", (&device, DType::F32))?;
+            assert_eq!(narrowed.to_vec::<f32>()?, SIGNED.map(|value| value as f32));
+        }
+        for file in ["fortran.npy", "version1.npy", "version2.npy", "version3.npy"] {
+            let cube = files::load_npy(folder.path().join(file), &device)?;
+            assert_eq!(cube.shape(), [2, 3, 4]);
+            assert!(cube.to_vec::<f32>()?.into_iter().eq((0..24u8).map(f32::from)), "{file}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn integer_types_that_situ_lacks_widen_exactly() -> Result<()> {
+    let folder = written_by_python();
+    for file in ["wide.safetensors", "wide.npz"] {
+        let wide = files::load(folder.path().join(file), "cpu")?;
+        assert_eq!(wide["i16"].to_vec::<i32>()?, SIGNED.map(|value| value * 300));
+        assert_eq!(wide["u16"].to_vec::<i32>()?, SIGNED.map(|value| value.abs() * 600));
+        assert_eq!(wide["u64"].to_vec::<i64>()?, SIGNED.map(|value| i64::from(value.abs()) << 56));
+    }
+    Ok(())
+}
+
+#[test]
+fn other_things_that_python_saves_are_refused_by_name() {
+    let folder = written_by_python();
+    for (file, kind, cause) in [
+        ("huge_u64.npy", ErrorKind::Unsupported, "too large for i64"),
+        ("objects.npy", ErrorKind::Unsupported, "pickled Python objects"),
+        ("complex.npy", ErrorKind::Unsupported, "complex numbers"),
+        ("records.npy", ErrorKind::Unsupported, "structured array"),
+        ("old.pt", ErrorKind::Format, "Python pickle"),
+        ("new.pt", ErrorKind::Format, "Python pickle"),
+        ("other.zip", ErrorKind::Format, "without .npy files"),
+        ("missing.npy", ErrorKind::Io, "missing.npy"),
+        (".", ErrorKind::Io, "folder"),
+    ] {
+        assert_fails(files::load(folder.path().join(file), "cpu"), kind, &[cause]);
+    }
+    assert_fails(files::load_npy(folder.path().join("all.npz"), ()), ErrorKind::Format, &["named"]);
+}
+
+/// Never rewrite these: they stand for the files that users have.
+#[test]
+fn files_from_version_0_1_still_load() -> Result<()> {
+    let want = samples()?;
+    for file in ["fixtures/0.1.safetensors", "fixtures/0.1.npz"] {
+        assert_same(&files::load(here(file), "cpu")?, &want, file);
+    }
+    assert_eq!(files::load_npy(here("fixtures/0.1.npy"), "cpu")?.to_vec::<i32>()?, SIGNED);
+    Ok(())
+}
+
+#[test]
+fn views_round_trip_through_bytes_at_any_alignment() -> Result<()> {
+    for device in test_devices() {
+        let view = Tensor::new([[1i64, 2, 3], [4, 5, 6]])?.to(&device)?.transpose(0, 1)?;
+        for format in [Format::Safetensors, Format::Npy, Format::Npz] {
+            let file = files::to_bytes(format, [("arr_0", &view)])?;
+            for shift in 0..4 {
+                let shifted = [&vec![0; shift], &file[..]].concat();
+                let loaded = Reader::from_bytes(&shifted[shift..])?.get("arr_0", &device)?;
+                assert_eq!(loaded.shape(), [3, 2]);
+                assert_eq!(loaded.to_vec::<i64>()?, [1, 4, 2, 5, 3, 6], "{format:?} on {device}");
+            }
+        }
+    }
+    for format in [Format::Safetensors, Format::Npz] {
+        let nothing = files::to_bytes(format, Tensors::new())?;
+        assert_eq!(Reader::from_bytes(&nothing)?.names().len(), 0);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dtype_for_a_whole_file_leaves_integers_alone() -> Result<()> {
+    let file = files::to_bytes(Format::Safetensors, samples()?)?;
+    let reader = Reader::from_bytes(&file)?;
+    let all = reader.get_all("cpu f16")?;
+    let dtypes = ["f64", "i64", "bool"].map(|name| all[name].dtype());
+    assert_eq!(dtypes, [DType::F16, DType::I64, DType::Bool]);
+    assert_eq!(reader.get("i64", "cpu f16")?.dtype(), DType::F16);
+    assert_fails(reader.get("weight", ()), ErrorKind::Argument, &["no tensor \"weight\""]);
+    Ok(())
+}
+
+#[test]
+fn a_failed_save_leaves_the_old_file_and_nothing_else() -> Result<()> {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("x.NPZ");
+    let x = Tensor::new([1.0, 2.0])?;
+    files::save(&path, [("x", &x)])?;
+    let before = fs::read(&path).unwrap();
+
+    let brain = x.to("bf16")?;
+    assert_fails(files::save(&path, [("a", &x), ("b", &brain)]), ErrorKind::DType, &["no bf16"]);
+    assert_fails(files::save(&path, [("a", &x), ("a", &x)]), ErrorKind::Argument, &["two tensors"]);
+    assert_fails(files::save(&path, [("../a", &x)]), ErrorKind::Argument, &["rename"]);
+    let beside = |name: &str| files::save(folder.path().join(name), [("a", &x), ("b", &x)]);
+    assert_fails(beside("x.npy"), ErrorKind::Argument, &["one tensor"]);
+    assert_fails(beside("x.pt"), ErrorKind::Argument, &[".safetensors"]);
+    assert_fails(beside("missing/x.npz"), ErrorKind::Io, &["x.npz"]);
+    assert_eq!(fs::read(&path).unwrap(), before);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+
+    // A reader keeps the file that it opened, and a tensor needs no file.
+    let reader = Reader::open(&path)?;
+    files::save(&path, [("x", Tensor::new([3.0])?)])?;
+    let old = reader.get("x", "cpu")?;
+    drop((reader, folder));
+    assert_eq!(old.to_vec::<f32>()?, [1.0, 2.0]);
+    Ok(())
+}
