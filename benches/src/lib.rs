@@ -70,6 +70,10 @@ impl Output {
     }
 }
 
+fn upload(values: &[f32], shape: &[usize], device: &Device) -> Result<Tensor> {
+    Tensor::from_bytes(bytemuck::cast_slice(values), DType::F32, shape, device)
+}
+
 /// Indices that are scattered over `length` elements, and include the last.
 fn probe_indices(length: usize) -> impl Iterator<Item = usize> {
     (0..PROBES as u64).map(move |i| length - 1 - (i * 2_654_435_761 % length as u64) as usize)
@@ -88,8 +92,7 @@ impl Workload {
             Run::Custom(prepare) => prepare(self.inputs(), device),
             Run::Ops(ops) => {
                 let inputs = self.inputs().into_iter().zip(self.inputs);
-                let inputs =
-                    inputs.map(|(values, &shape)| Tensor::from_vec(values, shape)?.to(device));
+                let inputs = inputs.map(|(values, shape)| upload(&values, shape, device));
                 let inputs = inputs.collect::<Result<Vec<_>>>()?;
                 Ok(Box::new(move || Output::wait(ops(&inputs)?)))
             }

@@ -8,7 +8,7 @@ use situ_models::resnet::{self, ResNet};
 
 use crate::Expected::Recorded;
 use crate::Run::Custom;
-use crate::{Job, Output, Workload};
+use crate::{Job, Output, Workload, upload};
 
 const NEW_TOKENS: usize = 16;
 
@@ -79,8 +79,8 @@ fn distilgpt2(device: &Device) -> Result<Job> {
     }))
 }
 
-fn resnet18(mut inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
+fn resnet18(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
     let model = ResNet::load(&resnet::Config::new("resnet18", 1000)?, &Weights::seeded(device))?;
-    let image = Tensor::from_vec(inputs.remove(0), [1, 3, 224, 224])?.to(device)?;
+    let image = upload(&inputs[0], &[1, 3, 224, 224], device)?;
     Ok(Box::new(move || Ok(Output::Host(model.forward(&image)?.to_vec()?))))
 }

@@ -7,7 +7,7 @@ use situ::prelude::*;
 
 use crate::Expected::Formula;
 use crate::Run::{Custom, Ops};
-use crate::{Job, Output, Workload, models};
+use crate::{Job, Output, Workload, models, upload};
 
 const MI: usize = 1 << 20;
 
@@ -117,7 +117,7 @@ pub static WORKLOADS: [Workload; 16] = [
         rate: floats_moved(16 * MI),
         inputs: &[&[16 * MI]],
         outputs: 16 * MI,
-        run: Custom(upload),
+        run: Custom(to_device),
         expected: Formula(|x, at| x[0][at].into()),
     },
     Workload {
@@ -125,7 +125,7 @@ pub static WORKLOADS: [Workload; 16] = [
         rate: floats_moved(16 * MI),
         inputs: &[&[16 * MI]],
         outputs: 16 * MI,
-        run: Custom(download),
+        run: Custom(to_host),
         expected: Formula(|x, at| x[0][at].into()),
     },
     models::MINILM,
@@ -143,25 +143,21 @@ pub static WORKLOADS: [Workload; 16] = [
 ];
 
 fn dependent_adds(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
-    let (first, step) = (on_device(&inputs[0], device)?, on_device(&inputs[1], device)?);
+    let (first, step) = (upload(&inputs[0], &[16], device)?, upload(&inputs[1], &[16], device)?);
     Ok(Box::new(move || {
         let sum = (0..1000).try_fold(first.clone(), |sum, _| sum + &step)?;
         Ok(Output::Host(sum.to_vec()?))
     }))
 }
 
-fn upload(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
+fn to_device(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
     let device = device.clone();
-    Ok(Box::new(move || Output::wait(on_device(&inputs[0], &device)?)))
+    Ok(Box::new(move || Output::wait(upload(&inputs[0], &[16 * MI], &device)?)))
 }
 
-fn download(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
-    let tensor = on_device(&inputs[0], device)?;
+fn to_host(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
+    let tensor = upload(&inputs[0], &[16 * MI], device)?;
     Ok(Box::new(move || Ok(Output::Host(tensor.to_vec()?))))
-}
-
-fn on_device(values: &[f32], device: &Device) -> Result<Tensor> {
-    Tensor::from_bytes(bytemuck::cast_slice(values), DType::F32, [values.len()], device)
 }
 
 fn wide(values: &[f32]) -> impl Iterator<Item = f64> {
