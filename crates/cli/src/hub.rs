@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use ureq::http::Response;
+use ureq::http::{Method, Request};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
@@ -23,6 +23,12 @@ pub struct Repo {
     name: String,
     folder: PathBuf,
     agent: LazyCell<Agent>,
+}
+
+/// The Hub's answer for a file that it has.
+struct Answer {
+    body: Body,
+    commit: Option<String>,
 }
 
 impl Repo {
@@ -74,20 +80,20 @@ impl Repo {
             "HF_HUB_OFFLINE is set; unset it, or give --model a folder"
         );
         let pinned = self.commit();
-        let (response, served) = self.get(pinned.as_deref().unwrap_or("main"), file)?;
-        match response.status().as_u16() {
-            200 => {}
-            404 => return Ok(None),
-            401 | 403 => bail!(
-                "there is no such model or folder, or the model is private; \
-                 check the name, or set HF_TOKEN"
-            ),
-            _ => bail!("the Hub answered {}; try again later", response.status()),
-        }
-        let commit = pinned.clone().or(served).context("the server is not a Hugging Face Hub")?;
+        let commit = match &pinned {
+            Some(commit) => commit.clone(),
+            // Some mirrors name the commit only in answer to HEAD.
+            None => match self.request(Method::HEAD, "main", file)? {
+                Some(answer) => answer.commit.context("the server is not a Hugging Face Hub")?,
+                None => return Ok(None),
+            },
+        };
+        let Some(Answer { body, .. }) = self.request(Method::GET, &commit, file)? else {
+            return Ok(None);
+        };
         let path = self.path("snapshots", &commit, file);
-        let bar = terminal::download_progress(file, response.body().content_length());
-        self.store(&path, bar.wrap_read(response.into_body().into_reader()))?;
+        let bar = terminal::download_progress(file, body.content_length());
+        self.store(&path, bar.wrap_read(body.into_reader()))?;
         if pinned.is_none() {
             self.store(&self.folder.join("refs/main"), commit.as_bytes())?;
         }
@@ -95,27 +101,33 @@ impl Repo {
     }
 
     /// Follows redirects by hand, since only the Hub's own answer names the commit.
-    fn get(&self, revision: &str, file: &str) -> Result<(Response<Body>, Option<String>)> {
+    fn request(&self, method: Method, revision: &str, file: &str) -> Result<Option<Answer>> {
         let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let hub = format!("{}/", endpoint.trim_end_matches('/'));
         let mut url = format!("{hub}{}/resolve/{revision}/{file}", self.name);
         let mut commit = None;
         for _ in 0..MAX_REDIRECTS {
-            let mut request = self.agent.get(&url);
+            let mut request = Request::builder().method(&method).uri(&url);
             if let Some(token) = variable("HF_TOKEN").filter(|_| url.starts_with(&hub)) {
                 request = request.header("authorization", format!("Bearer {}", token.trim()));
             }
-            let response = request.call().with_context(|| {
+            let response = self.agent.run(request.body(())?).with_context(|| {
                 format!("no answer from {endpoint} (without a network, give --model a folder)")
             })?;
             let header = |name| response.headers().get(name)?.to_str().ok();
             commit = commit.or(header("x-repo-commit").and_then(parse_commit));
-            url = match header("location").filter(|_| response.status().is_redirection()) {
-                Some(path) if path.starts_with('/') => {
+            url = match (response.status().as_u16(), header("location")) {
+                (200, _) => return Ok(Some(Answer { body: response.into_body(), commit })),
+                (300..400, Some(path)) if path.starts_with('/') => {
                     url.split('/').take(3).collect::<Vec<_>>().join("/") + path
                 }
-                Some(location) => location.to_owned(),
-                None => return Ok((response, commit)),
+                (300..400, Some(location)) => location.to_owned(),
+                (404, _) => return Ok(None),
+                (401 | 403, _) => bail!(
+                    "there is no such model or folder, or the model is private; \
+                     check the name, or set HF_TOKEN"
+                ),
+                _ => bail!("the Hub answered {}; try again later", response.status()),
             };
         }
         bail!("{endpoint} keeps redirecting")

@@ -120,5 +120,8 @@ fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
         "{} is a Git LFS pointer; run `git lfs pull`",
         path.display()
     );
-    serde_json::from_str(&text).with_context(|| format!("{} is not valid", path.display()))
+    serde_json::from_str(&text).map_err(|error| {
+        let problem = if error.is_data() { "cannot be used" } else { "is not valid JSON" };
+        anyhow!("{} {problem}: {error}", path.display())
+    })
 }

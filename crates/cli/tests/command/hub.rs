@@ -18,7 +18,13 @@ fn serve(answer: impl Fn(&str) -> (String, Vec<u8>) + Send + 'static) -> String 
             let mut stream = stream.unwrap();
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
             let request: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-            let (head, body) = answer(request[0].split(' ').nth(1).unwrap());
+            let (mut head, mut body) = answer(request[0].split(' ').nth(1).unwrap());
+            if request[0].starts_with("HEAD") {
+                body.clear();
+            } else {
+                // As on a caching mirror.
+                head = head.replace("x-repo-commit", "x-ignored");
+            }
             let _ = write!(stream, "HTTP/1.1 {head}\r\nconnection: close\r\n\r\n");
             let _ = stream.write_all(&body);
         }
