@@ -100,9 +100,9 @@ fn products(dtype: DType, every_variant: bool) -> Vec<Kernel> {
     }
     let mut kernels = Vec::new();
     for (m, k, n) in sizes {
-        for b in [view(dtype, &[k, n]), transposed(view(dtype, &[n, k]))] {
-            kernels.push(taking(Primitive::Matmul, vec![view(dtype, &[m, k]), b], dtype, m * n));
-        }
+        let plain = vec![view(dtype, &[m, k]), view(dtype, &[k, n])];
+        let turned = [[k, m], [n, k]].map(|shape| transposed(view(dtype, &shape))).to_vec();
+        kernels.extend([plain, turned].map(|both| taking(Primitive::Matmul, both, dtype, m * n)));
     }
     kernels
 }

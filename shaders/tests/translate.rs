@@ -19,6 +19,29 @@ const SOFTWARE: Target = Target { software: true, subgroup_sizes: Some((8, 8)), 
 const PLAIN_SOFTWARE: Target = Target { software: true, ..Target::WEBGPU };
 const TARGETS: [Target; 4] = [Target::WEBGPU, DESKTOP, SOFTWARE, PLAIN_SOFTWARE];
 
+/// Marks of the variants that are neither a file nor a flag: tiles, layouts and kinds of storage.
+const VARIANTS: &[&str] = &[
+    "SIDE = 8u;\nconst BLOCKS = 1u",
+    "SIDE = 8u;\nconst BLOCKS = 2u",
+    "SIDE = 16u;\nconst BLOCKS = 2u",
+    "THREADS = 8u;\nconst BLOCKS = 2u",
+    "THREADS = 8u;\nconst BLOCKS = 4u",
+    "THREADS = 8u;\nconst BLOCKS = 8u",
+    "a_LAYOUT = 0u",
+    "a_LAYOUT = 1u",
+    "a_LAYOUT = 2u",
+    "b_LAYOUT = 0u",
+    "b_LAYOUT = 1u",
+    "b_LAYOUT = 2u",
+    "input0_window1",
+    "output_window1",
+    "array<atomic<u32>>",
+    "array<vec2<u32>>",
+    "array<vec2<u64>>",
+    "array<i64>",
+    "array<f64>",
+];
+
 fn sources(target: &Target) -> Vec<(String, String)> {
     let shaders = samples(target).unwrap();
     shaders.iter().map(|shader| (shader.name().to_owned(), shader.source(target))).collect()
@@ -73,7 +96,7 @@ fn every_variant_fits_its_target_and_translates_to_spirv_msl_and_hlsl() {
 }
 
 #[test]
-fn the_samples_reach_every_file_and_both_sides_of_every_flag() {
+fn the_samples_reach_every_file_and_variant() {
     let all: String = TARGETS.iter().flat_map(sources).map(|(_, source)| source).collect();
     for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/wgsl")).unwrap() {
         let path = entry.unwrap().path();
@@ -81,6 +104,9 @@ fn the_samples_reach_every_file_and_both_sides_of_every_flag() {
             let text = std::fs::read_to_string(&path).unwrap();
             assert!(all.contains(text.trim().lines().next().unwrap()), "no sample uses {path:?}");
         }
+    }
+    for variant in VARIANTS {
+        assert!(all.contains(variant), "no sample has `{variant}`");
     }
     let constants: HashSet<_> = all.lines().filter(|line| line.starts_with("const ")).collect();
     for constant in &constants {

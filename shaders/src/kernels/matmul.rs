@@ -40,7 +40,8 @@ impl Matrix {
 
     fn quads(&self) -> Quads {
         let mut batch_steps = self.batch.axes().filter(|&(size, _)| size > 1);
-        let aligned = self.batch.offset % 4 == 0 && batch_steps.all(|(_, stride)| stride % 4 == 0);
+        let aligned =
+            self.batch.offset.is_multiple_of(4) && batch_steps.all(|(_, stride)| stride % 4 == 0);
         let runs = |(size, stride): (usize, usize), (_, across): (usize, usize)| {
             aligned && stride == 1 && size % 4 == 0 && across % 4 == 0
         };
@@ -67,9 +68,27 @@ pub(super) struct Product {
     pub n: usize,
     /// How the other operand lies.
     pub b_quads: Quads,
-    /// The flat indices of the results, as `[batch.., m, n]`. One of the last two has stride 1.
+    /// The flat indices of the results, as `[batch.., m, n]`.
     pub results: Layout,
+    /// Whether neighbouring results lie along m rather than n.
     pub transpose: bool,
+}
+
+impl Product {
+    /// Gives `pass` what `emit` needs to store the results of each slice through `kernel`.
+    fn store(&self, pass: &mut Pass<'_>, kernel: &Kernel, slices: usize) {
+        let Layout { shape, strides, .. } = &self.results;
+        let (m, n) = (shape.len() - 2, shape.len() - 1);
+        let (across, along) = if self.transpose { (n, m) } else { (m, n) };
+        pass.flag("TRANSPOSE", self.transpose).param("line_len", shape[along]);
+        pass.param("lines", shape[across]).param("line_stride", strides[across]);
+        let matrices = Layout {
+            shape: [slices].iter().chain(&shape[..m]).copied().collect(),
+            strides: [self.results.numel()].iter().chain(&strides[..m]).copied().collect(),
+            offset: 0,
+        };
+        pass.walk("product", &matrices).store(kernel, shape[along] % 4 == 0);
+    }
 }
 
 impl<'a> Planner<'a> {
@@ -106,46 +125,43 @@ impl<'a> Planner<'a> {
         product: &Product,
         bind_b: impl FnOnce(&mut Pass<'_>),
     ) -> Result<()> {
-        let Product { ref a, n, ref results, transpose, .. } = *product;
+        let (a, n) = (&product.a, product.n);
         let (batches, m, depth) = (a.batch.numel(), a.side.0, a.depth.0);
         let (lane, outputs) = (Lane::of(a.view.dtype), count(&[batches, m, n])?);
-        let mut a_quads = a.quads();
         let (mut pass, [rows, columns]) = self.variant(product, lane);
-        if rows == 1 && a_quads == Quads::AlongSide {
-            a_quads = Quads::Scattered;
-        }
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-        // A GPU also needs slices when a deep product has too few tiles to fill it.
-        let starved = !self.target.software && depth > 4096 && batches * down * across < 32;
-        let slice_depth =
-            if starved { 1024.max(depth / 64 / 4 * 4).min(MAX_DEPTH) } else { MAX_DEPTH };
+        let slice_depth = self.slice_depth(depth, batches * down * across);
         let slices = depth.div_ceil(slice_depth);
         count(&[slices, outputs])?;
+        let groups = slices * batches * down * across;
         let partials = (slices > 1).then(|| self.scratch(lane.dtype(), &[slices, outputs]));
         let first = partials.as_ref().map(|partials| writing(kernel, partials));
 
-        let mut matrices = results.clone();
-        let mut pop = || (matrices.shape.pop().unwrap_or(1), matrices.strides.pop().unwrap_or(0));
-        let (along_n, along_m) = (pop(), pop());
-        let ((lines, line_stride), (line_len, _)) =
-            if transpose { (along_n, along_m) } else { (along_m, along_n) };
-        matrices.shape.insert(0, slices);
-        matrices.strides.insert(0, outputs);
-        let groups = slices * batches * down * across;
-
+        let a_quads = match a.quads() {
+            // A single row need not start a quad.
+            Quads::AlongSide if rows == 1 => Quads::Scattered,
+            quads => quads,
+        };
         a.bind(&mut pass, "a", a_quads);
         bind_b(&mut pass);
         pass.include(wgsl!("matmul")).alias("T", lane).multiply_add(lane);
-        pass.flag("RAGGED", depth % 4 != 0).flag("TRANSPOSE", transpose);
         pass.axis("tiles_down", down, 0).axis("tiles_across", across, 0).param("groups", groups);
-        pass.axis("batches", batches, 0).param("depth", depth).param("slice_depth", slice_depth);
-        pass.param("lines", lines).param("line_len", line_len).param("line_stride", line_stride);
-        pass.walk("product", &matrices).store(first.as_ref().unwrap_or(kernel), line_len % 4 == 0);
+        pass.axis("batches", batches, 0).flag("RAGGED", depth % 4 != 0);
+        pass.param("depth", depth).param("slice_depth", slice_depth);
+        product.store(&mut pass, first.as_ref().unwrap_or(kernel), slices);
         self.run(pass, groups, outputs as u64 * depth as u64)?;
 
         let Some(partials) = partials else { return Ok(()) };
         let sum = Primitive::Reduce(ReduceOp::Sum, Along { outer: 1, len: slices, inner: outputs });
         self.kernel(&reading(kernel, sum, &partials))
+    }
+
+    /// The depth of one slice. A GPU wants several if a deep product has too few tiles to fill it.
+    fn slice_depth(&self, depth: usize, tiles: usize) -> usize {
+        match !self.target.software && depth > 4096 && tiles < 32 {
+            true => (depth / 64).next_multiple_of(4).clamp(1024, MAX_DEPTH),
+            false => MAX_DEPTH,
+        }
     }
 
     /// The shader for `product`, and the rows and columns that one of its workgroups gives.
@@ -181,11 +197,10 @@ impl<'a> Planner<'a> {
             let tiles = product.a.batch.numel() * m.div_ceil(size) * n.div_ceil(size);
             lane.dtype().size() == 4 && m.min(n) > size / 2 && tiles >= 128
         };
-        let (side, blocks) = match () {
-            _ if fills(128) && self.threads(256) == 256 => (16, 2),
-            _ if fills(64) => (8, 2),
-            _ => (8, 1),
+        let fits = |&(side, blocks): &(usize, usize)| {
+            fills(4 * side * blocks) && side * side <= self.target.workgroup_threads as usize
         };
+        let (side, blocks) = [(16, 2), (8, 2)].into_iter().find(fits).unwrap_or((8, 1));
         let mut pass = self.pass(wgsl!("matmul_tiles"));
         pass.constant("SIDE", side).constant("BLOCKS", blocks).constant("DEPTH", 16);
         (pass, [4 * side * blocks; 2])

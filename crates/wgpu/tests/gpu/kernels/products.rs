@@ -2,6 +2,7 @@ use situ_core::{Convolution, DType, Layout, Primitive, inverse};
 use situ_shaders::Target;
 
 use super::rig::{Data, Rig, strided};
+use crate::support::Random;
 
 /// `shape`, stored with its axes in `order`.
 fn stored(shape: &[usize], order: &[usize]) -> Layout {
@@ -97,6 +98,22 @@ fn matmul_takes_broadcast_sliced_and_windowed_operands() {
             (strided(&[2, 3, 5, 7], &[7, 0, 70, 1], 3), strided(&[2, 3, 7, 9], &[0, 1, 0, 3], 0)),
         ] {
             multiply(&rig, &rig.seeded(DType::F32, a, 1), &rig.seeded(DType::F32, b, 2));
+        }
+    }
+}
+
+#[test]
+fn matmul_takes_random_views() {
+    let mut random = Random(7);
+    for rig in [Rig::software(), Rig::plain()] {
+        for _ in 0..60 {
+            // An odd depth and width keep the cases to a few pipelines.
+            let [batch, m, k, n] = [3, 40, 20, 20].map(|limit| 1 + random.below(limit));
+            let [a, b] = [[batch, m, 2 * k - 1], [batch, 2 * k - 1, 2 * n + 1]].map(|shape| {
+                let strides = [(); 3].map(|()| [0, 1, 3, 41, 127][random.below(5)]);
+                rig.seeded(DType::F32, strided(&shape, &strides, 1 + 2 * random.below(99)), 1)
+            });
+            multiply(&rig, &a, &b);
         }
     }
 }

@@ -1,4 +1,7 @@
-use situ_core::{Along, DType, ErrorKind, Layout, Primitive, ReduceOp, Rows};
+use situ_core::{
+    Along, BinaryOp, DType, ErrorKind, Instruction, Lane, Layout, Primitive, ReduceOp, Rows,
+};
+use situ_shaders::Target;
 
 use super::rig::{Data, Rig, strided};
 
@@ -105,6 +108,20 @@ fn a_column_of_ones_sums_exactly_past_the_precision_of_f32() {
     }
 }
 
+#[test]
+fn a_fused_division_with_a_long_loop_is_summed_in_full() {
+    let rig = Rig::new("no i64", |_| Target { software: true, ..Target::WEBGPU });
+    let values: Vec<f64> = (0..3000).map(|i| 1e12 + f64::from(i * i)).collect();
+    let want = values.iter().map(|value| value % 1009.0).sum();
+    let data = rig.upload(DType::I64, Layout::contiguous(&[3000]), values);
+    let op = Primitive::Reduce(ReduceOp::Sum, Along { outer: 1, len: 3000, inner: 1 });
+    let mut kernel = rig.kernel(op, &[&data.view], DType::I64, 1);
+    kernel.constants.push(1009);
+    let divisor = kernel.load.push(Instruction::Constant(0), Lane::I64);
+    kernel.load.push(Instruction::Binary(BinaryOp::Rem, 0, divisor), Lane::I64);
+    rig.check(kernel, &[want], 0.0);
+}
+
 #[cfg(target_pointer_width = "64")]
 #[test]
 fn more_elements_than_a_shader_can_count_are_refused() {
@@ -146,8 +163,9 @@ fn normalize(rig: &Rig, data: &Data, cols: usize, center: bool, tolerance: f64) 
 
 #[test]
 fn softmax_and_norms_are_right_on_short_and_long_rows() {
-    for rig in Rig::all() {
-        for [rows, cols] in [[1, 1], [67, 7], [9, 32], [3, 260], [2, 4097], [2, 1_050_001]] {
+    // The first two of the longest rows take two passes.
+    for (rig, longest) in Rig::all().into_iter().zip([[2, 262_147], [1, 1_048_580], [3, 9001]]) {
+        for [rows, cols] in [[1, 1], [67, 7], [9, 32], [3, 260], [2, 4097], longest] {
             let data = seeded(&rig, DType::F32, &[rows, cols]);
             softmax(&rig, &data, cols, cols == 260, 2e-5);
             normalize(&rig, &data, cols, cols != 32, 2e-5);
@@ -177,5 +195,7 @@ fn softmax_survives_masks_and_a_norm_survives_a_large_mean() {
         softmax(&rig, &rig.upload(DType::F32, Layout::contiguous(&[205]), values), 41, false, 1e-6);
         let far = (0..41).map(|i| 1e4 + f64::from(i)).collect();
         normalize(&rig, &rig.upload(DType::F32, Layout::contiguous(&[41]), far), 41, true, 1e-4);
+        let constant = rig.upload(DType::F32, Layout::contiguous(&[43]), vec![1000.0625; 43]);
+        normalize(&rig, &constant, 43, true, 0.0);
     }
 }
