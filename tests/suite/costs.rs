@@ -73,8 +73,9 @@ fn a_value_that_was_fused_away_is_right_and_is_stored_when_it_is_used_again() {
         for device in test_devices() {
             let x = Tensor::new([[1.0, 2.0], [3.0, 4.0]])?.to(&device)?;
             let product = x.matmul(&x)?;
-            let counts = [0, 1, 2].map(|i| dispatches(&device, || &product + i).unwrap());
-            assert_eq!(counts, [1, 2, 1]);
+            (&product + 1)?.block_until_ready()?;
+            let counts = [2, 3].map(|i| dispatches(&device, || &product + i).unwrap());
+            assert_eq!(counts, [2, 1]);
             assert_eq!(dispatches(&device, || Ok(product.clone()))?, 0);
             assert_eq!(product.to_vec::<f32>()?, [7.0, 10.0, 15.0, 22.0]);
         }

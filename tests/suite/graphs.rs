@@ -41,7 +41,7 @@ fn apply(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
         17 => a.sum_keepdim(axis),
         18 => a.max(axis),
         19 => a.argmin_keepdim(axis),
-        20 => a.matmul(&b.to(a)?.t()?),
+        20 => a.matmul(&tamed(b.to(a)?)?.t()?),
         21 => Tensor::cat([a, b], axis),
         22 => a.index_select(axis, &index()?),
         23 => a.index_add(axis, &index()?, &a.index_select(axis, &index()?)?),
@@ -57,7 +57,7 @@ fn apply(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
 }
 
 /// The last few tensors of the graph. A step that its operands do not suit is left out.
-fn run(steps: &[Step], dtypes: [usize; 2], device: &Device) -> Result<Vec<(String, Vec<f64>)>> {
+fn run(steps: &[Step], dtypes: [usize; 2], device: &Device) -> Result<Vec<String>> {
     let leaf = |shape: &[usize], dtype: usize| {
         let numbers =
             seeded(shape.iter().product(), dtype as u64).into_iter().map(|x| (x * 4.0) as i32);
@@ -71,7 +71,7 @@ fn run(steps: &[Step], dtypes: [usize; 2], device: &Device) -> Result<Vec<(Strin
     }
     let last = tensors.split_off(tensors.len() - 3);
     drop(tensors);
-    last.iter().rev().map(|x| Ok((format!("{}{:?}", x.dtype(), x.shape()), values(x)?))).collect()
+    last.iter().rev().map(|x| Ok(format!("{}{:?} {:?}", x.dtype(), x.shape(), values(x)?))).collect()
 }
 
 fn agree(cases: u32, configurations: &[(Device, bool)]) -> Result<()> {

@@ -175,7 +175,8 @@ impl Tensor {
         let chunks = shape::count("chunk", "the number of chunks", chunks, 1)?;
         let axis = self.real_axis("chunk", axis)?;
         match self.shape()[axis] {
-            0 => Ok(vec![self.clone(); chunks]),
+            // PyTorch gives as many empty parts as were asked for. This does, within reason.
+            0 => Ok(vec![self.clone(); chunks.min(1 << 16)]),
             size => self.split(size.div_ceil(chunks), axis),
         }
     }
