@@ -37,10 +37,11 @@ on_every_device! {
         let x = table(device)?;
         let rows = [0, 32_767, 32_768, 51_199];
         assert_close(&Tensor::new(rows)?.embedding(&x)?.mean(1)?, &rows.map(f64::from), 1e-6);
-        let ones = Tensor::ones([3, COLS], device)?;
-        assert_close(&ones.i(0)?.linear(&x, None)?, &each_row(|row| 1024.0 * row), 1e-5);
-        assert_close(&x.matmul(&ones.t()?)?.i((.., 2))?, &each_row(|row| 1024.0 * row), 1e-5);
-        let outer = x.i((.., ..1))?.matmul(&ones.i(..1)?)?;
+        // With four terms to a row every sum is exact, in any order.
+        let picks = (Tensor::arange(COLS, device)? % 256)?.eq(255)?.to("f32")?.repeat([3, 1])?;
+        assert_close(&picks.i(0)?.linear(&x, None)?, &each_row(|row| 4.0 * row), 0.0);
+        assert_close(&x.matmul(&picks.t()?)?.i((.., 2))?, &each_row(|row| 4.0 * row), 0.0);
+        let outer = x.i((.., ..1))?.matmul(&Tensor::ones([1, COLS], device)?)?;
         outer.block_until_ready()?;
         assert!(outer.eq(&x)?.all(..)?.item::<bool>()?);
     }
