@@ -118,10 +118,10 @@ impl Repo {
             commit = commit.or(header("x-repo-commit").and_then(parse_commit));
             url = match (response.status().as_u16(), header("location")) {
                 (200, _) => return Ok(Some(Answer { body: response.into_body(), commit })),
-                (300..400, Some(path)) if path.starts_with('/') => {
+                (301..=308, Some(path)) if path.starts_with('/') => {
                     url.split('/').take(3).collect::<Vec<_>>().join("/") + path
                 }
-                (300..400, Some(location)) => location.to_owned(),
+                (301..=308, Some(location)) => location.to_owned(),
                 (404, _) => return Ok(None),
                 (401 | 403, _) => bail!(
                     "there is no such model or folder, or the model is private; \

@@ -1,6 +1,9 @@
 //! `situ classify`, and ResNet.
 
-use image::{Rgb, RgbImage};
+use std::fs::{self, File};
+
+use image::codecs::png::PngEncoder;
+use image::{ImageEncoder, Rgb, RgbImage, Rgba, RgbaImage, imageops};
 use serde_json::json;
 use situ::Tensor;
 use situ_models::Weights;
@@ -57,6 +60,26 @@ fn an_image_is_cropped_classified_and_named_as_in_pytorch_on_every_device() {
 }
 
 #[test]
+fn an_image_is_seen_upright_and_on_white() {
+    let folder = Folder::of(RESNET18, &[]);
+    let path = folder.join("image.png");
+    let classify = || situ(&["classify", "--json", "--model", folder.path(), &path]).json();
+    let is_shape = |x: u32, y: u32| x < 2 * y;
+    let colour = |x, y| Rgb(if is_shape(x, y) { [90, 0, 0] } else { [255; 3] });
+    RgbImage::from_fn(40, 30, colour).save(&path).unwrap();
+    let plain = classify();
+
+    let colour = |x, y| Rgba([90, 0, 0, if is_shape(x, y) { 255 } else { 0 }]);
+    let sideways = imageops::rotate270(&RgbaImage::from_fn(40, 30, colour));
+    let mut encoder = PngEncoder::new(File::create(&path).unwrap());
+    // A TIFF directory with one entry: orientation 6, "turn clockwise".
+    let exif = b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0";
+    encoder.set_exif_metadata(exif.into()).unwrap();
+    sideways.write_with_encoder(encoder).unwrap();
+    assert_eq!(classify(), plain);
+}
+
+#[test]
 fn any_size_of_image_is_taken_and_other_files_are_refused() {
     let folder = Folder::of(RESNET18, &[]);
     let path = folder.join("image.png");
@@ -66,6 +89,6 @@ fn any_size_of_image_is_taken_and_other_files_are_refused() {
 
     folder.edit_config(|config| config["architecture"] = json!("resnet50d"));
     classify().fails_with("`resnet50d` is not one of resnet18");
-    folder.write("image.png", &std::fs::read(&path).unwrap()[..60]);
+    folder.write("image.png", &fs::read(&path).unwrap()[..60]);
     classify().fails_with("cannot read");
 }
