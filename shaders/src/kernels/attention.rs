@@ -10,7 +10,7 @@ use crate::shader::{Name, wgsl};
 const REGISTER_QUADS: usize = 32;
 /// The loop iterations that a thread may spend on its slice of the keys.
 const MAX_STEPS: usize = 1 << 14;
-/// The widest head whose dot product fits in those.
+/// The widest head. One dot product takes a loop over its quads, which cannot be cut.
 const MAX_WIDTH: usize = 1 << 17;
 /// The slices that one thread merges.
 const FAN: usize = 64;
