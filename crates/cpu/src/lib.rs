@@ -21,6 +21,7 @@ use situ_core::{
 };
 
 use memory::Memory;
+pub use memory::advise_huge_pages;
 use stream::{Stream, Work};
 use threads::Resources;
 

@@ -3,6 +3,7 @@
 use std::alloc::{self, Layout};
 use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
@@ -54,6 +55,24 @@ fn installed_bytes() -> Option<u64> {
     }
 }
 
+/// Asks for huge pages under large memory that is still untouched. Filling it is then several
+/// times faster, as it takes far fewer page faults.
+pub fn advise_huge_pages<T>(memory: &[MaybeUninit<T>]) {
+    let skipped = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+    let size = size_of_val(memory).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if size > 0 {
+        // SAFETY: the range lies within `memory`, and the advice changes none of its contents.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(
+                memory.as_ptr().byte_add(skipped).cast_mut().cast(),
+                size,
+                libc::MADV_HUGEPAGE,
+            );
+        }
+    }
+}
+
 /// Initialised bytes that start on a cache line.
 pub struct Allocation {
     base: *mut u8,
@@ -89,11 +108,8 @@ impl Allocation {
             return Err(refusal());
         }
         let start = base.map_addr(|address| address.next_multiple_of(align));
-        #[cfg(target_os = "linux")]
-        if align == HUGE_PAGE {
-            // SAFETY: the range is ours, and the advice changes none of its contents.
-            unsafe { libc::madvise(start.cast(), size, libc::MADV_HUGEPAGE) };
-        }
+        // SAFETY: the range lies within the allocation, which nothing else has yet.
+        advise_huge_pages::<u8>(unsafe { std::slice::from_raw_parts(start.cast(), size) });
         Ok(Allocation { base, layout, start, size })
     }
 }

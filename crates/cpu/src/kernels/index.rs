@@ -1,13 +1,13 @@
 //! `Gather` and `Scatter`. Where one index serves a whole run of elements, the run moves at once.
 
 use bytemuck::cast_slice_mut;
-use half::{bf16, f16};
-use situ_core::{DType, Dims, IndexedAxis, Layout, Result};
+
+use situ_core::{DType, Dims, IndexedAxis, Kernel, Layout, Result, View};
 
 use super::{Cuts, Launch, TASK};
 use crate::element::with_bits;
 use crate::matrix::{Matrix, Target};
-use crate::memory::Scratch;
+use crate::memory::{Memory, Scratch};
 use crate::threads;
 use crate::view::{Source, Span, reach};
 
@@ -110,6 +110,9 @@ pub(super) fn scatter(
     add: bool,
 ) -> Result<()> {
     let (output, values) = (&launch.kernel.output, launch.operands[0]);
+    if add && indexed.size > 0 && matches!(output.dtype, DType::F16 | DType::BF16) {
+        return add_halves(launch, indexed);
+    }
     let picks = Picks::new(&output.layout, launch.operands[1], indexed);
     let values = Source { layout: &values.layout.coalesced(), ..values };
     let shape: &Dims = &output.layout.shape;
@@ -142,6 +145,24 @@ pub(super) fn scatter(
     })
 }
 
+/// Adds into an f32 copy of the output, so that each sum is rounded only once.
+fn add_halves(launch: Launch<'_>, indexed: IndexedAxis) -> Result<()> {
+    let View { dtype, ref layout, .. } = launch.kernel.output;
+    let len = layout.span() + (indexed.size - 1) * indexed.stride;
+    let buffer = Memory::allocate(len * size_of::<f32>())?;
+    let output = View { buffer, dtype: DType::F32, layout: Layout { offset: 0, ..layout.clone() } };
+    let wide = Kernel { output, ..launch.kernel.clone() };
+    // SAFETY: this thread alone has both buffers, but while `run` has the copy.
+    unsafe {
+        let copy = || Launch { kernel: &wide, ..launch }.output();
+        let halves = || launch.output().skip(layout.offset);
+        Matrix::rows(halves().row(0, len), dtype, 0).copy_to(1, len, copy());
+        super::run(&wide)?;
+        Matrix::rows(copy().row(0, len), DType::F32, 0).copy_to(1, len, halves());
+    }
+    Ok(())
+}
+
 fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, add: bool) {
     #[inline(always)]
     fn each<T: bytemuck::Pod>(
@@ -171,8 +192,7 @@ fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, add: bool) 
     match to.dtype {
         dtype if !add => with_bits!(T = dtype => each(values, places, to, |_, value: T| value)),
         DType::Bool => each(values, places, to, |a: u8, b| a | b),
-        DType::F16 => each(values, places, to, |a: f16, b| a + b),
-        DType::BF16 => each(values, places, to, |a: bf16, b| a + b),
+
         DType::F32 => each(values, places, to, |a: f32, b| a + b),
         DType::F64 => each(values, places, to, |a: f64, b| a + b),
         dtype => with_bits!(T = dtype => each(values, places, to, T::wrapping_add)),

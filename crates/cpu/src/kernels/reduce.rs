@@ -86,8 +86,12 @@ impl Plan {
     fn new(along: Along) -> Plan {
         let Along { len, inner, .. } = along;
         let abreast = if inner > 1 && len > DEPTH { NARROWEST.div_ceil(inner) } else { 1 };
-        
-        Plan { along, parts: Cuts::new(len, if inner == 1 { TASK } else { DEPTH * abreast }), abreast }
+
+        Plan {
+            along,
+            parts: Cuts::new(len, if inner == 1 { TASK } else { DEPTH * abreast }),
+            abreast,
+        }
     }
 
     /// The results for each output element.

@@ -65,7 +65,7 @@ fn scatter_applies_collisions_in_order() {
             want[at] = match dtype {
                 _ if !add => value,
                 DType::Bool => want[at].max(value),
-                _ => stored(dtype, want[at] + value),
+                _ => want[at] + value,
             };
         }
         x.scatter(&values, add).expect(&want);
