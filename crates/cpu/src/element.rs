@@ -129,8 +129,12 @@ impl Float for f64 {
 
 /// Evaluates `$body` with `$T` as the type of `$lane`, which must be of the kind named.
 macro_rules! with_lane {
-    (any $($rest:tt)*) => { with_lane!([Bool u8, I32 i32, U32 u32, I64 i64, F32 f32, F64 f64] $($rest)*) };
-    (number $($rest:tt)*) => { with_lane!([I32 i32, U32 u32, I64 i64, F32 f32, F64 f64] $($rest)*) };
+    (any $($rest:tt)*) => {
+        with_lane!([Bool u8, I32 i32, U32 u32, I64 i64, F32 f32, F64 f64] $($rest)*)
+    };
+    (number $($rest:tt)*) => {
+        with_lane!([I32 i32, U32 u32, I64 i64, F32 f32, F64 f64] $($rest)*)
+    };
     (integer $($rest:tt)*) => { with_lane!([I32 i32, U32 u32, I64 i64] $($rest)*) };
     (float $($rest:tt)*) => { with_lane!([F32 f32, F64 f64] $($rest)*) };
     ([$($name:ident $type:ty),*] $T:ident = $lane:expr => $body:expr) => {
@@ -148,7 +152,9 @@ pub(crate) use with_lane;
 
 /// Evaluates `$body` with `$T` as the unsigned integer that is as large as `$dtype`.
 macro_rules! with_bits {
-    ($T:ident = $dtype:expr => $body:expr) => { with_bits!([1 u8, 2 u16, 4 u32, 8 u64] $T = $dtype => $body) };
+    ($T:ident = $dtype:expr => $body:expr) => {
+        with_bits!([1 u8, 2 u16, 4 u32, 8 u64] $T = $dtype => $body)
+    };
     ([$($size:literal $type:ty),*] $T:ident = $dtype:expr => $body:expr) => {
         match $dtype.size() {
             $($size => {

@@ -47,7 +47,9 @@ fn installed_bytes() -> Option<u64> {
         }
         target_os = "macos" => {
             // SAFETY: `sysconf` has no preconditions.
-            let [pages, page] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+            let (pages, page) = unsafe {
+                (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE))
+            };
             // Swap grows on demand there, so it is taken to be as large again.
             Some(2 * u64::try_from(pages).ok()? * u64::try_from(page).ok()?)
         }

@@ -206,8 +206,8 @@ impl Shared {
 
     fn run(&self, turn: &Turn<'_>, work: Work, cycles: usize) -> Result<()> {
         match work {
-            // SAFETY: we have the turn, so no other work touches the kernel's buffers.
             Work::Kernel(kernel) => {
+                // SAFETY: we have the turn, so no other work touches the kernel's buffers.
                 self.resources.run(cycles, &|| unsafe { kernels::run(&kernel) })
             }
             Work::Upload { buffer, offset, bytes } => self.upload(turn, &buffer, offset, &bytes),

@@ -91,15 +91,16 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
                     let mask = mask
                         .map(|mask| biases::<T>(mask.at(first + row, key), rows, len, &mut space));
                     let running = &mut running[row..row + rows];
+                    let (scores, sums) = (&mut scores[..], &mut sums[..rows * pitch]);
                     // Two loops, so that one row's exponentials need not wait for its maximum.
                     vectorized!(simd => {
-                        for (r, running) in running.iter_mut().enumerate() {
+                        for (r, sums) in sums.chunks_mut(pitch).enumerate() {
                             let scores = &mut scores[r * KEYS..][..len];
                             hide(simd, scores, mask.map(|mask| mask.row(r, len)), visible(r));
-                            running.raise(simd, slices::max(simd, scores), &mut sums[r * pitch..][..pitch]);
+                            running[r].raise(simd, slices::max(simd, scores), sums);
                         }
-                        for (r, running) in running.iter_mut().enumerate() {
-                            running.weigh(simd, &scores[r * KEYS..][..len], &mut weights[r * KEYS..]);
+                        for (r, weights) in weights.chunks_mut(KEYS).take(rows).enumerate() {
+                            running[r].weigh(simd, &scores[r * KEYS..][..len], weights);
                         }
                     });
                     if packs {
@@ -115,7 +116,8 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
                 }
             }
 
-            vectorized!(simd => for (sums, running) in sums.chunks_mut(pitch).zip(&running[..count]) {
+            let rows = sums.chunks_mut(pitch).zip(&running[..count]);
+            vectorized!(simd => for (sums, running) in rows {
                 match running.sum {
                     0.0 => sums.fill(T::ZERO),
                     sum => slices::scale(simd, sums, T::nearest(1.0 / sum)),

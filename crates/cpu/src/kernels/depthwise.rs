@@ -1,4 +1,4 @@
-//! Convolution in which each filter sees one channel, which leaves a matrix product nothing to reuse.
+//! Convolution in which each filter sees one channel, so a product has nothing to reuse.
 //!
 //! A band of the channel is copied with its padding, once for each phase of the stride. Every tap
 //! is then a fixed offset into those copies, and the band is one long weighted sum.

@@ -37,7 +37,7 @@ impl<'a> Picks<'a> {
         }
     }
 
-    /// Calls `visit` with the range of each run of a line, counted from its start, and its places.
+    /// Calls `visit` with the start within `line`, the length and the places of each run.
     fn walk(
         &self,
         line: Span,
@@ -91,7 +91,9 @@ pub(super) fn gather(launch: Launch<'_>, axis: IndexedAxis) -> Result<()> {
                     }
                     Places::Listed(places) => with_bits!(T = dtype => {
                         let source: &[T] = source.row(0, source.bytes.len() / size_of::<T>());
-                        to.row(0, len).iter_mut().zip(places).for_each(|(to, &at)| *to = source[at]);
+                        for (to, &at) in to.row(0, len).iter_mut().zip(places) {
+                            *to = source[at];
+                        }
                     }),
                 }
             })?;

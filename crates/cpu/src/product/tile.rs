@@ -73,7 +73,9 @@ impl Tile {
                 Lane::I32 | Lane::U32 => self.compute::<_, i32, TILE_ROWS, 2>(baseline()),
                 Lane::I64 => self.compute::<_, i64, TILE_ROWS, 2>(baseline()),
                 _ => {
-                    with_lane!(float T = lane => vectorized!(simd => self.choose_width::<_, T>(simd)))
+                    with_lane!(float T = lane => {
+                        vectorized!(simd => self.choose_width::<_, T>(simd))
+                    })
                 }
             }
         }

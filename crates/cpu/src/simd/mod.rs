@@ -105,7 +105,7 @@ pub fn load_short<S: Simd, V: SimdBase<S>>(
         use std::arch::x86_64::{__m512i, _mm512_mask_loadu_epi8};
         let mask = (1 << (size_of_val(values) % 64)) - 1;
         let whole = vector.as_mut_slice().as_mut_ptr().cast::<__m512i>();
-        // SAFETY: the level has the instruction, `whole` is 64 bytes, and the mask ends in `values`.
+        // SAFETY: the level has the instruction, `whole` is 64 bytes, and the mask fits `values`.
         unsafe {
             let from = values.as_ptr().cast();
             whole.write_unaligned(_mm512_mask_loadu_epi8(whole.read_unaligned(), mask, from));
