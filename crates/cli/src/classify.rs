@@ -1,6 +1,7 @@
 //! `situ classify`: names what an image shows, with one of timm's ResNets.
 
 use std::collections::HashMap;
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -98,7 +99,9 @@ pub fn run(args: &Args) -> Result<()> {
 
 /// Decodes an image as a viewer shows it: upright, and on white where it is transparent.
 fn read_image(path: &Path) -> Result<RgbImage> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+    let bytes = std::fs::read(path)?;
+    ensure!(!is_truncated_jpeg(&bytes), "it is truncated; copy or download it again");
+    let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
     let (width, height) = decoder.dimensions();
     ensure!(
         (1..=1 << 28).contains(&(u64::from(width) * u64::from(height))),
@@ -115,6 +118,16 @@ fn read_image(path: &Path) -> Result<RgbImage> {
         let [r, g, b, alpha] = image[(x, y)].0.map(u16::from);
         Rgb([r, g, b].map(|value| 255 - ((255 - value) * alpha / 255) as u8))
     }))
+}
+
+/// Whether a JPEG lacks its end marker. The decoder would silently make up the missing part.
+fn is_truncated_jpeg(bytes: &[u8]) -> bool {
+    let Some(mut rest) = bytes.strip_prefix(&[0xff, 0xd8]) else { return false };
+    // The segments before the scan may hold a thumbnail, with an end marker of its own.
+    while let [0xff, 0xc0..=0xcf | 0xdb..=0xfe, high, low, ..] = *rest {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    !rest.windows(2).any(|pair| pair == [0xff, 0xd9])
 }
 
 impl Preprocessing {

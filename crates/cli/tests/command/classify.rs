@@ -91,4 +91,11 @@ fn any_size_of_image_is_taken_and_other_files_are_refused() {
     classify().fails_with("`resnet50d` is not one of resnet18");
     folder.write("image.png", &fs::read(&path).unwrap()[..60]);
     classify().fails_with("cannot read");
+
+    let picture = RgbImage::from_fn(64, 64, |x, y| Rgb([pixel(0, y, x); 3]));
+    picture.save_with_format(&path, image::ImageFormat::Jpeg).unwrap();
+    classify().fails_with("resnet50d");
+    let jpeg = fs::read(&path).unwrap();
+    folder.write("image.png", &jpeg[..jpeg.len() - 100]);
+    classify().fails_with("it is truncated");
 }
