@@ -17,10 +17,13 @@ use crate::{Binding, Dispatch, MAX_PARAMS_BYTES, Resource, Shader, Target};
 const MAX_COST: u64 = 1 << 35;
 
 /// How a walk's aligned quads lie in memory. The values are those of `common.wgsl`.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Quads {
     Scattered = 0,
-    Whole = 1,
-    Repeated = 2,
+    Repeated = 1,
+    Whole = 2,
+    /// Whole, and in order.
+    Dense = 3,
 }
 
 /// A dispatch under construction.
@@ -34,7 +37,6 @@ pub(crate) struct Pass<'a> {
     bindings: Vec<Binding>,
     /// The largest size or position met.
     largest: usize,
-    any_layout: bool,
 }
 
 impl<'a> Pass<'a> {
@@ -50,7 +52,6 @@ impl<'a> Pass<'a> {
             words: Vec::new(),
             bindings: Vec::new(),
             largest: 0,
-            any_layout: false,
         }
     }
 
@@ -179,8 +180,7 @@ impl<'a> Pass<'a> {
 
     /// From now on contiguous and broadcast views get the same code, so sizes cannot change it.
     pub fn any_layout(&mut self) -> &mut Self {
-        self.any_layout = true;
-        self
+        self.add(Part::AnyLayout)
     }
 
     /// `name_position(i)` and `name_positions(i, n)`: the `p` of a flat index, and of a quad.
@@ -199,8 +199,8 @@ impl<'a> Pass<'a> {
     pub fn input(&mut self, name: impl Into<Name>, view: &View, aligned: bool) -> &mut Self {
         let name = name.into();
         let quads = quads(&view.layout);
-        let dense = view.layout.is_contiguous() && (!aligned || matches!(quads, Quads::Whole));
-        if dense && !self.any_layout {
+        let dense = if aligned { quads == Quads::Dense } else { view.layout.is_contiguous() };
+        if dense && !self.parts.contains(&Part::AnyLayout) {
             self.add(Part::Walk(name, 0));
         } else {
             self.walk(name, &view.layout).param(name.field("quads"), quads as usize);
@@ -240,7 +240,7 @@ impl<'a> Pass<'a> {
         if kernel.op.is_in_place() {
             // What follows the view is not padding, so a last quad that is not full stays scalar.
             let full = output.layout.numel().is_multiple_of(4);
-            let whole = full && matches!(quads(&output.layout), Quads::Whole);
+            let whole = full && quads(&output.layout) >= Quads::Whole;
             self.walk(name, &output.layout).write(name, output, aligned && whole);
         } else {
             self.add(Part::Walk(name, 0)).write(name, output, aligned);
@@ -350,6 +350,7 @@ fn quads(layout: &Layout) -> Quads {
     let rows_aligned = layout.offset.is_multiple_of(4) && axes.all(|(_, stride)| stride % 4 == 0);
     match stride {
         0 if within_rows => Quads::Repeated,
+        1 if layout.rank() == 1 && rows_aligned => Quads::Dense,
         1 if within_rows && rows_aligned => Quads::Whole,
         _ => Quads::Scattered,
     }

@@ -106,6 +106,7 @@ pub(crate) enum Part {
     Cast(Name, Lane, Lane),
     MultiplyAdd(Lane),
     Storage(Name, Storage),
+    AnyLayout,
     /// Positions by flat index, over this many axes. With none, they are the flat index.
     Walk(Name, usize),
     /// Elements by flat index, from the storage and the walk of the same name.

@@ -5,8 +5,9 @@
 struct Axis { size: u32, stride: u32, magic: u32, bits: u32 }
 
 // How a view's aligned quads lie in memory, if they are not scattered.
-const WHOLE = 1u;
-const REPEATED = 2u;
+const REPEATED = 1u;
+const WHOLE = 2u;
+const DENSE = 3u;
 
 // Counts workgroups across a folded grid and across the dispatches of one pass.
 // It can run past the last one that is needed.

@@ -60,7 +60,11 @@ impl Prelude<'_> {
 
     fn part(&mut self, part: &Part) {
         match *part {
-            Part::File(_) | Part::Operand(..) | Part::Param(_) | Part::Axis(..) => {}
+            Part::File(_)
+            | Part::Operand(..)
+            | Part::Param(_)
+            | Part::Axis(..)
+            | Part::AnyLayout => {}
             Part::Constant(name, value) => emit!(self, "const {name} = {value}u;"),
             Part::Flag(name, value) => emit!(self, "const {name} = {value};"),
             Part::Alias(name, lane) => {

@@ -3,7 +3,7 @@
 use situ_core::{Instruction, Lane, Program, Register};
 
 use super::{Prelude, emit, four};
-use crate::shader::Name;
+use crate::shader::{Name, Part};
 
 impl Prelude<'_> {
     pub(super) fn load(&mut self, program: &Program) {
@@ -35,9 +35,7 @@ impl Prelude<'_> {
 
     /// Declares `values`: the program's for the quad at `i`.
     fn quad(&mut self, name: &str, program: &Program, quad: &str) {
-        for (input, _) in inputs(program) {
-            emit!(self, "    let {input} = {input}_at4(i, n);");
-        }
+        self.fetch(program);
         let values = four(|lane| {
             let result = result_lane(program).map(|_| format!(", results[{lane}]"));
             let inputs = inputs(program).into_iter().map(|(input, _)| format!(", {input}[{lane}]"));
@@ -45,6 +43,28 @@ impl Prelude<'_> {
             format!("{name}_value(i + lanes(n)[{lane}]{arguments})")
         });
         emit!(self, "    let values = {quad}({values});");
+    }
+
+    /// Declares the quad at `i` of each input. Where the code is for any layout, one test finds
+    /// the common case, in which the loads follow each other and so overlap.
+    fn fetch(&mut self, program: &Program) {
+        let any_layout = self.parts.contains(&Part::AnyLayout);
+        let mut tested = Vec::new();
+        for (input, lane) in inputs(program) {
+            if any_layout && self.storage_of(input).quads {
+                emit!(self, "    var {input}: {};", self.types(lane).1);
+                tested.push(input);
+            } else {
+                emit!(self, "    let {input} = {input}_at4(i, n);");
+            }
+        }
+        if !tested.is_empty() {
+            let each = |text: fn(&Name) -> String| tested.iter().map(text).collect::<Vec<_>>();
+            let dense = each(|input| format!("(params.{input}_quads == DENSE)")).join(" & ");
+            let direct = each(|input| format!("{input} = {input}_read4(i);")).join(" ");
+            let general = each(|input| format!("{input} = {input}_at4(i, n);")).join(" ");
+            emit!(self, "    if {dense} {{ {direct} }} else {{ {general} }}");
+        }
     }
 
     /// Defines `name_value`, the program as a function of its index, result and inputs, and

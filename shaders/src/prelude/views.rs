@@ -186,25 +186,25 @@ fn {name}_positions(i: u32, n: u32) -> vec4<u32> {{
     pub(super) fn input(&mut self, name: Name) {
         let storage = self.storage_of(name);
         let (scalar, quad) = self.types(Lane::of(storage.dtype));
-        let whole = format!("return {name}_read4({name}_position(i));");
         emit!(
             self,
             "fn {name}_at(i: u32) -> {scalar} {{ return {name}_read({name}_position(i)); }}"
         );
         emit!(self, "fn {name}_at4(i: u32, n: u32) -> {quad} {{");
         if storage.quads && self.parts.contains(&Part::Walk(name, 0)) {
-            emit!(self, "    {whole}\n}}");
+            emit!(self, "    return {name}_read4(i);\n}}");
             return;
         }
+        emit!(self, "    let p = {name}_positions(i, n);");
         if storage.quads {
-            emit!(self, "    if params.{name}_quads == WHOLE {{ {whole} }}");
-            emit!(
-                self,
-                "    if params.{name}_quads == REPEATED {{ return {quad}({name}_at(i)); }}"
-            );
+            emit!(self, "    if params.{name}_quads >= WHOLE {{ return {name}_read4(p.x); }}");
         }
-        let values = four(|lane| format!("{name}_read(p[{lane}])"));
-        emit!(self, "    let p = {name}_positions(i, n);\n    return {quad}({values});\n}}");
+        emit!(self, "    let first = {name}_read(p.x);");
+        if storage.quads {
+            emit!(self, "    if params.{name}_quads == REPEATED {{ return {quad}(first); }}");
+        }
+        let rest = format!("{name}_read(p.y), {name}_read(p.z), {name}_read(p.w)");
+        emit!(self, "    return {quad}(first, {rest});\n}}");
     }
 }
 
