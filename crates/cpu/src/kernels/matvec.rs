@@ -16,7 +16,8 @@ use crate::view::Span;
 
 /// About this many elements of the matrix make a task.
 const STRETCH: usize = 128 << 10;
-/// The sums are cut only to reach this many tasks.
+/// The sums are cut into parts of about this length or more, and only to reach this many tasks.
+const FEWEST_TERMS: usize = 128;
 const ENOUGH_TASKS: usize = 64;
 /// The longest piece of either vector, which stays in the L1 cache.
 const PIECE: usize = 4096;
@@ -28,7 +29,8 @@ pub(super) fn matvec(launch: Launch<'_>, lane: Lane, sizes: &Sizes) -> Result<()
         false => PIECE,
     };
     let pieces = Cuts::even(len, widest.max(16), 16);
-    let wanted = (pieces.size * depth / STRETCH).next_power_of_two();
+    // A power of two divides evenly among the usual numbers of threads.
+    let wanted = (pieces.size * depth / STRETCH).min(depth / FEWEST_TERMS).next_power_of_two();
     let parts = wanted.min(ENOUGH_TASKS / (sizes.batches * pieces.count())).max(1);
     let parts = Cuts::even(depth, depth.div_ceil(parts), 16);
     let along = Along { outer: sizes.batches, len: parts.count(), inner: len };

@@ -37,8 +37,8 @@ impl<'a> Keys<'a> {
             }
         }
         let (flip, nan) = (self.flip, self.nan);
-        let integer = |value: i64| value as u64 ^ SIGN ^ flip;
-        let float = |value: f64| {
+        let integer = move |value: i64| value as u64 ^ SIGN ^ flip;
+        let float = move |value: f64| {
             let bits = (value + 0.0).to_bits();
             if value.is_nan() { nan } else { bits ^ ((bits as i64 >> 63) as u64 | SIGN) ^ flip }
         };
@@ -50,7 +50,7 @@ impl<'a> Keys<'a> {
                 Lane::U32 => each(values.row(r, span.cols), keys, |x: u32| integer(x.into())),
                 Lane::I64 => each(values.row(r, span.cols), keys, integer),
                 Lane::F32 => {
-                    vectorized!(_ => each(values.row(r, span.cols), keys, |x: f32| float(x.into())))
+                    vectorized!(_ => each(values.row(r, span.cols), keys, move |x: f32| float(x.into())))
                 }
                 Lane::F64 => each(values.row(r, span.cols), keys, float),
             }

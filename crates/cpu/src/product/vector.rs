@@ -32,7 +32,7 @@ pub fn add_product<T: Float>(x: &[T], matrix: Matrix<'_>, y: &mut [T], space: &m
         return;
     }
     // Short rows are taken many at a time, to spread the cost of a pass over `y`.
-    let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS, 64));
+    let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS / 2, 64));
     let (mut weights, mut offsets) = ([T::ZERO; 64], [0; 64]);
     for pass in 0..passes {
         let rows = (x.len() - pass).div_ceil(passes);
