@@ -85,7 +85,7 @@ fn a_device_lost_in_mid_flight_fails_its_own_tensors_and_reopens() {
         assert_eq!(fresh.to_vec::<f32>()?, [2.0; 4]);
         assert_fails(old.block_until_ready(), ErrorKind::DeviceLost, &[]);
         assert_fails(&fresh + old.i((0, ..4)), ErrorKind::DeviceLost, &[]);
-        assert_fails(old.to("cpu")?.to_vec::<f32>(), ErrorKind::DeviceLost, &[]);
+        assert_fails(old.to("cpu"), ErrorKind::DeviceLost, &[]);
         Ok(())
     });
 }

@@ -71,7 +71,10 @@ fn run(steps: &[Step], dtypes: [usize; 2], device: &Device) -> Result<Vec<String
     }
     let last = tensors.split_off(tensors.len() - 3);
     drop(tensors);
-    last.iter().rev().map(|x| Ok(format!("{}{:?} {:?}", x.dtype(), x.shape(), values(x)?))).collect()
+    last.iter()
+        .rev()
+        .map(|x| Ok(format!("{}{:?} {:?}", x.dtype(), x.shape(), values(x)?)))
+        .collect()
 }
 
 fn agree(cases: u32, configurations: &[(Device, bool)]) -> Result<()> {

@@ -6,6 +6,7 @@ mod costs;
 mod faults;
 mod files;
 mod graphs;
+mod holding;
 mod layouts;
 mod numbers;
 mod placement;

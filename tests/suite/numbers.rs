@@ -62,6 +62,21 @@ on_every_device! {
         assert_close(&(&y + &y)?, &values(&y)?.iter().map(|y| 2.0 * y).collect::<Vec<_>>(), 0.0);
     }
 
+    fn a_wider_scalar_or_mask_is_not_rounded_to_a_half(device) {
+        let x = on(device, &[0.5, 50_000.0])?.to("f16")?;
+        assert_close(&(&x * Tensor::new(1e5)?)?, &[49_984.0, f64::INFINITY], 0.0);
+        assert_close(&(&x / Tensor::new(1e5)?)?.i(1)?, &[0.5], 1e-3);
+
+        let (zeros, v) = (Tensor::zeros([2, 1], (device, "bf16"))?, Tensor::new([[0.0], [1.0]])?.to("bf16")?);
+        let mask = situ::AttentionOptions::new().mask(&Tensor::new([1000.0, 1001.5])?);
+        assert_close(&zeros.attention(&zeros, &v, mask)?, &[1.0 / (1.0 + (-1.5f64).exp()); 2], 3e-3);
+    }
+
+    fn whole_steps_count_exactly_past_what_f32_holds(device) {
+        let last = Tensor::arange_step(2e7 - 3.0, 2e7, 1.0, (device, "i32"))?;
+        assert_eq!(last.to_vec::<i32>()?, [19_999_997, 19_999_998, 19_999_999]);
+    }
+
     fn f64_is_accurate_or_refused(device) {
         let points = [-3.7, 0.1, 1.0, 30.0];
         let x = Tensor::from_vec(points.to_vec(), [4])?;
@@ -72,6 +87,12 @@ on_every_device! {
             assert_fails(x.to(device), ErrorKind::Unsupported, &["f64", "f32"]);
             assert_fails(&x + Tensor::ones([4], device), ErrorKind::Unsupported, &["f64"]);
             assert_close(&x.to((device, "f32"))?, &points, 1e-7);
+            assert_eq!(x.to("cpu")?.to((device, "i64"))?.to_vec::<i64>()?, [-3, 0, 1, 30]);
+            // Host data can still be read and sent on from a default device that could not hold it.
+            let grid = situ::with_default_device(device, || Tensor::from_vec(points.to_vec(), [2, 2]))?;
+            grid.sync()?;
+            assert_eq!(grid.t()?.to_vec::<f64>()?, [-3.7, 1.0, 0.1, 30.0]);
+            assert_close(&grid.i((.., 0))?.to("f32")?, &[-3.7, 1.0], 1e-7);
         }
     }
 

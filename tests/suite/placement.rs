@@ -155,6 +155,7 @@ fn p5_host_data_goes_straight_to_where_it_is_needed() {
 
         assert_eq!((&x + Tensor::ones([4], "gpu:1 i32"))?.to_vec::<i32>()?, [2, 3, 4, 5]);
         assert_eq!(x.to("cpu f32")?.to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
+        assert_eq!(x.reshape([2, 2])?.i((.., 1))?.to("cpu")?.to_vec::<i32>()?, [2, 4]);
         assert_eq!((first.stats().bytes_in, first.stats().bytes_out), (0, 0));
         assert_eq!(second.stats().bytes_in, 16);
         Ok(())

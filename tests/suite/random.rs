@@ -67,7 +67,28 @@ fn one_seed_gives_the_same_integers_on_every_device() {
     });
 }
 
+#[test]
+fn a_class_of_almost_no_weight_is_not_drawn_however_many_there_are() -> Result<()> {
+    let weights = Tensor::full([1 << 16], 1e-20, "cpu")?.pad([1, 0], 1.0)?;
+    assert_close(&weights.expand([1 << 10, -1])?.multinomial(1, false)?.max(..)?, &[0.0], 0.0);
+    assert_close(&weights.multinomial(1 << 16, true)?.max(..)?, &[0.0], 0.0);
+    Ok(())
+}
+
+#[test]
+fn integers_that_the_dtype_would_round_are_refused() {
+    assert_fails(Tensor::randint(0, 1000, [1], "bf16"), ErrorKind::Argument, &["bf16", "999"]);
+    assert_fails(Tensor::randperm(5000, "f16"), ErrorKind::Argument, &["f16", "4999"]);
+}
+
 on_every_device! {
+    fn a_probability_outside_0_to_1_is_an_error(device) {
+        for bad in [2.0, -1.0, f32::NAN] {
+            let drawn = Tensor::new([0.5, bad])?.to(device)?.bernoulli()?;
+            assert_fails(drawn.to_vec::<f32>(), ErrorKind::Index, &["probabilities"]);
+        }
+    }
+
     fn weights_that_cannot_be_drawn_from_are_an_error(device) {
         for weights in [[0.0, 0.0, 0.0], [1.0, -1.0, 1.0], [1.0, 1.0, f32::NAN], [0.0, 1.0, 0.0]] {
             let drawn = Tensor::new(weights)?.to(device)?.multinomial(2, false)?;

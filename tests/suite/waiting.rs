@@ -145,3 +145,14 @@ fn p14_submit_skips_dropped_values_and_batches_the_rest() {
         Ok(())
     });
 }
+
+#[test]
+fn p14_work_that_needs_no_transfer_does_not_wait_for_one() {
+    alone(&[], || {
+        let (_arriving, _unrelated) =
+            (slow_value(&Device::cpu())?.to("gpu")?, Tensor::rand([4], "gpu")?);
+        gpu().submit()?;
+        assert!(gpu().stats().dispatches == 1 && gpu().stats().submits > 0);
+        Ok(())
+    });
+}

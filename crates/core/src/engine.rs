@@ -1,11 +1,12 @@
 //! An open device: its back end, its memory and the work that it has yet to be given.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashSet;
 
 use crate::evaluate::Purpose;
+use crate::graph::Graph;
 use crate::memory::Pool;
 use crate::node::{Causes, Node, State, Stored};
 use crate::wait::{Waiting, issue};
@@ -16,8 +17,9 @@ use crate::{block_on, lock};
 const MAX_PENDING_NODES: usize = 2048;
 /// except for results among this many of the newest, whose chains may still be growing.
 const SPARED_NODES: usize = 64;
-/// It is also evaluated after this much new data, which it may be keeping alive.
-const MAX_UNUSED_BYTES: usize = 1 << 30;
+/// It is also evaluated if it alone keeps this much data alive, which is checked whenever as much
+/// again has been made.
+const MAX_HOARDED_BYTES: usize = 512 << 20;
 
 /// An open device.
 pub struct Engine {
@@ -27,7 +29,6 @@ pub struct Engine {
     pub(crate) evaluating: Mutex<()>,
     /// Oldest first.
     pending: Mutex<Vec<Weak<Node>>>,
-    unused_bytes: AtomicUsize,
     fuses: AtomicBool,
     pub(crate) bytes_in: Counter,
     pub(crate) bytes_out: Counter,
@@ -42,7 +43,6 @@ impl Engine {
             backend,
             evaluating: Mutex::default(),
             pending: Mutex::default(),
-            unused_bytes: AtomicUsize::new(0),
             fuses: AtomicBool::new(true),
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
@@ -128,22 +128,22 @@ impl Engine {
     pub(crate) fn track(self: &Arc<Engine>, node: &Arc<Node>) {
         let mut pending = lock(&self.pending);
         pending.push(Arc::downgrade(node));
-        if pending.len() < MAX_PENDING_NODES {
-            return;
-        }
+        let is_long = pending.len() >= MAX_PENDING_NODES;
         drop(pending);
-        let owed = self.forget_settled_and_list();
-        if owed.len() > MAX_PENDING_NODES / 2 {
-            let spare_from = owed[owed.len() - SPARED_NODES].id;
-            self.relieve(unread(owed), spare_from);
+        // If sparing the newest leaves too much, as with many chains side by side, spare none.
+        for spared in [SPARED_NODES, 0].into_iter().filter(|_| is_long) {
+            let owed = self.forget_settled();
+            if owed.len() > MAX_PENDING_NODES / 2 {
+                let spare_from = owed.get(owed.len() - spared).map_or(u64::MAX, |node| node.id);
+                self.relieve(unread(owed), spare_from);
+            }
         }
-    }
-
-    /// Notes that new data is coming, and first evaluates what holds older data if there is much.
-    pub(crate) fn expect_bytes(self: &Arc<Engine>, bytes: usize) {
-        if self.unused_bytes.fetch_add(bytes, Relaxed) > MAX_UNUSED_BYTES {
-            self.relieve(self.owed_results(), u64::MAX);
-            self.unused_bytes.store(bytes, Relaxed);
+        if self.pool.new_bytes.load(Relaxed) > MAX_HOARDED_BYTES {
+            self.pool.new_bytes.store(0, Relaxed);
+            let results = self.owed_results();
+            if Graph::collect(&results).hoarded_bytes() > MAX_HOARDED_BYTES {
+                self.relieve(results, u64::MAX);
+            }
         }
     }
 
@@ -156,15 +156,11 @@ impl Engine {
 
     /// The live nodes that have not been evaluated and that nothing pending reads.
     pub(crate) fn owed_results(&self) -> Vec<Arc<Node>> {
-        unread(self.forget_settled_and_list())
+        unread(self.forget_settled())
     }
 
-    pub(crate) fn forget_settled(&self) {
-        self.unused_bytes.store(0, Relaxed);
-        self.forget_settled_and_list();
-    }
-
-    fn forget_settled_and_list(&self) -> Vec<Arc<Node>> {
+    /// Returns the nodes that are still owed.
+    pub(crate) fn forget_settled(&self) -> Vec<Arc<Node>> {
         let mut pending = lock(&self.pending);
         let (owed, settled): (Vec<_>, Vec<_>) =
             pending.iter().filter_map(Weak::upgrade).partition(|node| !node.settled.is_set());

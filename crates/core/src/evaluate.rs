@@ -82,9 +82,16 @@ impl Run<'_> {
     fn retire(&mut self, members: &Members, launched: bool) {
         let entries = &mut self.graph.entries;
         let all = || members.store.iter().chain(&members.load).copied();
+        // A sum that was fused away is small, but keeps its large input alive. So it stays owed.
+        let op = members.primitive.and_then(|id| entries[id].op.as_ref());
+        let reduces =
+            matches!(op, Some(Op::Primitive(op)) if matches!(**op, Primitive::Reduce(..)));
+        let stays_owed = |id| launched && reduces && members.store[1..].contains(&id);
         for id in all() {
             let Some(node) = &entries[id].node else { continue };
-            node.settled.set();
+            if !stays_owed(id) {
+                node.settled.set();
+            }
             if launched && id != members.store[0] {
                 node.fused_away.set();
             }
@@ -94,7 +101,11 @@ impl Run<'_> {
                 let input = &mut entries[edge.entry];
                 input.readers -= 1;
                 if input.readers == 0 && !input.is_root {
-                    input.node.take().inspect(|node| node.settled.set());
+                    input
+                        .node
+                        .take()
+                        .filter(|_| input.constant().is_some())
+                        .inspect(|node| node.settled.set());
                 }
             }
         }

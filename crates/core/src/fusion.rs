@@ -152,7 +152,9 @@ impl<'graph> Planner<'graph> {
     }
 
     fn windows(&self, entry: &Entry) -> usize {
-        entry.len.saturating_mul(entry.dtype.size()).div_ceil(self.limits.binding_bytes)
+        let bytes = entry.len.saturating_mul(entry.dtype.size());
+        // What no buffer can hold will be fused in its turn, or else fail anyway.
+        if bytes > self.limits.buffer_bytes { 1 } else { bytes.div_ceil(self.limits.binding_bytes) }
     }
 
     fn steps(&self, entry: &Entry) -> usize {

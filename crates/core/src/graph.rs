@@ -90,6 +90,28 @@ impl Graph {
         graph
     }
 
+    /// The data that only recipes hold, and that evaluating them would free.
+    pub fn hoarded_bytes(&self) -> usize {
+        let inputs = self.entries.iter().filter(|entry| entry.op.is_none());
+        let is_hoarded = |entry: &Entry, node| Arc::strong_count(node) == entry.readers + 1;
+        let nodes =
+            inputs.filter_map(|entry| entry.node.as_ref().filter(|node| is_hoarded(entry, node)));
+        nodes.map(|node| node.bytes()).sum()
+    }
+
+    /// The roots that need nothing from another device.
+    pub fn self_sufficient_roots(self) -> Vec<Arc<Node>> {
+        let mut waits = Vec::with_capacity(self.entries.len());
+        for Entry { node, inputs, .. } in &self.entries {
+            let is_arriving = node.iter().any(|node| matches!(node.state(), State::Arriving(_)));
+            waits.push(is_arriving || inputs.iter().any(|edge| waits[edge.entry]));
+        }
+        let entries = self.entries.into_iter().zip(waits);
+        entries
+            .filter_map(|(entry, waits)| entry.node.filter(|_| entry.is_root && !waits))
+            .collect()
+    }
+
     fn add(&mut self, node: Arc<Node>, recipe: Option<Recipe>, ids: &FxHashMap<u64, EntryId>) {
         let (op, values) = recipe.map(|recipe| (recipe.op, recipe.inputs)).unzip();
         let mut inputs = SmallVec::new();

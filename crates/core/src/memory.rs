@@ -1,5 +1,7 @@
 //! The buffer pool of one device.
 
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
@@ -16,12 +18,14 @@ pub(crate) struct Pool {
     backend: Arc<dyn Backend>,
     device: String,
     books: Mutex<Books>,
+    /// The data made since the engine last reset this.
+    pub new_bytes: AtomicUsize,
 }
 
 #[derive(Default)]
 struct Books {
     /// By size, each with the time it came back, oldest first.
-    free: FxHashMap<usize, Vec<(Buffer, u64)>>,
+    free: FxHashMap<usize, VecDeque<(Buffer, u64)>>,
     clock: u64,
     allocations: u64,
     live: usize,
@@ -48,7 +52,7 @@ fn size_class(bytes: usize) -> usize {
 
 impl Pool {
     pub fn new(backend: Arc<dyn Backend>, device: String) -> Arc<Pool> {
-        Arc::new(Pool { backend, device, books: Mutex::default() })
+        Arc::new(Pool { backend, device, books: Mutex::default(), new_bytes: AtomicUsize::new(0) })
     }
 
     pub fn allocate(self: &Arc<Pool>, wanted: usize) -> Result<Storage> {
@@ -86,7 +90,8 @@ impl Pool {
              in use; drop tensors or raise it with `set_memory_budget`"
         );
         books.live += bytes;
-        if reuse && let Some((buffer, _)) = books.free.get_mut(&bytes).and_then(Vec::pop) {
+        if reuse && let Some((buffer, _)) = books.free.get_mut(&bytes).and_then(VecDeque::pop_back)
+        {
             books.cached -= bytes;
             return Ok(Some(buffer));
         }
@@ -114,6 +119,7 @@ impl Pool {
     fn lend(self: &Arc<Pool>, buffer: Buffer, bytes: usize, writable: bool) -> Storage {
         let mut books = lock(&self.books);
         books.peak = books.peak.max(books.live);
+        self.new_bytes.fetch_add(bytes, Relaxed);
         Storage { buffer, writable, bytes, pool: self.clone() }
     }
 
@@ -150,7 +156,7 @@ impl Books {
             self.free.retain(|_, buffers| !buffers.is_empty());
             let oldest = self.free.iter_mut().min_by_key(|(_, buffers)| buffers[0].1);
             let Some((size, buffers)) = oldest else { break };
-            evicted.push(buffers.remove(0).0);
+            evicted.extend(buffers.pop_front().map(|(buffer, _)| buffer));
             self.cached -= size;
         }
         evicted
@@ -164,7 +170,7 @@ impl Drop for Storage {
         if self.writable {
             books.clock += 1;
             books.cached += self.bytes;
-            books.free.entry(self.bytes).or_default().push((self.buffer.clone(), books.clock));
+            books.free.entry(self.bytes).or_default().push_back((self.buffer.clone(), books.clock));
         }
     }
 }

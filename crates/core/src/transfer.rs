@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::evaluate::{Progress, Purpose, evaluate};
 use crate::node::{Causes, Elementwise, Node, Op, State, Stored};
-use crate::{Download, Engine, Layout, Result, Value, lock, now_or_never};
+use crate::{Download, Engine, ErrorKind, Layout, Result, Value, lock, now_or_never};
 
 /// Elements on their way to the node that holds this.
 pub(crate) struct Transfer {
@@ -111,7 +111,7 @@ impl Transfer {
 }
 
 impl Value {
-    /// Starts a copy to another device. A fault in the source shows when the copy is used.
+    /// Starts a copy to another device. A fault not yet known shows when the copy is used.
     pub fn transfer(&self, to: &Arc<Engine>) -> Result<Value> {
         // A view with gaps is packed first, so that only its own elements travel.
         let packed = if self.layout.span() > self.layout.numel() { &self.dense() } else { self };
@@ -153,7 +153,6 @@ fn send(source: &Arc<Node>, elements: Range<usize>, to: &Arc<Engine>) -> Result<
     {
         return Ok(Value::source(to, constant, dtype, &[len]).node);
     }
-    to.expect_bytes(bytes.len());
     if let State::Host(data) = state {
         let stored = match len == source.len {
             true => to.receive(&data)?,
@@ -167,6 +166,12 @@ fn send(source: &Arc<Node>, elements: Range<usize>, to: &Arc<Engine>) -> Result<
     let stage = Mutex::new(Stage::Unstarted(source.clone(), bytes));
     let node = Node::new(to, dtype, len, State::Arriving(Arc::new(Transfer { target, stage })));
     land(vec![node.clone()]);
+    // A bad index may not be known yet, so it always waits for the read.
+    if let State::Failed(error) = node.state()
+        && error.kind() != ErrorKind::Index
+    {
+        return Err(error);
+    }
     to.track(&node);
     Ok(node)
 }

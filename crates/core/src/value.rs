@@ -1,6 +1,7 @@
 //! Views of graph nodes, and the calls that add nodes. The caller has checked shapes and dtypes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use smallvec::SmallVec;
 
@@ -17,6 +18,7 @@ pub struct Value {
 impl Value {
     /// Host data that stays where it is until a device needs it.
     pub fn host(engine: &Arc<Engine>, data: HostData, dtype: DType, shape: &[usize]) -> Value {
+        engine.pool.new_bytes.fetch_add((*data).as_ref().len(), Ordering::Relaxed);
         Value::whole(engine, dtype, shape, State::Host(data))
     }
 
@@ -27,7 +29,6 @@ impl Value {
         dtype: DType,
         shape: &[usize],
     ) -> Result<Value> {
-        engine.expect_bytes(bytes.len());
         Ok(Value::whole(engine, dtype, shape, State::Stored(engine.upload(bytes)?)))
     }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use crate::evaluate::{Progress, Purpose, evaluate};
+use crate::graph::Graph;
 use crate::node::{Causes, Node, State};
 use crate::transfer::{Outbound, land};
 use crate::{Engine, ErrorKind, Event, Result, Value, error, lock};
@@ -59,6 +60,11 @@ pub(crate) async fn issue(
 ) -> Result<()> {
     while let Progress::Needs(arrivals) = evaluate(engine, roots, purpose)? {
         while let Some(outbound) = land(arrivals.clone()) {
+            if roots.len() > 1 {
+                // The rest need not wait. If they fail, they do so again in the last round.
+                _ = evaluate(engine, &Graph::collect(roots).self_sufficient_roots(), purpose);
+                engine.backend().submit();
+            }
             // A failure is left in the arriving node by the next `land`.
             _ = finish(&outbound.engine, outbound.causes(), waiting).await;
         }

@@ -151,7 +151,7 @@ scalars! {
     i32 => |value| Number::Int(value.into());
     u32 => |value| Number::Int(value.into());
     i64 => |value| Number::Int(value);
-    usize => |value| Number::Int(value as i64);
+    usize => |value| Number::Int(value.try_into().unwrap_or(i64::MAX));
     f16 => |value| Number::Float(value.into());
     bf16 => |value| Number::Float(value.into());
     f32 => |value| Number::Float(value.into());

@@ -196,7 +196,7 @@ impl FromStr for Options {
     }
 }
 
-/// Shows the words that parse back to the same fields.
+/// Shows the fields as words that can be parsed.
 impl fmt::Display for Options {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let format = self.memory_format.map(|format| match format {

@@ -125,7 +125,7 @@ fn tensors(place: &(impl Place + ?Sized)) -> Vec<Tensor> {
 async fn finish(tensors: Vec<Tensor>, waiting: Waiting) -> Result<()> {
     let mut devices: Vec<&Device> = Vec::new();
     for tensor in &tensors {
-        tensor.value.start()?;
+        tensor.resting_value()?.start()?;
         if !devices.contains(&&tensor.device) {
             devices.push(&tensor.device);
         }
@@ -134,7 +134,7 @@ async fn finish(tensors: Vec<Tensor>, waiting: Waiting) -> Result<()> {
         device.finish(waiting).await?;
     }
     for tensor in &tensors {
-        tensor.value.ready(waiting).await?;
+        tensor.resting_value()?.ready(waiting).await?;
     }
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Finds the devices, once. Using only the CPU never loads a GPU driver.
+//! Finds the devices, once. A program that names the CPU, or makes it the default, loads no GPU
+//! driver.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};

@@ -89,7 +89,11 @@ impl Tensor {
                 DType,
                 "{OP}: the mask must be bool or float"
             );
-            let mask = if is_bool { mask } else { mask.converted(dtype) };
+            // A wider mask must not be rounded, so the halves are widened to meet it.
+            let within =
+                if is_bool || mask.dtype() == dtype { dtype } else { Lane::of(dtype).dtype() };
+            inputs.iter_mut().for_each(|input| *input = input.cast(within));
+            let mask = if is_bool { mask } else { mask.converted(within) };
             inputs.push(stacked(&mask, [heads, q.length, k.length])?);
         }
 

@@ -51,8 +51,13 @@ impl Binary {
                 arguments.map(|x| x.rounded_to(dtype).spread(&site, dtype, &shape).cast(lane));
             Value::map(Elementwise::Binary(op), DType::Bool, inputs)
         } else {
-            let inputs = arguments.map(|x| x.spread(&site, dtype, &shape));
-            Value::map(Elementwise::Binary(op), dtype, inputs)
+            // Like a number, a wider tensor with no axes is not rounded to a half type first.
+            let is_wider = |x: &Tensor| x.rank() == 0 && x.dtype() != dtype && dtype.is_float();
+            let has_wider = arguments.iter().filter_map(Argument::tensor).any(is_wider);
+            let within = if has_wider { Lane::of(dtype).dtype() } else { dtype };
+            let inputs = arguments.map(|x| x.spread(&site, within, &shape));
+            let value = Value::map(Elementwise::Binary(op), within, inputs);
+            if has_wider { value.cast(dtype) } else { value }
         };
         Ok(site.tensor(value))
     }
@@ -134,7 +139,8 @@ impl Argument {
     }
 }
 
-/// A limit for [`Tensor::clamp`]: a number, or `None`. Only Situ implements it.
+/// A limit for [`Tensor::clamp`]: a bare number, `None`, or an `Option<Scalar>`.
+/// Only Situ implements it.
 pub trait Bound: sealed::Limit {}
 
 impl<T: sealed::Limit> Bound for T {}

@@ -97,7 +97,11 @@ impl Tensor {
         let ([x, weight], [bias]) = site::gather_optional(OP, [self, weight], [bias])?;
         x.require_rank(OP, "input", &["batch", "in", "length"])?;
         weight.require_rank(OP, "weight", &["out", "in / groups", "taps"])?;
-        let mut geometry = options.into().resolve_forward(OP)?;
+        let options: ConvOptions = options.into();
+        let mut sizes =
+            [&options.stride, &options.padding, &options.dilation].into_iter().flatten();
+        ensure!(sizes.all(|size| size.len() == 1), Argument, "{OP}: give each size as one number");
+        let mut geometry = options.resolve_forward(OP)?;
         geometry.padding[0] = 0;
         let y = x.unsqueeze(2)?.slid(OP, &weight.unsqueeze(2)?, bias, geometry)?;
         Ok(y.without(&[2]))

@@ -155,8 +155,13 @@ impl Term {
         let cols: Vec<_> = b.labels.iter().copied().filter(|x| !a.labels.contains(x)).collect();
 
         let dtype = super::promotion::promote(a.tensor.dtype(), b.tensor.dtype());
-        let (left, right) = (a.matrices(&batch, &rows, &inner), b.matrices(&batch, &inner, &cols));
-        let product = left.converted(dtype).product("einsum", &right.converted(dtype))?;
+        let left = a.matrices(&batch, &rows, &inner).converted(dtype);
+        let right = b.matrices(&batch, &inner, &cols).converted(dtype);
+        let product = match (&inner[..], &rows[..], &cols[..]) {
+            ([], ..) => (left * right)?,
+            (_, [], []) => (left.widened() * right.t()?.widened())?.sum(-1)?,
+            _ => left.product("einsum", &right)?,
+        };
         let shape = [a.sizes(&batch), a.sizes(&rows), b.sizes(&cols)].concat();
         Ok(Term { tensor: product.reshape(shape)?, labels: [batch, rows, cols].concat() })
     }

@@ -6,6 +6,9 @@ use crate::shape::{self, Integers};
 use crate::slice::sealed::Selection;
 use crate::{Integer, IntoAxes, IntoIndex, IntoShape, Slice, Tensor, axes};
 
+/// The most tensors that one op returns.
+const MAX_PARTS: usize = 1 << 24;
+
 /// Views. They share the tensor's storage and copy nothing, unless noted.
 impl Tensor {
     /// The same elements in `shape`, where one size may be -1. It copies only if strides cannot
@@ -145,6 +148,12 @@ impl Tensor {
         let total = self.shape()[axis];
         let size = shape::count("split", "the size", size, total.min(1))?.max(1);
         let starts = (0..total.max(1)).step_by(size);
+        let parts = starts.len();
+        ensure!(
+            parts <= MAX_PARTS,
+            Argument,
+            "split: {parts} parts are past the limit of {MAX_PARTS}"
+        );
         Ok(starts.map(|start| self.part(axis, start, size.min(total - start))).collect())
     }
 
@@ -173,10 +182,14 @@ impl Tensor {
     /// Cuts `axis` into at most `chunks` equal parts. The last may be shorter.
     pub fn chunk(&self, chunks: impl Integer, axis: impl Integer) -> Result<Vec<Tensor>> {
         let chunks = shape::count("chunk", "the number of chunks", chunks, 1)?;
+        ensure!(
+            chunks <= MAX_PARTS,
+            Argument,
+            "chunk: {chunks} parts are past the limit of {MAX_PARTS}"
+        );
         let axis = self.real_axis("chunk", axis)?;
         match self.shape()[axis] {
-            // PyTorch gives as many empty parts as were asked for. This does, within reason.
-            0 => Ok(vec![self.clone(); chunks.min(1 << 16)]),
+            0 => Ok(vec![self.clone(); chunks]),
             size => self.split(size.div_ceil(chunks), axis),
         }
     }

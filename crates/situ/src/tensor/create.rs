@@ -170,10 +170,11 @@ impl Tensor {
         );
         let lane = match Lane::of(order.dtype).dtype() {
             lane if lane.is_float() => lane,
-            _ if is_exact => DType::I64,
+            _ if from.fract() == 0.0 && by.fract() == 0.0 => DType::I64,
             _ => DType::F32,
         };
-        order.deliver(&((order.ramp(len as usize, lane)? * step)? + start)?)
+        let in_lane = |x: Scalar| if lane.is_float() { x } else { x.0.to_i64().into() };
+        order.deliver(&((order.ramp(len as usize, lane)? * in_lane(step))? + in_lane(start))?)
     }
 
     /// `steps` evenly spaced floats from `start` to `end`, both included.

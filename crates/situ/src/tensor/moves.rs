@@ -29,12 +29,13 @@ impl Tensor {
 
         let stays = device == self.device && !self.value.is_on_host();
         let target = if stays { self.value.engine().clone() } else { device.engine()? };
-        let mut value = self.value.clone();
-        // The cast goes on the side where fewer bytes travel, if that side has both dtypes.
-        let shrinks = dtype.size() < self.dtype().size();
-        if value.is_on_host() && !device.supports(self.dtype()) {
-            value = moved(&value, &Device::cpu().engine()?)?.cast(dtype);
-        } else if shrinks && !value.is_on_host() {
+        let is_unchanged = device == self.device && dtype == self.dtype();
+        let mut value = if is_unchanged { self.value.clone() } else { self.resting_value()? };
+        // The cast goes on the side where fewer bytes travel, unless only one side has both dtypes.
+        let shrinks = dtype.size() < self.dtype().size() && !value.is_on_host();
+        if !device.supports(self.dtype()) {
+            value = if value.is_on_host() { on_cpu(&value)? } else { value }.cast(dtype);
+        } else if shrinks {
             value = value.cast(dtype);
         }
         let value = moved(&value, &target)?.cast(dtype);
@@ -58,6 +59,17 @@ impl Tensor {
     /// This tensor if it is contiguous, else a copy that is.
     pub fn contiguous(&self) -> Result<Tensor> {
         self.formatted("contiguous", MemoryFormat::Contiguous)
+    }
+
+    /// The value, to be read or sent. Host data that its own device would have to pack first, or
+    /// could not hold, is lent to the CPU instead.
+    pub(crate) fn resting_value(&self) -> Result<Value> {
+        let needs_cpu = !self.is_contiguous() || !self.device.supports(self.dtype());
+        if needs_cpu && self.value.is_on_host() {
+            on_cpu(&self.value)
+        } else {
+            Ok(self.value.clone())
+        }
     }
 
     /// This tensor with the strides of `format`. It is copied only if its elements must move.
@@ -101,6 +113,11 @@ impl MemoryFormat {
         ensure!(rank == needed, Shape, "{op}: `{name}` needs {needed} axes, but there are {rank}");
         Ok(Some([0].into_iter().chain(2..rank).chain([1]).collect()))
     }
+}
+
+/// Host data as a value of the CPU, which needs no copy.
+fn on_cpu(value: &Value) -> Result<Value> {
+    Ok(moved(&value.whole_node(), &Device::cpu().engine()?)?.with_layout(value.layout().clone()))
 }
 
 fn moved(value: &Value, to: &Arc<Engine>) -> Result<Value> {

@@ -20,19 +20,36 @@ impl Order {
 
     /// Floats in `[0, 1)` that `dtype` holds exactly, so that none rounds up to 1.
     fn uniform(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
-        let (whole, digits) = match dtype {
-            DType::F64 => (self.wide_bits(shape)?.shift_right(10)?, 53),
-            DType::F16 => (self.bits(shape).shift_right(21)?, 11),
-            DType::BF16 => (self.bits(shape).shift_right(24)?, 8),
-            _ => (self.bits(shape).shift_right(8)?, 24),
+        let digits = digits(dtype);
+        let whole = match dtype {
+            DType::F64 => self.wide_bits(shape)?.shift_right(63 - digits)?,
+            _ => self.bits(shape).shift_right(32 - digits)?,
         };
         whole.converted(Lane::of(dtype).dtype()) * 0.5f64.powi(digits)
     }
 
+    /// Draws with replacement, by a binary search of the running totals of `weights`, which are at
+    /// most 1. They are scaled to integers, so that the totals are exact and a zero is never drawn.
+    fn searched(&self, weights: &Tensor, samples: usize) -> Result<Tensor> {
+        let mut shape = weights.shape().to_vec();
+        let classes = std::mem::replace(&mut shape[weights.rank() - 1], samples);
+        shape::check("multinomial", &shape)?;
+        let rounds = classes.next_power_of_two().ilog2();
+        let totals = (weights * 2f64.powi(52 - rounds as i32))?.converted(DType::I64).cumsum(-1)?;
+        let targets = self.wide_bits(&shape)?.remainder(totals.slice(-1, -1..)?)?;
+        (0..rounds).rev().try_fold(weights.constant(0, DType::I64, &shape), |found, round| {
+            let further = (&found + (1i64 << round))?;
+            let total = totals.gather(-1, &(further.minimum(classes)? - 1)?)?;
+            total.le(&targets)?.where_cond(further, found)
+        })
+    }
+
     /// Draws from the exponential distribution with mean 1. None is zero.
     fn exponential(&self, shape: &[usize]) -> Result<Tensor> {
-        let uniform = self.uniform(shape, Lane::of(self.dtype).dtype())?;
-        uniform.neg()?.log1p()?.neg()?.maximum(1e-30)
+        let lane = Lane::of(self.dtype).dtype();
+        // A uniform zero stands for its whole first step, so it becomes the middle of that.
+        let least = 0.5f64.powi(1 + digits(lane));
+        self.uniform(shape, lane)?.neg()?.log1p()?.neg()?.maximum(least)
     }
 
     /// A draw costs more to repeat than to store.
@@ -40,6 +57,31 @@ impl Order {
         let tensor = self.deliver(draw)?;
         Ok(tensor.with(tensor.value.clone().keep()))
     }
+}
+
+/// The binary digits of a float dtype.
+fn digits(dtype: DType) -> i32 {
+    match dtype {
+        DType::BF16 => 8,
+        DType::F16 => 11,
+        DType::F64 => 53,
+        _ => 24,
+    }
+}
+
+/// Refuses a dtype that does not hold each integer from `low` to `last`.
+fn require_range(op: &str, low: i64, last: i64, dtype: DType) -> Result<()> {
+    let holds = |end: i64| match dtype {
+        DType::Bool => matches!(end, 0 | 1),
+        _ if dtype.is_float() => end.unsigned_abs() <= 1 << digits(dtype),
+        _ => Scalar::from(end).fits(dtype),
+    };
+    ensure!(
+        holds(low) && holds(last),
+        Argument,
+        "{op}: {dtype} does not hold all of {low}..={last}"
+    );
+    Ok(())
 }
 
 fn float_order(op: &'static str, options: impl IntoOptions) -> Result<Order> {
@@ -80,9 +122,7 @@ impl Tensor {
         let order = Order::new("randint", options, DType::I64)?;
         let count = high.checked_sub(low).unwrap_or(0);
         ensure!(count > 0, Argument, "randint: {low}..{high} must hold from 1 to 2^63 - 1 values");
-        let (dtype, ends) = (order.dtype, [low, high - 1].map(Scalar::from));
-        let fits = ends.iter().all(|end| end.fits(dtype));
-        ensure!(fits, Argument, "randint: {low}..{high} does not fit in {dtype}");
+        require_range("randint", low, high - 1, order.dtype)?;
         order.deliver_draw(&(order.wide_bits(&shape)?.remainder(count)? + low)?)
     }
 
@@ -91,18 +131,23 @@ impl Tensor {
         let n = shape::count("randperm", "n", n, 0)?;
         shape::check("randperm", &[n])?;
         let order = Order::new("randperm", options, DType::I64)?;
-        let (dtype, last) = (order.dtype, Scalar::from(n.saturating_sub(1)));
-        ensure!(last.fits(dtype), Argument, "randperm: 0..{n} does not fit in {dtype}");
+        require_range("randperm", 0, n.max(1) as i64 - 1, order.dtype)?;
         order.deliver_draw(&order.wide_bits(&[n])?.argsort(0, false)?)
     }
 
-    /// Ones with the probabilities in this tensor, and zeros otherwise.
+    /// Ones with the probabilities in this tensor, and zeros otherwise. Reading the result fails if
+    /// any is not from 0 to 1.
     #[track_caller]
     pub fn bernoulli(&self) -> Result<Tensor> {
         let [p] = site::gather("bernoulli", [self])?;
         let order = float_order("bernoulli", &p)?;
         let p = p.widened();
-        order.deliver_draw(&order.uniform(p.shape(), p.dtype())?.lt(&p)?)
+        let is_sound = p.ge(0)?.logical_and(p.le(1))?;
+        let drawn = is_sound
+            .where_cond(order.uniform(p.shape(), p.dtype())?.lt(&p)?.converted(DType::I32), -1)?;
+        order.deliver_draw(
+            &drawn.checked_indices("bernoulli (probabilities must be from 0 to 1)", 2)?,
+        )
     }
 
     /// For each row of weights in the last axis, `samples` i64 indices drawn in proportion to them.
@@ -128,16 +173,12 @@ impl Tensor {
         let is_sound = weights.ge(0)?.logical_and(weights.isfinite())?.all_keepdim(-1)?;
         let has_enough = weights.gt(0)?.sum_keepdim(-1)?.ge(needed)?;
 
-        // Each class runs a race at the rate of its weight, and the first to finish is drawn.
-        let mut rates = (&weights / weights.max_keepdim(-1))?;
-        if replacement {
-            let mut shape = weights.shape().to_vec();
-            shape.insert(shape.len() - 1, samples);
-            rates = rates.unsqueeze(-2)?.expand(shape)?;
-        }
-        let speeds = (&rates / order.exponential(rates.shape()))?;
-        let drawn =
-            if replacement { speeds.argmax(-1)? } else { speeds.topk(samples, -1, true)?.1 };
+        let rates = (&weights / weights.max_keepdim(-1))?;
+        let drawn = match replacement {
+            true => order.searched(&rates, samples)?,
+            // Each class runs a race at the rate of its weight, and the first to finish are drawn.
+            false => (&rates / order.exponential(rates.shape()))?.topk(samples, -1, true)?.1,
+        };
         let drawn = is_sound.logical_and(has_enough)?.where_cond(drawn, -1)?;
         let op = "multinomial (weights must be finite, not negative, and enough of them positive)";
         Ok(weights.with(drawn.checked_indices(op, classes)?.converted(DType::I64).value))

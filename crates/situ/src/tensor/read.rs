@@ -47,13 +47,13 @@ impl Tensor {
 
     /// Computes the tensor and waits for it.
     pub fn block_until_ready(&self) -> Result<()> {
-        block_on("ready", self.value.ready(Waiting::Blocking))
+        block_on("ready", self.resting_value()?.ready(Waiting::Blocking))
     }
 
     /// As [`block_until_ready`](Tensor::block_until_ready), without blocking. The future completes
     /// on any executor, with no need to poll the device.
     pub async fn ready(&self) -> Result<()> {
-        self.value.ready(Waiting::Async).await
+        self.resting_value()?.ready(Waiting::Async).await
     }
 
     pub(crate) async fn only_element<T: Element>(&self, waiting: Waiting) -> Result<T> {
@@ -81,7 +81,7 @@ impl Tensor {
             T::append(&mut values, piece);
             Ok(())
         };
-        self.value.read(waiting, sink).await?;
+        self.resting_value()?.read(waiting, sink).await?;
         Ok(values)
     }
 }
