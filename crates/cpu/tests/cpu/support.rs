@@ -41,7 +41,7 @@ impl Rng {
     pub fn sizes<const N: usize>(&mut self, choices: &[usize], limit: usize) -> [usize; N] {
         loop {
             let sizes = std::array::from_fn(|_| self.pick(choices));
-            if sizes.iter().product::<usize>() <= limit {
+            if sizes.iter().fold(1, |count, &size| size.saturating_mul(count)) <= limit {
                 return sizes;
             }
         }
