@@ -219,7 +219,7 @@ impl<'a> Pass<'a> {
     }
 
     /// `store4(i, n, results)`, and `store(i, result)` unless `aligned`: runs the kernel's store
-    /// program and writes its output.
+    /// program and writes its output. `store4` writes the extra outputs too.
     pub fn store(&mut self, kernel: &Kernel, aligned: bool) -> &mut Self {
         self.store_program(kernel, &kernel.store, aligned)
     }
@@ -244,6 +244,11 @@ impl<'a> Pass<'a> {
             self.walk(name, &output.layout).write(name, output, aligned && whole);
         } else {
             self.add(Part::Walk(name, 0)).write(name, output, aligned);
+        }
+        for (number, (program, view)) in (0..).zip(&kernel.extras) {
+            let name = Name::numbered("extra", number);
+            self.arguments(kernel, program, aligned).write(name, view, aligned);
+            self.add(Part::Extra(name, program.clone()));
         }
         self.add(Part::Store(program))
     }

@@ -51,8 +51,12 @@ fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
     let mut chain = loading(Primitive::Map, dtype, 24, dtype, 24);
     chain.store = chain_of_every_step(dtype);
     chain.inputs[0] = transposed(view(dtype, &[2, 3, 4]));
+    let mut twice = loading(Primitive::Map, dtype, 24, dtype, 24);
+    twice.store = twice.load.clone();
+    twice.extras.push((twice.load.clone(), twice.output.clone()));
     vec![
         chain,
+        twice,
         write(view(dtype, &[24])),
         write(transposed(view(dtype, &[4, 6]))),
         loading(Primitive::Write, dtype, two_windows, dtype, two_windows),
@@ -187,7 +191,16 @@ fn taking(op: Primitive, operands: Vec<View>, result: DType, results: usize) -> 
         store.push(Instruction::Result, Lane::of(result));
     }
     let (load, output) = (Program::default(), view(result, &[results]));
-    Kernel { op, operands, load, store, inputs: Vec::new(), constants: vec![0], output }
+    Kernel {
+        op,
+        operands,
+        load,
+        store,
+        inputs: Vec::new(),
+        constants: vec![0],
+        extras: Vec::new(),
+        output,
+    }
 }
 
 /// `op` of `count` loaded elements.

@@ -113,6 +113,8 @@ pub(crate) enum Part {
     Input(Name),
     Load(Program),
     Store(Program),
+    /// A further output, and its program.
+    Extra(Name, Program),
     Fault(Lane),
 }
 

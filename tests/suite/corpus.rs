@@ -1,4 +1,4 @@
-//! Every op gives PyTorch's values and errors.
+//! Every op gives PyTorch's values, errors and gradients.
 
 use situ::prelude::*;
 use situ_conformance::{Family, Outcome, Tally};

@@ -388,7 +388,10 @@ fn p16_channels_last_changes_the_strides_and_survives_ops() -> Result<()> {
 fn p16_options_report_what_was_granted() -> Result<()> {
     assert_eq!(Tensor::ones([2], "cpu pinned")?.options().pinned, Some(false));
     assert_fails(Tensor::ones([2], "i32 grad"), ErrorKind::DType, &["float"]);
-    assert_fails(Tensor::ones([2], "grad"), ErrorKind::Unsupported, &["no gradients"]);
+    let leaf = Tensor::ones([2], "grad")?;
+    let grads =
+        [leaf.to("gpu f16")?, leaf.to("i32")?, leaf.to("nograd")?].map(|x| x.options().grad);
+    assert_eq!(grads, [Some(true), Some(false), Some(false)]);
     Ok(())
 }
 

@@ -16,6 +16,10 @@ pub struct Case {
     #[serde(default)]
     pub(crate) outputs: Vec<Expectation>,
     pub(crate) error: Option<String>,
+    #[serde(default)]
+    pub(crate) cotangents: Vec<Option<String>>,
+    #[serde(default)]
+    pub(crate) grads: Vec<Option<Expectation>>,
 }
 
 #[derive(Debug, Deserialize)]

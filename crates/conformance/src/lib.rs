@@ -7,16 +7,15 @@ mod case;
 mod compare;
 mod corpus;
 mod ops;
+mod trial;
 
 use std::fmt;
 
-use situ::files::Reader;
-use situ::{DType, Device, Error, ErrorKind, Result, Tensor};
+use situ::{Device, Error, ErrorKind};
 
-use arguments::{Arguments, Input};
 pub use case::Case;
-use case::InputSpec;
 pub use corpus::Family;
+use trial::Trial;
 
 /// How a case went.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,71 +55,11 @@ impl fmt::Display for Tally {
 }
 
 impl Family {
-    /// Runs one of this family's cases on `device`.
+    /// Runs one of this family's cases on `device`: its values, then its gradients.
     pub async fn run(&self, case: &Case, device: &Device) -> Outcome {
-        run(case, &self.tensors, device)
-            .await
-            .unwrap_or_else(|error| Outcome::Failed(error.to_string()))
+        let outcome = Trial { case, tensors: &self.tensors, device }.run().await;
+        outcome.unwrap_or_else(|error| Outcome::Failed(error.to_string()))
     }
-}
-
-async fn run(case: &Case, tensors: &Reader<'_>, device: &Device) -> Result<Outcome> {
-    let load = |key: &str| tensors.get(key, "cpu");
-    let expected: Vec<Tensor> =
-        case.outputs.iter().map(|x| load(&x.tensor)).collect::<Result<_>>()?;
-    let mut dtypes: Vec<DType> = expected.iter().map(Tensor::dtype).collect();
-    for key in case.inputs.iter().flatten().filter_map(InputSpec::key) {
-        dtypes.push(load(key)?.dtype());
-    }
-    if !dtypes.iter().all(|&dtype| device.supports(dtype)) {
-        return Ok(Outcome::Skipped);
-    }
-
-    let mut inputs = Vec::new();
-    for spec in &case.inputs {
-        inputs.push(match spec {
-            None => Input::Absent,
-            Some(InputSpec::Scalar { scalar }) => Input::Number(scalar.clone()),
-            Some(InputSpec::Tensor { tensor, view }) => {
-                let mut tensor = tensors.get(tensor, device)?;
-                for step in view {
-                    let inputs = vec![Input::Tensor(tensor)];
-                    let arguments = Arguments { inputs, named: &step.args, device };
-                    tensor = ops::apply(&step.op, &arguments).await?.remove(0);
-                }
-                Input::Tensor(tensor)
-            }
-        });
-    }
-
-    let computed = async {
-        let mut outputs = Vec::new();
-        for output in ops::apply(&case.op, &Arguments { inputs, named: &case.args, device }).await?
-        {
-            outputs.push((output.to_bytes_async().await?, output));
-        }
-        Ok::<_, Error>(outputs)
-    };
-    let fault = match (computed.await, &case.error) {
-        (Err(error), Some(kind)) if format!("{:?}", error.kind()).eq_ignore_ascii_case(kind) => {
-            None
-        }
-        (Err(error), Some(kind)) => Some(format!("expected a `{kind}` error, but got: {error:?}")),
-        (Ok(_), Some(kind)) => Some(format!("expected a `{kind}` error, but got values")),
-        (Err(error), None) => return Err(error),
-        (Ok(outputs), None) if outputs.len() != expected.len() => {
-            Some(format!("expected {} outputs, but got {}", expected.len(), outputs.len()))
-        }
-        (Ok(outputs), None) => {
-            let mut fault = None;
-            for (i, ((bytes, got), want)) in outputs.iter().zip(&expected).enumerate().rev() {
-                let difference = compare::difference(got, bytes, want, case.outputs[i].tol)?;
-                fault = difference.map(|difference| format!("output {i}: {difference}")).or(fault);
-            }
-            fault
-        }
-    };
-    Ok(fault.map_or(Outcome::Passed, Outcome::Failed))
 }
 
 /// An error in the cases themselves.

@@ -23,6 +23,7 @@ const MAX_HOARDED_BYTES: usize = 512 << 20;
 
 /// An open device.
 pub struct Engine {
+    name: String,
     backend: Arc<dyn Backend>,
     capabilities: Capabilities,
     pub(crate) pool: Arc<Pool>,
@@ -39,7 +40,8 @@ impl Engine {
     pub fn new(name: String, backend: Arc<dyn Backend>) -> Arc<Engine> {
         Arc::new(Engine {
             capabilities: backend.capabilities(),
-            pool: Pool::new(backend.clone(), name),
+            pool: Pool::new(backend.clone(), name.clone()),
+            name,
             backend,
             evaluating: Mutex::default(),
             pending: Mutex::default(),
@@ -47,6 +49,11 @@ impl Engine {
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
         })
+    }
+
+    /// The device's name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The back end.

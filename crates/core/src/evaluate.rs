@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use crate::fusion::{Members, partition};
 use crate::graph::{Edge, EntryId, Graph};
@@ -57,25 +58,27 @@ struct Run<'engine> {
 impl Run<'_> {
     fn issue(&mut self, members: &Members) {
         let id = members.store[0];
-        let (entry, Ok(node)) = (&self.graph.entries[id], self.node(id).cloned()) else { return };
+        let entry = &self.graph.entries[id];
         if let Purpose::Relief { spare_from } = self.purpose
             && entry.readers == 0
-            && node.id >= spare_from
+            && entry.node.as_ref().is_some_and(|node| node.id >= spare_from)
         {
             return;
         }
         let outcome = self.launch(members);
-        let launched = outcome.is_ok();
-        match outcome {
-            Ok(stored) => node.settle(State::Stored(stored)),
-            Err(error) => {
-                if self.purpose != Purpose::Request {
-                    node.settle(State::Failed(error.clone()));
+        for (position, &id) in [id].iter().chain(&members.extras).enumerate() {
+            let state = match &outcome {
+                Ok(outputs) => State::Stored(outputs[position].clone()),
+                Err(error) => {
+                    self.failures.insert(id, error.clone());
+                    State::Failed(error.clone())
                 }
-                self.failures.insert(id, error);
+            };
+            if outcome.is_ok() || self.purpose != Purpose::Request {
+                self.graph.entries[id].node.iter().for_each(|node| node.settle(state.clone()));
             }
         }
-        self.retire(members, launched);
+        self.retire(members, outcome.is_ok());
     }
 
     /// Lets go of every node that this kernel was the last to read.
@@ -92,7 +95,7 @@ impl Run<'_> {
             if !stays_owed(id) {
                 node.settled.set();
             }
-            if launched && id != members.store[0] {
+            if launched && id != members.store[0] && !members.extras.contains(&id) {
                 node.fused_away.set();
             }
         }
@@ -111,11 +114,12 @@ impl Run<'_> {
         }
     }
 
-    fn launch(&self, members: &Members) -> Result<Stored> {
+    /// Returns the kernel's output, then its extra ones.
+    fn launch(&self, members: &Members) -> Result<SmallVec<[Stored; 1]>> {
         let entries = &self.graph.entries;
         let entry = &entries[members.store[0]];
         if let Some(Op::Uninitialised) = entry.op {
-            return self.allocate(members.store[0]);
+            return Ok(smallvec![self.allocate(members.store[0])?]);
         }
         let primitive = members.primitive.map(|id| &entries[id]);
         let mut operands = primitive.map_or(&[][..], |entry| entry.split_inputs().1);
@@ -131,6 +135,13 @@ impl Run<'_> {
             }
         };
         let programs = lower(entries, members);
+        let extras: Vec<Stored> =
+            members.extras.iter().map(|&id| self.allocate(id)).collect::<Result<_>>()?;
+        let extra_views = members.extras.iter().zip(&extras).map(|(&id, stored)| View {
+            buffer: stored.storage.buffer.clone(),
+            dtype: entries[id].dtype,
+            layout: layout.clone(),
+        });
         let mut view = |edge: &Edge| self.view(edge, &mut output.causes);
         let kernel = Kernel {
             op,
@@ -139,10 +150,13 @@ impl Run<'_> {
             load: programs.load,
             store: programs.store,
             constants: programs.constants,
+            extras: programs.extras.into_iter().zip(extra_views).collect(),
             output: View { buffer: output.storage.buffer.clone(), dtype: entry.dtype, layout },
         };
         output.causes.add(&self.engine.launch(kernel)?);
-        Ok(output)
+        let extras =
+            extras.into_iter().map(|extra| Stored { causes: output.causes.clone(), ..extra });
+        Ok([output.clone()].into_iter().chain(extras).collect())
     }
 
     /// The elements of `base` in memory that may be changed: its own, if nothing else can see it.
@@ -164,6 +178,7 @@ impl Run<'_> {
             load: Program::default(),
             store,
             constants: Vec::new(),
+            extras: Vec::new(),
             output: View { buffer: copy.storage.buffer.clone(), ..input.clone() },
             inputs: vec![input],
         })?);

@@ -32,6 +32,8 @@ pub(crate) struct Members {
     pub store: SmallVec<[EntryId; 8]>,
     pub primitive: Option<EntryId>,
     pub load: SmallVec<[EntryId; 4]>,
+    /// Results that are part of the store program, and are stored too.
+    pub extras: SmallVec<[EntryId; 2]>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,12 +60,11 @@ struct Planner<'graph> {
 /// The kernels that compute `graph`, in the order to issue them.
 pub(crate) fn partition(graph: &Graph, limits: Capabilities, fuse: bool) -> Vec<Members> {
     let entries = &graph.entries[..];
-    let demand = |entry: &Entry| if entry.is_root { Demand::Memory } else { Demand::Nothing };
-    let demands = entries.iter().map(demand).collect();
+    let demands = vec![Demand::Nothing; entries.len()];
     let mut planner = Planner { entries, limits, demands, groups: Vec::new() };
     for (id, entry) in entries.iter().enumerate().rev().filter(|(_, entry)| entry.op.is_some()) {
         let (group, part) = match planner.demands[id] {
-            Demand::Nothing => continue,
+            Demand::Nothing if !entry.is_root => continue,
             Demand::Inline(group, part) if fuse && planner.can_join(id, group, part) => {
                 (group, part)
             }
@@ -84,16 +85,18 @@ impl<'graph> Planner<'graph> {
 
     fn can_join(&self, id: EntryId, group: usize, part: Part) -> bool {
         let (entry, group) = (&self.entries[id], &self.groups[group]);
+        let is_plain = part == Part::Store && group.members.primitive.is_none();
         let has_place = match entry.op {
-            Some(Op::Elementwise(_)) => true,
-            Some(Op::Primitive(_)) => part == Part::Store && group.members.primitive.is_none(),
+            // A result can be one more output of an elementwise kernel, as an optimizer's state is.
+            Some(Op::Elementwise(_)) => !entry.is_root || is_plain,
+            Some(Op::Primitive(_)) => !entry.is_root && is_plain && group.members.extras.is_empty(),
             _ => false,
         };
         // The graph holds the node once, and so does each reader's recipe.
         let is_kept =
             |node: &Arc<Node>| node.keep.is_set() && Arc::strong_count(node) > entry.readers + 1;
         has_place
-            && !entry.node.as_ref().is_some_and(is_kept)
+            && (entry.is_root || !entry.node.as_ref().is_some_and(is_kept))
             && group.steps + self.steps(entry) <= MAX_STEPS
             && self.bindings_with(id, group) <= self.limits.bindings
     }
@@ -108,6 +111,9 @@ impl<'graph> Planner<'graph> {
         (group.bindings, group.steps) = (bindings, group.steps + steps);
         group.reads.retain(|read| read.entry != id);
         group.reads.extend(new_reads);
+        if entry.is_root && !group.members.store.is_empty() {
+            group.members.extras.push(id);
+        }
         match part {
             Part::Store => group.members.store.push(id),
             Part::Load => group.members.load.push(id),
@@ -148,7 +154,9 @@ impl<'graph> Planner<'graph> {
         let reads = self.new_reads(entry, group).into_iter().chain(entry.split_inputs().1);
         // An in-place op's last input is its output, and so stands in for the spare binding.
         let spare = usize::from(matches!(entry.op, Some(Op::Primitive(_))));
-        group.bindings - saved + reads.map(windows).sum::<usize>() + spare
+        let is_extra = entry.is_root && !group.members.store.is_empty();
+        let written = if is_extra { self.windows(entry) } else { 0 };
+        group.bindings - saved + reads.map(windows).sum::<usize>() + spare + written
     }
 
     fn windows(&self, entry: &Entry) -> usize {

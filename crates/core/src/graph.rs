@@ -49,11 +49,7 @@ impl Entry {
 
     /// The inputs that a program reads, and those that must be in memory.
     pub fn split_inputs(&self) -> (&[Edge], &[Edge]) {
-        self.inputs.split_at(match &self.op {
-            Some(Op::Primitive(op)) => usize::from(op.has_load()),
-            Some(Op::InPlace(op)) => usize::from(op.0.has_load()),
-            _ => self.inputs.len(),
-        })
+        self.inputs.split_at(self.op.as_ref().map_or(0, |op| op.program_inputs(self.inputs.len())))
     }
 }
 

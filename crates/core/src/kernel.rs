@@ -34,6 +34,8 @@ pub struct Kernel {
     pub constants: Vec<u64>,
     /// The result: contiguous from the start of its buffer, unless the op works in place.
     pub output: View,
+    /// For `Map` only: more store programs, each with an output of its own and of the same length.
+    pub extras: Vec<(Program, View)>,
 }
 
 /// Flat indices seen as `[outer, len, inner]`, for work along the middle axis.

@@ -18,6 +18,7 @@ mod node;
 mod program;
 mod random;
 mod stats;
+mod tape;
 mod transfer;
 mod value;
 mod wait;
@@ -35,6 +36,7 @@ pub use node::Elementwise;
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
 pub use random::{random_bits, threefry};
 pub use stats::{Counter, Counters, Stats};
+pub use tape::{Origin, Record, Recorded, Tape, next_tape_id, with_recording};
 pub use value::Value;
 pub use wait::{Batch, Waiting, block_on, now_or_never};
 

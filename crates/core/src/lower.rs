@@ -12,6 +12,7 @@ use crate::{DType, Instruction, Lane, Program, Register};
 pub(crate) struct Programs<'graph> {
     pub load: Program,
     pub store: Program,
+    pub extras: Vec<Program>,
     pub inputs: SmallVec<[&'graph Edge; 8]>,
     pub constants: Vec<u64>,
 }
@@ -29,6 +30,20 @@ pub(crate) fn lower<'graph>(entries: &'graph [Entry], members: &Members) -> Prog
         let mut writer = Writer::new(entries, &mut programs);
         members.store.iter().rev().for_each(|&id| writer.compute(id, id == members.store[0]));
         programs.store = writer.program;
+    }
+    for &extra in &members.extras {
+        // Each member is listed before its inputs, so one walk finds all that the extra needs.
+        let mut needed = vec![extra];
+        let reads = |reader: &EntryId, id| entries[*reader].inputs.iter().any(|x| x.entry == id);
+        for &id in &members.store {
+            if needed.iter().any(|reader| reads(reader, id)) {
+                needed.push(id);
+            }
+        }
+        let mut writer = Writer::new(entries, &mut programs);
+        needed.iter().rev().for_each(|&id| writer.compute(id, id == extra));
+        let program = writer.program;
+        programs.extras.push(program);
     }
     programs
 }

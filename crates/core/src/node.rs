@@ -77,6 +77,17 @@ pub(crate) enum Op {
     InPlace(Box<(Primitive, Layout)>),
 }
 
+impl Op {
+    /// How many of its first inputs a program reads. The others must be in memory.
+    pub fn program_inputs(&self, count: usize) -> usize {
+        match self {
+            Op::Primitive(op) => usize::from(op.has_load()),
+            Op::InPlace(op) => usize::from(op.0.has_load()),
+            _ => count,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Stored {
     pub storage: Arc<Storage>,

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::evaluate::{Progress, Purpose, evaluate};
 use crate::node::{Causes, Elementwise, Node, Op, State, Stored};
+use crate::tape::{Recorded, Recording};
 use crate::{Download, Engine, ErrorKind, Layout, Result, Value, lock, now_or_never};
 
 /// Elements on their way to the node that holds this.
@@ -115,9 +116,17 @@ impl Value {
     pub fn transfer(&self, to: &Arc<Engine>) -> Result<Value> {
         // A view with gaps is packed first, so that only its own elements travel.
         let packed = if self.layout.span() > self.layout.numel() { &self.dense() } else { self };
-        let Layout { offset, .. } = packed.layout;
-        let node = send(&packed.node, offset..offset + packed.layout.span(), to)?;
-        Ok(Value { node, layout: Layout { offset: 0, ..packed.layout.clone() } })
+        let (offset, span) = (packed.layout.offset, packed.layout.span());
+        let node = send(&packed.node, offset..offset + span, to)?;
+        let sent = packed.with_layout(Layout { offset, ..Layout::contiguous(&[span]) });
+        Ok(sent.arrived(node).with_layout(Layout { offset: 0, ..packed.layout.clone() }))
+    }
+
+    /// The whole of `node`, which is a copy of this vector.
+    fn arrived(self, node: Arc<Node>) -> Value {
+        let (layout, dtype) = (Layout::contiguous(&[node.len]), node.dtype);
+        let recording = Recording::start(|| Recorded::Transfer, &[self], dtype);
+        Value { node, layout, tape: None }.recorded(recording)
     }
 
     /// This view on another device, if [`replicate`](Value::replicate) has put it there.
@@ -125,7 +134,7 @@ impl Value {
         let is_good = |node: &&Arc<Node>| !matches!(*lock(&node.state), State::Failed(_));
         let replicas = lock(&self.node.replicas);
         let node = replicas.iter().filter(is_good).find(|node| Arc::ptr_eq(&node.engine, on))?;
-        Some(Value { node: node.clone(), layout: self.layout.clone() })
+        Some(self.whole_node().arrived(node.clone()).with_layout(self.layout.clone()))
     }
 
     /// Copies the whole node to another device, and keeps the copy for all its views.
@@ -136,7 +145,7 @@ impl Value {
             !Arc::ptr_eq(&other.engine, to) && other.engine.backend().health().is_ok()
         });
         replicas.push(node.clone());
-        Ok(Value { node, layout: self.layout.clone() })
+        Ok(self.whole_node().arrived(node).with_layout(self.layout.clone()))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use smallvec::SmallVec;
 
 use crate::node::{Elementwise, Node, Op, Recipe, State};
+use crate::tape::{Recorded, Recording, Tape};
 use crate::{DType, Engine, HostData, Layout, Number, Primitive, Result, inverse, lock};
 
 /// A strided view of elements on one device, which may not have been computed yet.
@@ -13,6 +14,7 @@ use crate::{DType, Engine, HostData, Layout, Number, Primitive, Result, inverse,
 pub struct Value {
     pub(crate) node: Arc<Node>,
     pub(crate) layout: Layout,
+    pub(crate) tape: Option<Arc<Tape>>,
 }
 
 impl Value {
@@ -66,12 +68,10 @@ impl Value {
         Value::map_in_order(op, dtype, inputs).permuted(&inverse(&order))
     }
 
-    fn map_in_order(op: Elementwise, dtype: DType, mut inputs: SmallVec<[Value; 2]>) -> Value {
+    fn map_in_order(op: Elementwise, dtype: DType, inputs: SmallVec<[Value; 2]>) -> Value {
         let (engine, shape) = (inputs[0].engine().clone(), inputs[0].layout.shape.clone());
-        for input in &mut inputs {
-            input.layout = input.layout.coalesced();
-        }
-        Value::pending(&engine, Op::Elementwise(op), inputs, dtype, &shape)
+        let recording = Recording::start(|| Recorded::Elementwise(op), &inputs, dtype);
+        Value::pending(&engine, Op::Elementwise(op), inputs, dtype, &shape).recorded(recording)
     }
 
     /// The same elements in `dtype`.
@@ -104,30 +104,56 @@ impl Value {
     /// Runs a primitive. `inputs` are its load, if it has one, and then its operands. None may be
     /// empty, unless the result is.
     pub fn apply(op: Primitive, inputs: &[&Value], dtype: DType, shape: &[usize]) -> Value {
-        let all = primitive_inputs(&op, inputs);
+        let all: SmallVec<[Value; 2]> = inputs.iter().copied().cloned().collect();
+        let recording = Recording::start(|| Recorded::Primitive(op), &all, dtype);
         Value::pending(inputs[0].engine(), Op::Primitive(Box::new(op)), all, dtype, shape)
+            .recorded(recording)
     }
 
     /// This value, which must be [`dense`](Value::dense), after an in-place primitive has changed
     /// `region` of its node. The memory is reused if nothing else needs the old elements by then.
     pub fn update(&self, op: Primitive, region: Layout, inputs: &[&Value]) -> Value {
-        if region.numel() == 0 {
-            return self.clone();
-        }
-        let mut all = primitive_inputs(&op, inputs);
+        self.in_place(op, &region, inputs, || Recorded::InPlace(op, region.clone()))
+    }
+
+    /// As [`update`](Value::update) with `Write`, for a region that no gradient has reached yet.
+    pub fn fill(&self, region: Layout, source: &Value) -> Value {
+        self.in_place(Primitive::Write, &region, &[source], || Recorded::Fill(region.clone()))
+    }
+
+    fn in_place(
+        &self,
+        op: Primitive,
+        region: &Layout,
+        inputs: &[&Value],
+        recorded: impl FnOnce() -> Recorded,
+    ) -> Value {
+        let mut all: SmallVec<[Value; 2]> = inputs.iter().copied().cloned().collect();
         all.push(self.whole_node());
-        let op = Op::InPlace(Box::new((op, region)));
-        let updated = Value::pending(self.engine(), op, all, self.dtype(), &[self.node.len]);
-        Value { layout: self.layout.clone(), ..updated }
+        let recording = Recording::start(recorded, &all, self.dtype());
+        let updated = if region.numel() == 0 {
+            self.whole_node().detached()
+        } else {
+            let op = Op::InPlace(Box::new((op, region.clone())));
+            Value::pending(self.engine(), op, all, self.dtype(), &[self.node.len])
+        };
+        Value { layout: self.layout.clone(), ..updated.recorded(recording) }
     }
 
     fn pending(
         engine: &Arc<Engine>,
         op: Op,
-        inputs: SmallVec<[Value; 2]>,
+        mut inputs: SmallVec<[Value; 2]>,
         dtype: DType,
         shape: &[usize],
     ) -> Value {
+        let in_program = op.program_inputs(inputs.len());
+        for (position, input) in inputs.iter_mut().enumerate() {
+            input.tape = None;
+            if position < in_program {
+                input.layout = input.layout.coalesced();
+            }
+        }
         // No kernel is ever empty.
         let recipe = match shape.contains(&0) {
             true => Recipe { op: Op::Uninitialised, inputs: SmallVec::new() },
@@ -145,7 +171,7 @@ impl Value {
         state: State,
     ) -> Value {
         let layout = Layout::contiguous(shape);
-        Value { node: Node::new(engine, dtype, layout.numel(), state), layout }
+        Value { node: Node::new(engine, dtype, layout.numel(), state), layout, tape: None }
     }
 
     /// Asks that this value be stored when it is first computed, if it is still held then.
@@ -156,7 +182,7 @@ impl Value {
 
     /// Another view of the same node.
     pub fn with_layout(&self, layout: Layout) -> Value {
-        Value { node: self.node.clone(), layout }
+        Value { node: self.node.clone(), layout, tape: None }.with_tape(self.tape.clone())
     }
 
     /// All the elements of the node, in one axis.
@@ -216,12 +242,4 @@ impl Value {
 /// Whether `layout` visits all `len` elements of a node in order, so both have the same flat index.
 pub(crate) fn covers(layout: &Layout, len: usize) -> bool {
     layout.offset == 0 && layout.numel() == len && layout.is_contiguous()
-}
-
-fn primitive_inputs(op: &Primitive, inputs: &[&Value]) -> SmallVec<[Value; 2]> {
-    let mut inputs: SmallVec<[Value; 2]> = inputs.iter().copied().cloned().collect();
-    if op.has_load() {
-        inputs[0].layout = inputs[0].layout.coalesced();
-    }
-    inputs
 }

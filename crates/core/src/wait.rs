@@ -78,6 +78,18 @@ impl Value {
         now_or_never(self.issue(Waiting::Async)).unwrap_or(Ok(()))
     }
 
+    /// As [`start`](Value::start), for values of any devices. Each device's are planned together.
+    pub fn start_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
+        let mut rest: Vec<Arc<Node>> = values.into_iter().map(|value| value.node.clone()).collect();
+        while let Some(engine) = rest.first().map(|node| node.engine.clone()) {
+            let roots: Vec<_> =
+                rest.extract_if(.., |node| Arc::ptr_eq(&node.engine, &engine)).collect();
+            engine.backend().health()?;
+            now_or_never(issue(&engine, &roots, Purpose::Request, Waiting::Async)).transpose()?;
+        }
+        Ok(())
+    }
+
     async fn issue(&self, waiting: Waiting) -> Result<()> {
         self.engine().backend().health()?;
         if self.node.stored().is_ok() {

@@ -16,13 +16,21 @@
 //! Ops have PyTorch's names and meanings. They return at once, and are fused and run when a result
 //! is read or waited for. Every fallible call returns a [`Result`], operators included.
 
+// The derive macro names this crate, and is used inside it too.
+extern crate self as situ;
+
 mod axes;
+pub mod checkpoint;
 mod device;
 mod element;
 pub mod files;
+mod grad;
 mod guard;
+pub mod nn;
 mod ops;
+pub mod optim;
 mod options;
+pub mod parallel;
 mod place;
 mod shape;
 mod site;
@@ -35,6 +43,7 @@ pub use device::{current_device, default_device, devices, devices_of, init};
 pub use device::{set_current_device, set_default_device, set_seed, with_default_device};
 pub use device::{sync, sync_async};
 pub use element::{Element, Scalar, TensorData};
+pub use grad::{BackwardOptions, Gradients, no_grad};
 pub use guard::{Guard, with_transfer_guard};
 pub use half::{bf16, f16};
 pub use ops::{AttentionOptions, Bound, ConvOptions, Interpolation, LossOptions, Operand};
@@ -43,11 +52,14 @@ pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use shape::{Integer, IntoShape};
 pub use situ_core::{DType, Error, ErrorKind, Result, Stats};
+pub use situ_derive::Place;
 pub use slice::{IntoIndex, Selector, Slice};
 pub use tensor::Tensor;
 
 /// The names that most programs need.
 pub mod prelude {
+    pub use crate::nn::Module;
+    pub use crate::optim::Optimizer;
     pub use crate::{DType, Device, Error, ErrorKind, Options, Place, PlaceExt, Result, Tensor};
 }
 

@@ -117,7 +117,6 @@ impl Options {
         let dtype = self.dtype.or(self.like.as_ref().map(|like| like.dtype)).unwrap_or(default);
         if self.grad == Some(true) {
             ensure!(dtype.is_float(), DType, "{op}: `grad` needs a float dtype, not {dtype}");
-            bail!(Unsupported, "{op}: this version of Situ has no gradients; leave out `grad`");
         }
         Ok(dtype)
     }

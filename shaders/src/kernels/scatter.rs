@@ -107,6 +107,7 @@ impl<'a> Planner<'a> {
             store: narrowed(Instruction::Result, Lane::I64),
             inputs: vec![View { layout: distinct.coalesced(), ..index.clone() }],
             constants: Vec::new(),
+            extras: Vec::new(),
             output: order.clone(),
         })?;
         let mut starts = Layout { shape: all.shape, ..order.layout.clone() };

@@ -92,6 +92,7 @@ impl Prelude<'_> {
             Part::Input(name) => self.input(name),
             Part::Load(ref program) => self.load(program),
             Part::Store(ref program) => self.store(program),
+            Part::Extra(name, ref program) => self.extra(name, program),
             Part::Fault(lane) => self.fault(lane),
         }
     }

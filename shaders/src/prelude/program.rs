@@ -20,6 +20,11 @@ impl Prelude<'_> {
         let (scalar, quad) = self.types(result_lane(program).unwrap_or(lane));
         let output = self.storage_of("output".into());
         emit!(self, "fn store4(i: u32, n: u32, results: {quad}) {{");
+        for part in self.parts {
+            if let Part::Extra(name, _) = part {
+                emit!(self, "    {name}_store4(i, n);");
+            }
+        }
         self.quad("store", program, &self.types(lane).1);
         if output.quads {
             emit!(self, "    output_write4(output_position(i), values);\n}}");
@@ -31,6 +36,20 @@ impl Prelude<'_> {
         }
         emit!(self, "}}\nfn store(i: u32, result: {scalar}) {{");
         emit!(self, "    output_write(output_position(i), {});\n}}", call("store", program));
+    }
+
+    pub(super) fn extra(&mut self, name: Name, program: &Program) {
+        let lane = self.program(&name.to_string(), program);
+        emit!(self, "fn {name}_store4(i: u32, n: u32) {{");
+        self.quad(&name.to_string(), program, &self.types(lane).1);
+        if self.storage_of(name).quads {
+            emit!(self, "    {name}_write4(i, values);");
+        } else {
+            for lane in 0..4 {
+                emit!(self, "    if n > {lane}u {{ {name}_write(i + {lane}u, values[{lane}]); }}");
+            }
+        }
+        emit!(self, "}}");
     }
 
     /// Declares `values`: the program's for the quad at `i`.

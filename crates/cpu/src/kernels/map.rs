@@ -1,6 +1,7 @@
 //! `Map` and `Write`: a program, run in tiles that suit the layouts of its inputs.
 
-use situ_core::Result;
+use situ_core::{Kernel, Result};
+use smallvec::SmallVec;
 
 use super::{Cuts, Launch, TASK};
 use crate::element::with_bits;
@@ -47,10 +48,17 @@ impl Tiles {
 
 pub(super) fn map(launch: Launch<'_>) -> Result<()> {
     let tiles = Tiles::new(launch.kernel.output.layout.numel(), launch.inputs, None);
+    let own_kernel = |(store, output)| Kernel { store, output, ..launch.kernel.clone() };
+    let extras: Vec<Kernel> = launch.kernel.extras.iter().cloned().map(own_kernel).collect();
     threads::share(tiles.count(), &|tasks| {
-        let mut store = launch.store()?;
-        // SAFETY: tiles do not overlap.
-        tasks.for_each(|task| unsafe { store.put(tiles.span(task), None) });
+        let kernels = [launch.kernel].into_iter().chain(&extras);
+        let stores = kernels.map(|kernel| Launch { kernel, ..launch }.store());
+        let mut stores = stores.collect::<Result<SmallVec<[_; 1]>>>()?;
+        // A tile's inputs are still in cache for its second output.
+        for span in tasks.map(|task| tiles.span(task)) {
+            // SAFETY: tiles do not overlap.
+            stores.iter_mut().for_each(|store| unsafe { store.put(span, None) });
+        }
         Ok(())
     })
 }

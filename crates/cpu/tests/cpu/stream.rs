@@ -25,6 +25,7 @@ fn increment(cpu: &Cpu, from: &Buffer, to: &Buffer, len: usize) -> Event {
         store,
         inputs: vec![view(from)],
         constants: vec![1],
+        extras: Vec::new(),
         output: view(to),
     };
     cpu.launch(kernel, &mut |bytes| cpu.allocate(bytes)).unwrap()

@@ -175,8 +175,9 @@ impl Case {
 
     pub fn in_place(op: Primitive, operands: &[&Array], output: &Array) -> Case {
         let operands = operands.iter().map(|array| array.view()).collect();
-        let (load, store, inputs, constants) = Default::default();
-        let kernel = Kernel { op, operands, load, store, inputs, constants, output: output.view() };
+        let (load, store, inputs, constants, extras) = Default::default();
+        let kernel =
+            Kernel { op, operands, load, store, inputs, constants, extras, output: output.view() };
         Case { kernel, before: output.bytes() }
     }
 

@@ -124,7 +124,7 @@ impl Device {
 
     /// Restarts this device's generator from `seed`, and leaves the others alone.
     pub fn set_seed(&self, seed: u64) {
-        *lock(&self.0.generator) = Generator { seed, draws: 0 };
+        self.set_generator_state([seed, 0]);
     }
 
     /// The seed that this device's generator started from. It is 0 until one is set.
@@ -182,10 +182,20 @@ impl Device {
         lock(&self.0.opened).engine.clone()
     }
 
+    /// The generator's seed, and the draws made since.
+    pub(crate) fn generator_state(&self) -> [u64; 2] {
+        let generator = lock(&self.0.generator);
+        [generator.seed, generator.draws]
+    }
+
+    pub(crate) fn set_generator_state(&self, [seed, draws]: [u64; 2]) {
+        *lock(&self.0.generator) = Generator { seed, draws };
+    }
+
     /// The key of the generator's next draw.
     pub(crate) fn next_key(&self) -> u64 {
         let mut generator = lock(&self.0.generator);
-        generator.draws += 1;
+        generator.draws = generator.draws.wrapping_add(1);
         threefry(generator.seed, generator.draws)
     }
 

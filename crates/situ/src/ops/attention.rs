@@ -100,7 +100,7 @@ impl Tensor {
         let result_shape = full([heads, q.length, v.size]);
         let result_shape = &result_shape[result_shape.len() - rank..];
         if k.length == 0 {
-            return Ok(operands[0].constant(0, dtype, result_shape));
+            return operands[0].constant(0, dtype, result_shape).flat_in(&operands.each_ref());
         }
         let scale = scale.unwrap_or(1.0 / (size as f64).sqrt());
         // The heads of a query lie together, so that merging them afterwards copies nothing.

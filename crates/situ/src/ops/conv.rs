@@ -1,6 +1,6 @@
 //! Convolutions.
 
-use situ_core::{Convolution, Lane, Primitive, Result, Value, bail, ensure};
+use situ_core::{Convolution, Lane, Layout, Primitive, Result, Value, bail, ensure};
 
 use super::builder;
 use crate::shape::{self, Integers};
@@ -34,7 +34,7 @@ builder!(ConvOptions {
 const MAX_WINDOW_SIZE: usize = 1 << 24;
 
 /// A (height, width) pair from one number or two, each at least `min`, which is also the default.
-pub(super) fn pair(
+pub(crate) fn pair(
     op: &str,
     name: &str,
     given: Option<&Integers>,
@@ -53,7 +53,7 @@ pub(super) fn pair(
 }
 
 /// How far a window of `kernel` taps can slide along a padded axis.
-pub(super) fn slack(op: &str, padded: usize, kernel: usize, dilation: usize) -> Result<usize> {
+pub(crate) fn slack(op: &str, padded: usize, kernel: usize, dilation: usize) -> Result<usize> {
     let reach = kernel.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
     ensure!(
         kernel > 0 && reach <= padded,
@@ -64,13 +64,17 @@ pub(super) fn slack(op: &str, padded: usize, kernel: usize, dilation: usize) -> 
 }
 
 impl ConvOptions {
+    pub(crate) fn group_count(&self, op: &str) -> Result<usize> {
+        shape::count(op, "groups", self.groups.unwrap_or(1), 1)
+    }
+
     /// The geometry, still without its output size.
     fn resolve(&self, op: &str) -> Result<Convolution> {
         Ok(Convolution {
             stride: pair(op, "stride", self.stride.as_ref(), 1)?,
             padding: pair(op, "padding", self.padding.as_ref(), 0)?,
             dilation: pair(op, "dilation", self.dilation.as_ref(), 1)?,
-            groups: shape::count(op, "groups", self.groups.unwrap_or(1), 1)?,
+            groups: self.group_count(op)?,
             output: [0; 2],
             channels_last: false,
         })
@@ -155,38 +159,61 @@ impl Tensor {
             x.shape()
         );
 
-        // It is a plain convolution of the input spread out by the stride, with the weight reversed.
-        let channels_last = x.prefers_channels_last(&weight);
-        let mut geometry = Convolution { stride: [1; 2], channels_last, ..given };
-        let (mut spread, mut cropped) = (x.shape().to_vec(), [0; 2]);
+        let mut geometry = Convolution { channels_last: x.prefers_channels_last(&weight), ..given };
         for i in 0..2 {
-            let (stride, padding, reach) =
-                (given.stride[i], given.padding[i], given.dilation[i] * (w[2 + i] - 1));
+            let Convolution { stride, padding, dilation, .. } = given;
             ensure!(
-                extra[i] < stride.max(given.dilation[i]),
+                extra[i] < stride[i].max(dilation[i]),
                 Argument,
                 "{OP}: the output padding {extra:?} must be less than the stride or the dilation"
             );
-            spread[2 + i] = (spread[2 + i] - 1).saturating_mul(stride).saturating_add(1 + extra[i]);
-            geometry.output[i] = spread[2 + i].saturating_add(reach).saturating_sub(2 * padding);
-            ensure!(geometry.output[i] > 0, Shape, "{OP}: a padding of {padding} leaves no output");
-            geometry.padding[i] = reach.saturating_sub(padding);
-            cropped[i] = padding.saturating_sub(reach);
+            let spread = (x.shape()[2 + i] - 1).saturating_mul(stride[i]);
+            let reach = (w[2 + i] - 1).saturating_mul(dilation[i]).saturating_add(1 + extra[i]);
+            geometry.output[i] = spread.saturating_add(reach).saturating_sub(2 * padding[i]);
+            ensure!(
+                geometry.output[i] > 0,
+                Shape,
+                "{OP}: a padding of {padding:?} leaves no output"
+            );
         }
-        shape::check(OP, &spread)?;
-        let canvas = x.ordered_like(&spread, |shape| x.constant(0, x.dtype(), shape));
-        let place = |layout: situ_core::Layout, i: usize| {
-            layout.sliced(2 + i, 0, x.shape()[2 + i], given.stride[i])
+        x.deconvolved(OP, &weight, bias, geometry)
+    }
+
+    /// A plain convolution of the input spread out by the stride, with the weight reversed.
+    pub(crate) fn deconvolved(
+        &self,
+        op: &str,
+        weight: &Tensor,
+        bias: Option<Tensor>,
+        given: Convolution,
+    ) -> Result<Tensor> {
+        let (x, w, groups) = (self.shape(), weight.shape(), given.groups);
+        let mut geometry = Convolution { stride: [1; 2], ..given };
+        let (mut spread, mut cropped) = (x.to_vec(), [0; 2]);
+        for i in 0..2 {
+            let reach = (w[2 + i] - 1).saturating_mul(given.dilation[i]);
+            geometry.padding[i] = reach.saturating_sub(given.padding[i]);
+            cropped[i] = given.padding[i].saturating_sub(reach);
+            spread[2 + i] =
+                (x[2 + i] - 1).saturating_mul(given.stride[i]).max(cropped[i]).saturating_add(1);
+        }
+        shape::check(op, &spread)?;
+        let canvas = if spread == x {
+            self.clone()
+        } else {
+            let canvas = self.ordered_like(&spread, |shape| self.constant(0, self.dtype(), shape));
+            let place =
+                |layout: Layout, i: usize| layout.sliced(2 + i, 0, x[2 + i], given.stride[i]);
+            canvas.filled(&(0..2).fold(canvas.value.layout().clone(), place), self)
         };
-        let canvas = canvas.overwritten(&(0..2).fold(canvas.value.layout().clone(), place), &x);
         let by_group =
             weight.reshaped(&[groups, w[0] / groups, w[1], w[2], w[3]]).transpose(1, 2)?;
         let reversed =
             by_group.reshaped(&[groups * w[1], w[0] / groups, w[2], w[3]]).flip([2, 3])?;
-        canvas.i((.., .., cropped[0].., cropped[1]..))?.convolved(OP, &reversed, bias, geometry)
+        canvas.i((.., .., cropped[0].., cropped[1]..))?.convolved(op, &reversed, bias, geometry)
     }
 
-    pub(super) fn require_images(&self, op: &str) -> Result<()> {
+    pub(crate) fn require_images(&self, op: &str) -> Result<()> {
         self.require_rank(op, "input", &["batch", "channels", "height", "width"])
     }
 
@@ -211,7 +238,7 @@ impl Tensor {
         self.convolved(op, weight, bias, geometry)
     }
 
-    fn convolved(
+    pub(crate) fn convolved(
         &self,
         op: &str,
         weight: &Tensor,
@@ -234,7 +261,7 @@ impl Tensor {
         };
         shape::check(op, &stored)?;
         let mut y = match self.numel() {
-            0 => self.constant(0, lane, &stored),
+            0 => self.constant(0, lane, &stored).flat_in(&[self, weight])?,
             _ => self.with(Value::apply(
                 Primitive::Conv(geometry),
                 &[&self.value, &weight.value],

@@ -80,7 +80,9 @@ impl Tensor {
         let x = x.with(x.value.dense());
         let region = x.value.layout().sliced(axis, start, len, step);
         source.require_shape("slice_assign", "source", &region.shape)?;
-        Ok(x.overwritten(&region, &source))
+        let order = region.memory_order();
+        let source = source.value.permuted(&order).cast(x.dtype());
+        Ok(x.with(x.value.update(Primitive::Write, region.permuted(&order), &[&source])))
     }
 
     /// Tiles the tensor `repeats[i]` times along each axis. Extra repeats add leading axes.
@@ -139,15 +141,14 @@ impl Tensor {
         Ok(rolled.reshaped(x.shape()))
     }
 
-    /// This dense tensor with `source` written to `region` of its storage.
-    pub(super) fn overwritten(&self, region: &Layout, source: &Tensor) -> Tensor {
+    /// This new, dense tensor with `source` in a part of its storage that nothing was put in yet.
+    pub(super) fn filled(&self, region: &Layout, source: &Tensor) -> Tensor {
         let order = region.memory_order();
-        let source = source.value.permuted(&order).cast(self.dtype());
-        self.with(self.value.update(Primitive::Write, region.permuted(&order), &[&source]))
+        self.with(self.value.fill(region.permuted(&order), &source.value.permuted(&order)))
     }
 
     /// Has `make` build a tensor of `shape`, with its axes in memory in the order of this one's.
-    pub(super) fn ordered_like(
+    pub(crate) fn ordered_like(
         &self,
         shape: &[usize],
         make: impl FnOnce(&[usize]) -> Tensor,
@@ -189,7 +190,7 @@ fn concatenate(op: &str, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let (mut joined, mut start) = (first.ordered_like(&shape, blank), 0);
     for part in parts {
         let len = part.shape()[axis];
-        joined = joined.overwritten(&joined.value.layout().sliced(axis, start, len, 1), part);
+        joined = joined.filled(&joined.value.layout().sliced(axis, start, len, 1), part);
         start += len;
     }
     Ok(joined)

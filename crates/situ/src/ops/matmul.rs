@@ -37,7 +37,7 @@ impl Tensor {
     }
 
     /// The product in the dtype that it is accumulated in.
-    pub(super) fn product(&self, op: &str, other: &Tensor) -> Result<Tensor> {
+    pub(crate) fn product(&self, op: &str, other: &Tensor) -> Result<Tensor> {
         self.require_same_dtype(op, other)?;
         ensure!(
             self.dtype() != DType::Bool,
@@ -62,7 +62,7 @@ impl Tensor {
         shape::check(op, &shape)?;
         let dtype = situ_core::Lane::of(a.dtype()).dtype();
         if k == 0 {
-            return Ok(a.constant(0, dtype, &shape));
+            return a.constant(0, dtype, &shape).flat_in(&[&a, &b]);
         }
         // With one matrix on the right, the batch is just more rows.
         let rows = a.value.layout().reshaped(&[a.numel() / k, k]);

@@ -56,4 +56,4 @@ macro_rules! builder {
         }
     };
 }
-use builder;
+pub(crate) use builder;

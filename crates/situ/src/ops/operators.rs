@@ -6,7 +6,7 @@ use situ_core::Result;
 
 use crate::{Scalar, Tensor};
 
-/// The other side of an elementwise op: a tensor, a `Result<Tensor>`, or a [`Scalar`] such as `2`
+/// The other side of an elementwise op: a tensor, a parameter, a `Result<Tensor>`, or a [`Scalar`] such as `2`
 /// or `0.5`. Only Situ implements it.
 pub trait Operand: sealed::IntoArgument {}
 
@@ -38,6 +38,12 @@ impl IntoArgument for &Tensor {
     }
 }
 
+impl IntoArgument for &crate::nn::Param {
+    fn into_argument(self) -> Result<Argument> {
+        Ok(Argument::Tensor(Tensor::clone(self)))
+    }
+}
+
 impl IntoArgument for Result<Tensor> {
     fn into_argument(self) -> Result<Argument> {
         self.map(Argument::Tensor)
@@ -54,6 +60,7 @@ macro_rules! operators {
     ($($trait:ident $method:ident $op:ident;)*) => {$(
         operators!(@one $trait $method $op [R: Operand] &Tensor, R);
         operators!(@one $trait $method $op [R: Operand] Tensor, R);
+        operators!(@one $trait $method $op [R: Operand] &crate::nn::Param, R);
         // The orphan rule allows these only one by one.
         operators!(@one $trait $method $op [] Result<Tensor>, Tensor);
         operators!(@one $trait $method $op [] Result<Tensor>, &Tensor);

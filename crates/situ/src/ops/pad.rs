@@ -77,7 +77,7 @@ impl Tensor {
             kept = kept.part(axis, front, len);
             region = region.sliced(axis, before.max(0) as usize, len, 1);
         }
-        if kept.shape() == &shape[..] { kept } else { canvas.overwritten(&region, &kept) }
+        if kept.shape() == &shape[..] { kept } else { canvas.filled(&region, &kept) }
     }
 
     fn extended(self, axis: usize, before: i64, after: i64, reflect: bool) -> Result<Tensor> {

@@ -11,7 +11,7 @@ fn category(dtype: DType) -> u8 {
 }
 
 /// The smallest dtype that holds both.
-pub(super) fn promote(a: DType, b: DType) -> DType {
+pub(crate) fn promote(a: DType, b: DType) -> DType {
     use DType::*;
     match (a, b) {
         (U8, I8) | (I8, U8) => I32,
@@ -36,7 +36,7 @@ pub(super) fn result_dtype(a: &Argument, b: &Argument) -> DType {
 }
 
 /// `dtype` if it is a float, else f32.
-pub(super) fn floating(dtype: DType) -> DType {
+pub(crate) fn floating(dtype: DType) -> DType {
     if dtype.is_float() { dtype } else { DType::F32 }
 }
 
@@ -52,7 +52,7 @@ impl Tensor {
     }
 
     /// Runs a formula in f32 or f64, so that only its result is rounded to a half type.
-    pub(super) fn in_float(
+    pub(crate) fn in_float(
         &self,
         formula: impl FnOnce(Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
@@ -60,19 +60,19 @@ impl Tensor {
         Ok(formula(self.converted(Lane::of(dtype).dtype()))?.converted(dtype))
     }
 
-    pub(super) fn require_float(&self, op: &str) -> Result<()> {
+    pub(crate) fn require_float(&self, op: &str) -> Result<()> {
         let dtype = self.dtype();
         ensure!(dtype.is_float(), DType, "{op}: {dtype} is not a float dtype; use `.to(\"f32\")`");
         Ok(())
     }
 
-    pub(super) fn require_bool(&self, op: &str, role: &str) -> Result<()> {
+    pub(crate) fn require_bool(&self, op: &str, role: &str) -> Result<()> {
         let dtype = self.dtype();
         ensure!(dtype == DType::Bool, DType, "{op}: the {role} is {dtype}, not bool; try `.ne(0)`");
         Ok(())
     }
 
-    pub(super) fn require_same_dtype(&self, op: &str, other: &Tensor) -> Result<()> {
+    pub(crate) fn require_same_dtype(&self, op: &str, other: &Tensor) -> Result<()> {
         let (a, b) = (self.dtype(), other.dtype());
         ensure!(
             a == b,

@@ -39,17 +39,17 @@ impl Tensor {
         /// assert_eq!(x.sum_keepdim(0)?.shape(), [1, 2]);
         /// # Ok::<(), Error>(())
         /// ```
-        sum, sum_keepdim(x, axes) = Ok(x.accumulator().reduced(ReduceOp::Sum, axes));
+        sum, sum_keepdim(x, axes) = x.accumulator().reduced(ReduceOp::Sum, axes);
         /// The product. Integers and bools give i64.
-        prod, prod_keepdim(x, axes) = Ok(x.accumulator().reduced(ReduceOp::Prod, axes));
+        prod, prod_keepdim(x, axes) = x.accumulator().reduced(ReduceOp::Prod, axes);
         /// The largest element. NaN wins.
-        max, max_keepdim(x, axes) = Ok(x.non_empty("max", axes)?.reduced(ReduceOp::Max, axes));
+        max, max_keepdim(x, axes) = x.non_empty("max", axes)?.reduced(ReduceOp::Max, axes);
         /// The smallest element. NaN wins.
-        min, min_keepdim(x, axes) = Ok(x.non_empty("min", axes)?.reduced(ReduceOp::Min, axes));
+        min, min_keepdim(x, axes) = x.non_empty("min", axes)?.reduced(ReduceOp::Min, axes);
         /// Whether any element is not zero.
-        any, any_keepdim(x, axes) = Ok(x.converted(DType::Bool).reduced(ReduceOp::Max, axes));
+        any, any_keepdim(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Max, axes);
         /// Whether no element is zero.
-        all, all_keepdim(x, axes) = Ok(x.converted(DType::Bool).reduced(ReduceOp::Min, axes));
+        all, all_keepdim(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Min, axes);
         /// The i64 position of the first NaN, or else of the first largest element. Over several
         /// axes, positions count in row-major order.
         argmax, argmax_keepdim(x, axes) = Ok(x.non_empty("argmax", axes)?.located(ReduceOp::ArgMax, axes));
@@ -99,10 +99,12 @@ impl Tensor {
         sizes.map(|(axis, &size)| if axes.contains(&axis) { 1 } else { size }).collect()
     }
 
-    fn reduced(&self, op: ReduceOp, axes: &[usize]) -> Tensor {
+    fn reduced(&self, op: ReduceOp, axes: &[usize]) -> Result<Tensor> {
         if self.count_along(axes) == 0 {
             let identity = matches!(op, ReduceOp::Prod | ReduceOp::Min);
-            return self.constant(identity, self.dtype(), &self.collapsed_shape(axes));
+            return self
+                .constant(identity, self.dtype(), &self.collapsed_shape(axes))
+                .flat_in(&[self]);
         }
         let reduced = self.in_memory_order(axes, |mut value, axes| {
             // One pass for each run of neighbouring axes, innermost first.
@@ -117,7 +119,7 @@ impl Tensor {
             }
             value
         });
-        reduced.converted(self.dtype())
+        Ok(reduced.converted(self.dtype()))
     }
 
     fn located(&self, op: ReduceOp, axes: &[usize]) -> Tensor {

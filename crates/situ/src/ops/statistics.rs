@@ -50,8 +50,8 @@ impl Tensor {
             if x.count_along(axes) == 0 {
                 return x.sum_keepdim(axes)?.log();
             }
-            // An infinite shift would give NaN.
-            let max = x.max_keepdim(axes)?;
+            // The shift cancels out, so it needs no gradient. An infinite one would give NaN.
+            let max = x.detach().max_keepdim(axes)?;
             let shift = max.isfinite()?.where_cond(&max, 0.0)?;
             (&x - &shift)?.exp()?.sum_keepdim(axes)?.log()? + shift
         });
@@ -59,9 +59,9 @@ impl Tensor {
         norm, norm_keepdim(x, axes, p: f64) = {
             x.require_float("norm")?;
             x.in_float(|x| match p {
-                0.0 => Ok(x.ne(0.0)?.sum_keepdim(axes)?.converted(x.dtype())),
+                0.0 => x.ne(0.0)?.sum_keepdim(axes)?.converted(x.dtype()).flat_in(&[&x]),
                 1.0 => x.abs()?.sum_keepdim(axes),
-                2.0 => x.pow(2)?.sum_keepdim(axes)?.sqrt(),
+                2.0 => root(x.pow(2)?.sum_keepdim(axes)?),
                 f64::INFINITY => x.non_empty("norm", axes)?.abs()?.max_keepdim(axes),
                 f64::NEG_INFINITY => x.non_empty("norm", axes)?.abs()?.min_keepdim(axes),
                 _ => x.abs()?.pow(p)?.sum_keepdim(axes)?.pow(1.0 / p),
@@ -78,7 +78,7 @@ impl Tensor {
     /// As [`std`](Tensor::std), with a choice of correction.
     #[track_caller]
     pub fn std_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
-        self.spread("std", &axes, options, |variance| variance.sqrt())
+        self.spread("std", &axes, options, root)
     }
 
     #[track_caller]
@@ -99,4 +99,13 @@ impl Tensor {
             finish((deviations.pow(2)?.sum_keepdim(axes)? / freedom)?)?.converted(x.dtype());
         Ok(if options.keepdim { spread } else { spread.without(axes) })
     }
+}
+
+/// The square root, with a slope of 0 at zero rather than an infinite one, as in PyTorch's norms.
+fn root(x: Tensor) -> Result<Tensor> {
+    if !x.requires_grad() {
+        return x.sqrt();
+    }
+    let is_zero = x.eq(0.0)?;
+    x.masked_fill(&is_zero, 1)?.sqrt()?.masked_fill(&is_zero, 0)
 }

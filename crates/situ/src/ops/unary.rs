@@ -30,7 +30,7 @@ impl Tensor {
         /// -1, 0 or 1. NaN gives 0.
         sign(x) = {
             let [above, below] = [x.gt(0)?, x.lt(0)?].map(|side| side.converted(DType::I32));
-            Ok((above - below)?.converted(x.dtype()))
+            (above - below)?.converted(x.dtype()).flat_in(&[&x])
         };
         /// Rounds down.
         floor(x) = x.rounding(UnaryOp::Floor);
@@ -41,7 +41,11 @@ impl Tensor {
         /// Rounds towards zero.
         trunc(x) = x.rounding(UnaryOp::Trunc);
         /// `max(self, 0)`.
-        relu(x) = x.maximum(false);
+        relu(x) = match x.requires_grad() {
+            // At zero the slope is 0, as in PyTorch, where `maximum` would give a half.
+            true => x.le(0.0)?.where_cond(0.0, &x),
+            false => x.maximum(false),
+        };
         /// `!self`: flips the bits of integers and bools.
         bitwise_not(x) = {
             let dtype = x.dtype();
@@ -100,14 +104,16 @@ impl Tensor {
         atan(x) = x.atan2(1.0);
         /// The hyperbolic sine.
         sinh(x) = x.in_float(|x| {
-            let (size, grown) = (x.abs()?, x.abs()?.expm1()?);
+            let size = x.mirrored_above_zero()?;
+            let is_small = size.lt(20.0)?;
+            let grown = is_small.where_cond(&size, 0.0)?.expm1()?;
             let small = ((&grown / (&grown + 1.0)) + &grown)? * 0.5;
-            let magnitude = size.lt(20.0)?.where_cond(small, half_exp(&size))?;
+            let magnitude = is_small.where_cond(small, half_exp(&size))?;
             x.lt(0.0)?.where_cond(-&magnitude, &magnitude)
         });
         /// The hyperbolic cosine.
         cosh(x) = x.in_float(|x| {
-            let half = half_exp(&x.abs()?)?;
+            let half = half_exp(&x.mirrored_above_zero()?)?;
             &half + 0.25 / &half
         });
         /// The hyperbolic tangent.
@@ -115,7 +121,10 @@ impl Tensor {
         /// The error function.
         erf(x) = x.maths(UnaryOp::Erf);
         /// `1 / (1 + exp(-self))`.
-        sigmoid(x) = x.in_float(|x| 1.0 / (x.neg()?.exp()? + 1.0)?);
+        sigmoid(x) = x.in_float(|x| {
+            let decay = x.mirrored_above_zero()?.neg()?.exp()?;
+            x.lt(0.0)?.where_cond(&decay, 1.0)? / (&decay + 1.0)
+        });
     }
 }
 
@@ -129,7 +138,7 @@ impl Tensor {
         /// `self * sigmoid(self)`.
         silu(x) = {
             x.require_float("silu")?;
-            x.in_float(|x| &x / (x.neg()?.exp()? + 1.0))
+            x.in_float(|x| &x * x.sigmoid())
         };
         /// `self` where it is positive, and `self * negative_slope` elsewhere.
         leaky_relu(x, negative_slope: f64) = {
@@ -152,7 +161,12 @@ impl Tensor {
 impl Tensor {
     /// `log(1 + exp(self))` without overflow.
     pub(super) fn log1p_exp(&self) -> Result<Tensor> {
-        self.relu()? + self.abs()?.neg()?.exp()?.log1p()
+        self.lt(0.0)?.where_cond(0.0, self)? + self.mirrored_above_zero()?.neg()?.exp()?.log1p()
+    }
+
+    /// As `abs`, but with a slope of 1 at zero, so that a smooth function of it has no kink there.
+    fn mirrored_above_zero(&self) -> Result<Tensor> {
+        self.lt(0.0)?.where_cond(-self, self)
     }
 
     fn unary(&self, op: UnaryOp) -> Result<Tensor> {

@@ -197,20 +197,20 @@ impl Tensor {
 
 /// The same, for arguments that are known to be valid.
 impl Tensor {
-    pub(super) fn reshaped(&self, shape: &[usize]) -> Tensor {
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Tensor {
         self.with(self.value.reshaped(shape))
     }
 
-    pub(super) fn permuted(&self, order: &[usize]) -> Tensor {
+    pub(crate) fn permuted(&self, order: &[usize]) -> Tensor {
         self.with(self.value.permuted(order))
     }
 
-    pub(super) fn part(&self, axis: usize, start: usize, len: usize) -> Tensor {
+    pub(crate) fn part(&self, axis: usize, start: usize, len: usize) -> Tensor {
         self.view(self.value.layout().sliced(axis, start, len, 1))
     }
 
     /// Drops axes of size 1.
-    pub(super) fn without(&self, axes: &[usize]) -> Tensor {
+    pub(crate) fn without(&self, axes: &[usize]) -> Tensor {
         let layout = self.value.layout();
         let kept = layout.axes().enumerate().filter(|(axis, _)| !axes.contains(axis));
         let (shape, strides) = kept.map(|(_, axis)| axis).unzip();
@@ -218,17 +218,17 @@ impl Tensor {
     }
 
     /// A scalar as a vector of one element, so that it has the axis 0 that it accepts.
-    pub(super) fn at_least_1d(&self) -> Tensor {
+    pub(crate) fn at_least_1d(&self) -> Tensor {
         if self.rank() == 0 { self.reshaped(&[1]) } else { self.clone() }
     }
 
     /// A vector laid along `axis` of a tensor of this rank, for broadcasting.
-    pub(super) fn along(&self, axis: usize, rank: usize) -> Tensor {
+    pub(crate) fn along(&self, axis: usize, rank: usize) -> Tensor {
         let size = |other| if other == axis { self.numel() } else { 1 };
         self.reshaped(&(0..rank).map(size).collect::<Dims>())
     }
 
-    pub(super) fn broadcast_to(&self, op: &str, shape: &[usize]) -> Result<Tensor> {
+    pub(crate) fn broadcast_to(&self, op: &str, shape: &[usize]) -> Result<Tensor> {
         let own = self.shape();
         match self.value.layout().broadcast(shape) {
             Some(layout) => Ok(self.view(layout)),
@@ -239,18 +239,18 @@ impl Tensor {
     }
 
     /// An axis of a tensor that must have one.
-    pub(super) fn real_axis(&self, op: &str, axis: impl Integer) -> Result<usize> {
+    pub(crate) fn real_axis(&self, op: &str, axis: impl Integer) -> Result<usize> {
         ensure!(self.rank() > 0, Shape, "{op}: a scalar has no axes; reshape it to [1]");
         axes::one(op, axis, self.rank())
     }
 
-    pub(super) fn require_rank(&self, op: &str, role: &str, axes: &[&str]) -> Result<()> {
+    pub(crate) fn require_rank(&self, op: &str, role: &str, axes: &[&str]) -> Result<()> {
         let (shape, wanted) = (self.shape(), axes.join(", "));
         ensure!(shape.len() == axes.len(), Shape, "{op}: the {role} is {shape:?}, not [{wanted}]");
         Ok(())
     }
 
-    pub(super) fn require_shape(&self, op: &str, role: &str, wanted: &[usize]) -> Result<()> {
+    pub(crate) fn require_shape(&self, op: &str, role: &str, wanted: &[usize]) -> Result<()> {
         let shape = self.shape();
         ensure!(shape == wanted, Shape, "{op}: the {role} is {shape:?}, but must be {wanted:?}");
         Ok(())

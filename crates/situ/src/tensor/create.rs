@@ -15,6 +15,7 @@ pub(super) struct Order {
     pub site: Site,
     pub dtype: DType,
     format: MemoryFormat,
+    grad: Option<bool>,
 }
 
 impl Order {
@@ -31,6 +32,7 @@ impl Order {
             site,
             dtype,
             format: options.memory_format.unwrap_or(MemoryFormat::Preserve),
+            grad: options.grad,
         })
     }
 
@@ -48,7 +50,8 @@ impl Order {
     }
 
     pub fn deliver(&self, tensor: &Tensor) -> Result<Tensor> {
-        self.site.tensor(tensor.value.cast(self.dtype)).formatted(self.op, self.format)
+        let tensor = self.site.tensor(tensor.value.cast(self.dtype));
+        Ok(tensor.formatted(self.op, self.format)?.with_grad(self.grad))
     }
 }
 

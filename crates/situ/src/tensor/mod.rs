@@ -90,7 +90,11 @@ impl Tensor {
     /// All six options of this tensor.
     pub fn options(&self) -> Options {
         let placed = Options::new().device(&self.device).dtype(self.dtype());
-        placed.layout(Layout::Strided).grad(false).pinned(false).memory_format(self.memory_format())
+        placed
+            .layout(Layout::Strided)
+            .grad(self.requires_grad())
+            .pinned(false)
+            .memory_format(self.memory_format())
     }
 
     /// Another value of the same device, with the same commitment.

@@ -11,6 +11,8 @@ impl Tensor {
     /// do not name is kept. Naming a device commits the result to it.
     ///
     /// It returns at once, and leaves `self` as it is. If nothing changes, nothing is copied.
+    /// Gradients flow back through it. `grad` makes a leaf of a tensor that is not yet recorded, and
+    /// `nograd` detaches.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -42,18 +44,21 @@ impl Tensor {
         if options.device.is_some() && value.is_on_host() {
             value.start()?;
         }
-        Tensor { value, device, committed }.formatted("to", format)
+        Ok(Tensor { value, device, committed }.formatted("to", format)?.with_grad(options.grad))
     }
 
     /// As [`to`](Tensor::to), but the result always has storage of its own.
     pub fn copy_to(&self, options: impl IntoOptions) -> Result<Tensor> {
+        let mut options = options.into_options()?;
+        options.dtype_or("copy_to", self.dtype())?;
+        let grad = options.grad.take();
         let placed = self.to(options)?;
         if placed.storage_id() != self.storage_id() {
-            return Ok(placed);
+            return Ok(placed.with_grad(grad));
         }
         let copy = Value::map(Elementwise::Cast, placed.dtype(), [placed.value.clone()]);
         copy.start()?;
-        Ok(placed.with(copy))
+        Ok(placed.with(copy).with_grad(grad))
     }
 
     /// This tensor if it is contiguous, else a copy that is.
@@ -103,7 +108,7 @@ impl Tensor {
 
 impl MemoryFormat {
     /// The axes from outermost to innermost, unless the format leaves them as they are.
-    fn order(self, op: &str, rank: usize) -> Result<Option<Dims>> {
+    pub(crate) fn order(self, op: &str, rank: usize) -> Result<Option<Dims>> {
         let (name, needed) = match self {
             MemoryFormat::Preserve => return Ok(None),
             MemoryFormat::Contiguous => return Ok(Some((0..rank).collect())),

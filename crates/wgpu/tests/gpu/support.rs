@@ -130,7 +130,16 @@ pub fn kernel(op: Primitive, mut operands: Vec<View>, output: &View) -> Kernel {
     if !op.is_in_place() {
         store.push(Instruction::Result, Lane::of(output.dtype));
     }
-    Kernel { op, operands, load, store, inputs, constants: Vec::new(), output: output.clone() }
+    Kernel {
+        op,
+        operands,
+        load,
+        store,
+        inputs,
+        constants: Vec::new(),
+        extras: Vec::new(),
+        output: output.clone(),
+    }
 }
 
 /// A map whose last step is `instruction`, after one that reads each input.

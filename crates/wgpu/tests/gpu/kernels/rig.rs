@@ -109,6 +109,7 @@ impl Rig {
             store: Program::default(),
             inputs: Vec::new(),
             constants: Vec::new(),
+            extras: Vec::new(),
             output: View { buffer, dtype, layout: Layout::contiguous(&[count]) },
         };
         if op.has_load() || op == Primitive::Map {

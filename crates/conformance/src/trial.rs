@@ -1,0 +1,138 @@
+//! One run of one case.
+
+use situ::files::Reader;
+use situ::{DType, Device, Options, Result, Tensor};
+
+use crate::arguments::{Arguments, Input};
+use crate::case::{Expectation, InputSpec};
+use crate::{Case, Outcome, compare, malformed, ops};
+
+pub(crate) struct Trial<'a> {
+    pub case: &'a Case,
+    pub tensors: &'a Reader<'a>,
+    pub device: &'a Device,
+}
+
+impl Trial<'_> {
+    pub async fn run(&self) -> Result<Outcome> {
+        let Trial { case, tensors, device } = *self;
+        let inputs = case.inputs.iter().flatten().filter_map(InputSpec::key);
+        for key in inputs.chain(case.outputs.iter().map(|output| &*output.tensor)) {
+            if !device.supports(tensors.get(key, "cpu")?.dtype()) {
+                return Ok(Outcome::Skipped);
+            }
+        }
+        let stored = self.stored(false)?;
+        let fault = match &case.error {
+            Some(kind) => self.wrong_error(&stored, kind).await,
+            None => match self.wrong_value(&stored).await? {
+                None if !case.grads.is_empty() => self.wrong_gradient().await?,
+                fault => fault,
+            },
+        };
+        Ok(fault.map_or(Outcome::Passed, Outcome::Failed))
+    }
+
+    async fn wrong_error(&self, stored: &[Option<Tensor>], kind: &str) -> Option<String> {
+        let read = async {
+            for output in self.outputs(stored).await? {
+                output.to_bytes_async().await?;
+            }
+            Result::Ok(())
+        };
+        match read.await {
+            Err(error) if format!("{:?}", situ::Error::kind(&error)).eq_ignore_ascii_case(kind) => {
+                None
+            }
+            Err(error) => Some(format!("expected a `{kind}` error, but got: {error:?}")),
+            Ok(()) => Some(format!("expected a `{kind}` error, but got values")),
+        }
+    }
+
+    async fn wrong_value(&self, stored: &[Option<Tensor>]) -> Result<Option<String>> {
+        let (outputs, expected) = (self.outputs(stored).await?, &self.case.outputs);
+        if outputs.len() != expected.len() {
+            return Ok(Some(format!(
+                "expected {} outputs, but got {}",
+                expected.len(),
+                outputs.len()
+            )));
+        }
+        self.first_difference("output", outputs.into_iter().zip(expected).enumerate().collect())
+            .await
+    }
+
+    /// Checks the gradients of the sum of each output times its cotangent.
+    async fn wrong_gradient(&self) -> Result<Option<String>> {
+        let leaves = self.stored(true)?;
+        let mut loss = Tensor::zeros((), self.device)?;
+        for (output, key) in self.outputs(&leaves).await?.iter().zip(&self.case.cotangents) {
+            if let Some(key) = key {
+                let wide = if output.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+                loss = (loss
+                    + (output.to(wide)? * self.tensors.get(key, (self.device, wide)))?.sum(..))?;
+            }
+        }
+        let gradients = loss.backward()?;
+        let mut pairs = Vec::new();
+        for (position, (leaf, expected)) in leaves.iter().zip(&self.case.grads).enumerate() {
+            if let Some(expected) = expected {
+                let leaf = leaf
+                    .as_ref()
+                    .ok_or_else(|| malformed(format!("input {position} can have no gradient")))?;
+                pairs.push((position, (gradients.get(leaf)?, expected)));
+            }
+        }
+        self.first_difference("the gradient of input", pairs).await
+    }
+
+    async fn first_difference(
+        &self,
+        role: &str,
+        pairs: Vec<(usize, (Tensor, &Expectation))>,
+    ) -> Result<Option<String>> {
+        for (position, (got, expected)) in pairs {
+            let (bytes, want) =
+                (got.to_bytes_async().await?, self.tensors.get(&expected.tensor, "cpu")?);
+            if let Some(difference) = compare::difference(&got, &bytes, &want, expected.tol)? {
+                return Ok(Some(format!("{role} {position}: {difference}")));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The input tensors before their views: as leaves, if asked and if they have a gradient.
+    fn stored(&self, as_leaves: bool) -> Result<Vec<Option<Tensor>>> {
+        let load = |(position, spec): (usize, &Option<InputSpec>)| {
+            let is_leaf = as_leaves && matches!(self.case.grads.get(position), Some(Some(_)));
+            let options = Options::new().device(self.device).grad(is_leaf);
+            spec.as_ref()
+                .and_then(InputSpec::key)
+                .map(|key| self.tensors.get(key, options))
+                .transpose()
+        };
+        self.case.inputs.iter().enumerate().map(load).collect()
+    }
+
+    async fn outputs(&self, stored: &[Option<Tensor>]) -> Result<Vec<Tensor>> {
+        let (device, mut inputs) = (self.device, Vec::new());
+        for (spec, tensor) in self.case.inputs.iter().zip(stored.iter().cloned()) {
+            inputs.push(match (spec, tensor) {
+                (Some(InputSpec::Scalar { scalar }), _) => Input::Number(scalar.clone()),
+                (Some(InputSpec::Tensor { view, .. }), Some(mut tensor)) => {
+                    for step in view {
+                        let arguments = Arguments {
+                            inputs: vec![Input::Tensor(tensor)],
+                            named: &step.args,
+                            device,
+                        };
+                        tensor = ops::apply(&step.op, &arguments).await?.remove(0);
+                    }
+                    Input::Tensor(tensor)
+                }
+                _ => Input::Absent,
+            });
+        }
+        ops::apply(&self.case.op, &Arguments { inputs, named: &self.case.args, device }).await
+    }
+}

@@ -1,0 +1,245 @@
+//! Remembers how values were made, so that `situ` can work out their gradients.
+//!
+//! Only nodes are recorded. A view is an edge with a layout, so no view needs a rule of its own.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+
+use crate::{BinaryOp, DType, Dims, Elementwise, Engine, Layout, Primitive, ReduceOp, UnaryOp};
+use crate::{Value, lock};
+
+thread_local! {
+    static RECORDING: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `work` with recording on or off for this thread.
+pub fn with_recording<T>(on: bool, work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+    let _restore = Restore(RECORDING.replace(on));
+    work()
+}
+
+/// A number that is larger than any given before.
+pub fn next_tape_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+/// The history of one node.
+pub struct Tape {
+    /// Larger than the ids of its inputs' tapes.
+    pub id: u64,
+    /// The node's device.
+    pub engine: Arc<Engine>,
+    /// The node's dtype.
+    pub dtype: DType,
+    /// The node's number of elements.
+    pub len: usize,
+    origin: Mutex<Origin>,
+}
+
+/// Where a node came from.
+#[derive(Clone)]
+pub enum Origin {
+    /// Gradients stop here.
+    Leaf {
+        /// Leaves with one key share one gradient.
+        key: u64,
+        /// The view that was made a leaf. It holds each element once.
+        layout: Layout,
+    },
+    /// An op made it.
+    Op(Arc<Record>),
+    /// A backward pass has taken the record.
+    Spent,
+}
+
+/// An op, with the values that its gradient needs.
+pub struct Record {
+    /// The op.
+    pub op: Recorded,
+    /// The result's shape, in the order of its node.
+    pub shape: Dims,
+    /// The inputs, as the op was given them.
+    pub inputs: SmallVec<[Input; 2]>,
+    output: Option<Value>,
+}
+
+/// The ways to make a node from others.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub enum Recorded {
+    Elementwise(Elementwise),
+    Primitive(Primitive),
+    /// Changes the layout's elements of the last input.
+    InPlace(Primitive, Layout),
+    /// A `Write` to elements of the last input that held nothing yet.
+    Fill(Layout),
+    Transfer,
+}
+
+/// One input of a recorded op.
+pub struct Input {
+    /// Its history, if it needs a gradient.
+    pub tape: Option<Arc<Tape>>,
+    /// The view that the op read.
+    pub layout: Layout,
+    saved: Option<Value>,
+}
+
+impl Input {
+    /// The value, if the op's gradient needs it.
+    pub fn value(&self) -> Option<Value> {
+        self.saved.clone().map(|value| value.with_tape(self.tape.clone()))
+    }
+}
+
+impl Record {
+    /// The result, if the op's gradient needs it. `tape` is the one that holds this record.
+    pub fn output(&self, tape: &Arc<Tape>) -> Option<Value> {
+        self.output.clone().map(|value| value.with_tape(Some(tape.clone())))
+    }
+}
+
+impl Recorded {
+    /// Whether a gradient needs this float input. `is_tracked` tells which inputs need gradients.
+    fn saves_input(&self, input: usize, is_tracked: impl Fn(usize) -> bool) -> bool {
+        use {BinaryOp::*, UnaryOp::*};
+        match self {
+            Recorded::Elementwise(Elementwise::Binary(Mul))
+            | Recorded::Primitive(Primitive::Matmul | Primitive::Conv(_)) => is_tracked(1 - input),
+            Recorded::Elementwise(Elementwise::Binary(Div)) => input == 1,
+            Recorded::Elementwise(Elementwise::Binary(op)) => !matches!(op, Add | Sub | FloorDiv),
+            Recorded::Elementwise(Elementwise::Unary(op)) => {
+                matches!(op, Abs | Log | Log2 | Log1p | Sin | Cos | Erf | Gelu | GeluTanh)
+            }
+            Recorded::Primitive(Primitive::Reduce(op, _) | Primitive::Scan(op, _)) => {
+                *op != ReduceOp::Sum
+            }
+            Recorded::Primitive(Primitive::Normalize { .. } | Primitive::Attention { .. }) => true,
+            _ => false,
+        }
+    }
+
+    fn saves_output(&self, is_tracked: impl Fn(usize) -> bool) -> bool {
+        use {BinaryOp::*, Primitive::*, UnaryOp::*};
+        match self {
+            Recorded::Elementwise(Elementwise::Binary(Div | Pow)) => is_tracked(1),
+            Recorded::Elementwise(Elementwise::Unary(op)) => {
+                matches!(op, Sqrt | Exp | Exp2 | Expm1 | Tanh)
+            }
+            Recorded::Primitive(op) => matches!(
+                op,
+                Reduce(ReduceOp::Max | ReduceOp::Min, _)
+                    | Scan(ReduceOp::Prod, _)
+                    | Softmax { .. }
+                    | Normalize { .. }
+                    | Attention { .. }
+            ),
+            _ => false,
+        }
+    }
+}
+
+impl Tape {
+    fn new(value: &Value, origin: Origin) -> Arc<Tape> {
+        let (engine, dtype, len) = (value.engine().clone(), value.dtype(), value.node.len);
+        Arc::new(Tape { id: next_tape_id(), engine, dtype, len, origin: Mutex::new(origin) })
+    }
+
+    /// Where the node came from.
+    pub fn origin(&self) -> Origin {
+        lock(&self.origin).clone()
+    }
+
+    /// Lets go of the record, and so of the values that it saved.
+    pub fn spend(&self) {
+        let mut origin = lock(&self.origin);
+        if let Origin::Op(_) = *origin {
+            *origin = Origin::Spent;
+        }
+    }
+
+    fn unlink(&mut self, held: &mut Vec<Arc<Tape>>) {
+        if let Ok(Origin::Op(record)) = self.origin.get_mut()
+            && let Some(record) = Arc::get_mut(record)
+        {
+            held.extend(record.inputs.drain(..).filter_map(|input| input.tape));
+        }
+    }
+}
+
+// A long history would overflow the stack if each tape dropped the next.
+impl Drop for Tape {
+    fn drop(&mut self) {
+        let mut held = Vec::new();
+        self.unlink(&mut held);
+        while let Some(tape) = held.pop() {
+            Arc::into_inner(tape).iter_mut().for_each(|tape| tape.unlink(&mut held));
+        }
+    }
+}
+
+/// The inputs of an op that must be recorded, taken before the op consumes them.
+pub(crate) struct Recording(Recorded, SmallVec<[Input; 2]>);
+
+impl Recording {
+    /// `None` unless the result will need a gradient.
+    pub fn start(
+        op: impl FnOnce() -> Recorded,
+        inputs: &[Value],
+        dtype: DType,
+    ) -> Option<Box<Self>> {
+        if !dtype.is_float() || inputs.iter().all(|x| x.tape.is_none()) || !RECORDING.get() {
+            return None;
+        }
+        let op = op();
+        let input = |(position, value): (usize, &Value)| {
+            let is_needed =
+                !value.dtype().is_float() || op.saves_input(position, |i| inputs[i].tape.is_some());
+            let saved = is_needed.then(|| value.detached().keep());
+            Input { tape: value.tape.clone(), layout: value.layout.clone(), saved }
+        };
+        let inputs = inputs.iter().enumerate().map(input).collect();
+        Some(Box::new(Recording(op, inputs)))
+    }
+}
+
+impl Value {
+    pub(crate) fn recorded(self, recording: Option<Box<Recording>>) -> Value {
+        let Some(Recording(op, inputs)) = recording.map(|boxed| *boxed) else { return self };
+        let output = op.saves_output(|i| inputs[i].tape.is_some()).then(|| self.clone().keep());
+        let record = Record { op, shape: self.layout.shape.clone(), inputs, output };
+        Value { tape: Some(Tape::new(&self, Origin::Op(Arc::new(record)))), ..self }
+    }
+
+    /// This value with `tape`, unless recording is off.
+    pub(crate) fn with_tape(self, tape: Option<Arc<Tape>>) -> Value {
+        Value { tape: tape.filter(|_| RECORDING.get()), ..self }
+    }
+
+    /// The history of the node, if the value needs a gradient.
+    pub fn tape(&self) -> Option<&Arc<Tape>> {
+        self.tape.as_ref()
+    }
+
+    /// The same view with no history.
+    pub fn detached(&self) -> Value {
+        Value { node: self.node.clone(), layout: self.layout.clone(), tape: None }
+    }
+
+    /// The same elements as a leaf, whose gradient is kept under `key`.
+    pub fn leaf(&self, key: u64) -> Value {
+        let dense = self.detached().dense().keep();
+        let origin = Origin::Leaf { key, layout: dense.layout.clone() };
+        Value { tape: Some(Tape::new(&dense, origin)), ..dense }
+    }
+}

@@ -1,0 +1,96 @@
+//! The result of a backward pass.
+
+use std::collections::BTreeMap;
+
+use situ_core::{DType, Result, Value, bail, ensure};
+
+use crate::{Tensor, no_grad};
+
+/// The gradients of one loss, by leaf or [`Param`](crate::nn::Param).
+#[derive(Clone, Debug, Default)]
+pub struct Gradients {
+    pub(crate) by_key: BTreeMap<u64, Tensor>,
+}
+
+impl Gradients {
+    /// The gradient of `leaf`, in its shape and dtype and on its device. It is zero if the loss does
+    /// not depend on the leaf.
+    ///
+    /// # Errors
+    ///
+    /// [`Argument`](crate::ErrorKind::Argument) if the tensor is not a leaf.
+    pub fn get(&self, leaf: &Tensor) -> Result<Tensor> {
+        let Some(key) = leaf.leaf_key() else {
+            let tensor = leaf.summary();
+            bail!(
+                Argument,
+                "get: {tensor} is not a leaf; ask for the tensor that `.to(\"grad\")` gave"
+            );
+        };
+        match self.by_key.get(&key) {
+            Some(gradient) => gradient.to(leaf),
+            None => Ok(leaf.constant(0, leaf.dtype(), leaf.shape())),
+        }
+    }
+
+    /// Whether the loss depends on `leaf`.
+    pub fn contains(&self, leaf: &Tensor) -> bool {
+        leaf.leaf_key().is_some_and(|key| self.by_key.contains_key(&key))
+    }
+
+    /// Adds `other`, as when a batch is taken in parts.
+    pub fn accumulate(&mut self, other: &Gradients) -> Result<()> {
+        let mut sum = self.clone();
+        other.by_key.iter().try_for_each(|(&key, gradient)| sum.add(key, gradient.clone()))?;
+        Value::start_all(sum.values())?;
+        *self = sum;
+        Ok(())
+    }
+
+    /// Scales all gradients alike, so that their joint 2-norm is at most `max_norm`. It does not
+    /// wait for the device. Returns the norm that they had.
+    pub fn clip_norm(&mut self, max_norm: f64) -> Result<Tensor> {
+        ensure!(
+            max_norm >= 0.0,
+            Argument,
+            "clip_norm: the limit is {max_norm}, but cannot be negative"
+        );
+        let mut squares = self.by_key.values().map(|g| no_grad(|| g.widened().pow(2)?.sum(..)));
+        let first = squares.next().unwrap_or_else(|| Tensor::zeros((), DType::F32))?;
+        let norm =
+            squares.try_fold(first, |sum, square| &sum + square?.to(sum.device()))?.sqrt()?;
+        let scale = (max_norm / (&norm + 1e-6)?)?.minimum(1.0)?;
+        Value::start_all([&norm.value, &scale.value])?;
+        self.replace(|gradient| {
+            gradient * scale.to((gradient.device(), gradient.widened().dtype()))
+        })?;
+        Ok(norm)
+    }
+
+    /// Limits each element to `-max..=max`.
+    pub fn clip_value(&mut self, max: f64) -> Result<()> {
+        ensure!(max >= 0.0, Argument, "clip_value: the limit is {max}, but cannot be negative");
+        self.replace(|gradient| gradient.clamp(-max, max))
+    }
+
+    /// Changes every gradient, or none.
+    pub(crate) fn replace(&mut self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<()> {
+        let changed = self.by_key.iter().map(|(&key, gradient)| Ok((key, change(gradient)?)));
+        self.by_key = changed.collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// Copies of one parameter may be on several devices. Their sum is beside the first.
+    pub(crate) fn add(&mut self, key: u64, gradient: Tensor) -> Result<()> {
+        let sum = match self.by_key.get(&key) {
+            Some(so_far) => (so_far + gradient.to(so_far))?,
+            None => gradient,
+        };
+        self.by_key.insert(key, sum);
+        Ok(())
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Value> {
+        self.by_key.values().map(|gradient| &gradient.value)
+    }
+}

@@ -1,0 +1,253 @@
+//! Reverse-mode gradients. Each rule is written as ordinary ops, so it fuses, runs on any device,
+//! and can be differentiated again.
+
+mod elementwise;
+mod gradients;
+mod primitives;
+mod products;
+mod views;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use situ_core::{Lane, Layout, Origin, Record, Recorded, Result, Tape, Value};
+use situ_core::{bail, ensure, error, with_recording};
+use smallvec::SmallVec;
+
+pub use gradients::Gradients;
+use views::Sum;
+
+use crate::ops::builder;
+use crate::{Device, Tensor};
+
+/// Runs `work` without recording gradients on this thread.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let x = Tensor::ones([2], "grad")?;
+/// assert!(!situ::no_grad(|| &x * 2.0)?.requires_grad());
+/// # Ok::<(), Error>(())
+/// ```
+pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
+    with_recording(false, work)
+}
+
+/// The rarer arguments of [`Tensor::backward_with`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BackwardOptions {
+    retain_graph: bool,
+    create_graph: bool,
+}
+
+builder!(BackwardOptions {
+    /// Whether the saved values stay, for another backward pass.
+    retain_graph(bool) = |retain| retain;
+    /// Whether the gradients can be differentiated in turn. It retains the graph too.
+    create_graph(bool) = |create| create;
+});
+
+/// Gradients. `x.to("grad")` makes a *leaf*, and what is computed from leaves is recorded.
+impl Tensor {
+    /// Whether this is a leaf, or was recorded as coming from one.
+    pub fn requires_grad(&self) -> bool {
+        self.value.tape().is_some()
+    }
+
+    /// The same tensor, through which no gradient flows.
+    pub fn detach(&self) -> Tensor {
+        self.with(self.value.detached())
+    }
+
+    /// The gradients of this one-element tensor with respect to every leaf. It starts their
+    /// computation, and frees each saved value as that goes, so it can be called only once.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([1.0, 2.0])?.to("grad")?;
+    /// let grads = (&x * &x)?.sum(..)?.backward()?;
+    /// assert_eq!(grads.get(&x)?.to_vec::<f32>()?, [2.0, 4.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn backward(&self) -> Result<Gradients> {
+        self.backward_with(BackwardOptions::new())
+    }
+
+    /// As [`backward`](Tensor::backward), for a second pass or for gradients of gradients.
+    ///
+    /// ```
+    /// # use situ::{BackwardOptions, prelude::*};
+    /// let x = Tensor::new(2.0)?.to("grad")?;
+    /// let slope = x.pow(3)?.backward_with(BackwardOptions::new().create_graph(true))?.get(&x)?;
+    /// assert_eq!(slope.backward()?.get(&x)?.round()?.item::<f32>()?, 12.0);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn backward_with(&self, options: BackwardOptions) -> Result<Gradients> {
+        let summary = self.summary();
+        ensure!(
+            self.numel() == 1,
+            Shape,
+            "backward: {summary} is not one number; take its sum or mean"
+        );
+        let Some(tape) = self.value.tape() else {
+            bail!(
+                Argument,
+                "backward: nothing was recorded; use `.to(\"grad\")` on an input, outside `no_grad`"
+            );
+        };
+        let seed = committed(self.value.detached())?.constant(1, self.dtype(), self.shape());
+        let retains = options.retain_graph || options.create_graph;
+        let gradients = with_recording(options.create_graph, || {
+            propagate(tape, self.value.layout(), seed, retains)
+        })?;
+        if !options.create_graph {
+            // Planned together, they share their work. A failure shows when one is read.
+            _ = Value::start_all(gradients.values().chain([&self.value]));
+        }
+        Ok(gradients)
+    }
+
+    /// This tensor as a leaf, or as no part of any graph, as `grad` asks.
+    pub(crate) fn with_grad(self, grad: Option<bool>) -> Tensor {
+        match grad {
+            Some(true) if !self.requires_grad() => self.leaf(situ_core::next_tape_id()),
+            Some(false) => self.detach(),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn leaf(&self, key: u64) -> Tensor {
+        self.with(self.value.leaf(key))
+    }
+
+    /// The key of its gradient, if this is a leaf and not just a view of one.
+    pub(crate) fn leaf_key(&self) -> Option<u64> {
+        match self.value.tape()?.origin() {
+            Origin::Leaf { key, layout } if layout == *self.value.layout() => Some(key),
+            _ => None,
+        }
+    }
+
+    /// This result, which does not change with `inputs`, recorded as having a zero gradient.
+    pub(crate) fn flat_in(self, inputs: &[&Tensor]) -> Result<Tensor> {
+        inputs.iter().filter(|input| input.requires_grad()).try_fold(self, |result, input| {
+            let nothing = input.at_least_1d().part(0, 0, 0).converted(result.dtype());
+            let dense = result.with(result.value.dense());
+            Ok(dense.with(dense.value.fill(Layout::contiguous(nothing.shape()), &nothing.value)))
+        })
+    }
+}
+
+/// Rules work on committed tensors, so that no default device can move them.
+fn committed(value: Value) -> Result<Tensor> {
+    Ok(Tensor { device: value.engine().name().parse::<Device>()?, value, committed: true })
+}
+
+fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Result<Gradients> {
+    let mut gradients = Gradients::default();
+    // A tape's id is larger than its inputs', so the last one has received all its gradient.
+    let mut waiting: BTreeMap<u64, (Arc<Tape>, Sum)> = BTreeMap::new();
+    let mut shares = Shares::from_iter([(root.clone(), view.clone(), seed)]);
+    loop {
+        for (tape, view, gradient) in shares.drain(..) {
+            // Gradients stay in f32 at least, until they reach a leaf.
+            let gradient = gradient.converted(Lane::of(tape.dtype).dtype());
+            let (tape, sum) = waiting.entry(tape.id).or_insert_with(|| (tape, Sum::default()));
+            sum.add(tape.len, &view, gradient)?;
+        }
+        let Some((_, (tape, sum))) = waiting.pop_last() else { return Ok(gradients) };
+        let gradient = sum.total(tape.len)?;
+        match tape.origin() {
+            Origin::Leaf { key, layout } => {
+                gradients
+                    .add(key, views::seen_through(&gradient, &layout).converted(tape.dtype))?;
+            }
+            Origin::Op(record) => {
+                let g = gradient.reshaped(&record.shape);
+                shares = Step { tape: &tape, record: &record, g }.shares()?;
+                if !retains {
+                    tape.spend();
+                }
+            }
+            Origin::Spent => bail!(
+                Argument,
+                "backward: an earlier pass freed this graph; give that one `retain_graph`, or `detach` what is carried over"
+            ),
+        }
+    }
+}
+
+/// For each input that needs one: its tape, a view of its node, and that view's gradient.
+type Shares = SmallVec<[(Arc<Tape>, Layout, Tensor); 2]>;
+
+/// One recorded op on the way back.
+struct Step<'a> {
+    tape: &'a Arc<Tape>,
+    record: &'a Record,
+    /// The gradient of its result.
+    g: Tensor,
+}
+
+impl Step<'_> {
+    fn shares(&self) -> Result<Shares> {
+        match &self.record.op {
+            Recorded::Elementwise(op) => self.each(|input| self.elementwise(*op, input)),
+            Recorded::Primitive(op) => self.primitive(*op),
+            Recorded::InPlace(op, region) => self.each(|input| self.in_place(*op, region, input)),
+            Recorded::Fill(region) => self
+                .each(|input| Ok(if input == 0 { self.region_of(region) } else { self.g.clone() })),
+            Recorded::Transfer => {
+                let home = |tape: &Tape| committed(self.g.value.transfer(&tape.engine)?);
+                self.each(|input| {
+                    home(self.record.inputs[input].tape.as_ref().unwrap_or(self.tape))
+                })
+            }
+        }
+    }
+
+    /// Applies `rule` to each input that needs a gradient. It gives one element for each of theirs.
+    fn each(&self, rule: impl Fn(usize) -> Result<Tensor>) -> Result<Shares> {
+        let mut shares = Shares::new();
+        for (position, input) in self.record.inputs.iter().enumerate() {
+            if let Some(tape) = &input.tape {
+                // An op with no elements passes nothing back.
+                let gradient = match self.g.numel() {
+                    0 => committed(Value::scalar(
+                        &tape.engine,
+                        situ_core::Number::Int(0),
+                        tape.dtype,
+                    ))?
+                    .broadcast_to("backward", &input.layout.shape)?,
+                    _ => rule(position)?.reshaped(&input.layout.shape),
+                };
+                shares.push((tape.clone(), input.layout.clone(), gradient));
+            }
+        }
+        Ok(shares)
+    }
+
+    /// An input as it was stored.
+    fn input(&self, position: usize) -> Result<Tensor> {
+        self.saved(self.record.inputs[position].value())
+    }
+
+    /// An input, widened.
+    fn x(&self, position: usize) -> Result<Tensor> {
+        Ok(self.input(position)?.widened())
+    }
+
+    /// The result, widened.
+    fn y(&self) -> Result<Tensor> {
+        Ok(self.saved(self.record.output(self.tape))?.widened())
+    }
+
+    fn saved(&self, value: Option<Value>) -> Result<Tensor> {
+        let unsaved = || {
+            error!(Unsupported, "backward: a value was not saved; please report this bug in Situ")
+        };
+        Ok(self.g.with(value.ok_or_else(unsaved)?))
+    }
+
+    fn zeros(&self, shape: &[usize]) -> Tensor {
+        self.g.constant(0, self.g.dtype(), shape)
+    }
+}

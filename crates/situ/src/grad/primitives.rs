@@ -1,0 +1,120 @@
+//! The derivatives of reductions, row ops, lookups and in-place ops.
+
+use situ_core::{Along, IndexedAxis, Layout, Primitive, ReduceOp, Result, Rows, Value};
+
+use super::{Shares, Step};
+use crate::Tensor;
+
+impl Step<'_> {
+    pub(super) fn primitive(&self, op: Primitive) -> Result<Shares> {
+        match op {
+            Primitive::Reduce(op, along) => self.each(|_| self.reduce(op, along)),
+            Primitive::Scan(op, along) => self.each(|_| self.scan(op, along)),
+            Primitive::Softmax { log, .. } => self.each(|_| self.softmax(log)),
+            Primitive::Normalize { rows, center, eps } => {
+                self.each(|_| self.normalize(rows, center, eps))
+            }
+            Primitive::Matmul => self.each(|input| self.matmul(input)),
+            Primitive::Conv(geometry) => self.each(|input| self.conv(geometry, input)),
+            Primitive::Attention { scale, causal } if self.g.numel() > 0 => {
+                self.attention(scale, causal)
+            }
+            Primitive::Gather(indexed) if self.g.numel() > 0 => self.gather(indexed),
+            // The rest give integers, or have no elements.
+            _ => self.each(|_| Ok(self.g.clone())),
+        }
+    }
+
+    fn reduce(&self, op: ReduceOp, Along { outer, len, inner }: Along) -> Result<Tensor> {
+        let (full, collapsed) = ([outer, len, inner], [outer, 1, inner]);
+        let (g, x) = (self.g.reshaped(&collapsed), || self.x(0).map(|x| x.reshaped(&full)));
+        match op {
+            ReduceOp::Sum => g.expand(full),
+            // Dividing the product by each element would fail at a zero.
+            ReduceOp::Prod => {
+                (g * products_before(&x()?))? * products_before(&x()?.flip(1)?)?.flip(1)
+            }
+            // Equal extremes share the gradient.
+            _ => {
+                let is_extreme = x()?.eq(self.y()?.reshaped(&collapsed))?.converted(g.dtype());
+                (g / is_extreme.sum_keepdim(1))? * is_extreme
+            }
+        }
+    }
+
+    fn scan(&self, op: ReduceOp, Along { outer, len, inner }: Along) -> Result<Tensor> {
+        let sums_from = |x: Tensor| x.flip(1)?.cumsum(1)?.flip(1);
+        let shaped = |x: Tensor| x.reshaped(&[outer, len, inner]);
+        let g = shaped(self.g.clone());
+        if op == ReduceOp::Sum {
+            return sums_from(g);
+        }
+        // Dividing by the element works until the first zero. That one is left out of the products
+        // in its stead, and later elements change nothing.
+        let (x, y) = (shaped(self.x(0)?), shaped(self.y()?));
+        let is_zero = x.eq(0.0)?;
+        let is_first_zero = is_zero.cumsum(1)?.eq(1)?.logical_and(&is_zero)?;
+        let at_zero = sums_from((&g * x.masked_fill(&is_first_zero, 1)?.cumprod(1))?);
+        is_first_zero.where_cond(at_zero, sums_from((g * y)?)? / x.masked_fill(&is_zero, 1))
+    }
+
+    fn softmax(&self, log: bool) -> Result<Tensor> {
+        let (g, y) = (&self.g, self.y()?);
+        match log {
+            true => g - y.exp()? * g.sum_keepdim(-1),
+            false => (g - (g * &y)?.sum_keepdim(-1))? * y,
+        }
+    }
+
+    fn normalize(&self, Rows { rows, cols }: Rows, center: bool, eps: f64) -> Result<Tensor> {
+        let [g, x, y] = [self.g.clone(), self.x(0)?, self.y()?].map(|x| x.reshaped(&[rows, cols]));
+        let centred = |x: &Tensor| if center { x - x.mean_keepdim(1) } else { Ok(x.clone()) };
+        let scale = (centred(&x)?.pow(2)?.mean_keepdim(1)? + eps)?.rsqrt()?;
+        (centred(&g)? - &y * (&g * &y)?.mean_keepdim(1))? * scale
+    }
+
+    fn gather(&self, indexed: IndexedAxis) -> Result<Shares> {
+        let source = &self.record.inputs[0];
+        // Any axis that does not move through the source can stand for the indexed one.
+        let mut view = source.layout.clone();
+        let still = (0..view.rank()).filter(|&axis| view.strides[axis] == 0);
+        let axis = still.max_by_key(|&axis| view.shape[axis]).unwrap_or(0);
+        (view.shape[axis], view.strides[axis]) = (indexed.size, indexed.stride);
+        let gradient = self.zeros(&view.shape).scatter_add(axis, &self.input(1)?, &self.g)?;
+        Ok(source.tape.iter().map(|tape| (tape.clone(), view.clone(), gradient.clone())).collect())
+    }
+
+    /// Input 0 is what was written, and the last is what it was written into.
+    pub(super) fn in_place(&self, op: Primitive, region: &Layout, input: usize) -> Result<Tensor> {
+        let g = self.g.with(self.g.value.dense());
+        let nothing = self.zeros(&region.shape).value;
+        Ok(match (op, input) {
+            (Primitive::Scatter { indexed, .. }, 0) => {
+                let inputs = [&g.value.with_layout(region.clone()), &self.input(1)?.value];
+                g.with(Value::apply(Primitive::Gather(indexed), &inputs, g.dtype(), &region.shape))
+            }
+            (Primitive::Scatter { add: true, .. }, _) => g,
+            (Primitive::Scatter { .. }, _) => {
+                g.with(g.value.update(op, region.clone(), &[&nothing, &self.input(1)?.value]))
+            }
+            (_, 0) => self.region_of(region),
+            _ => g.with(g.value.update(op, region.clone(), &[&nothing])),
+        })
+    }
+
+    /// Part of the result's gradient, which is a vector.
+    pub(super) fn region_of(&self, region: &Layout) -> Tensor {
+        let (layout, step) = (self.g.value.layout(), self.g.strides()[0]);
+        let strides = region.strides.iter().map(|stride| stride * step).collect();
+        self.g.view(Layout {
+            shape: region.shape.clone(),
+            strides,
+            offset: layout.offset + region.offset * step,
+        })
+    }
+}
+
+/// For each element of `[outer, len, inner]`, the product of those before it along `len`.
+fn products_before(x: &Tensor) -> Result<Tensor> {
+    x.pad([0, 0, 1, -1], 1)?.cumprod(1)
+}

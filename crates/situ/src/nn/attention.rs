@@ -1,0 +1,100 @@
+//! Multi-head attention.
+
+use situ_core::ensure;
+
+use super::param::unformatted;
+use super::{Linear, Module, Param};
+use crate::{AttentionOptions, IntoOptions, Place, Result, Tensor};
+
+/// Attention over `[.., length, width]`, as PyTorch's module with `batch_first`. As a [`Module`] it
+/// is self-attention with no mask.
+#[derive(Clone, Debug, Place)]
+pub struct MultiheadAttention {
+    /// The projections of queries, keys and values: `[3 * width, width]`.
+    pub in_proj_weight: Param,
+    /// `[3 * width]`.
+    pub in_proj_bias: Param,
+    /// The projection of the result.
+    pub out_proj: Linear,
+    heads: usize,
+}
+
+impl MultiheadAttention {
+    /// A layer with PyTorch's values: Xavier's uniform weights going in, and zero biases.
+    pub fn new(
+        width: usize,
+        heads: usize,
+        options: impl IntoOptions,
+    ) -> Result<MultiheadAttention> {
+        let divides = width > 0 && width.is_multiple_of(heads);
+        ensure!(
+            divides,
+            Argument,
+            "MultiheadAttention: a width of {width} does not make {heads} heads"
+        );
+        let options = unformatted(options)?;
+        let mut out_proj = Linear::new(width, width, &options)?;
+        out_proj.bias = Some(Param::filled(width, 0.0, &options)?);
+        Ok(MultiheadAttention {
+            in_proj_weight: Param::uniform(
+                [3 * width, width],
+                (1.5 / width as f64).sqrt(),
+                &options,
+            )?,
+            in_proj_bias: Param::filled(3 * width, 0.0, &options)?,
+            out_proj,
+            heads,
+        })
+    }
+
+    /// Attends from `x` to itself. `options` are those of [`Tensor::attention`].
+    #[track_caller]
+    pub fn attend_to_self(
+        &self,
+        x: &Tensor,
+        options: impl Into<AttentionOptions>,
+    ) -> Result<Tensor> {
+        let projected = x.linear(&self.in_proj_weight, Some(&self.in_proj_bias))?;
+        self.mix(&projected.chunk(3, -1)?, options.into())
+    }
+
+    /// Attends from `queries` to `keys` and `values`.
+    #[track_caller]
+    pub fn attend(
+        &self,
+        queries: &Tensor,
+        keys: &Tensor,
+        values: &Tensor,
+        options: impl Into<AttentionOptions>,
+    ) -> Result<Tensor> {
+        let (weights, biases) = (self.in_proj_weight.chunk(3, 0)?, self.in_proj_bias.chunk(3, 0)?);
+        let mut projected = Vec::new();
+        for ((x, weight), bias) in [queries, keys, values].into_iter().zip(&weights).zip(&biases) {
+            projected.push(x.linear(weight, Some(bias))?);
+        }
+        self.mix(&projected, options.into())
+    }
+
+    #[track_caller]
+    fn mix(&self, projected: &[Tensor], options: AttentionOptions) -> Result<Tensor> {
+        let by_head = |x: &Tensor| {
+            let (leading, width) = x.shape().split_at(x.rank() - 1);
+            x.reshape([leading, &[self.heads, width[0] / self.heads]].concat())?.transpose(-3, -2)
+        };
+        let [q, k, v] = projected else {
+            situ_core::bail!(
+                Shape,
+                "MultiheadAttention: `in_proj_weight` is not [3 * width, width]"
+            )
+        };
+        let mixed = by_head(q)?.attention(&by_head(k)?, &by_head(v)?, options)?;
+        self.out_proj.forward(&mixed.transpose(-3, -2)?.flatten(-2, -1)?)
+    }
+}
+
+impl Module for MultiheadAttention {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        self.attend_to_self(x, ())
+    }
+}

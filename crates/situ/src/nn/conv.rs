@@ -1,0 +1,95 @@
+//! Convolution layers.
+
+use situ_core::ensure;
+
+use super::linear::bound;
+use super::param::unformatted;
+use super::{Module, Param};
+use crate::{ConvOptions, IntoOptions, IntoShape, Options, Place, Result, Tensor, shape};
+
+macro_rules! convolutions {
+    ($($(#[$doc:meta])* $name:ident = $op:ident, $axes:literal, $is_transposed:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Place)]
+        #[non_exhaustive]
+        pub struct $name {
+            #[doc = concat!("In the layout that [`Tensor::", stringify!($op), "`] takes.")]
+            pub weight: Param,
+            /// `[outputs]`.
+            pub bias: Option<Param>,
+            #[place(skip)]
+            geometry: ConvOptions,
+        }
+
+        impl $name {
+            /// A layer from `inputs` to `outputs` channels, with PyTorch's uniform values.
+            /// `kernel_size` is one number, or one for each spatial axis.
+            pub fn new(
+                inputs: usize,
+                outputs: usize,
+                kernel_size: impl IntoShape,
+                geometry: impl Into<ConvOptions>,
+                options: impl IntoOptions,
+            ) -> Result<$name> {
+                let geometry = geometry.into();
+                let channels = if $is_transposed { [inputs, outputs] } else { [outputs, inputs] };
+                let shape = weight_shape(stringify!($name), channels, $axes, &kernel_size.integers(), &geometry)?;
+                let (weight, bias) = parameters(&shape, outputs, &options.into_options()?)?;
+                Ok($name { weight, bias: Some(bias), geometry })
+            }
+
+            /// The same layer with no bias.
+            pub fn without_bias(self) -> $name {
+                $name { bias: None, ..self }
+            }
+        }
+
+        impl Module for $name {
+            #[track_caller]
+            fn forward(&self, x: &Tensor) -> Result<Tensor> {
+                x.$op(&self.weight, self.bias.as_deref(), self.geometry.clone())
+            }
+        }
+    )*};
+}
+convolutions! {
+    /// A convolution of `[batch, channels, length]`.
+    Conv1d = conv1d, 1, false;
+    /// A convolution of `[batch, channels, height, width]`.
+    Conv2d = conv2d, 2, false;
+    /// A transposed convolution of `[batch, channels, height, width]`.
+    ConvTranspose2d = conv_transpose2d, 2, true;
+}
+
+fn weight_shape(
+    op: &str,
+    channels: [usize; 2],
+    axes: usize,
+    kernel: &[i64],
+    geometry: &ConvOptions,
+) -> Result<Vec<usize>> {
+    let groups = geometry.group_count(op)?;
+    let divides = channels.iter().all(|count| count % groups == 0);
+    ensure!(divides, Argument, "{op}: channel counts {channels:?} do not make {groups} groups");
+    ensure!(
+        kernel.len() == 1 || kernel.len() == axes,
+        Argument,
+        "{op}: the kernel size {kernel:?} is not for {axes} axes"
+    );
+    let sizes =
+        kernel.iter().cycle().take(axes).map(|&size| shape::count(op, "the kernel size", size, 1));
+    let shape = [Ok(channels[0]), Ok(channels[1] / groups)]
+        .into_iter()
+        .chain(sizes)
+        .collect::<Result<Vec<_>>>()?;
+    shape::check(op, &shape)?;
+    Ok(shape)
+}
+
+fn parameters(shape: &[usize], outputs: usize, options: &Options) -> Result<(Param, Param)> {
+    let bound = bound(shape[1..].iter().product());
+    Ok((
+        Param::uniform(shape, bound, options)?,
+        Param::uniform([outputs], bound, &unformatted(options)?)?,
+    ))
+}

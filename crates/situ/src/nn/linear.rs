@@ -1,0 +1,64 @@
+//! Dense layers and lookup tables.
+
+use super::param::unformatted;
+use super::{Module, Param};
+use crate::{IntoOptions, Place, Result, Tensor};
+
+/// `x @ weight.t() + bias`.
+#[derive(Clone, Debug, Place)]
+#[non_exhaustive]
+pub struct Linear {
+    /// `[outputs, inputs]`.
+    pub weight: Param,
+    /// `[outputs]`.
+    pub bias: Option<Param>,
+}
+
+/// PyTorch's bound for the weights and biases of a layer whose outputs each have `inputs` terms.
+pub(super) fn bound(inputs: usize) -> f64 {
+    if inputs == 0 { 0.0 } else { 1.0 / (inputs as f64).sqrt() }
+}
+
+impl Linear {
+    /// A layer whose values are uniform in `±1 / sqrt(inputs)`.
+    pub fn new(inputs: usize, outputs: usize, options: impl IntoOptions) -> Result<Linear> {
+        let options = unformatted(options)?;
+        let weight = Param::uniform([outputs, inputs], bound(inputs), &options)?;
+        Ok(Linear { weight, bias: Some(Param::uniform([outputs], bound(inputs), &options)?) })
+    }
+
+    /// The same layer with no bias.
+    pub fn without_bias(self) -> Linear {
+        Linear { bias: None, ..self }
+    }
+}
+
+impl Module for Linear {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        x.linear(&self.weight, self.bias.as_deref())
+    }
+}
+
+/// A table with a row for each integer.
+#[derive(Clone, Debug, Place)]
+#[non_exhaustive]
+pub struct Embedding {
+    /// `[rows, size]`.
+    pub weight: Param,
+}
+
+impl Embedding {
+    /// A table of standard normal values.
+    pub fn new(rows: usize, size: usize, options: impl IntoOptions) -> Result<Embedding> {
+        let options = unformatted(options)?;
+        Ok(Embedding { weight: Param::made(&Tensor::randn([rows, size], &options)?, &options)? })
+    }
+}
+
+impl Module for Embedding {
+    #[track_caller]
+    fn forward(&self, indices: &Tensor) -> Result<Tensor> {
+        indices.embedding(&self.weight)
+    }
+}

@@ -1,0 +1,73 @@
+//! Modules: layers with PyTorch's initialisers and parameter names.
+//!
+//! ```
+//! use situ::{nn::Linear, prelude::*};
+//!
+//! #[derive(Clone, Place)]
+//! struct Mlp { fc1: Linear, fc2: Linear }
+//!
+//! impl Module for Mlp {
+//!     fn forward(&self, x: &Tensor) -> Result<Tensor> {
+//!         self.fc2.forward(&self.fc1.forward(x)?.relu()?)
+//!     }
+//! }
+//!
+//! let mut model = Mlp { fc1: Linear::new(64, 32, ())?, fc2: Linear::new(32, 10, ())? };
+//! model.move_to("gpu")?;
+//! assert_eq!(model.forward(&Tensor::ones([8, 64], ())?)?.shape(), [8, 10]);
+//! assert_eq!(model.parameters()[1].0, "fc1.bias");
+//! # Ok::<(), Error>(())
+//! ```
+
+mod attention;
+mod conv;
+mod dropout;
+mod linear;
+mod norm;
+mod param;
+mod sequential;
+
+pub use attention::MultiheadAttention;
+pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
+pub use dropout::Dropout;
+pub use linear::{Embedding, Linear};
+pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use param::Param;
+pub use sequential::Sequential;
+
+use crate::{Place, Result, Tensor, Visitor, VisitorMut};
+
+/// A function of one tensor, with parameters. Anything that is [`Place`] can be trained; this trait
+/// is what [`Sequential`] needs.
+pub trait Module: Place {
+    /// Applies the module.
+    fn forward(&self, x: &Tensor) -> Result<Tensor>;
+}
+
+impl<M: Module + ?Sized> Module for Box<M> {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        M::forward(self, x)
+    }
+}
+
+/// A field that follows [`train`](crate::PlaceExt::train) and [`eval`](crate::PlaceExt::eval), for a
+/// module that acts differently in the two. It starts in training.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mode {
+    is_evaluating: bool,
+}
+
+impl Mode {
+    /// Whether the module is in training mode.
+    pub fn is_training(self) -> bool {
+        !self.is_evaluating
+    }
+}
+
+impl Place for Mode {
+    fn visit(&self, _: &mut Visitor<'_>) {}
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        self.is_evaluating = !visitor.training.unwrap_or(self.is_training());
+    }
+}

@@ -1,0 +1,105 @@
+//! A tensor that is trained.
+
+use std::ops::Deref;
+
+use situ_core::{Result, next_tape_id};
+
+use crate::place::Role;
+use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut};
+
+/// A leaf tensor with an identity that survives updates, moves and reloads. Gradients and optimizer
+/// state are keyed by it. It derefs to its [`Tensor`].
+///
+/// A clone is the same parameter, which is how weights are tied:
+///
+/// ```
+/// # use situ::{nn::{Embedding, Linear}, prelude::*};
+/// let embedding = Embedding::new(100, 16, ())?;
+/// let mut head = Linear::new(16, 100, ())?.without_bias();
+/// head.weight = embedding.weight.clone();
+/// assert_eq!((embedding, head).parameters().len(), 1);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Param {
+    id: u64,
+    tensor: Tensor,
+}
+
+impl Param {
+    /// A new parameter that starts from `value`, which must be floats.
+    pub fn new(value: &Tensor) -> Result<Param> {
+        value.require_float("Param::new")?;
+        let id = next_tape_id();
+        Ok(Param { id, tensor: value.leaf(id) })
+    }
+
+    /// A number that only this parameter and its clones have in this process.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Whether it gets no gradient, and so no update. `move_to("nograd")` freezes the parameters of
+    /// anything that is [`Place`], and `move_to("grad")` thaws them.
+    pub fn is_frozen(&self) -> bool {
+        !self.tensor.requires_grad()
+    }
+
+    /// Gives it new values of the same shape, on its own device and in its own dtype.
+    pub fn set(&mut self, value: &Tensor) -> Result<()> {
+        value.require_shape("set", "value", self.shape())?;
+        let value = value.detach().to((&self.tensor, self.memory_format()))?;
+        self.tensor = if self.is_frozen() { value } else { value.leaf(self.id) };
+        Ok(())
+    }
+
+    pub(crate) fn with_id(id: u64, tensor: Tensor) -> Param {
+        Param { id, tensor }
+    }
+
+    /// Uniform in `±bound`. Halves are drawn in f32, so that small values keep their digits.
+    pub(super) fn uniform(shape: impl IntoShape, bound: f64, options: &Options) -> Result<Param> {
+        let dtype = options.dtype_or("nn", crate::DType::F32)?;
+        let wide = if dtype.is_float() { situ_core::Lane::of(dtype).dtype() } else { dtype };
+        let draw = Tensor::rand(shape, options.clone().dtype(wide).grad(false))?;
+        // The draw is committed for now, so that no default device takes it elsewhere.
+        let value = ((Tensor { committed: true, ..draw.clone() } * (2.0 * bound))? - bound)?;
+        Param::made(&draw.with(value.value.cast(dtype)), options)
+    }
+
+    /// A parameter that is frozen if `options` say `nograd`.
+    pub(super) fn made(value: &Tensor, options: &Options) -> Result<Param> {
+        let Param { id, tensor } = Param::new(value)?;
+        Ok(Param { id, tensor: tensor.with_grad(options.grad) })
+    }
+
+    pub(super) fn filled(shape: impl IntoShape, value: f64, options: &Options) -> Result<Param> {
+        Param::made(&Tensor::full(shape, value, options)?, options)
+    }
+}
+
+/// `options` for the tensors of a module that are not images.
+pub(super) fn unformatted(options: impl IntoOptions) -> Result<Options> {
+    Ok(options.into_options()?.memory_format(crate::MemoryFormat::Preserve))
+}
+
+impl Deref for Param {
+    type Target = Tensor;
+
+    fn deref(&self) -> &Tensor {
+        &self.tensor
+    }
+}
+
+impl Place for Param {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.tensor(&self.tensor, Role::Param(self.id));
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.tensor(&mut self.tensor);
+        if !self.is_frozen() && self.tensor.leaf_key() != Some(self.id) {
+            self.tensor = self.tensor.leaf(self.id);
+        }
+    }
+}

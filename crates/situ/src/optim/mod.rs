@@ -1,0 +1,122 @@
+//! Optimizers and learning-rate schedules, with PyTorch's formulas and defaults.
+//!
+//! ```
+//! use situ::{nn::Linear, optim::AdamW, prelude::*};
+//!
+//! let mut model = Linear::new(3, 1, "gpu")?;
+//! let mut optimizer = AdamW::new(1e-2);
+//! let (x, target) = (Tensor::rand([16, 3], ())?, Tensor::ones([16, 1], ())?);
+//! for _ in 0..5 {
+//!     let grads = model.forward(&x)?.mse_loss(&target, ())?.backward()?;
+//!     optimizer.step(&mut model, &grads)?;
+//! }
+//! assert_eq!(optimizer.steps(), 5);
+//! # Ok::<(), Error>(())
+//! ```
+
+mod rules;
+mod schedule;
+pub(crate) mod state;
+
+use std::collections::BTreeMap;
+
+use situ_core::{Result, Value, ensure};
+
+pub use rules::{Adam, AdamW, Sgd};
+pub use schedule::Schedule;
+use state::{ParamState, RESIDUAL, Rule};
+
+use crate::place::{self, Member, Role};
+use crate::{Gradients, Place, Tensor, no_grad};
+
+/// What every optimizer does. Only Situ implements it.
+///
+/// Its state is keyed by each [`Param`](crate::nn::Param)'s identity, and follows that parameter to
+/// any device. It is f32 for half-precision parameters, along with what rounding took from them, so
+/// that small updates add up.
+pub trait Optimizer: Place + Rule {
+    /// Updates each parameter of `model` that is not frozen and has a gradient, in one dispatch
+    /// each. Tied parameters and replicas get one update. If it fails, nothing has changed.
+    ///
+    /// # Errors
+    ///
+    /// [`Argument`](crate::ErrorKind::Argument) if none has a gradient, so that nothing would learn.
+    fn step(&mut self, model: &mut dyn Place, gradients: &Gradients) -> Result<()> {
+        let rate = self.learning_rate();
+        ensure!(
+            rate >= 0.0 && rate.is_finite(),
+            Argument,
+            "step: the learning rate is {rate}; it must be 0 or more"
+        );
+        self.check()?;
+        let members = place::members(model);
+        let mut updates: BTreeMap<u64, (Tensor, ParamState)> = BTreeMap::new();
+        let mut tensors = Vec::new();
+        for member in &members {
+            let (Role::Param(id), true) = (member.role, gradients.contains(&member.tensor)) else {
+                tensors.push(member.tensor.clone());
+                continue;
+            };
+            if let std::collections::btree_map::Entry::Vacant(entry) = updates.entry(id) {
+                entry.insert(no_grad(|| update(self, id, member, gradients, rate))?);
+            }
+            tensors
+                .push(updates[&id].0.to((&member.tensor, member.tensor.memory_format()))?.leaf(id));
+        }
+        ensure!(
+            !updates.is_empty(),
+            Argument,
+            "step: no parameter has a gradient; are they frozen, or is the loss another model's?"
+        );
+        place::replace(model, tensors);
+        let state = self.state_mut();
+        state.params.extend(updates.into_iter().map(|(id, (_, state))| (id, state)));
+        state.steps += 1;
+        Ok(())
+    }
+
+    /// The steps taken so far. A checkpoint keeps it.
+    fn steps(&self) -> u64 {
+        self.state().steps
+    }
+
+    /// The learning rate of the next step.
+    fn learning_rate(&self) -> f64 {
+        self.state().schedule.at(self.steps())
+    }
+
+    /// Replaces the schedule. A number becomes one with `.into()`.
+    fn set_learning_rate(&mut self, schedule: Schedule) {
+        self.state_mut().schedule = schedule;
+    }
+}
+
+/// Issues the new value and state of one parameter.
+fn update(
+    rule: &(impl Rule + ?Sized),
+    id: u64,
+    member: &Member,
+    gradients: &Gradients,
+    rate: f64,
+) -> Result<(Tensor, ParamState)> {
+    // It is committed for now, so that no default device takes it elsewhere.
+    let stored = Tensor { committed: true, ..member.tensor.detach() };
+    let (mut weight, gradient) =
+        (stored.widened(), gradients.get(&member.tensor)?.to(stored.device())?);
+    let mut state = rule.state().params.get(&id).cloned().unwrap_or_default();
+    state.name.clone_from(&member.name);
+    state.steps += 1;
+    for tensor in state.tensors.values_mut() {
+        *tensor = tensor.to((&weight, weight.memory_format()))?;
+    }
+    if let Some(residual) = state.tensors.remove(RESIDUAL) {
+        weight = (weight + residual)?;
+    }
+    let exact = rule.update(&weight, &gradient.widened(), &mut state, rate)?;
+    let rounded = exact.converted(stored.dtype());
+    if rounded.dtype() != exact.dtype() {
+        state.tensors.insert(RESIDUAL, (exact - rounded.widened())?);
+    }
+    Value::start_all(state.tensors.values().chain([&rounded]).map(|tensor| &tensor.value))?;
+    Ok((rounded, state))
+}

@@ -1,0 +1,101 @@
+//! What an optimizer remembers, and what sets one apart from another.
+
+use std::collections::BTreeMap;
+
+use super::Schedule;
+use crate::place::Role;
+use crate::{Place, Result, Tensor, Visitor, VisitorMut};
+
+/// The name of what rounding to half precision took from a parameter.
+pub const RESIDUAL: &str = "residual";
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub schedule: Schedule,
+    pub steps: u64,
+    /// By the parameter's id.
+    pub params: BTreeMap<u64, ParamState>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ParamState {
+    /// The parameter's name when it was last updated.
+    pub name: String,
+    /// The updates that it has had.
+    pub steps: u64,
+    /// In the parameter's shape, under PyTorch's names.
+    pub tensors: BTreeMap<&'static str, Tensor>,
+}
+
+/// The formula of an optimizer.
+pub trait Rule {
+    fn state(&self) -> &State;
+
+    fn state_mut(&mut self) -> &mut State;
+
+    /// The names of the tensors that it keeps for each parameter.
+    fn kept(&self) -> &'static [&'static str];
+
+    /// Refuses settings that make no sense.
+    fn check(&self) -> Result<()>;
+
+    /// The new weight, as an elementwise formula. `state.steps` already counts this update.
+    fn update(
+        &self,
+        weight: &Tensor,
+        gradient: &Tensor,
+        state: &mut ParamState,
+        rate: f64,
+    ) -> Result<Tensor>;
+}
+
+impl State {
+    pub fn new(schedule: Schedule) -> State {
+        State { schedule, steps: 0, params: BTreeMap::new() }
+    }
+}
+
+impl ParamState {
+    /// Sets a kept tensor, which starts as zeros, to `decay` times itself plus `addend`.
+    pub fn decay_and_add(
+        &mut self,
+        name: &'static str,
+        decay: f64,
+        addend: Tensor,
+        like: &Tensor,
+    ) -> Result<Tensor> {
+        let zeros =
+            || like.ordered_like(like.shape(), |shape| like.constant(0, like.dtype(), shape));
+        let new = ((self.tensors.remove(name).unwrap_or_else(zeros) * decay)? + addend)?;
+        self.tensors.insert(name, new.clone());
+        Ok(new)
+    }
+}
+
+impl Place for State {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        for ParamState { name, tensors, .. } in self.params.values() {
+            for (kind, tensor) in tensors {
+                let dot = if name.is_empty() { "" } else { "." };
+                visitor.member(format_args!("{name}{dot}{kind}"), &Kept(tensor));
+            }
+        }
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        self.params
+            .values_mut()
+            .flat_map(|state| state.tensors.values_mut())
+            .for_each(|x| visitor.tensor(x));
+    }
+}
+
+struct Kept<'a>(&'a Tensor);
+
+impl Place for Kept<'_> {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.tensor(self.0, Role::State);
+    }
+
+    fn visit_mut(&mut self, _: &mut VisitorMut<'_>) {}
+}

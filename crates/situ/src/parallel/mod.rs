@@ -1,0 +1,142 @@
+//! Data-parallel training: each device holds a replica of the model and takes part of the batch.
+//!
+//! ```
+//! use situ::{nn::Linear, optim::Sgd, parallel::Group, prelude::*};
+//!
+//! let group = Group::new([Device::cpu(), Device::gpu(0)?])?;
+//! let mut replicas = group.replicate(&Linear::new(3, 1, ())?)?;
+//! let mut optimizer = Sgd::new(0.1);
+//!
+//! let batch = Tensor::rand([8, 3], ())?;
+//! let mut grads = Vec::new();
+//! for (replica, part) in replicas.iter().zip(group.split(&batch)?) {
+//!     grads.push(replica.forward(&part)?.pow(2)?.mean(..)?.backward()?);
+//! }
+//! let mean = group.average(&replicas, grads)?;
+//! optimizer.step(&mut replicas, &mean)?;
+//! assert_eq!(replicas[0].weight.to_vec::<f32>()?, replicas[1].weight.to_vec::<f32>()?);
+//! # Ok::<(), Error>(())
+//! ```
+
+#[cfg(feature = "mpi")]
+mod mpi;
+
+use situ_core::{Result, Value, ensure};
+
+use crate::{Device, Gradients, IntoDevice, Place, PlaceExt, Tensor, no_grad};
+
+/// Devices that train one model together, in this process or across machines.
+pub struct Group {
+    devices: Vec<Device>,
+    #[cfg(feature = "mpi")]
+    world: Option<mpi::World>,
+}
+
+impl Group {
+    /// A group of this process's devices.
+    pub fn new<D: IntoDevice>(devices: impl IntoIterator<Item = D>) -> Result<Group> {
+        let devices: Vec<Device> =
+            devices.into_iter().map(|x| x.device()).collect::<Result<_>>()?;
+        ensure!(!devices.is_empty(), Argument, "Group: give at least one device");
+        Ok(Group {
+            devices,
+            #[cfg(feature = "mpi")]
+            world: None,
+        })
+    }
+
+    /// This process's devices.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// This process's number, from 0.
+    pub fn rank(&self) -> usize {
+        #[cfg(feature = "mpi")]
+        if let Some(world) = &self.world {
+            return world.rank;
+        }
+        0
+    }
+
+    /// The number of devices in all processes.
+    pub fn size(&self) -> usize {
+        #[cfg(feature = "mpi")]
+        if let Some(world) = &self.world {
+            return world.processes * self.devices.len();
+        }
+        self.devices.len()
+    }
+
+    /// A copy of `model` on each of this process's devices. They have the same parameters, so an
+    /// optimizer that is given them all updates them as one. Across machines, all start from the
+    /// values of rank 0.
+    pub fn replicate<M: Place + Clone>(&self, model: &M) -> Result<Vec<M>> {
+        #[cfg(feature = "mpi")]
+        let model = &match &self.world {
+            Some(world) => world.broadcast(model)?,
+            None => model.clone(),
+        };
+        let replica = |device: &Device| {
+            let mut replica = model.clone();
+            replica.move_to(device).map(|()| replica)
+        };
+        self.devices.iter().map(replica).collect()
+    }
+
+    /// Cuts axis 0 of a batch into [`size`](Group::size) equal parts, and gives this process's, each
+    /// on its device.
+    pub fn split(&self, batch: &Tensor) -> Result<Vec<Tensor>> {
+        let (rows, parts) = (batch.shape()[batch.real_axis("split", 0)?], self.size());
+        // With unequal parts, the mean of their gradients would not be the batch's.
+        ensure!(
+            rows % parts == 0,
+            Shape,
+            "split: {rows} rows do not make {parts} equal parts; drop the rest"
+        );
+        let part = |(i, device): (usize, &Device)| {
+            batch
+                .part(0, (self.rank() * self.devices.len() + i) * (rows / parts), rows / parts)
+                .to(device)
+        };
+        self.devices.iter().enumerate().map(part).collect()
+    }
+
+    /// The mean over the whole group of the gradients of `replicas`, given one set for each of this
+    /// process's devices.
+    pub fn average(
+        &self,
+        replicas: &dyn Place,
+        gradients: impl IntoIterator<Item = Gradients>,
+    ) -> Result<Gradients> {
+        let gradients: Vec<Gradients> = gradients.into_iter().collect();
+        let (given, needed) = (gradients.len(), self.devices.len());
+        ensure!(
+            given == needed,
+            Argument,
+            "average: there are {given} sets of gradients for {needed} devices"
+        );
+        no_grad(|| {
+            let mut mean = Gradients::default();
+            let parameters = replicas.parameters();
+            for (_, parameter) in &parameters {
+                for gradient in gradients.iter().filter_map(|set| set.by_key.get(&parameter.id())) {
+                    // Dividing first keeps a sum of halves in range.
+                    mean.add(parameter.id(), (gradient.to(parameter.device())? / self.size())?)?;
+                }
+            }
+            #[cfg(feature = "mpi")]
+            if let Some(world) = &self.world {
+                mean = world.sum(parameters, &mean)?;
+            }
+            Value::start_all(mean.values())?;
+            Ok(mean)
+        })
+    }
+}
+
+impl std::fmt::Debug for Group {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Group").field("devices", &self.devices).field("size", &self.size()).finish()
+    }
+}

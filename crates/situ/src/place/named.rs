@@ -1,0 +1,92 @@
+//! Gives the members of a [`Place`](super::Place) new values by name.
+
+use std::collections::{BTreeMap, HashMap};
+
+use situ_core::{Result, Value, ensure};
+
+use super::{Member, Role};
+use crate::Tensor;
+
+/// Everything that keeps named tensors from fitting a model.
+#[derive(Default)]
+pub(crate) struct Problems {
+    missing: Vec<String>,
+    misshaped: Vec<String>,
+}
+
+impl Problems {
+    /// Removes `name` from `tensors`, and gives it if it has this shape.
+    pub fn take(
+        &mut self,
+        tensors: &mut BTreeMap<String, Tensor>,
+        name: &str,
+        shape: &[usize],
+    ) -> Option<Tensor> {
+        match tensors.remove(name) {
+            Some(tensor) if tensor.shape() == shape => return Some(tensor),
+            Some(tensor) => {
+                self.misshaped.push(format!("{name:?} is {:?}, not {shape:?}", tensor.shape()))
+            }
+            None => self.missing.push(format!("{name:?}")),
+        }
+        None
+    }
+
+    /// Takes a tensor for each member. They are all there unless a problem was noted.
+    pub fn pair(
+        &mut self,
+        members: &[Member],
+        tensors: &mut BTreeMap<String, Tensor>,
+    ) -> Vec<Tensor> {
+        let is_given: Vec<bool> =
+            members.iter().map(|member| tensors.contains_key(&member.name)).collect();
+        let mut tied: HashMap<u64, Option<Tensor>> = HashMap::new();
+        for (Member { name, tensor, role }, _) in
+            members.iter().zip(is_given).filter(|(_, given)| *given)
+        {
+            if let Role::Param(id) = role {
+                let found = self.take(tensors, name, tensor.shape());
+                tied.entry(*id).or_insert(found);
+            }
+        }
+        let source = |Member { name, tensor, role }: &Member| match role {
+            Role::Param(id) if tied.contains_key(id) => tied[id].clone(),
+            _ => self.take(tensors, name, tensor.shape()),
+        };
+        members.iter().filter_map(source).collect()
+    }
+
+    /// An error that lists every problem, and the tensors that are left over.
+    pub fn verdict(self, context: &str, extra: &BTreeMap<String, Tensor>) -> Result<()> {
+        let extra = extra.keys().map(|name| format!("{name:?}")).collect();
+        let lists = [("missing", self.missing), ("extra", extra), ("wrong shape", self.misshaped)];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        let report: Vec<String> =
+            lists.map(|(kind, names)| format!("{kind}: {}", names.join(", "))).collect();
+        ensure!(
+            report.is_empty(),
+            Format,
+            "{context}: the tensors do not fit the model; {}",
+            report.join("; ")
+        );
+        Ok(())
+    }
+}
+
+/// Each source with all the options of its member, and computed.
+pub(crate) fn placed_like(members: &[Member], sources: Vec<Tensor>) -> Result<Vec<Tensor>> {
+    let mut tied: HashMap<u64, Tensor> = HashMap::new();
+    let mut placed = Vec::new();
+    for (Member { tensor, role, .. }, mut source) in members.iter().zip(sources) {
+        if let Role::Param(id) = role {
+            source = tied.get(id).cloned().unwrap_or(source);
+        }
+        let source = source.detach().to((tensor, tensor.memory_format()))?;
+        if let Role::Param(id) = role {
+            tied.insert(*id, source.clone());
+        }
+        placed.push(tensor.leaf_key().map_or(source.clone(), |key| source.leaf(key)));
+    }
+    Value::start_all(placed.iter().map(|tensor| &tensor.value))?;
+    Ok(placed)
+}
