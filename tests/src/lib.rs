@@ -69,10 +69,23 @@ pub fn cost<T>(device: &Device, work: impl FnOnce() -> Result<T>) -> Result<Stat
     Ok(cost)
 }
 
+fn with_backend(device: &Device, work: impl FnOnce(&situ_wgpu::Gpu)) {
+    let engine = situ::__private::engine(device).unwrap();
+    work((engine.backend() as &dyn Any).downcast_ref().unwrap());
+}
+
 /// Loses a GPU, as a driver reset would.
 pub fn lose(device: &Device) {
-    let engine = situ::__private::engine(device).unwrap();
-    (engine.backend() as &dyn Any).downcast_ref::<situ_wgpu::Gpu>().unwrap().destroy();
+    with_backend(device, situ_wgpu::Gpu::destroy);
+}
+
+/// Makes a software adapter run the kernel variants that a hardware GPU gets.
+pub fn plan_as_hardware(device: &Device) {
+    with_backend(device, |gpu| {
+        let mut target = gpu.target();
+        target.software = false;
+        gpu.set_target(target);
+    });
 }
 
 /// Property tests that give the same cases on every run.

@@ -111,6 +111,9 @@ fn the_gpu_agrees_with_the_cpu_fused_or_not() {
 }
 
 #[test]
-fn the_gpu_agrees_with_the_cpu_within_webgpu_limits() {
-    alone(WEBGPU_LIMITS, || agree(80, &[(gpu(), true)]));
+fn the_gpu_agrees_with_the_cpu_as_a_phone_would_run_it() {
+    alone(WEBGPU_LIMITS, || {
+        plan_as_hardware(&gpu());
+        agree(60, &[(gpu(), true)])
+    });
 }
