@@ -363,7 +363,8 @@ fn p16_channels_last_changes_the_strides_and_survives_ops() -> Result<()> {
         let x = plain.to("channels_last")?;
         assert_eq!(x.strides(), [48, 1, 12, 3]);
         let weight = Tensor::ones([5, 3, 2, 2], &x)?;
-        let ops: [&dyn Fn(&Tensor) -> Result<Tensor>; 5] = [
+        type Op<'a> = &'a dyn Fn(&Tensor) -> Result<Tensor>;
+        let ops: [Op; 5] = [
             &|x| (weight.i((0, .., ..1, ..1))? + x)?.relu(),
             &|x| x.to("cpu i32"),
             &|x| x.max_pool2d(2, ()),

@@ -59,7 +59,7 @@ fn the_shape_dtype_and_device_follow_the_values() -> Result<()> {
 #[test]
 fn a_large_tensor_reads_back_only_what_it_shows() {
     alone(&[], || {
-        let x = Tensor::ones([1000, 1000], &gpu())?;
+        let x = Tensor::ones([1000, 1000], gpu())?;
         assert_eq!(cost(&gpu(), || Ok(x.to_string()))?.bytes_out, 6 * 6 * 4);
         Ok(())
     });

@@ -135,7 +135,7 @@ fn p14_every_wait_finishes_the_pending_work() {
 #[test]
 fn p14_submit_skips_dropped_values_and_batches_the_rest() {
     alone(&[], || {
-        let x = Tensor::rand([64], &gpu())?;
+        let x = Tensor::rand([64], gpu())?;
         let batch = cost(&gpu(), || {
             drop(x.exp()?);
             let held: Vec<Tensor> = (0..20).map(|i| &x + i).collect::<Result<_>>()?;

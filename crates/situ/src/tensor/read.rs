@@ -77,7 +77,10 @@ impl Tensor {
         let no_room = |_| error!(OutOfMemory, "{op}: the host has no room for {bytes} bytes");
         let mut values = Vec::new();
         let sink = |piece: &[u8]| {
-            values.try_reserve_exact(bytes / size_of::<T>() - values.len()).map_err(no_room)?;
+            if values.is_empty() {
+                values.try_reserve_exact(bytes / size_of::<T>()).map_err(no_room)?;
+                situ_cpu::advise_huge_pages(values.spare_capacity_mut());
+            }
             T::append(&mut values, piece);
             Ok(())
         };
