@@ -2,9 +2,11 @@
 
 use serde::Deserialize;
 use situ::AttentionOptions;
+use situ::nn::{Embedding, LayerNorm, Linear, MultiheadAttention};
 use situ::prelude::*;
 
-use crate::layers::{LayerNorm, Linear, check_heads, merge_heads, split_heads};
+use crate::config::check_heads;
+use crate::weights::derived;
 use crate::{Activation, Weights, require};
 
 /// The sizes of a BERT model, as `config.json` names them.
@@ -42,16 +44,16 @@ impl Config {
 
     fn load_norm(&self, weights: &Weights, parent: &str) -> Result<LayerNorm> {
         let eps = self.layer_norm_eps.unwrap_or(1e-12);
-        LayerNorm::load(weights, &format!("{parent}.LayerNorm"), self.hidden_size, eps)
+        weights.layer_norm(&format!("{parent}.LayerNorm"), self.hidden_size, eps)
     }
 }
 
 /// A BERT encoder for single sentences.
+#[derive(Place)]
 pub struct Bert {
-    words: Tensor,
-    positions: Tensor,
-    /// The embedding of token type 0.
-    token_type: Tensor,
+    words: Embedding,
+    positions: Embedding,
+    token_types: Embedding,
     norm: LayerNorm,
     layers: Vec<Layer>,
 }
@@ -65,14 +67,13 @@ impl Bert {
         require(positions == "absolute" && config.is_decoder != Some(true), || {
             "only BERT encoders with absolute position embeddings are supported".into()
         })?;
-        let table = |name, rows| {
-            weights.get(&format!("embeddings.{name}_embeddings.weight"), &[rows, width])
-        };
+        let table =
+            |name, rows| weights.embedding(&format!("embeddings.{name}_embeddings"), rows, width);
         let layer = |index| Layer::load(config, weights, &format!("encoder.layer.{index}"));
         Ok(Bert {
             words: table("word", config.vocab_size)?,
             positions: table("position", config.max_position_embeddings)?,
-            token_type: table("token_type", config.type_vocab_size)?.narrow(0, 0, 1)?,
+            token_types: table("token_type", config.type_vocab_size)?,
             norm: config.load_norm(weights, "embeddings")?,
             layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
         })
@@ -80,18 +81,18 @@ impl Bert {
 
     /// Returns the last hidden states, `[batch, length, width]`.
     pub fn forward(&self, batch: &Batch) -> Result<Tensor> {
-        let positions = self.positions.narrow(0, 0, batch.ids.shape()[1])?;
-        let x = ((batch.ids.embedding(&self.words)? + &self.token_type)? + positions)?;
+        let positions = self.positions.weight.narrow(0, 0, batch.ids.shape()[1])?;
+        let first_type = self.token_types.weight.narrow(0, 0, 1)?;
+        let x = ((self.words.forward(&batch.ids)? + first_type)? + positions)?;
         let keys_to_keep = batch.mask.unsqueeze(1)?.unsqueeze(1)?;
         let x = self.norm.forward(&x)?;
         self.layers.iter().try_fold(x, |x, layer| layer.forward(&x, &keys_to_keep))
     }
 }
 
+#[derive(Place)]
 struct Layer {
-    heads: usize,
-    qkv: Linear,
-    attention_out: Linear,
+    attention: MultiheadAttention,
     attention_norm: LayerNorm,
     up: Linear,
     activation: Activation,
@@ -102,13 +103,19 @@ struct Layer {
 impl Layer {
     fn load(config: &Config, weights: &Weights, name: &str) -> Result<Layer> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
-        let linear =
-            |part: &str, from, to| Linear::load(weights, &format!("{name}.{part}"), from, to);
-        let projection = |part| linear(&format!("attention.self.{part}"), width, width);
+        let linear = |part: &str, from, to| weights.linear(&format!("{name}.{part}"), from, to);
+        let joined = |kind, shape: &[usize]| {
+            let get = |part| weights.get(&format!("{name}.attention.self.{part}.{kind}"), shape);
+            derived(&Tensor::cat(&[get("query")?, get("key")?, get("value")?], 0)?)
+        };
+        // As with the other layers, the weights replace those of the smallest size.
+        let heads = config.num_attention_heads;
+        let mut attention = MultiheadAttention::new(heads, heads, weights.device())?;
+        attention.in_proj_weight = joined("weight", &[width, width])?;
+        attention.in_proj_bias = joined("bias", &[width])?;
+        attention.out_proj = linear("attention.output.dense", width, width)?;
         Ok(Layer {
-            heads: config.num_attention_heads,
-            qkv: Linear::join(&[projection("query")?, projection("key")?, projection("value")?])?,
-            attention_out: linear("attention.output.dense", width, width)?,
+            attention,
             attention_norm: config.load_norm(weights, &format!("{name}.attention.output"))?,
             up: linear("intermediate.dense", width, inner)?,
             activation: config.hidden_act,
@@ -118,15 +125,15 @@ impl Layer {
     }
 
     fn forward(&self, x: &Tensor, mask: &Tensor) -> Result<Tensor> {
-        let [q, k, v] = split_heads(&self.qkv.forward(x)?, self.heads)?;
-        let attended = merge_heads(&q.attention(&k, &v, AttentionOptions::new().mask(mask))?)?;
-        let x = self.attention_norm.forward(&(self.attention_out.forward(&attended)? + x)?)?;
+        let attended = self.attention.attend_to_self(x, AttentionOptions::new().mask(mask))?;
+        let x = self.attention_norm.forward(&(attended + x)?)?;
         let inner = self.activation.forward(&self.up.forward(&x)?)?;
         self.norm.forward(&(self.down.forward(&inner)? + x)?)
     }
 }
 
 /// Token ids of several texts, padded to the longest.
+#[derive(Place)]
 pub struct Batch {
     /// `[batch, length]`.
     ids: Tensor,

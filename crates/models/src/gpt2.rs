@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 use situ::AttentionOptions;
+use situ::nn::{Embedding, LayerNorm, Linear, Param};
 use situ::prelude::*;
 
-use crate::layers::{LayerNorm, Linear, check_heads, merge_heads, split_heads};
+use crate::config::check_heads;
 use crate::{Activation, Weights, require};
 
 /// The sizes of a GPT-2 model, as `config.json` names them.
@@ -57,16 +58,18 @@ impl Config {
 }
 
 /// A GPT-2 language model.
+#[derive(Place)]
 pub struct Gpt2 {
-    words: Tensor,
-    positions: Tensor,
+    words: Embedding,
+    positions: Embedding,
     blocks: Vec<Block>,
     norm: LayerNorm,
-    /// Usually the same tensor as `words`.
-    head: Tensor,
+    /// Usually tied to `words`.
+    head: Param,
 }
 
 /// What the model remembers of one sequence.
+#[derive(Place)]
 pub struct Cache {
     /// Each block's keys and values, `[1, heads, capacity, size]`.
     blocks: Vec<[Tensor; 2]>,
@@ -79,15 +82,15 @@ impl Gpt2 {
     pub fn load(config: &Config, weights: &Weights) -> Result<Gpt2> {
         let width = config.n_embd;
         check_heads(width, config.n_head)?;
-        let words = weights.get("wte.weight", &[config.vocab_size, width])?;
+        let words = weights.embedding("wte", config.vocab_size, width)?;
         let block = |index| Block::load(config, weights, index);
         Ok(Gpt2 {
-            positions: weights.get("wpe.weight", &[config.n_positions, width])?,
+            positions: weights.embedding("wpe", config.n_positions, width)?,
             blocks: (0..config.n_layer).map(block).collect::<Result<_>>()?,
-            norm: LayerNorm::load(weights, "ln_f", width, config.layer_norm_epsilon)?,
+            norm: weights.layer_norm("ln_f", width, config.layer_norm_epsilon)?,
             head: match config.tie_word_embeddings {
-                Some(false) => weights.get("lm_head.weight", &[config.vocab_size, width])?,
-                _ => words.clone(),
+                Some(false) => weights.embedding("lm_head", config.vocab_size, width)?.weight,
+                _ => words.weight.clone(),
             },
             words,
         })
@@ -96,14 +99,15 @@ impl Gpt2 {
     /// Reads `prompt`, and returns the next token's logits with a cache that has room for
     /// `more` calls of [`Gpt2::step`].
     pub fn start(&self, prompt: &[u32], more: usize) -> Result<(Tensor, Cache)> {
-        let (limit, width) = (self.positions.shape()[0], self.positions.shape()[1]);
+        let positions: &Tensor = &self.positions.weight;
+        let (limit, width) = (positions.shape()[0], positions.shape()[1]);
         let capacity = prompt.len().saturating_add(more);
         require(!prompt.is_empty() && capacity <= limit, || {
             format!("the model takes a prompt and at most {limit} tokens in all")
         })?;
         let empty = |block: &Block| {
             let shape = [1, block.heads, capacity, width / block.heads];
-            Ok([Tensor::zeros(shape, &self.words)?, Tensor::zeros(shape, &self.words)?])
+            Ok([Tensor::zeros(shape, positions)?, Tensor::zeros(shape, positions)?])
         };
         let blocks = self.blocks.iter().map(empty).collect::<Result<_>>()?;
         let mut cache = Cache { blocks, length: 0, capacity };
@@ -119,8 +123,8 @@ impl Gpt2 {
     fn forward(&self, tokens: &[u32], cache: &mut Cache) -> Result<Tensor> {
         let (start, count) = (cache.length, tokens.len());
         let ids: Vec<i32> = tokens.iter().map(|&token| token as i32).collect();
-        let ids = Tensor::from_vec(ids, [1, count])?.to(self.words.device())?;
-        let mut x = (ids.embedding(&self.words)? + self.positions.narrow(0, start, count)?)?;
+        let ids = Tensor::from_vec(ids, [1, count])?.to(self.head.device())?;
+        let mut x = (self.words.forward(&ids)? + self.positions.weight.narrow(0, start, count)?)?;
         for (block, memory) in self.blocks.iter().zip(&mut cache.blocks) {
             x = block.forward(&x, memory, start)?;
         }
@@ -130,6 +134,7 @@ impl Gpt2 {
     }
 }
 
+#[derive(Place)]
 struct Block {
     heads: usize,
     scale: f64,
@@ -147,14 +152,18 @@ impl Block {
         let (width, eps) = (config.n_embd, config.layer_norm_epsilon);
         let inner = config.n_inner.unwrap_or(4 * width);
         let name = |part| format!("h.{index}.{part}");
-        let linear = |part, from, to| Linear::load_transposed(weights, &name(part), from, to);
+        // GPT-2 stores each weight as `[inputs, outputs]`.
+        let linear = |part, from, to| {
+            let weight = weights.get(&format!("{}.weight", name(part)), &[from, to])?;
+            weights.linear_with(&name(part), &weight.t()?)
+        };
         Ok(Block {
             heads: config.n_head,
             scale: config.attention_scale(index),
-            attention_norm: LayerNorm::load(weights, &name("ln_1"), width, eps)?,
+            attention_norm: weights.layer_norm(&name("ln_1"), width, eps)?,
             qkv: linear("attn.c_attn", width, 3 * width)?,
             attention_out: linear("attn.c_proj", width, width)?,
-            norm: LayerNorm::load(weights, &name("ln_2"), width, eps)?,
+            norm: weights.layer_norm(&name("ln_2"), width, eps)?,
             up: linear("mlp.c_fc", width, inner)?,
             activation: config.activation_function,
             down: linear("mlp.c_proj", inner, width)?,
@@ -168,11 +177,12 @@ impl Block {
         start: usize,
     ) -> Result<Tensor> {
         let qkv = self.qkv.forward(&self.attention_norm.forward(x)?)?;
-        let [q, k, v] = split_heads(&qkv, self.heads)?;
-        let (k, v) = (append(keys, &k, start)?, append(values, &v, start)?);
+        let by_head = qkv.reshape((1, x.shape()[1], 3 * self.heads, -1))?.transpose(1, 2)?;
+        let qkv = by_head.chunk(3, 1)?;
+        let (k, v) = (append(keys, &qkv[1], start)?, append(values, &qkv[2], start)?);
         // Only a prompt needs the mask: a later token comes alone, and may see every key.
         let options = AttentionOptions::new().scale(self.scale).causal(start == 0);
-        let attended = merge_heads(&q.attention(&k, &v, options)?)?;
+        let attended = qkv[0].attention(&k, &v, options)?.transpose(1, 2)?.flatten(2, 3)?;
         let x = (self.attention_out.forward(&attended)? + x)?;
         let inner = self.activation.forward(&self.up.forward(&self.norm.forward(&x)?)?)?;
         self.down.forward(&inner)? + x

@@ -1,10 +1,11 @@
 //! ResNet, with the weight names of timm and torchvision.
 
+use situ::nn::{Conv2d, Linear};
 use situ::prelude::*;
 use situ::{ConvOptions, PoolOptions};
 
 use crate::Weights;
-use crate::layers::{Linear, evaluated};
+use crate::weights::derived;
 
 const BATCH_NORM_EPS: f64 = 1e-5;
 
@@ -44,8 +45,9 @@ impl Config {
 }
 
 /// An image classifier.
+#[derive(Place)]
 pub struct ResNet {
-    stem: ConvNorm,
+    stem: Conv2d,
     blocks: Vec<Block>,
     classifier: Linear,
 }
@@ -53,7 +55,7 @@ pub struct ResNet {
 impl ResNet {
     /// Loads the model onto the device of `weights`.
     pub fn load(config: &Config, weights: &Weights) -> Result<ResNet> {
-        let stem = ConvNorm::load(weights, ["conv1", "bn1"], [64, 3, 7, 7], 2)?;
+        let stem = conv_norm(weights, ["conv1", "bn1"], [64, 3, 7, 7], 2)?;
         let mut blocks = Vec::new();
         let mut channels = 64;
         for (stage, &depth) in config.depths.iter().enumerate() {
@@ -68,7 +70,7 @@ impl ResNet {
                 channels = layers[layers.len() - 1].0;
             }
         }
-        let classifier = Linear::load(weights, "fc", channels, config.classes)?;
+        let classifier = weights.linear("fc", channels, config.classes)?;
         Ok(ResNet { stem, blocks, classifier })
     }
 
@@ -81,10 +83,11 @@ impl ResNet {
     }
 }
 
+#[derive(Place)]
 struct Block {
-    layers: Vec<ConvNorm>,
+    layers: Vec<Conv2d>,
     /// Present where the block changes the shape.
-    shortcut: Option<ConvNorm>,
+    shortcut: Option<Conv2d>,
 }
 
 impl Block {
@@ -100,12 +103,12 @@ impl Block {
         let mut channels = inputs;
         for (number, &(outputs, size, stride)) in (1..).zip(plan) {
             let names = [format!("{name}.conv{number}"), format!("{name}.bn{number}")];
-            layers.push(ConvNorm::load(weights, names, [outputs, channels, size, size], stride)?);
+            layers.push(conv_norm(weights, names, [outputs, channels, size, size], stride)?);
             channels = outputs;
         }
         let shortcut = (stride > 1 || channels != inputs).then(|| {
             let names = [format!("{name}.downsample.0"), format!("{name}.downsample.1")];
-            ConvNorm::load(weights, names, [channels, inputs, 1, 1], stride)
+            conv_norm(weights, names, [channels, inputs, 1, 1], stride)
         });
         Ok(Block { layers, shortcut: shortcut.transpose()? })
     }
@@ -122,33 +125,19 @@ impl Block {
     }
 }
 
-/// A convolution with the batch norm that follows it folded into its weight and bias.
-struct ConvNorm {
-    weight: Tensor,
-    bias: Tensor,
+/// Loads a convolution, with the batch norm that follows it folded into its weight and bias.
+fn conv_norm(
+    weights: &Weights,
+    [conv, norm]: [impl std::fmt::Display; 2],
+    shape @ [outputs, _, size, _]: [usize; 4],
     stride: usize,
-}
-
-impl ConvNorm {
-    fn load(
-        weights: &Weights,
-        [conv, norm]: [impl std::fmt::Display; 2],
-        shape: [usize; 4],
-        stride: usize,
-    ) -> Result<ConvNorm> {
-        let norm = |part| weights.get(&format!("{norm}.{part}"), &shape[..1]);
-        let scale = (norm("weight")? / (norm("running_var")? + BATCH_NORM_EPS)?.sqrt()?)?;
-        let weight = weights.get(&format!("{conv}.weight"), &shape)?;
-        Ok(ConvNorm {
-            weight: evaluated((weight * scale.reshape([-1, 1, 1, 1])?)?)?,
-            bias: evaluated((norm("bias")? - (norm("running_mean")? * scale)?)?)?,
-            stride,
-        })
-    }
-
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let options =
-            ConvOptions::new().stride([self.stride]).padding([self.weight.shape()[2] / 2]);
-        x.conv2d(&self.weight, Some(&self.bias), options)
-    }
+) -> Result<Conv2d> {
+    let norm = |part| weights.get(&format!("{norm}.{part}"), &[outputs]);
+    let scale = (norm("weight")? / (norm("running_var")? + BATCH_NORM_EPS)?.sqrt()?)?;
+    let weight = weights.get(&format!("{conv}.weight"), &shape)?;
+    let geometry = ConvOptions::new().stride([stride]).padding([size / 2]);
+    let mut layer = Conv2d::new(1, 1, 1, geometry, weights.device())?;
+    layer.weight = derived(&(weight * scale.reshape([-1, 1, 1, 1])?)?)?;
+    layer.bias = Some(derived(&(norm("bias")? - (norm("running_mean")? * scale)?)?)?);
+    Ok(layer)
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use situ::files::Reader;
+use situ::nn::{Embedding, LayerNorm, Linear, Param};
 use situ::prelude::*;
 
 /// A source of named f32 tensors on one device.
@@ -30,7 +31,7 @@ impl Weights {
     }
 
     /// Loads the tensor called `name`, which must have `shape`.
-    pub(crate) fn get(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+    pub fn get(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let Some(checkpoint) = &self.checkpoint else { return self.make_up(name, shape) };
         let tensor = checkpoint.get(&stored_name(checkpoint, name)?, (&self.device, DType::F32))?;
         if tensor.shape() != shape {
@@ -52,6 +53,52 @@ impl Weights {
         values.iter_mut().for_each(|value| *value = *value * scale + centre);
         Tensor::from_vec(values, shape)?.to(&self.device)
     }
+}
+
+/// Frozen layers. Each is made at its smallest size and then given its weights, so that no initial
+/// values of the real size are ever drawn.
+impl Weights {
+    pub(crate) fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
+        self.linear_with(name, &self.get(&format!("{name}.weight"), &[outputs, inputs])?)
+    }
+
+    /// A layer of `weight`, and of the bias that is stored under `name`.
+    pub(crate) fn linear_with(&self, name: &str, weight: &Tensor) -> Result<Linear> {
+        let mut layer = Linear::new(1, 1, &self.device)?;
+        layer.weight = frozen(weight)?;
+        layer.bias = Some(self.param(name, "bias", &weight.shape()[..1])?);
+        Ok(layer)
+    }
+
+    pub(crate) fn embedding(&self, name: &str, rows: usize, width: usize) -> Result<Embedding> {
+        let mut layer = Embedding::new(1, 1, &self.device)?;
+        layer.weight = self.param(name, "weight", &[rows, width])?;
+        Ok(layer)
+    }
+
+    pub(crate) fn layer_norm(&self, name: &str, width: usize, eps: f64) -> Result<LayerNorm> {
+        let part = |part| self.param(name, part, &[width]);
+        let mut layer = LayerNorm::new(1, &self.device)?.eps(eps);
+        (layer.weight, layer.bias) = (part("weight")?, Some(part("bias")?));
+        Ok(layer)
+    }
+
+    fn param(&self, layer: &str, part: &str, shape: &[usize]) -> Result<Param> {
+        frozen(&self.get(&format!("{layer}.{part}"), shape)?)
+    }
+}
+
+/// A parameter that shares the memory of `value`, and records no gradients.
+fn frozen(value: &Tensor) -> Result<Param> {
+    let mut param = Param::new(value)?;
+    param.move_to("nograd")?;
+    Ok(param)
+}
+
+/// A frozen parameter that comes from other weights. It is computed now, so that those can be freed.
+pub(crate) fn derived(value: &Tensor) -> Result<Param> {
+    value.block_until_ready()?;
+    frozen(value)
 }
 
 /// Finds `name` under a prefix such as `bert.`, or under TensorFlow's names for a layer norm.
