@@ -16,7 +16,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 Job = Callable[[], Any]
 
@@ -131,6 +131,54 @@ def resnet18(image: Tensor) -> Tensor:
     return linear(x.mean([2, 3]), "fc", 1000)
 
 
+class Layer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm1, self.norm2 = nn.LayerNorm(256), nn.LayerNorm(256)
+        self.attention = nn.MultiheadAttention(256, 4, batch_first=True)
+        self.up, self.down = nn.Linear(256, 1024), nn.Linear(1024, 256)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The module's own forward makes copies that this way avoids.
+        qkv = F.linear(self.norm1(x), self.attention.in_proj_weight, self.attention.in_proj_bias)
+        q, k, v = (part.view(8, 128, 4, 64).transpose(1, 2) for part in qkv.chunk(3, -1))
+        y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = self.attention.out_proj(y.transpose(1, 2).flatten(2)) + x
+        return self.down(F.gelu(self.up(self.norm2(x)))) + x
+
+
+class Transformer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.words, self.positions = nn.Embedding(256, 256), nn.Embedding(128, 256)
+        self.layers = nn.Sequential(Layer(), Layer())
+        self.norm, self.head = nn.LayerNorm(256), nn.Linear(256, 256)
+        self.load_state_dict({name: weight(name, *x.shape) for name, x in self.named_parameters()})
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.head(self.norm(self.layers(self.words(tokens) + self.positions.weight)))
+
+
+@torch.inference_mode(False)
+def train_step() -> Job:
+    text = (seeded("a", 8, 129).abs() * 256).long() % 256
+    tokens, next_tokens = text[:, :-1], text[:, 1:].flatten()
+    model = Transformer()
+    optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
+
+    @torch.inference_mode(False)
+    def step() -> Tensor:
+        losses = F.cross_entropy(model(tokens).flatten(0, 1), next_tokens, reduction="none")
+        optimizer.zero_grad()
+        losses.mean().backward()
+        optimizer.step()
+        return losses.detach()
+
+    step()
+    step()
+    return step
+
+
 def dependent_adds(x: Tensor, step: Tensor) -> list[float]:
     for _ in range(1000):
         x = x + step
@@ -159,6 +207,7 @@ WORKLOADS: dict[str, Callable[[], Job]] = {
     "minilm": lambda: minilm,
     "distilgpt2": lambda: distilgpt2,
     "resnet18": lambda: job(resnet18, [1, 3, 224, 224]),
+    "train_step": train_step,
     "start": lambda: job(torch.matmul, [256, 256], [256, 256]),
 }
 

@@ -9,11 +9,12 @@ use crate::{bare_wgpu, pytorch, start};
 pub const HEADER: &str = "workload    engine        median ms        rate            time / peer's";
 
 /// The most that Situ's time on a device may be, as a multiple of its peer's.
-const TARGETS: [(&str, &str, f64); 5] = [
+const TARGETS: [(&str, &str, f64); 6] = [
     ("matmul1024", "gpu", 1.0 / 2.5),
     ("matmul1024", "cpu", 1.15),
     ("gelu_chain", "cpu", 1.0),
     ("minilm", "cpu", 1.25),
+    ("train_step", "cpu", 1.25),
     ("start", "gpu", 10.0),
 ];
 

@@ -4,6 +4,7 @@
 //! [`situ_models::seeded_values`], so one expectation checks both.
 
 mod models;
+mod training;
 mod workloads;
 
 use situ::prelude::*;

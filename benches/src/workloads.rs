@@ -7,7 +7,7 @@ use situ::prelude::*;
 
 use crate::Expected::Formula;
 use crate::Run::{Custom, Ops};
-use crate::{Job, Output, Workload, models, upload};
+use crate::{Job, Output, Workload, models, training, upload};
 
 const MI: usize = 1 << 20;
 
@@ -21,7 +21,7 @@ const fn floats_moved(count: usize) -> (f64, &'static str) {
 }
 
 /// Every workload, in f32.
-pub static WORKLOADS: [Workload; 16] = [
+pub static WORKLOADS: [Workload; 17] = [
     Workload {
         name: "matmul1024",
         rate: multiply_adds(1024 * MI),
@@ -131,6 +131,7 @@ pub static WORKLOADS: [Workload; 16] = [
     models::MINILM,
     models::DISTILGPT2,
     models::RESNET18,
+    training::TRAIN_STEP,
     // The runner times this one from the start of a new process.
     Workload {
         name: "start",
