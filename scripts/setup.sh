@@ -54,6 +54,14 @@ use_gpu() {
     [[ -f $VK_ICD_FILENAMES ]] || conda_install "$cache/lavapipe" 'mesa-lavapipe=26'
 }
 
+# The `mpi` feature's bindings are generated from Open MPI's headers, by libclang.
+use_mpi() {
+    have mpirun && have mpicc && [[ -f $(mpicc --showme:incdirs | cut -d ' ' -f 1)/mpi.h ]] ||
+        apt_install openmpi-bin libopenmpi-dev
+    [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
+        apt_install libclang-dev
+}
+
 use_python() {
     local venv=$cache/python
     export SITU_TEST_PYTHON=$venv/bin/python

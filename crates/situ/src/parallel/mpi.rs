@@ -2,12 +2,13 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mpi::collective::SystemOperation;
 use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, CommunicatorCollectives, Equivalence, Root};
-use situ_core::{DType, Result, ensure, lock};
+use situ_core::{DType, Result, bail, ensure, lock};
 
 use super::Group;
 use crate::nn::Param;
@@ -20,7 +21,31 @@ pub(super) struct World {
     pub rank: usize,
     pub processes: usize,
     /// Ends MPI when it drops, if it was started here.
-    _universe: Option<Universe>,
+    universe: Option<Universe>,
+}
+
+/// Whether some process has dropped its group, after which none can be waited for.
+static HAS_LEFT: AtomicBool = AtomicBool::new(false);
+
+// Ending MPI waits for the others. If this process stops early, they must not be waiting for it.
+impl Drop for World {
+    fn drop(&mut self) {
+        if self.universe.is_some() {
+            meet([0; 3], true);
+        }
+    }
+}
+
+/// The largest of each of the processes' numbers, unless one of them is leaving or has left.
+fn meet([a, b, c]: [u64; 3], is_leaving: bool) -> Option<[u64; 3]> {
+    if HAS_LEFT.load(Ordering::Relaxed) {
+        return None;
+    }
+    let (own, mut largest) = ([a, b, c, is_leaving.into()], [0; 4]);
+    SimpleCommunicator::world().all_reduce_into(&own[..], &mut largest[..], SystemOperation::max());
+    let [a, b, c, leaving] = largest;
+    HAS_LEFT.store(leaving != 0, Ordering::Relaxed);
+    (leaving == 0).then_some([a, b, c])
 }
 
 impl Group {
@@ -41,11 +66,8 @@ impl Group {
         let universe =
             mpi::initialize_with_threading(mpi::Threading::Funneled).map(|started| started.0);
         let world = SimpleCommunicator::world();
-        let world = World {
-            rank: world.rank() as usize,
-            processes: world.size() as usize,
-            _universe: universe,
-        };
+        let world =
+            World { rank: world.rank() as usize, processes: world.size() as usize, universe };
         agree("the number of devices", devices.len(), Ok(()))?;
         Ok(Group { devices, world: Some(world) })
     }
@@ -138,9 +160,10 @@ fn agree<T>(what: &str, outline: impl Hash, ready: Result<T>) -> Result<T> {
     let mut hasher = DefaultHasher::new();
     outline.hash(&mut hasher);
     let own = [hasher.finish(), !hasher.finish(), u64::from(ready.is_err())];
-    let mut largest = own;
-    SimpleCommunicator::world().all_reduce_into(&own[..], &mut largest[..], SystemOperation::max());
-    let ready = ready?;
+    let (largest, ready) = (meet(own, false), ready?);
+    let Some(largest) = largest else {
+        bail!(Transfer, "an MPI process has left the group; see its error")
+    };
     ensure!(largest[2] == 0, Transfer, "another MPI process failed; see its error");
     ensure!(
         largest[0] == !largest[1],
