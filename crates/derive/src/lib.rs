@@ -1,7 +1,7 @@
 //! `#[derive(Place)]`. This crate is internal: use the macro through `situ`.
 
-use proc_macro2::TokenStream;
-use quote::{format_ident, quote, quote_spanned};
+use proc_macro2::{Ident, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Field, Fields, LitStr, Result, parse_quote};
@@ -24,11 +24,14 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
         }
         Data::Union(_) => return Err(Error::new(input.ident.span(), "a union cannot be `Place`")),
     };
-    let arms = variants.iter().map(|(path, fields)| arm(path, fields));
+    let mut visited_types = TokenStream::new();
+    let arms = variants.iter().map(|(path, fields)| arm(path, fields, &mut visited_types));
     let arms = arms.collect::<Result<TokenStream>>()?;
 
     for parameter in input.generics.type_params_mut() {
-        parameter.bounds.push(parse_quote!(::situ::Place));
+        if mentions(visited_types.clone(), &parameter.ident) {
+            parameter.bounds.push(parse_quote!(::situ::Place));
+        }
     }
     let (name, (generics, arguments, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
@@ -46,14 +49,23 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     })
 }
 
-/// A match arm that visits the fields of one variant.
-fn arm(path: &TokenStream, fields: &Fields) -> Result<TokenStream> {
+fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Group(group) => mentions(group.stream(), name),
+        TokenTree::Ident(ident) => ident == *name,
+        _ => false,
+    })
+}
+
+/// A match arm that visits the fields of one variant, whose types are added to `types`.
+fn arm(path: &TokenStream, fields: &Fields, types: &mut TokenStream) -> Result<TokenStream> {
     let (mut bindings, mut visits) = (TokenStream::new(), TokenStream::new());
     let visitor = format_ident!("visitor");
     for (position, (field, member)) in fields.iter().zip(fields.members()).enumerate() {
         if let Some(name) = member_name(field, position)? {
             // With the field's span, a type that is not `Place` is reported at the field.
             let binding = format_ident!("field{position}", span = field.ty.span());
+            field.ty.to_tokens(types);
             bindings.extend(quote!(#member: #binding,));
             visits.extend(quote_spanned!(field.ty.span()=> #visitor.member(#name, #binding);));
         }
