@@ -177,17 +177,18 @@ impl BatchNorm {
         let mean = x.widened().mean(&others)?;
         let var = x.widened().var_with(&others, VarOptions::new().correction(0.0))?;
 
+        // An uncommitted layer stays whole, wherever the batch is.
         let blend = |old: Tensor, new: &Tensor, correction: f64| {
             let blended = (&old * (1.0 - self.momentum))? + new * (self.momentum * correction);
-            Ok::<_, crate::Error>(blended?.converted(old.dtype()))
+            blended?.to(&old)
         };
         let running = no_grad(|| -> Result<_> {
             let unbiased = count as f64 / (count - 1) as f64;
-            let batches = (self.num_batches_tracked.get() + 1)?;
+            let batches = self.num_batches_tracked.get();
             Ok([
                 blend(self.running_mean(), &mean, 1.0)?,
                 blend(self.running_var(), &var, unbiased)?,
-                batches,
+                (&batches + 1)?.to(&batches)?,
             ])
         })?;
         // Left pending, they would keep every batch alive.

@@ -45,7 +45,8 @@ impl Param {
         !self.tensor.requires_grad()
     }
 
-    /// Gives it new values of the same shape, on its own device and in its own dtype.
+    /// Gives it new values of the same shape, on its own device and in its own dtype. Clones keep
+    /// the old ones, so set a tied parameter before tying it, or with `load_tensors`.
     pub fn set(&mut self, value: &Tensor) -> Result<()> {
         value.require_shape("set", "value", self.shape())?;
         let value = value.detach().to((&self.tensor, self.memory_format()))?;
