@@ -25,7 +25,7 @@ use std::path::Path;
 use situ_core::{DType, Lane, Result, Value, bail, ensure};
 
 use crate::optim::Optimizer;
-use crate::optim::state::{ParamState, RESIDUAL};
+use crate::optim::state::{Key, ParamState, RESIDUAL};
 use crate::place::{self, Problems, Role};
 use crate::{Device, Place, PlaceExt, Tensor, files};
 
@@ -69,7 +69,7 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
     tensors.push((VERSION_NAME.into(), numbers(&[VERSION])?));
     tensors.push((STEPS_NAME.into(), numbers(&[optimizer.steps()])?));
     for (name, parameter) in model.parameters() {
-        if let Some(state) = optimizer.state().params.get(&parameter.id()) {
+        if let Some(state) = optimizer.rule(Key).state().params.get(&parameter.id()) {
             tensors.push((state_name(&name, "step"), numbers(&[state.steps])?));
             tensors
                 .extend(state.tensors.iter().map(|(kind, x)| (state_name(&name, kind), x.clone())));
@@ -95,21 +95,11 @@ pub fn load(
     optimizer: &mut dyn Optimizer,
 ) -> Result<()> {
     let path = path.as_ref();
-    let mut tensors = files::load(path, "cpu")?;
-    let Some(version) = tensors.remove(VERSION_NAME) else {
-        bail!(Format, "{path:?} is not a checkpoint; for plain weights, use `load_tensors`");
-    };
-    let [version] = read_numbers(VERSION_NAME, &version)?;
-    ensure!(
-        version == VERSION,
-        Format,
-        "{path:?} has format version {version}, and this Situ reads {VERSION}; upgrade it"
-    );
-
+    let mut tensors = read(path)?;
     let (members, mut problems) = (place::members(model), Problems::default());
     let sources = problems.pair(&members, &mut tensors);
     let steps = problems.take(&mut tensors, STEPS_NAME, &[1]);
-    let states = take_states(model, optimizer.kept(), &mut tensors, &mut problems)?;
+    let states = take_states(model, optimizer.rule(Key).kept(), &mut tensors, &mut problems)?;
     let saved_generators: Tensors =
         tensors.extract_if(.., |name, _| name.starts_with(GENERATOR_PREFIX)).collect();
     problems.verdict(&format!("{path:?}"), &tensors)?;
@@ -124,10 +114,32 @@ pub fn load(
     }
     Value::start_all(states.values().flat_map(|state| state.tensors.values()).map(|x| &x.value))?;
     place::replace(model, place::placed_like(&members, sources)?);
-    let state = optimizer.state_mut();
+    let state = optimizer.rule_mut(Key).state_mut();
     (state.steps, state.params) = (steps, states);
     restored.into_iter().for_each(|(device, state)| device.set_generator_state(state));
     Ok(())
+}
+
+/// Takes only the model from a checkpoint, as for inference. It fails as [`load`] does.
+pub fn load_model(path: impl AsRef<Path>, model: &mut dyn Place) -> Result<()> {
+    let mut tensors = read(path.as_ref())?;
+    tensors.retain(|name, _| !name.starts_with(PREFIX));
+    place::load(model, tensors, &format!("{:?}", path.as_ref()))
+}
+
+/// The tensors of a checkpoint whose version is known.
+fn read(path: &Path) -> Result<Tensors> {
+    let mut tensors = files::load(path, "cpu")?;
+    let Some(version) = tensors.remove(VERSION_NAME) else {
+        bail!(Format, "{path:?} is not a checkpoint; for plain weights, use `load_tensors`");
+    };
+    let [version] = read_numbers(VERSION_NAME, &version)?;
+    ensure!(
+        version == VERSION,
+        Format,
+        "{path:?} has format version {version}, and this Situ reads {VERSION}; upgrade it"
+    );
+    Ok(tensors)
 }
 
 /// The state of each parameter that had been updated, beside that parameter.

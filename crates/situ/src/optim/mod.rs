@@ -24,7 +24,7 @@ use situ_core::{Result, Value, ensure};
 
 pub use rules::{Adam, AdamW, Sgd};
 pub use schedule::Schedule;
-use state::{ParamState, RESIDUAL, Rule};
+use state::{Key, ParamState, RESIDUAL, Rule, Sealed};
 
 use crate::place::{self, Member, Role};
 use crate::{Gradients, Place, Tensor, no_grad};
@@ -34,9 +34,10 @@ use crate::{Gradients, Place, Tensor, no_grad};
 /// Its state is keyed by each [`Param`](crate::nn::Param)'s identity, and follows that parameter to
 /// any device. It is f32 for half-precision parameters, along with what rounding took from them, so
 /// that small updates add up.
-pub trait Optimizer: Place + Rule {
+pub trait Optimizer: Place + Send + Sync + Sealed {
     /// Updates each parameter of `model` that is not frozen and has a gradient, in one dispatch
-    /// each. Tied parameters and replicas get one update. If it fails, nothing has changed.
+    /// each if the device has bindings enough. Tied parameters and replicas get one update. If it
+    /// fails, nothing has changed.
     ///
     /// # Errors
     ///
@@ -48,7 +49,7 @@ pub trait Optimizer: Place + Rule {
             Argument,
             "step: the learning rate is {rate}; it must be 0 or more"
         );
-        self.check()?;
+        self.rule(Key).check()?;
         let members = place::members(model);
         let mut updates: BTreeMap<u64, (Tensor, ParamState)> = BTreeMap::new();
         let mut tensors = Vec::new();
@@ -58,7 +59,7 @@ pub trait Optimizer: Place + Rule {
                 continue;
             };
             if let std::collections::btree_map::Entry::Vacant(entry) = updates.entry(id) {
-                entry.insert(no_grad(|| update(self, id, member, gradients, rate))?);
+                entry.insert(no_grad(|| update(self.rule(Key), id, member, gradients, rate))?);
             }
             tensors
                 .push(updates[&id].0.to((&member.tensor, member.tensor.memory_format()))?.leaf(id));
@@ -69,7 +70,7 @@ pub trait Optimizer: Place + Rule {
             "step: no parameter has a gradient; are they frozen, or is the loss another model's?"
         );
         place::replace(model, tensors);
-        let state = self.state_mut();
+        let state = self.rule_mut(Key).state_mut();
         state.params.extend(updates.into_iter().map(|(id, (_, state))| (id, state)));
         state.steps += 1;
         Ok(())
@@ -77,23 +78,30 @@ pub trait Optimizer: Place + Rule {
 
     /// The steps taken so far. A checkpoint keeps it.
     fn steps(&self) -> u64 {
-        self.state().steps
+        self.rule(Key).state().steps
     }
 
     /// The learning rate of the next step.
     fn learning_rate(&self) -> f64 {
-        self.state().schedule.at(self.steps())
+        self.rule(Key).state().schedule.at(self.steps())
     }
 
-    /// Replaces the schedule. A number becomes one with `.into()`.
-    fn set_learning_rate(&mut self, schedule: Schedule) {
-        self.state_mut().schedule = schedule;
+    /// Replaces the schedule with one rate.
+    fn set_learning_rate(&mut self, rate: f64) {
+        self.set_schedule(rate.into());
+    }
+
+    /// Replaces the schedule. It is read at [`steps`](Optimizer::steps), which carries on.
+    fn set_schedule(&mut self, schedule: Schedule) {
+        self.rule_mut(Key).state_mut().schedule = schedule;
     }
 }
 
+impl<O: Optimizer + ?Sized> Optimizer for Box<O> {}
+
 /// Issues the new value and state of one parameter.
 fn update(
-    rule: &(impl Rule + ?Sized),
+    rule: &dyn Rule,
     id: u64,
     member: &Member,
     gradients: &Gradients,

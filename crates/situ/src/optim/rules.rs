@@ -2,7 +2,7 @@
 
 use situ_core::ensure;
 
-use super::state::{ParamState, Rule, State};
+use super::state::{Key, ParamState, Rule, Sealed, State};
 use super::{Optimizer, Schedule};
 use crate::{Place, Result, Tensor};
 
@@ -46,8 +46,6 @@ impl Sgd {
         Sgd { weight_decay, ..self }
     }
 }
-
-impl Optimizer for Sgd {}
 
 impl Rule for Sgd {
     fn state(&self) -> &State {
@@ -157,8 +155,6 @@ macro_rules! adams {
             }
         }
 
-        impl Optimizer for $name {}
-
         impl Rule for $name {
             fn state(&self) -> &State {
                 &self.state
@@ -192,8 +188,27 @@ adams! {
     AdamW, 0.01, true;
 }
 
+macro_rules! optimizers {
+    ($($name:ident),*) => {$(
+        impl Optimizer for $name {}
+
+        impl Sealed for $name {
+            fn rule(&self, _: Key) -> &dyn Rule {
+                self
+            }
+
+            fn rule_mut(&mut self, _: Key) -> &mut dyn Rule {
+                self
+            }
+        }
+    )*};
+}
+optimizers!(Sgd, Adam, AdamW);
+
 fn with_decay(gradient: &Tensor, weight: &Tensor, decay: f64) -> Result<Tensor> {
-    if decay == 0.0 { Ok(gradient.clone()) } else { (weight * decay)? + gradient }
+    // In this order fusion meets the weight first, which it has bound already, and so a clipped
+    // gradient still fits WebGPU's eight bindings.
+    if decay == 0.0 { Ok(gradient.clone()) } else { gradient + weight * decay }
 }
 
 fn require_below(name: &str, value: f64, limit: f64) -> Result<()> {

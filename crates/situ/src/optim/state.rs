@@ -27,6 +27,25 @@ pub struct ParamState {
     pub tensors: BTreeMap<&'static str, Tensor>,
 }
 
+/// Only this crate can make one, and so implement or call [`Sealed`].
+pub struct Key;
+
+pub trait Sealed {
+    fn rule(&self, _: Key) -> &dyn Rule;
+
+    fn rule_mut(&mut self, _: Key) -> &mut dyn Rule;
+}
+
+impl<O: Sealed + ?Sized> Sealed for Box<O> {
+    fn rule(&self, key: Key) -> &dyn Rule {
+        O::rule(self, key)
+    }
+
+    fn rule_mut(&mut self, key: Key) -> &mut dyn Rule {
+        O::rule_mut(self, key)
+    }
+}
+
 /// The formula of an optimizer.
 pub trait Rule {
     fn state(&self) -> &State;

@@ -9,7 +9,7 @@ use std::fmt::{Display, Write};
 
 use situ_core::{Result, Value, Waiting, block_on};
 
-pub(crate) use named::{Problems, placed_like};
+pub(crate) use named::{Problems, load, placed_like};
 
 use crate::nn::Param;
 use crate::{Device, IntoOptions, Tensor};
@@ -154,12 +154,8 @@ pub trait PlaceExt: Place {
     ///
     /// [`Format`](crate::ErrorKind::Format), listing every missing, extra and mis-shaped name.
     /// Nothing has changed then.
-    fn load_tensors(&mut self, mut tensors: BTreeMap<String, Tensor>) -> Result<()> {
-        let (members, mut problems) = (members(self), Problems::default());
-        let sources = problems.pair(&members, &mut tensors);
-        problems.verdict("load_tensors", &tensors)?;
-        replace(self, placed_like(&members, sources)?);
-        Ok(())
+    fn load_tensors(&mut self, tensors: BTreeMap<String, Tensor>) -> Result<()> {
+        load(self, tensors, "load_tensors")
     }
 
     /// Each parameter once, under its first name.

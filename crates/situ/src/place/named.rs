@@ -4,8 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 
 use situ_core::{Result, Value, ensure};
 
-use super::{Member, Role};
+use super::{Member, Place, Role};
 use crate::Tensor;
+
+/// Gives every member its tensor, or none. `context` opens the error.
+pub(crate) fn load(
+    place: &mut (impl Place + ?Sized),
+    mut tensors: BTreeMap<String, Tensor>,
+    context: &str,
+) -> Result<()> {
+    let (members, mut problems) = (super::members(place), Problems::default());
+    let sources = problems.pair(&members, &mut tensors);
+    problems.verdict(context, &tensors)?;
+    super::replace(place, placed_like(&members, sources)?);
+    Ok(())
+}
 
 /// Everything that keeps named tensors from fitting a model.
 #[derive(Default)]
