@@ -37,20 +37,38 @@ pub fn is_alone() -> bool {
 ///
 /// Returns what the process wrote to standard error.
 pub fn alone<F: FnOnce() -> Result<()>>(settings: &[(&str, &str)], test: F) -> String {
+    assert_passes(command_for(&[], test).envs(settings.iter().copied()), 1)
+}
+
+/// The command of [`alone`], after the words of a `launcher`. In that command it runs `test`.
+pub fn command_for<F: FnOnce() -> Result<()>>(launcher: &[&str], test: F) -> Command {
     if is_alone() {
         test().unwrap();
-        eprintln!("{MARKER} passed");
+        // In one write, so that the lines of two processes cannot mix.
+        let line = format!("{MARKER} passed\n");
+        eprint!("{line}");
         std::process::exit(0);
     }
     // The closure is named after the test: `suite::module::test::{{closure}}`.
     let path = std::any::type_name::<F>().trim_end_matches("::{{closure}}");
     let name = path.split_once("::").map_or(path, |(_, name)| name);
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut words = launcher.iter().map(Into::into).chain([std::env::current_exe().unwrap()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
     command.args([name, "--exact", "--nocapture"]).env(MARKER, "1").env_remove("SITU_DEVICE");
-    let output = command.envs(settings.iter().copied()).output().unwrap();
+    command
+}
+
+/// Asserts that the test of a [`command_for`] passes in this many processes, and gives their log.
+pub fn assert_passes(command: &mut Command, processes: usize) -> String {
+    let output = command.output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr).into_owned();
-    let has_passed = output.status.success() && log.contains(&format!("{MARKER} passed"));
-    assert!(has_passed, "{name} ended with {}:\n{log}", output.status);
+    let passes = log.matches(&format!("{MARKER} passed")).count();
+    assert!(
+        output.status.success() && passes == processes,
+        "{command:?} ended with {}:\n{log}",
+        output.status
+    );
     log
 }
 

@@ -14,4 +14,5 @@ pages! {
     files: "docs/files.md",
     placement: "docs/placement.md",
     tensors: "docs/tensors.md",
+    training: "docs/training.md",
 }

@@ -1,0 +1,122 @@
+//! Layers have PyTorch's names, values, gradients and initialisers.
+
+use situ::ConvOptions;
+use situ::nn::*;
+
+use super::*;
+
+#[derive(Place)]
+struct Cross(#[place(flatten)] MultiheadAttention);
+
+impl Module for Cross {
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let keys = x.i((.., ..3))?;
+        self.0.attend(x, &keys, &(&keys * 2.0)?, ())
+    }
+}
+
+fn check(name: &str, mut layer: impl Module, device: &Device) -> Result<()> {
+    let part = |part: &str| references(&format!("{name}/{part}"));
+    let case = part("")?;
+    layer.load_tensors(part("before/")?)?;
+    let x = case["x"].to(device)?;
+    let y = layer.forward(&x)?;
+    assert_eq!(y.shape(), case["train"].shape());
+    assert_close(&y, &values(&case["train"])?, 2e-5);
+
+    let (gradients, wanted) = (y.sin()?.sum(..)?.backward()?, part("grad/")?);
+    assert_eq!(layer.parameters().len(), wanted.len());
+    for (name, parameter) in layer.parameters() {
+        assert_close(&gradients.get(&parameter)?, &values(&wanted[&name])?, 1e-4);
+    }
+    layer.eval();
+    assert_close(&layer.forward(&x)?, &values(&case["eval"])?, 2e-5);
+    for (name, buffer) in part("after/")? {
+        assert_close(&layer.named_tensors()[&name], &values(&buffer)?, 2e-5);
+    }
+    layer.train();
+    assert_close(&layer.forward(&x)?, &values(&case["train"])?, 2e-5);
+    Ok(())
+}
+
+#[test]
+fn each_layer_matches_pytorch_in_training_and_evaluation() -> Result<()> {
+    for on in &test_devices() {
+        let (strided, padded) = (ConvOptions::new().stride(2), ConvOptions::new().padding(1));
+        check("linear", Linear::new(4, 3, on)?, on)?;
+        check("embedding", Embedding::new(4, 3, on)?, on)?;
+        check("conv1d", Conv1d::new(2, 3, 3, strided.clone(), on)?.without_bias(), on)?;
+        check("conv2d", Conv2d::new(4, 6, [2, 3], padded.groups(2), (on, "channels_last"))?, on)?;
+        check("conv_transpose2d", ConvTranspose2d::new(4, 2, 3, strided.groups(2), on)?, on)?;
+        check("layer_norm", LayerNorm::new([3, 4], on)?, on)?;
+        check("rms_norm", RmsNorm::new(4, on)?.eps(0.01), on)?;
+        check("group_norm", GroupNorm::new(2, 4, on)?, on)?;
+        check("batch_norm", BatchNorm::new(3, on)?.momentum(0.3), on)?;
+        check("self_attention", MultiheadAttention::new(8, 2, on)?, on)?;
+        check("cross_attention", Cross(MultiheadAttention::new(8, 2, on)?), on)?;
+        let layers = Sequential::new().then(Linear::new(4, 3, on)?).then_fn(Tensor::tanh);
+        check("sequential", layers.then(BatchNorm::new(3, on)?), on)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn initial_values_fill_pytorchs_ranges() -> Result<()> {
+    let fills = |x: &Tensor, bound: f64| {
+        let all = values(x).unwrap();
+        let [least, most] = [f64::min, f64::max].map(|pick| all.iter().copied().fold(0.0, pick));
+        let reach = 0.8 * bound..=1.001 * bound;
+        assert!(reach.contains(&most) && reach.contains(&-least), "{least}..{most}, not {bound}");
+    };
+    let linear = Linear::new(16, 400, "cpu f16")?;
+    fills(&linear.weight, 0.25);
+    fills(linear.bias.as_ref().unwrap(), 0.25);
+    fills(&Conv1d::new(5, 40, 5, (), "cpu")?.weight, 0.2);
+    fills(&Conv2d::new(8, 40, 5, ConvOptions::new().groups(2), "cpu")?.weight, 0.1);
+    fills(&ConvTranspose2d::new(40, 4, 5, (), "cpu")?.weight, 0.1);
+    let attention = MultiheadAttention::new(24, 2, "cpu")?;
+    fills(&attention.in_proj_weight, 0.25);
+    fills(&attention.in_proj_bias, 0.0);
+    fills(attention.out_proj.bias.as_ref().unwrap(), 0.0);
+    let table = Embedding::new(200, 200, "cpu")?.weight;
+    assert_close(&Tensor::stack([table.mean(..)?, table.std(..)?], 0)?, &[0.0, 1.0], 0.03);
+
+    let norms = (LayerNorm::new(2, ())?, RmsNorm::new(2, ())?, GroupNorm::new(1, 2, ())?);
+    for (name, x) in (norms, BatchNorm::new(2, ())?).named_tensors() {
+        let is_one = name.ends_with("weight") || name.ends_with("var");
+        assert_close(&x, &vec![f64::from(is_one); x.numel()], 0.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn dropout_scales_what_it_keeps_and_rests_in_evaluation() -> Result<()> {
+    for device in test_devices() {
+        let (x, mut dropout) = (Tensor::ones([20_000], (&device, "grad"))?, Dropout::new(0.75)?);
+        let y = dropout.forward(&x)?;
+        assert_close(&y.sum(..)?.backward()?.get(&x)?, &values(&y)?, 0.0);
+        assert!(values(&y)?.iter().all(|y| [0.0, 4.0].contains(y)));
+        assert_close(&y.mean(..)?, &[1.0], 0.04);
+        assert_close(&Dropout::new(1.0)?.forward(&x)?.sum(..)?, &[0.0], 0.0);
+        dropout.eval();
+        assert_eq!(dropout.forward(&x)?.storage_id(), x.storage_id());
+    }
+    Ok(())
+}
+
+#[test]
+fn senseless_layers_and_inputs_are_errors() -> Result<()> {
+    use ErrorKind::{Argument, Shape};
+    assert_fails(Dropout::new(f64::NAN), Argument, &["0 to 1"]);
+    assert_fails(GroupNorm::new(0, 4, ()), Argument, &["0 groups"]);
+    assert_fails(MultiheadAttention::new(8, 0, ()), Argument, &["0 heads"]);
+    assert_fails(Conv2d::new(3, 4, 1, ConvOptions::new().groups(2), ()), Argument, &["2 groups"]);
+    assert_fails(Linear::new(2, 2, "i32"), ErrorKind::DType, &["i32"]);
+    assert!(Linear::new(usize::MAX, 2, ()).is_err());
+    assert!(MultiheadAttention::new(usize::MAX, 1, ()).is_err());
+    let (norm, row) = (BatchNorm::new(2, ())?, Tensor::ones([1, 2], ())?);
+    assert_fails(norm.forward(&row), Shape, &["eval"]);
+    assert_fails(norm.forward(&row.t()?), Shape, &["[batch, 2, ..]"]);
+    assert!(MultiheadAttention::new(2, 1, ())?.forward(&row.i(0)?).is_err());
+    Ok(())
+}
