@@ -1,0 +1,3 @@
+//! A simulation stepped with tensors and drawn from them.
+
+fn main() {}
