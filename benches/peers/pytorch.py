@@ -1,9 +1,13 @@
-"""PyTorch's side of the benchmark, on the CPU: a twin of each workload in ../src.
+"""PyTorch's side of the benchmark: a twin of each workload in crates/bench/src/workloads.
 
-`python pytorch.py NAME` does one workload, and prints the elements that Situ checks.
+`python pytorch.py DEVICE REQUEST` does one workload, and prints the elements that Situ checks.
+A request is a twin's name, a dtype, the copies of a model's batch, and the inputs' shapes:
 
-With no argument it serves the runner. It prints its version and then answers each line:
-a workload's name prepares it and gets those elements; a number N gets the seconds of N runs.
+    python pytorch.py cpu matmul f32 1 64x32 32x16
+
+With only a device it serves the runner. It prints its version and its hardware, and then answers
+each line: a request prepares a workload and gets those elements; a number N gets the seconds that
+N runs take. A failure gets `error` and the reason.
 """
 
 import math
@@ -21,12 +25,14 @@ from torch import Tensor, nn
 Job = Callable[[], Any]
 
 PERIOD = 1_000_003
-MI = 1 << 20
+PROBES = 64
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+DEVICE = torch.device(sys.argv[1])
 
 
 @cache
 def table() -> Tensor:
-    x = torch.arange(PERIOD)
+    x = torch.arange(PERIOD, device=DEVICE)
     for _ in range(3):
         x = (x ^ (x >> 16)) * 0x045D9F3B & 0xFFFFFFFF
     return (x >> 8).float() / (1 << 23) - 1
@@ -61,13 +67,13 @@ def layer_norm(x: Tensor, name: str, eps: float) -> Tensor:
     )
 
 
-def token_ids(count: int) -> Tensor:
-    return (1000 + torch.arange(count) * 7919) % 30000
+def token_ids(count: int) -> list[int]:
+    return [(1000 + index * 7919) % 30000 for index in range(count)]
 
 
-def minilm() -> Tensor:
-    ids = token_ids(8 * 128).view(8, 128)
-    mask = torch.ones(8, 128, dtype=torch.bool)
+def minilm(ids: Tensor) -> Tensor:
+    ids = ids.to(DEVICE)
+    mask = torch.ones_like(ids, dtype=torch.bool)
     x = F.embedding(ids, weight("embeddings.word_embeddings.weight", 30522, 384))
     x = x + weight("embeddings.token_type_embeddings.weight", 2, 384)[0]
     x = x + weight("embeddings.position_embeddings.weight", 512, 384)[:128]
@@ -75,17 +81,17 @@ def minilm() -> Tensor:
     for index in range(6):
         name = f"encoder.layer.{index}"
         q, k, v = (
-            linear(x, f"{name}.attention.self.{part}", 384).view(8, 128, 12, 32).transpose(1, 2)
+            linear(x, f"{name}.attention.self.{part}", 384).view(-1, 128, 12, 32).transpose(1, 2)
             for part in ("query", "key", "value")
         )
         y = F.scaled_dot_product_attention(q, k, v, mask[:, None, None]).transpose(1, 2)
-        y = linear(y.reshape(8, 128, 384), f"{name}.attention.output.dense", 384)
+        y = linear(y.reshape(-1, 128, 384), f"{name}.attention.output.dense", 384)
         x = layer_norm(y + x, f"{name}.attention.output.LayerNorm", 1e-12)
         y = F.gelu(linear(x, f"{name}.intermediate.dense", 1536))
         x = layer_norm(
             linear(y, f"{name}.output.dense", 384) + x, f"{name}.output.LayerNorm", 1e-12
         )
-    return F.normalize((x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True))
+    return F.normalize((x * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)).cpu()
 
 
 def distilgpt2() -> Tensor:
@@ -94,8 +100,8 @@ def distilgpt2() -> Tensor:
         return torch.addmm(weight(f"{name}.bias", outputs), x, matrix)
 
     words = weight("wte.weight", 50257, 768)
-    keys, values = torch.zeros(2, 6, 1, 12, 16, 64)
-    for at, token in enumerate(token_ids(16).tolist()):
+    keys, values = torch.zeros(2, 6, 1, 12, 16, 64, device=DEVICE)
+    for at, token in enumerate(token_ids(16)):
         x = words[None, token] + weight("wpe.weight", 1024, 768)[at]
         for index in range(6):
             name = f"h.{index}"
@@ -108,7 +114,7 @@ def distilgpt2() -> Tensor:
             x = x + dense(F.gelu(y, approximate="tanh"), f"{name}.mlp.c_proj", 768)
         logits = F.linear(layer_norm(x, "ln_f", 1e-5), words)
         logits.argmax().item()
-    return logits
+    return logits.cpu()
 
 
 def resnet18(image: Tensor) -> Tensor:
@@ -128,7 +134,7 @@ def resnet18(image: Tensor) -> Tensor:
         if stride > 1:
             x = conv_norm(x, f"{name}.downsample.0", f"{name}.downsample.1", width, 1, stride)
         x = y.add_(x).relu_()
-    return linear(x.mean([2, 3]), "fc", 1000)
+    return linear(x.mean([2, 3]), "fc", 1000).cpu()
 
 
 class Layer(nn.Module):
@@ -141,7 +147,7 @@ class Layer(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # The module's own forward makes copies that this way avoids.
         qkv = F.linear(self.norm1(x), self.attention.in_proj_weight, self.attention.in_proj_bias)
-        q, k, v = (part.view(8, 128, 4, 64).transpose(1, 2) for part in qkv.chunk(3, -1))
+        q, k, v = (part.view(-1, 128, 4, 64).transpose(1, 2) for part in qkv.chunk(3, -1))
         y = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = self.attention.out_proj(y.transpose(1, 2).flatten(2)) + x
         return self.down(F.gelu(self.up(self.norm2(x)))) + x
@@ -160,10 +166,10 @@ class Transformer(nn.Module):
 
 
 @torch.inference_mode(False)
-def train_step() -> Job:
-    text = (seeded("a", 8, 129).abs() * 256).long() % 256
+def train_step(copies: int) -> Job:
+    text = (seeded("a", 8, 129).abs() * 256).long().repeat(copies, 1) % 256
     tokens, next_tokens = text[:, :-1], text[:, 1:].flatten()
-    model = Transformer()
+    model = Transformer().to(DEVICE)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
 
     @torch.inference_mode(False)
@@ -172,7 +178,7 @@ def train_step() -> Job:
         optimizer.zero_grad()
         losses.mean().backward()
         optimizer.step()
-        return losses.detach()
+        return losses.detach().cpu()
 
     step()
     step()
@@ -185,61 +191,87 @@ def dependent_adds(x: Tensor, step: Tensor) -> list[float]:
     return x.tolist()
 
 
-def job(function: Callable[..., Any], *shapes: list[int]) -> Job:
-    return partial(function, *(seeded("abc"[i], *shape) for i, shape in enumerate(shapes)))
+def upload(x: Tensor) -> Job:
+    return partial(x.cpu().to, DEVICE, copy=True)
 
 
-WORKLOADS: dict[str, Callable[[], Job]] = {
-    "matmul1024": lambda: job(torch.matmul, [1024, 1024], [1024, 1024]),
-    "gemv": lambda: job(torch.matmul, [1, 768], [768, 3072]),
-    "bmm": lambda: job(torch.matmul, [12, 128, 64], [12, 64, 128]),
-    "gelu_chain": lambda: job(lambda a, b, c: F.gelu(a * b + c) * 0.5, *[[4 * MI]] * 3),
-    "sum16M": lambda: job(torch.sum, [16 * MI]),
-    "softmax": lambda: job(lambda a: a.softmax(-1), [4096, 1024]),
-    "layernorm": lambda: job(
-        lambda a, b, c: F.layer_norm(a, [768], b, c), [4096, 768], [768], [768]
-    ),
-    "transpose": lambda: job(lambda a: a.t().contiguous(), [2048, 2048]),
-    "conv2d": lambda: job(partial(F.conv2d, padding=1), [1, 64, 56, 56], [64, 64, 3, 3]),
-    "tiny1000": lambda: job(dependent_adds, [16], [16]),
-    "upload64": lambda: job(lambda a: torch.tensor(a.numpy()), [16 * MI]),
-    "download64": lambda: job(lambda a: a.numpy().copy(), [16 * MI]),
-    "minilm": lambda: minilm,
-    "distilgpt2": lambda: distilgpt2,
-    "resnet18": lambda: job(resnet18, [1, 3, 224, 224]),
-    "train_step": train_step,
-    "start": lambda: job(torch.matmul, [256, 256], [256, 256]),
+def download(x: Tensor) -> Any:
+    return x.cpu() if x.is_cuda else x.numpy().copy()
+
+
+# Ops on inputs that are already on the device.
+OPS: dict[str, Callable[..., Any]] = {
+    "matmul": torch.matmul,
+    "gelu_chain": lambda a, b, c: F.gelu(a * b + c) * 0.5,
+    "sum": torch.sum,
+    "softmax": lambda a: a.softmax(-1),
+    "layernorm": lambda a, b, c: F.layer_norm(a, b.shape, b, c),
+    "transpose": lambda a: a.t().contiguous(),
+    "conv2d": partial(F.conv2d, padding=1),
+    "attention": F.scaled_dot_product_attention,
+    "tiny1000": dependent_adds,
+    "download64": download,
+}
+
+# Makers of a job, from the copies of the batch and the inputs.
+JOBS: dict[str, Callable[..., Job]] = {
+    "peak_copy": lambda _, a: partial(torch.empty_like(a).copy_, a),
+    "upload64": lambda _, a: upload(a),
+    "minilm": lambda copies: partial(minilm, torch.tensor(token_ids(1024) * copies).view(-1, 128)),
+    "distilgpt2": lambda _: distilgpt2,
+    "resnet18": lambda copies, a: partial(resnet18, a.repeat(copies, 1, 1, 1)),
+    "train_step": lambda copies, _: train_step(copies),
 }
 
 
-def prepare(name: str) -> Job:
+def prepare(twin: str, dtype: str, copies: str, *shapes: str) -> Job:
     """Do the workload once, and print the elements of `probe_indices`."""
     weight.cache_clear()
-    run = WORKLOADS[name]()
+    sizes = (map(int, shape.split("x")) for shape in shapes)
+    inputs = [seeded("abc"[i], *shape).to(DTYPES[dtype]) for i, shape in enumerate(sizes)]
+    run = partial(OPS[twin], *inputs) if twin in OPS else JOBS[twin](int(copies), *inputs)
     result = torch.as_tensor(run()).flatten()
-    print(*(f"{result[-1 - i * 2654435761 % len(result)]:.7g}" for i in range(16)), flush=True)
+    probes = result[[-1 - i * 2654435761 % len(result) for i in range(PROBES)]]
+    print(*(f"{value:.7g}" for value in probes.tolist()), flush=True)
     return run
 
 
-def seconds(run: Job) -> float:
+def seconds(run: Job, runs: int) -> float:
     start = time.perf_counter()
-    run()
+    for _ in range(runs):
+        run()
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize(DEVICE)
     return time.perf_counter() - start
+
+
+def serve() -> None:
+    is_cuda = DEVICE.type == "cuda"
+    threads = f"{torch.get_num_threads()} threads"
+    hardware = torch.cuda.get_device_name(DEVICE) if is_cuda else threads
+    print(torch.__version__, hardware, flush=True)
+    run: Job = list
+    for request in map(str.strip, sys.stdin):
+        try:
+            if request.isdigit():
+                print(seconds(run, int(request)), flush=True)
+            else:
+                run = list  # frees the last workload's memory
+                run = prepare(*request.split())
+        except RuntimeError as error:
+            print("error", *str(error).split(), flush=True)
 
 
 @torch.inference_mode()
 def main() -> None:
     torch.set_num_threads(int(os.environ.get("SITU_BENCH_THREADS", torch.get_num_threads())))
-    if sys.argv[1:]:
-        prepare(sys.argv[1])
-        return
-    print(torch.__version__, flush=True)
-    run: Job = list
-    for request in map(str.strip, sys.stdin):
-        if request.isdigit():
-            print(*[seconds(run) for _ in range(int(request))], flush=True)
-        else:
-            run = prepare(request)
+    # TF32 keeps 10 bits of each factor, so it is not the f32 that Situ computes.
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    if sys.argv[2:]:
+        prepare(*sys.argv[2:])
+    else:
+        serve()
 
 
 if __name__ == "__main__":

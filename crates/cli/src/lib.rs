@@ -1,5 +1,6 @@
 //! The inside of the `situ` command. It is a library only for its tests, and may change at will.
 
+mod bench;
 mod check;
 mod classify;
 mod devices;
@@ -37,6 +38,8 @@ enum Command {
     Devices(devices::Args),
     /// Check every op on a device against PyTorch's values
     Check(check::Args),
+    /// Time the standard workloads, or your own WGSL shaders, and check their results
+    Bench(Box<bench::Args>),
     /// Embed sentences with a BERT model, and compare them
     Embed(embed::Args),
     /// Continue a text with a GPT-2 model
@@ -64,6 +67,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         None => tour::run(),
         Some(Command::Devices(args)) => devices::run(&args),
         Some(Command::Check(args)) => return check::run(&args),
+        Some(Command::Bench(args)) => return bench::run(&args),
         Some(Command::Embed(args)) => embed::run(&args),
         Some(Command::Generate(args)) => generate::run(&args),
         Some(Command::Classify(args)) => classify::run(&args),

@@ -12,7 +12,7 @@ pub mod resnet;
 mod weights;
 
 pub use config::Activation;
-pub use weights::{Weights, seeded_values};
+pub use weights::{SEEDED_PERIOD, Weights, seeded_values};
 
 use situ::{Error, ErrorKind, Result};
 

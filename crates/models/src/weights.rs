@@ -120,13 +120,15 @@ fn is_model_prefix(prefix: &str) -> bool {
     prefix.strip_suffix('.').is_some_and(|prefix| prefix.ends_with(char::is_alphabetic))
 }
 
+/// After how many [`seeded_values`] repeat. It is a prime, so no two rows of a matrix are equal.
+pub const SEEDED_PERIOD: usize = 1_000_003;
+
 /// Returns `count` values in [-1, 1) that depend on `name` alone.
 ///
 /// They cycle through a table, so that a large model is quick to make. `benches/peers/pytorch.py`
 /// has the same formula.
 pub fn seeded_values(name: &str, count: usize) -> Vec<f32> {
-    // A prime, so that no two rows of a matrix are equal.
-    const PERIOD: u32 = 1_000_003;
+    const PERIOD: u32 = SEEDED_PERIOD as u32;
     static TABLE: LazyLock<Vec<f32>> = LazyLock::new(|| {
         let mix = |x: u32| (x ^ (x >> 16)).wrapping_mul(0x045d_9f3b);
         (0..PERIOD).map(|i| (mix(mix(mix(i))) >> 8) as f32 / (1 << 23) as f32 - 1.0).collect()

@@ -1,13 +1,34 @@
 //! A GPU through wgpu alone, with its default settings: the yardstick for Situ's GPU times.
 
+use anyhow::{Context, Result};
 use pollster::block_on;
-use situ_benches::{Output, Workload};
+use situ_bench::{Engine, Hardware, Output, Timer, Workload, seconds, start};
 use wgpu::BufferUsages;
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
 
-use crate::{Contestant, Result, seconds};
+pub const BARE: &str = "bare wgpu";
 
-pub const TEXTBOOK: &str = "textbook";
+/// The textbook kernel for `matmul1024`, and for `start` a process that only opens the device.
+pub struct BareWgpu(pub situ::Device);
+
+impl Engine for BareWgpu {
+    fn hardware(&self) -> Hardware {
+        Hardware { name: BARE.into(), ..Hardware::of(&self.0) }
+    }
+
+    fn runs(&self, workload: &Workload) -> bool {
+        matches!(&*workload.name, "matmul1024" | start::COLD)
+    }
+
+    fn prepare(&mut self, workload: &Workload) -> Result<Timer<'_>> {
+        let adapter = &self.0.info().adapter;
+        if start::is_start(workload) {
+            let command = start::this_program(&["--open", adapter])?;
+            return start::timer(workload, command, start::Prints::Nothing);
+        }
+        Gpu::open(adapter)?.textbook_matmul(workload)
+    }
+}
 
 pub struct Gpu {
     device: wgpu::Device,
@@ -20,13 +41,13 @@ impl Gpu {
         let instance = wgpu::Instance::default();
         let adapters = block_on(instance.enumerate_adapters(wgpu::Backends::PRIMARY));
         let adapter = adapters.iter().find(|adapter| adapter.get_info().name == name);
-        let adapter = adapter.ok_or_else(|| format!("wgpu has no adapter {name}"))?;
+        let adapter = adapter.with_context(|| format!("wgpu has no adapter {name}"))?;
         let (device, queue) = block_on(adapter.request_device(&Default::default()))?;
         Ok(Gpu { device, queue })
     }
 
     /// `textbook.wgsl` on the inputs of `matmul1024`.
-    pub fn textbook_matmul(self, workload: &Workload) -> Result<Contestant<'static>> {
+    fn textbook_matmul(self, workload: &Workload) -> Result<Timer<'static>> {
         let module = self.device.create_shader_module(wgpu::include_wgsl!("textbook.wgsl"));
         let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
@@ -37,7 +58,7 @@ impl Gpu {
             cache: None,
         });
         let (inputs, zeros) = (workload.inputs(), vec![0.0; 1024 * 1024]);
-        let buffers = [&inputs[0], &inputs[1], &zeros]
+        let buffers = [&inputs[0].values(), &inputs[1].values(), &zeros]
             .map(|values| self.buffer(values, BufferUsages::STORAGE | BufferUsages::COPY_SRC));
         let entry = |binding: u32| wgpu::BindGroupEntry {
             binding,
@@ -63,7 +84,8 @@ impl Gpu {
         })?;
         let product = bytemuck::pod_collect_to_vec(&readable.get_mapped_range(..)?);
         workload.check(&Output::Host(product).probes()?)?;
-        Ok(Contestant::new(TEXTBOOK, move || seconds(|| self.run(&multiply))))
+        let repeat = move |runs| self.run(|encoder| (0..runs).for_each(|_| multiply(encoder)));
+        Ok(Box::new(move |runs| seconds(|| repeat(runs))))
     }
 
     fn buffer(&self, values: &[f32], usage: BufferUsages) -> wgpu::Buffer {

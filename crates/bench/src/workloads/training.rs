@@ -6,9 +6,9 @@ use situ::prelude::*;
 use situ::{AttentionOptions, LossOptions, Reduction};
 use situ_models::Weights;
 
-use crate::Expected::Recorded;
-use crate::Run::Custom;
-use crate::{Job, Output, Workload};
+use super::Expected::Recorded;
+use super::Run::Custom;
+use super::{Job, Output, Workload};
 
 const BATCH: usize = 8;
 const LENGTH: usize = 128;
@@ -17,23 +17,22 @@ const HEADS: usize = 4;
 const VOCABULARY: usize = 256;
 
 /// Its result is each token's loss at the third step, which depends on every gradient and update
-/// of the two before.
-pub const TRAIN_STEP: Workload = Workload {
-    name: "train_step",
-    rate: ((BATCH * LENGTH) as f64, "tokens/s"),
-    inputs: &[&[BATCH, LENGTH + 1]],
-    outputs: BATCH * LENGTH,
-    run: Custom(train_step),
-    expected: Recorded([
+/// of the two before. Copies of the batch leave the mean loss as it is.
+pub fn train_step(copies: usize) -> Workload {
+    let losses = Recorded([
         4.85361, 4.48727, 5.65534, 4.34260, 7.80327, 6.92816, 4.18720, 6.08000, 4.86100, 4.60298,
         4.01923, 5.69081, 6.70141, 4.75073, 6.58675, 5.50513,
-    ]),
-};
+    ]);
+    let (inputs, tokens) = ([[BATCH, LENGTH + 1]], copies * BATCH * LENGTH);
+    Workload::new("train_step", &inputs, tokens, Custom(trainer), losses)
+        .batch(copies, format!("{}×{LENGTH} tokens", copies * BATCH))
+        .counting(tokens as f64, "tokens/s")
+}
 
-fn train_step(inputs: Vec<Vec<f32>>, device: &Device) -> Result<Job> {
+fn trainer(workload: &Workload, device: &Device) -> Result<Job> {
     let token = |value: &f32| (value.abs() * VOCABULARY as f32) as i64 % VOCABULARY as i64;
-    let text: Vec<i64> = inputs[0].iter().map(token).collect();
-    let text = Tensor::from_vec(text, [BATCH, LENGTH + 1])?.to(device)?;
+    let text: Vec<i64> = workload.inputs()[0].values().iter().map(token).collect();
+    let text = Tensor::from_vec(text.repeat(workload.copies), (-1, LENGTH + 1))?.to(device)?;
     let tokens = text.narrow(1, 0, LENGTH)?;
     let next_tokens = text.narrow(1, 1, LENGTH)?.reshape([-1])?;
 

@@ -1,0 +1,131 @@
+//! `cargo bench`: the benchmark on each device, interleaved with its peers.
+
+mod bare_wgpu;
+mod pytorch;
+mod targets;
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use situ::{Device, DeviceKind, DeviceType};
+use situ_bench::{Engine, Pace, Situ, Size, Suite, start};
+
+use crate::bare_wgpu::{BareWgpu, Gpu};
+use crate::pytorch::PyTorch;
+
+/// Times Situ beside PyTorch and bare wgpu, and checks every result.
+#[derive(Parser)]
+struct Args {
+    /// Run only the workloads whose name has one of these
+    names: Vec<String>,
+    /// Where Situ runs. It may be repeated [default: the CPU and the first GPU]
+    #[arg(long, value_name = "D")]
+    device: Vec<String>,
+    /// The workloads' sizes [default: large if every device is a discrete GPU]
+    #[arg(long, value_parser = ["standard", "large"])]
+    size: Option<String>,
+    /// How many turns each engine has
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Time Situ alone
+    #[arg(long)]
+    no_peers: bool,
+    /// Also write the results there, as `situ bench --json` prints them
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Cargo adds this one
+    #[arg(long, hide = true)]
+    bench: bool,
+    /// Be a new process of Situ on this device
+    #[arg(long, hide = true)]
+    start: Option<String>,
+    /// Be a new process that only opens this adapter
+    #[arg(long, hide = true)]
+    open: Option<String>,
+}
+
+fn main() -> ExitCode {
+    run(&Args::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(args: &Args) -> Result<ExitCode> {
+    if let Some(device) = &args.start {
+        println!("{}", start::child(&device.parse()?)?);
+    } else if let Some(adapter) = &args.open {
+        let _gpu = Gpu::open(adapter)?;
+        println!();
+    } else {
+        return compare(args);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare(args: &Args) -> Result<ExitCode> {
+    let mut devices: Vec<Device> =
+        args.device.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
+    if devices.is_empty() {
+        devices.push(Device::cpu());
+        devices.extend(situ::devices_of(DeviceKind::Gpu).into_iter().take(1));
+    }
+    let size = match args.size.as_deref() {
+        Some("large") => Size::Large,
+        Some(_) => Size::Standard,
+        None => Size::of(&devices),
+    };
+    let suite = Suite::new(size, &args.names)?;
+    let situ = |device: &Device| Situ { device: device.clone(), start_arguments: &["--start"] };
+    let mut engines: Vec<_> = devices.iter().map(|device| Box::new(situ(device)) as _).collect();
+    if !args.no_peers {
+        engines.extend(peers(&devices)?);
+    }
+
+    let hardware: Vec<_> = engines.iter().map(|engine| engine.hardware()).collect();
+    let (table, mut out) = (suite.table(&hardware), io::stdout());
+    for device in &hardware {
+        writeln!(out, "{}: {}", device.name, device.description())?;
+    }
+    writeln!(out, "\n{}   time / peer's", table.header())?;
+    let pace = Pace { rounds: args.rounds.into(), ..Pace::default() };
+    let results = suite.run(&mut engines, pace, |results, rows| {
+        for row in rows {
+            let ratios = targets::ratios(results, row);
+            writeln!(out, "{}", format!("{} {ratios}", table.line(results, row)).trim_end())?;
+        }
+        Ok(())
+    })?;
+    write!(out, "{}", targets::verdicts(&results))?;
+    if let Some(path) = &args.json {
+        fs::write(path, serde_json::to_string(&results)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// The engines to compare with Situ on these devices.
+fn peers(devices: &[Device]) -> Result<Vec<Box<dyn Engine>>> {
+    let is_nvidia = |device: &Device| {
+        device.kind() == DeviceKind::Cuda
+            || device.info().device_type == DeviceType::Discrete
+                && device.info().driver.contains("NVIDIA")
+    };
+    let wanted =
+        [("cpu", devices.contains(&Device::cpu())), ("cuda", devices.iter().any(is_nvidia))];
+    let mut peers: Vec<Box<dyn Engine>> = Vec::new();
+    for (device, _) in wanted.into_iter().filter(|(_, is_wanted)| *is_wanted) {
+        match PyTorch::find(device)? {
+            Some(pytorch) => peers.push(Box::new(pytorch)),
+            None => eprintln!("note: no Python has torch for {device}; set SITU_BENCH_PYTHON"),
+        }
+    }
+    if let Some(gpu) = devices.iter().find(|device| device.kind() == DeviceKind::Gpu) {
+        peers.push(Box::new(BareWgpu(gpu.clone())));
+    }
+    Ok(peers)
+}

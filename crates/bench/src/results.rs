@@ -1,0 +1,139 @@
+//! What a run measured. Users store it as JSON, so a field may be added but never changed.
+
+use serde::{Deserialize, Serialize};
+use situ::Device;
+
+use crate::Timing;
+
+const FORMAT: &str = "situ-bench";
+const VERSION: u64 = 1;
+
+/// Above this many operations to a byte, a rate is given in GFLOP/s and not in GB/s.
+const COMPUTE_BOUND: f64 = 4.0;
+
+/// A whole run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    format: String,
+    version: u64,
+    /// The release of Situ that ran.
+    pub situ: String,
+    /// What the work ran on.
+    pub devices: Vec<Hardware>,
+    /// A row for each workload on each device.
+    pub results: Vec<Row>,
+}
+
+/// A device of Situ's or of a peer's, and its measured ceilings.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hardware {
+    /// What the rows call it.
+    pub name: String,
+    /// The adapter or processor.
+    pub adapter: String,
+    /// The driver, or a peer's version.
+    pub driver: String,
+    /// What a plain copy reads and writes in a second.
+    pub peak_bytes_per_second: Option<f64>,
+    /// The operations in a second of nothing but f32 multiply-adds.
+    pub peak_flops_per_second: Option<f64>,
+}
+
+/// One workload on one device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    /// The workload, or a shader and its variant.
+    pub name: String,
+    /// Its sizes.
+    pub shape: String,
+    /// The name of its [`Hardware`].
+    pub device: String,
+    /// What one run amounts to.
+    #[serde(flatten)]
+    pub work: Work,
+    /// Only a right result has a time.
+    pub seconds: Option<Timing>,
+    /// Why it has none.
+    pub error: Option<String>,
+}
+
+/// What one run amounts to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Work {
+    /// This over the seconds is a rate in `unit`.
+    pub amount: f64,
+    /// Such as `GB/s` or `tokens/s`.
+    pub unit: String,
+    /// The least arithmetic that it needs, if the device's ceilings bound it.
+    pub flops: Option<f64>,
+    /// The least memory traffic that it needs, likewise.
+    pub bytes: Option<f64>,
+}
+
+impl Work {
+    /// Work with a rate of its own.
+    pub fn counting(amount: f64, unit: &str) -> Work {
+        Work { amount, unit: unit.into(), flops: None, bytes: None }
+    }
+
+    /// Work that is bound by arithmetic or by memory.
+    pub fn costing(flops: f64, bytes: f64) -> Work {
+        let (amount, unit) =
+            if flops > COMPUTE_BOUND * bytes { (flops, "GFLOP/s") } else { (bytes, "GB/s") };
+        Work { flops: Some(flops), bytes: Some(bytes), ..Work::counting(amount * 1e-9, unit) }
+    }
+}
+
+impl Hardware {
+    /// One of Situ's devices, whose ceilings are yet to be measured.
+    pub fn of(device: &Device) -> Hardware {
+        let (adapter, driver) = (device.info().adapter.clone(), device.info().driver.clone());
+        Hardware { name: device.to_string(), adapter, driver, ..Hardware::default() }
+    }
+
+    /// The adapter and the driver.
+    pub fn description(&self) -> String {
+        let parts = [self.adapter.as_str(), &self.driver];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl Row {
+    /// A row with a time or an error.
+    pub fn new(names: [&str; 3], work: Work, outcome: anyhow::Result<Timing>) -> Row {
+        let [name, shape, device] = names.map(String::from);
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        Row { name, shape, device, work, seconds: outcome.ok(), error }
+    }
+
+    /// The work done in a second, in its unit.
+    pub fn rate(&self) -> Option<f64> {
+        Some(self.work.amount / self.seconds?.median)
+    }
+}
+
+impl Results {
+    pub(crate) fn new(devices: Vec<Hardware>) -> Results {
+        let situ = env!("CARGO_PKG_VERSION").into();
+        Results { format: FORMAT.into(), version: VERSION, situ, devices, results: Vec::new() }
+    }
+
+    /// Whether any workload gave an error or a wrong result.
+    pub fn has_failures(&self) -> bool {
+        self.results.iter().any(|row| row.error.is_some())
+    }
+
+    /// The least time that the device's ceilings allow a row, as a fraction of its time, and the
+    /// ceiling that sets it.
+    pub fn share_of_ceiling(&self, row: &Row) -> Option<(f64, &'static str)> {
+        let device = self.devices.iter().find(|device| device.name == row.device)?;
+        let moving = row.work.bytes? / device.peak_bytes_per_second?;
+        let computing = match device.peak_flops_per_second {
+            Some(peak) => row.work.flops? / peak,
+            None if row.work.unit == "GB/s" => 0.0,
+            None => return None,
+        };
+        let ceiling = if computing > moving { "compute" } else { "memory" };
+        Some((moving.max(computing) / row.seconds?.median, ceiling))
+    }
+}
