@@ -2,6 +2,7 @@
 //!
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
+mod custom;
 mod kernels;
 mod maths;
 mod pass;
@@ -12,9 +13,10 @@ mod samples;
 mod shader;
 mod target;
 
+pub use custom::plan_custom;
 pub use maths::Maths;
 pub use plan::{Binding, Dispatch, MAX_PARAMS_BYTES, Plan, Resource};
-pub use planner::plan;
+pub use planner::{describe, plan};
 pub use samples::samples;
 pub use shader::Shader;
 pub use target::Target;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use situ_core::{
     BinaryOp, Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program,
-    Result, Step, UnaryOp, View, ensure,
+    Result, ShaderInfo, Step, UnaryOp, View, ensure,
 };
 
 use crate::pass::Pass;
@@ -31,6 +31,16 @@ pub fn plan(kernel: &Kernel, target: &Target) -> Result<Plan> {
     let mut planner = Planner { target, plan: Plan::default() };
     planner.kernel(kernel)?;
     Ok(planner.plan)
+}
+
+/// What each dispatch of `kernel` would run, or nothing if `target` cannot run it.
+pub fn describe(kernel: &Kernel, target: &Target, with_source: bool) -> Vec<ShaderInfo> {
+    let dispatches = plan(kernel, target).unwrap_or_default().dispatches;
+    let info = |shader: &crate::Shader| ShaderInfo {
+        variant: shader.variant(),
+        source: with_source.then(|| shader.source(target)),
+    };
+    dispatches.iter().map(|dispatch| info(&dispatch.shader)).collect()
 }
 
 /// A plan under construction.

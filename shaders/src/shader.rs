@@ -4,10 +4,10 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use situ_core::{BinaryOp, DType, Lane, Program, UnaryOp};
+use situ_core::{BinaryOp, CustomShader, DType, Error, Lane, Program, UnaryOp, error};
 
-use crate::Target;
 use crate::prelude::Prelude;
+use crate::{Target, custom};
 
 /// A file of `wgsl/`.
 #[derive(Clone, Copy, Debug)]
@@ -123,11 +123,46 @@ pub(crate) enum Part {
 pub struct Shader {
     name: &'static str,
     parts: Arc<[Part]>,
+    /// A user's text, which takes the place of the parts.
+    custom: Option<Arc<CustomShader>>,
 }
 
 impl Shader {
     pub(crate) fn new(name: &'static str, parts: Vec<Part>) -> Shader {
-        Shader { name, parts: parts.into() }
+        Shader { name, parts: parts.into(), custom: None }
+    }
+
+    pub(crate) fn custom(custom: Arc<CustomShader>) -> Shader {
+        Shader { name: "custom", parts: Arc::default(), custom: Some(custom) }
+    }
+
+    /// Whether a user wrote it, so that it must run with every safety check.
+    pub fn is_custom(&self) -> bool {
+        self.custom.is_some()
+    }
+
+    /// The error for a compiler's complaint about this byte of the [`source`](Shader::source).
+    /// For a user's shader it gives the line and column of their own text.
+    pub fn mistake(&self, target: &Target, offset: Option<usize>, message: &str) -> Error {
+        let Some(custom) = &self.custom else {
+            return error!(Shader, "shader `{}`: {message}; use `cpu`, and report this", self.name);
+        };
+        let enables = custom::enables(custom, target).len();
+        custom.mistake(offset.and_then(|offset| offset.checked_sub(enables)), message)
+    }
+
+    /// The name, with the files and constants that set it apart from the other variants.
+    pub fn variant(&self) -> String {
+        let choice = |part: &Part| match part {
+            Part::File(file) if file.name != "common" && !self.name.starts_with(file.name) => {
+                Some(file.name.to_owned())
+            }
+            Part::Constant(name, value) => Some(format!("{name}={value}")),
+            Part::Flag(name, true) => Some(name.to_string()),
+            _ => None,
+        };
+        let choices = self.parts.iter().filter_map(choice);
+        choices.fold(self.name.to_owned(), |variant, choice| format!("{variant} {choice}"))
     }
 
     /// The name of the file that holds `main`.
@@ -137,6 +172,10 @@ impl Shader {
 
     /// The WGSL: the `enable` lines, the files, and then what is generated.
     pub fn source(&self, target: &Target) -> String {
+        if let Some(custom) = &self.custom {
+            let CustomShader { source, declarations, .. } = &**custom;
+            return format!("{}{source}\n{declarations}", custom::enables(custom, target));
+        }
         let mut files = String::new();
         for part in self.parts.iter() {
             match part {

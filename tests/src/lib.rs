@@ -2,6 +2,7 @@
 
 #[cfg(doctest)]
 mod manual;
+mod row_norm;
 
 use std::any::Any;
 use std::process::Command;
@@ -9,6 +10,8 @@ use std::process::Command;
 use proptest::test_runner::{Config, RngSeed};
 use situ::prelude::*;
 use situ::{DeviceKind, Stats};
+
+pub use row_norm::{check_row_norm, row_norm};
 
 /// Settings for [`alone`] that give `gpu:0` and `gpu:1`.
 pub const TWO_GPUS: &[(&str, &str)] = &[("SITU_VIRTUAL_GPUS", "2")];

@@ -12,7 +12,9 @@ pages! {
     evaluation: "docs/evaluation.md",
     faults: "docs/faults.md",
     files: "docs/files.md",
+    kernels: "docs/kernels.md",
     placement: "docs/placement.md",
+    profiling: "docs/profiling.md",
     tensors: "docs/tensors.md",
     training: "docs/training.md",
 }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Counters, Event, Kernel, Result};
+use crate::{Clock, Counters, CustomKernel, Event, Kernel, Result, ShaderInfo, Timer, error};
 
 /// Device memory. Only its back end knows the type, and dropping the last clone frees it.
 pub type Buffer = Arc<dyn Any + Send + Sync>;
@@ -59,6 +59,37 @@ pub trait Backend: Any + Send + Sync {
 
     /// Queues a kernel. Launches may share an event, but a bad index fails only its own launch.
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event>;
+
+    /// Checks a user's kernel against the device's limits and compiles it, so that a mistake shows
+    /// at the call. Its buffers are placeholders.
+    fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {
+        let name = kernel.shader.name.escape_debug();
+        Err(error!(
+            Unsupported,
+            "kernel `{name}`: WGSL runs only on a GPU; move an input with `.to(\"gpu\")`"
+        ))
+    }
+
+    /// Queues a user's kernel, with bounds checks and zeroed workgroup memory. There is a timer
+    /// only as for [`launch_timed`](Backend::launch_timed).
+    fn launch_custom(&self, kernel: &CustomKernel, _timer: Option<&Timer>) -> Result<Event> {
+        self.prepare_custom(kernel).map(|()| self.submit())
+    }
+
+    /// The clock of a profile. With the host's, the engine does the timing.
+    fn clock(&self) -> Clock {
+        Clock::Host
+    }
+
+    /// As `launch`, for a back end with a [`clock`](Backend::clock) of its own.
+    fn launch_timed(&self, kernel: Kernel, scratch: Scratch<'_>, _timer: &Timer) -> Result<Event> {
+        self.launch(kernel, scratch)
+    }
+
+    /// What each dispatch of `kernel` would run. Its buffers may be placeholders.
+    fn describe(&self, _kernel: &Kernel, _with_source: bool) -> Vec<ShaderInfo> {
+        Vec::new()
+    }
 
     /// Starts all queued work. The event resolves when it is done; a bad index does not fail it.
     fn submit(&self) -> Event;

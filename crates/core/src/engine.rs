@@ -9,9 +9,10 @@ use crate::evaluate::Purpose;
 use crate::graph::Graph;
 use crate::memory::Pool;
 use crate::node::{Causes, Node, State, Stored};
+use crate::timing::Observers;
 use crate::wait::{Waiting, issue};
 use crate::{Backend, Capabilities, Counter, Event, HostData, Kernel, Result, Stats};
-use crate::{block_on, lock};
+use crate::{CustomKernel, Work, block_on, lock};
 
 /// The pending graph is evaluated when it reaches this many nodes,
 const MAX_PENDING_NODES: usize = 2048;
@@ -31,6 +32,7 @@ pub struct Engine {
     /// Oldest first.
     pending: Mutex<Vec<Weak<Node>>>,
     fuses: AtomicBool,
+    pub(crate) observers: Observers,
     pub(crate) bytes_in: Counter,
     pub(crate) bytes_out: Counter,
 }
@@ -46,6 +48,7 @@ impl Engine {
             evaluating: Mutex::default(),
             pending: Mutex::default(),
             fuses: AtomicBool::new(true),
+            observers: Observers::default(),
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
         })
@@ -100,12 +103,21 @@ impl Engine {
 
     pub(crate) fn launch(&self, kernel: Kernel) -> Result<Event> {
         let mut scratch = Vec::new();
-        self.backend.launch(kernel, &mut |bytes| {
+        let mut allocate = |bytes| {
             let storage = self.pool.allocate(bytes)?;
             let buffer = storage.buffer.clone();
             scratch.push(storage);
             Ok(buffer)
+        };
+        self.timed(self.timer(Work::Fused(&kernel)), |timer| match timer {
+            Some(timer) => self.backend.launch_timed(kernel, &mut allocate, timer),
+            None => self.backend.launch(kernel, &mut allocate),
         })
+    }
+
+    pub(crate) fn launch_custom(&self, kernel: &CustomKernel) -> Result<Event> {
+        let timer = self.timer(Work::Custom(kernel));
+        self.timed(timer, |timer| self.backend.launch_custom(kernel, timer))
     }
 
     pub(crate) fn upload(&self, bytes: &[u8]) -> Result<Stored> {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
+use crate::custom::{Call, placeholder};
 use crate::fusion::{Members, partition};
 use crate::graph::{Edge, EntryId, Graph};
-use crate::lock;
-use crate::lower::lower;
+use crate::lower::assemble;
 use crate::node::{Causes, Node, Op, State, Stored, out_of_order};
-use crate::{Engine, Error, Instruction, Kernel, Lane, Layout, Primitive, Program, Result, View};
+use crate::{Engine, Error, Instruction, Kernel, Lane, Primitive, Program, Result, View};
+use crate::{Value, Work, lock};
 
 /// Why nodes are evaluated.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +47,28 @@ pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -
     drop(run);
     engine.forget_settled();
     outcome.map(|()| Progress::Issued)
+}
+
+impl Value {
+    /// Shows `visit` the kernels that would compute this value now, and changes nothing.
+    pub fn explain(&self, mut visit: impl FnMut(Work<'_>)) -> Result<()> {
+        let engine = self.engine();
+        let _one_at_a_time = lock(&engine.evaluating);
+        let graph = Graph::collect(std::slice::from_ref(&self.node));
+        let view = |edge: &Edge| {
+            let (dtype, layout) = (graph.entries[edge.entry].dtype, edge.layout.clone());
+            Ok(View { buffer: placeholder(), dtype, layout })
+        };
+        for members in partition(&graph, engine.capabilities(), engine.fuses()) {
+            let written = (placeholder(), std::iter::repeat_with(placeholder));
+            match &graph.entries[members.store[0]].op {
+                Some(Op::Uninitialised | Op::Sibling) => {}
+                Some(Op::Custom(call)) => visit(Work::Custom(&call.kernel)),
+                _ => visit(Work::Fused(&assemble(&graph.entries, &members, written, view)?)),
+            }
+        }
+        Ok(())
+    }
 }
 
 struct Run<'engine> {
@@ -116,47 +139,48 @@ impl Run<'_> {
 
     /// Returns the kernel's output, then its extra ones.
     fn launch(&self, members: &Members) -> Result<SmallVec<[Stored; 1]>> {
-        let entries = &self.graph.entries;
-        let entry = &entries[members.store[0]];
-        if let Some(Op::Uninitialised) = entry.op {
-            return Ok(smallvec![self.allocate(members.store[0])?]);
-        }
-        let primitive = members.primitive.map(|id| &entries[id]);
-        let mut operands = primitive.map_or(&[][..], |entry| entry.split_inputs().1);
-        let (op, mut output, layout) = match primitive.and_then(|entry| entry.op.as_ref()) {
-            Some(Op::InPlace(in_place)) => {
-                let base = &operands[operands.len() - 1];
-                operands = &operands[..operands.len() - 1];
-                (in_place.0, self.take_or_copy(base)?, in_place.1.clone())
+        let (entries, id) = (&self.graph.entries, members.store[0]);
+        let inputs = &entries[id].inputs;
+        let mut output = match &entries[id].op {
+            Some(Op::Uninitialised) => return Ok(smallvec![self.allocate(id)?]),
+            Some(Op::Custom(call)) => return Ok(smallvec![self.launch_custom(call, inputs)?]),
+            Some(Op::Sibling) => {
+                return self.stored(inputs[0].entry).and(self.stored(id)).map(|own| smallvec![own]);
             }
-            other => {
-                let op = if let Some(Op::Primitive(op)) = other { **op } else { Primitive::Map };
-                (op, self.allocate(members.store[0])?, Layout::contiguous(&[entry.len]))
-            }
+            Some(Op::InPlace(_)) => self.take_or_copy(&inputs[inputs.len() - 1])?,
+            _ => self.allocate(id)?,
         };
-        let programs = lower(entries, members);
         let extras: Vec<Stored> =
             members.extras.iter().map(|&id| self.allocate(id)).collect::<Result<_>>()?;
-        let extra_views = members.extras.iter().zip(&extras).map(|(&id, stored)| View {
-            buffer: stored.storage.buffer.clone(),
-            dtype: entries[id].dtype,
-            layout: layout.clone(),
-        });
-        let mut view = |edge: &Edge| self.view(edge, &mut output.causes);
-        let kernel = Kernel {
-            op,
-            operands: operands.iter().map(&mut view).collect::<Result<_>>()?,
-            inputs: programs.inputs.into_iter().map(view).collect::<Result<_>>()?,
-            load: programs.load,
-            store: programs.store,
-            constants: programs.constants,
-            extras: programs.extras.into_iter().zip(extra_views).collect(),
-            output: View { buffer: output.storage.buffer.clone(), dtype: entry.dtype, layout },
-        };
+        let buffer = |stored: &Stored| stored.storage.buffer.clone();
+        let written = (buffer(&output), extras.iter().map(buffer));
+        let kernel = assemble(entries, members, written, |x| self.view(x, &mut output.causes))?;
         output.causes.add(&self.engine.launch(kernel)?);
         let extras =
             extras.into_iter().map(|extra| Stored { causes: output.causes.clone(), ..extra });
         Ok([output.clone()].into_iter().chain(extras).collect())
+    }
+
+    /// Returns the first output, and stores the others that are still wanted.
+    fn launch_custom(&self, call: &Call, edges: &[Edge]) -> Result<Stored> {
+        let (mut kernel, mut causes) = (call.kernel.clone(), Causes::default());
+        let (inputs, starts) = edges.split_at(kernel.inputs.len());
+        for (view, input) in kernel.inputs.iter_mut().zip(inputs) {
+            view.buffer = self.view(input, &mut causes)?.buffer;
+        }
+        let outputs: Vec<Stored> =
+            starts.iter().map(|start| self.take_or_copy(start)).collect::<Result<_>>()?;
+        for (view, output) in kernel.outputs.iter_mut().zip(&outputs) {
+            view.buffer = output.storage.buffer.clone();
+            causes.inherit(&output.causes);
+        }
+        causes.add(&self.engine.launch_custom(&kernel)?);
+        let mut outputs = outputs.into_iter().map(|x| Stored { causes: causes.clone(), ..x });
+        let first = outputs.next().ok_or_else(out_of_order)?;
+        for (sibling, output) in call.siblings.get().into_iter().flatten().zip(outputs) {
+            sibling.upgrade().into_iter().for_each(|x| x.settle(State::Stored(output.clone())));
+        }
+        Ok(first)
     }
 
     /// The elements of `base` in memory that may be changed: its own, if nothing else can see it.

@@ -3,6 +3,7 @@
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
 mod backend;
+mod custom;
 mod dtype;
 mod engine;
 mod error;
@@ -19,6 +20,7 @@ mod program;
 mod random;
 mod stats;
 mod tape;
+mod timing;
 mod transfer;
 mod value;
 mod wait;
@@ -26,6 +28,7 @@ mod wait;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backend::{Backend, Buffer, Capabilities, Download, HostData, Scratch};
+pub use custom::{CustomKernel, CustomShader};
 pub use dtype::{DTYPES, DType, Lane, Number};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
@@ -36,7 +39,8 @@ pub use node::Elementwise;
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
 pub use random::{random_bits, threefry};
 pub use stats::{Counter, Counters, Stats};
-pub use tape::{Origin, Record, Recorded, Tape, next_tape_id, with_recording};
+pub use tape::{CustomRecord, Origin, Record, Recorded, Tape, next_tape_id, with_recording};
+pub use timing::{Clock, Observer, ShaderInfo, Timer, Work, now};
 pub use value::Value;
 pub use wait::{Batch, Waiting, block_on, now_or_never};
 

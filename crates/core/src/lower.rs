@@ -1,23 +1,57 @@
-//! Turns the nodes of one kernel into its programs.
+//! Turns the nodes of one kernel into that kernel and its programs.
 
 use smallvec::SmallVec;
 
 use crate::fusion::Members;
 use crate::graph::{Edge, Entry, EntryId};
 use crate::node::{Elementwise, Op};
-use crate::{DType, Instruction, Lane, Program, Register};
+use crate::{Buffer, DType, Instruction, Kernel, Lane, Layout, Primitive, Program, Register};
+use crate::{Result, View};
 
 /// A kernel's programs, and what they read.
 #[derive(Default)]
-pub(crate) struct Programs<'graph> {
-    pub load: Program,
-    pub store: Program,
-    pub extras: Vec<Program>,
-    pub inputs: SmallVec<[&'graph Edge; 8]>,
-    pub constants: Vec<u64>,
+struct Programs<'graph> {
+    load: Program,
+    store: Program,
+    extras: Vec<Program>,
+    inputs: SmallVec<[&'graph Edge; 8]>,
+    constants: Vec<u64>,
 }
 
-pub(crate) fn lower<'graph>(entries: &'graph [Entry], members: &Members) -> Programs<'graph> {
+/// The kernel of `members`, given the buffers of its output and of its extra ones.
+pub(crate) fn assemble(
+    entries: &[Entry],
+    members: &Members,
+    (output, extras): (Buffer, impl Iterator<Item = Buffer>),
+    mut view: impl FnMut(&Edge) -> Result<View>,
+) -> Result<Kernel> {
+    let (entry, primitive) = (&entries[members.store[0]], members.primitive.map(|id| &entries[id]));
+    let operands = primitive.map_or(&[][..], |entry| entry.split_inputs().1);
+    let whole = || Layout::contiguous(&[entry.len]);
+    let (op, operands, layout) = match primitive.and_then(|entry| entry.op.as_ref()) {
+        Some(Op::InPlace(op)) => (op.0, &operands[..operands.len() - 1], op.1.clone()),
+        Some(Op::Primitive(op)) => (**op, operands, whole()),
+        _ => (Primitive::Map, operands, whole()),
+    };
+    let programs = lower(entries, members);
+    let extras = members.extras.iter().zip(extras).map(|(&id, buffer)| View {
+        buffer,
+        dtype: entries[id].dtype,
+        layout: layout.clone(),
+    });
+    Ok(Kernel {
+        op,
+        operands: operands.iter().map(&mut view).collect::<Result<_>>()?,
+        inputs: programs.inputs.into_iter().map(view).collect::<Result<_>>()?,
+        load: programs.load,
+        store: programs.store,
+        constants: programs.constants,
+        extras: programs.extras.into_iter().zip(extras).collect(),
+        output: View { buffer: output, dtype: entry.dtype, layout },
+    })
+}
+
+fn lower<'graph>(entries: &'graph [Entry], members: &Members) -> Programs<'graph> {
     let mut programs = Programs::default();
     let primitive = members.primitive.map(|id| &entries[id]);
     if let Some([loaded]) = primitive.map(|entry| entry.split_inputs().0) {

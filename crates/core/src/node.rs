@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
 
+use crate::custom::Call;
 use crate::memory::Storage;
 use crate::transfer::Transfer;
 use crate::{BinaryOp, DType, Engine, Error, Event, HostData, Layout, Primitive, Result};
@@ -75,6 +76,10 @@ pub(crate) enum Op {
     Primitive(Box<Primitive>),
     /// As `Primitive`, but with one more input, last, whose elements at the layout it changes.
     InPlace(Box<(Primitive, Layout)>),
+    /// The first output of a user's kernel.
+    Custom(Arc<Call>),
+    /// Another output of the user's kernel whose first output is the one input.
+    Sibling,
 }
 
 impl Op {
@@ -83,6 +88,7 @@ impl Op {
         match self {
             Op::Primitive(op) => usize::from(op.has_load()),
             Op::InPlace(op) => usize::from(op.0.has_load()),
+            Op::Custom(_) | Op::Sibling => 0,
             _ => count,
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Only nodes are recorded. A view is an edge with a layout, so no view needs a rule of its own.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -84,6 +85,16 @@ pub enum Recorded {
     /// A `Write` to elements of the last input that held nothing yet.
     Fill(Layout),
     Transfer,
+    /// One of the outputs of a user's kernel. They all share the record.
+    Custom(Arc<CustomRecord>),
+}
+
+/// What the gradient of a user's kernel needs, besides the inputs.
+pub struct CustomRecord {
+    /// Only `situ` knows its type.
+    pub rule: Arc<dyn Any + Send + Sync>,
+    /// Each output, and the id of its tape if it is a float.
+    pub outputs: Vec<(Value, u64)>,
 }
 
 /// One input of a recorded op.
@@ -125,6 +136,7 @@ impl Recorded {
                 *op != ReduceOp::Sum
             }
             Recorded::Primitive(Primitive::Normalize { .. } | Primitive::Attention { .. }) => true,
+            Recorded::Custom(_) => true,
             _ => false,
         }
     }
@@ -151,8 +163,12 @@ impl Recorded {
 
 impl Tape {
     fn new(value: &Value, origin: Origin) -> Arc<Tape> {
+        Tape::with_id(next_tape_id(), value, origin)
+    }
+
+    fn with_id(id: u64, value: &Value, origin: Origin) -> Arc<Tape> {
         let (engine, dtype, len) = (value.engine().clone(), value.dtype(), value.node.len);
-        Arc::new(Tape { id: next_tape_id(), engine, dtype, len, origin: Mutex::new(origin) })
+        Arc::new(Tape { id, engine, dtype, len, origin: Mutex::new(origin) })
     }
 
     /// Where the node came from.
@@ -219,6 +235,26 @@ impl Value {
         let output = op.saves_output(|i| inputs[i].tape.is_some()).then(|| self.clone().keep());
         let record = Record { op, shape: self.layout.shape.clone(), inputs, output };
         Value { tape: Some(Tape::new(&self, Origin::Op(Arc::new(record)))), ..self }
+    }
+
+    /// Records that a user's kernel made `outputs` from `inputs`, if they need a gradient.
+    pub fn record_custom(
+        outputs: &mut [Value],
+        inputs: &[Value],
+        rule: Arc<dyn Any + Send + Sync>,
+    ) {
+        let op = || {
+            let outputs = outputs.iter().map(|x| (x.detached(), next_tape_id())).collect();
+            Recorded::Custom(Arc::new(CustomRecord { rule, outputs }))
+        };
+        let Some(recording) = Recording::start(op, inputs, DType::F32) else { return };
+        let Recording(op, inputs) = *recording;
+        let record = Arc::new(Record { op, shape: Dims::new(), inputs, output: None });
+        let Recorded::Custom(custom) = &record.op else { return };
+        for (output, (_, id)) in outputs.iter_mut().zip(&custom.outputs) {
+            let tape = || Tape::with_id(*id, output, Origin::Op(record.clone()));
+            output.tape = output.dtype().is_float().then(tape);
+        }
     }
 
     /// This value with `tape`, unless recording is off.

@@ -26,12 +26,14 @@ mod element;
 pub mod files;
 mod grad;
 mod guard;
+mod kernel;
 pub mod nn;
 mod ops;
 pub mod optim;
 mod options;
 pub mod parallel;
 mod place;
+mod profile;
 mod shape;
 mod site;
 mod slice;
@@ -46,12 +48,14 @@ pub use element::{Element, Scalar, TensorData};
 pub use grad::{BackwardOptions, Gradients, no_grad};
 pub use guard::{Guard, with_transfer_guard};
 pub use half::{bf16, f16};
+pub use kernel::{Kernel, KernelBuilder, KernelCall};
 pub use ops::{AttentionOptions, Bound, ConvOptions, Interpolation, LossOptions, Operand};
 pub use ops::{BatchNormOptions, Padding, PoolOptions, Reduction, VarOptions};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
+pub use profile::{Profile, ProfileRow};
 pub use shape::{Integer, IntoShape};
-pub use situ_core::{DType, Error, ErrorKind, Result, Stats};
+pub use situ_core::{Clock, DType, Error, ErrorKind, Result, Stats};
 pub use situ_derive::Place;
 pub use slice::{IntoIndex, Selector, Slice};
 pub use tensor::Tensor;
@@ -66,6 +70,8 @@ pub mod prelude {
 /// For Situ's own tests. It is not part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::kernel::run_shader;
+
     pub fn engine(device: &crate::Device) -> crate::Result<std::sync::Arc<situ_core::Engine>> {
         device.engine()
     }

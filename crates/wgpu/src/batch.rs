@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use situ_core::{Event, Result};
+use situ_core::{Event, Result, Timer};
 use situ_shaders::MAX_PARAMS_BYTES;
 use wgpu::BufferUsages as Usage;
 
@@ -11,6 +11,7 @@ use crate::flights::{Flight, Outcome};
 use crate::memory::{self, Memory, Storage, Window};
 use crate::pipelines::{self, Pipeline};
 use crate::readback::{Staging, StagingPool};
+use crate::stamps::Stamps;
 
 /// Enough to spread the cost of a submission, and few enough to start the GPU early.
 const MAX_DISPATCHES: usize = 64;
@@ -28,6 +29,7 @@ struct Recorded {
     bind_group: wgpu::BindGroup,
     params_offset: u32,
     groups: [u32; 3],
+    timer: Option<Timer>,
 }
 
 #[derive(Default)]
@@ -135,6 +137,7 @@ impl Recorder {
         pipeline: Arc<Pipeline>,
         dispatch: &situ_shaders::Dispatch,
         windows: &[Window],
+        timer: Option<&Timer>,
     ) -> Result<()> {
         let bind_group =
             self.memory.bind_group(&self.context, &pipeline.layout, &self.params, windows)?;
@@ -144,8 +147,8 @@ impl Recorder {
         self.words.resize(start, 0);
         self.words.extend(&dispatch.params);
         self.batch.cost = self.batch.cost.saturating_add(dispatch.cost);
-        let (params_offset, groups) = (4 * start as u32, dispatch.groups);
-        self.batch.dispatches.push(Recorded { pipeline, bind_group, params_offset, groups });
+        let (params_offset, groups, timer) = (4 * start as u32, dispatch.groups, timer.cloned());
+        self.batch.dispatches.push(Recorded { pipeline, bind_group, params_offset, groups, timer });
         Ok(())
     }
 
@@ -188,37 +191,51 @@ impl Recorder {
         }
         self.words[0] = self.serial as u32;
         let receipt = self.staging.take(batch.fault_slots * SLOT_BYTES + 4)?;
+        let timers = batch.dispatches.iter().filter_map(|dispatch| dispatch.timer.clone());
+        let stamps = Stamps::new(&self.context, &self.staging, timers.collect())?;
         let queue = &self.context.queue;
         let ((index, mapped), check) = self.context.checked("a submission", || {
             queue.write_buffer(&self.params, 0, bytemuck::cast_slice(&self.words));
-            let index = queue.submit([self.encode(&batch, sealed, &receipt)]);
+            let index = queue.submit([self.encode(&batch, sealed, &receipt, stamps.as_ref())]);
             let downloads = batch.downloads.iter().map(|(.., staging)| staging.map());
+            let downloads = downloads.chain(stamps.iter().map(Stamps::map));
             (index, downloads.chain([receipt.map()]).collect::<Vec<_>>())
         })?;
         flight.checks.push(check);
         flight.checks.extend(mapped);
         flight.index = index;
         flight.receipt = Some(receipt);
+        flight.stamps = stamps;
         flight.downloads = batch.downloads.into_iter().map(|(.., staging)| staging).collect();
         Ok(())
     }
 
-    fn encode(&self, batch: &Batch, sealed: bool, receipt: &Staging) -> wgpu::CommandBuffer {
+    fn encode(
+        &self,
+        batch: &Batch,
+        sealed: bool,
+        receipt: &Staging,
+        stamps: Option<&Stamps>,
+    ) -> wgpu::CommandBuffer {
         let mut encoder = self.context.device.create_command_encoder(&Default::default());
         let (status, status_bytes) = (&self.status.raw, receipt.len as u64);
         if batch.fault_slots > 0 {
             encoder.clear_buffer(status, 0, Some(status_bytes));
         }
-        if !batch.dispatches.is_empty() {
-            let mut pass = encoder.begin_compute_pass(&Default::default());
-            for Recorded { pipeline, bind_group, params_offset, groups: [x, y, z] } in
-                &batch.dispatches
-            {
+        // Every device that has timestamps has them around a pass, so a timed dispatch gets its own.
+        let mut numbers = 0..;
+        for run in batch.dispatches.chunk_by(|a, b| a.timer.is_none() && b.timer.is_none()) {
+            let number = run[0].timer.as_ref().and_then(|_| numbers.next());
+            let timestamp_writes = stamps.zip(number).map(|(stamps, number)| stamps.writes(number));
+            let descriptor = wgpu::ComputePassDescriptor { label: None, timestamp_writes };
+            let mut pass = encoder.begin_compute_pass(&descriptor);
+            for Recorded { pipeline, bind_group, params_offset, groups: [x, y, z], .. } in run {
                 pass.set_pipeline(&pipeline.raw);
                 pass.set_bind_group(0, bind_group, &[*params_offset]);
                 pass.dispatch_workgroups(*x, *y, *z);
             }
         }
+        stamps.inspect(|stamps| stamps.resolve(&mut encoder));
         for (source, offset, staging) in &batch.downloads {
             encoder.copy_buffer_to_buffer(source, *offset, &staging.raw, 0, staging.len as u64);
         }
@@ -247,6 +264,6 @@ impl Recorder {
         let window = Window { storage: &self.status, offset: 0, size: 4, writable: true };
         let bind_group =
             self.memory.bind_group(&self.context, &pipeline.layout, &self.params, &[window])?;
-        Ok(Recorded { pipeline, bind_group, params_offset: 0, groups: [1; 3] })
+        Ok(Recorded { pipeline, bind_group, params_offset: 0, groups: [1; 3], timer: None })
     }
 }

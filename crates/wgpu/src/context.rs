@@ -97,12 +97,12 @@ impl Context {
 }
 
 #[cfg(not(target_family = "wasm"))]
-fn settle(outcome: impl Future<Output = Result<()>>) -> Event {
+pub fn settle(outcome: impl Future<Output = Result<()>>) -> Event {
     Event::resolved(pollster::block_on(outcome))
 }
 
 #[cfg(target_family = "wasm")]
-fn settle(outcome: impl Future<Output = Result<()>> + 'static) -> Event {
+pub fn settle(outcome: impl Future<Output = Result<()>> + 'static) -> Event {
     let event = Event::default();
     let pending = event.clone();
     wasm_bindgen_futures::spawn_local(async move { pending.resolve(outcome.await) });

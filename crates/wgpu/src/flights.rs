@@ -9,6 +9,7 @@ use situ_core::{ErrorKind, Event, IndexedAxis, Result, lock};
 use crate::WEB;
 use crate::context::Context;
 use crate::readback::Staging;
+use crate::stamps::Stamps;
 
 /// New work waits while more than this many submissions are unfinished,
 const MAX_FLIGHTS: usize = 16;
@@ -40,6 +41,7 @@ pub struct Flight {
     pub receipt: Option<Staging>,
     /// Kept out of the pool until they are written, even if nobody wants them any more.
     pub downloads: Vec<Arc<Staging>>,
+    pub stamps: Option<Stamps>,
     #[cfg(not(target_family = "wasm"))]
     _busy: crate::exit::Busy,
 }
@@ -54,6 +56,7 @@ impl Flight {
             index: None,
             receipt: None,
             downloads: Vec::new(),
+            stamps: None,
             #[cfg(not(target_family = "wasm"))]
             _busy: crate::exit::Busy::new(),
         }
@@ -66,6 +69,7 @@ impl Flight {
     }
 
     fn land(mut self, context: &Context, verdict: Result<()>) {
+        let verdict = verdict.and_then(|()| self.stamps.take().map_or(Ok(()), Stamps::deliver));
         let receipt = self.receipt.take();
         let read = |bytes: &[u8]| {
             let is_set = |offset: usize| bytes[offset..offset + 4] != [0; 4];

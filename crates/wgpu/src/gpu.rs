@@ -7,11 +7,12 @@ use situ_core::{
     Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel, Result, Scratch,
     ensure, lock,
 };
+use situ_core::{Clock, CustomKernel, ShaderInfo, Timer};
 use situ_shaders::{Binding, Dispatch, MAX_PARAMS_BYTES, Plan, Resource, Target};
 use smallvec::SmallVec;
 
 use crate::batch::{Recorder, UPLOAD_BYTES};
-use crate::context::{Context, catch, refusal};
+use crate::context::{Context, catch, refusal, so_far};
 use crate::flights::{Fault, Flights, Outcome};
 use crate::limits;
 use crate::memory::{Memory, Storage, Window};
@@ -89,6 +90,36 @@ impl Gpu {
         indexed: Option<IndexedAxis>,
         scratch: Scratch<'_>,
     ) -> Result<Event> {
+        self.run_timed(plan, indexed, scratch, None)
+    }
+
+    fn plan_and_run(
+        &self,
+        kernel: &Kernel,
+        scratch: Scratch<'_>,
+        timer: Option<&Timer>,
+    ) -> Result<Event> {
+        let plan = catch(|| situ_shaders::plan(kernel, &self.target()));
+        let plan = plan.map_err(|panic| refusal("a kernel", &panic))??;
+        self.run_timed(&plan, kernel.op.indexed_axis(), scratch, timer)
+    }
+
+    /// The plan of a user's kernel, and whether a browser has yet to say that it compiled.
+    fn compile_custom(&self, kernel: &CustomKernel) -> Result<(Plan, bool)> {
+        self.context.health()?;
+        let cache = lock(&self.pipelines).clone();
+        let plan = situ_shaders::plan_custom(kernel, &cache.target)?;
+        let check = &cache.get(&self.context, &plan.dispatches[0], &self.counters)?.check;
+        so_far(check).map(|()| (plan, check.outcome().is_none()))
+    }
+
+    fn run_timed(
+        &self,
+        plan: &Plan,
+        indexed: Option<IndexedAxis>,
+        scratch: Scratch<'_>,
+        timer: Option<&Timer>,
+    ) -> Result<Event> {
         self.context.health()?;
         let cache = lock(&self.pipelines).clone();
         let pipeline = |dispatch: &Dispatch| {
@@ -120,7 +151,7 @@ impl Gpu {
                 let windows =
                     dispatch.bindings.iter().map(window).collect::<Result<SmallVec<[_; 8]>>>()?;
                 ensure_disjoint(&windows)?;
-                recorder.dispatch(pipeline, dispatch, &windows)?;
+                recorder.dispatch(pipeline, dispatch, &windows, timer)?;
                 self.counters.dispatches.add(1);
                 Ok(())
             });
@@ -249,12 +280,35 @@ impl Backend for Gpu {
     }
 
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event> {
-        let plan = catch(|| situ_shaders::plan(&kernel, &self.target()));
-        self.run(
-            &plan.map_err(|panic| refusal("a kernel", &panic))??,
-            kernel.op.indexed_axis(),
-            scratch,
-        )
+        self.plan_and_run(&kernel, scratch, None)
+    }
+
+    fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {
+        self.compile_custom(kernel).map(drop)
+    }
+
+    fn launch_custom(&self, kernel: &CustomKernel, timer: Option<&Timer>) -> Result<Event> {
+        let (plan, is_in_doubt) = self.compile_custom(kernel)?;
+        // A refused shader takes its whole submission with it, so one in doubt goes alone.
+        let isolate = || drop(is_in_doubt.then(|| self.submit()));
+        isolate();
+        let event = self.run_timed(&plan, None, &mut |bytes| self.allocate(bytes), timer);
+        isolate();
+        event
+    }
+
+    fn clock(&self) -> Clock {
+        let has_timestamps =
+            self.context.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        if has_timestamps { Clock::Timestamps } else { Clock::Host }
+    }
+
+    fn launch_timed(&self, kernel: Kernel, scratch: Scratch<'_>, timer: &Timer) -> Result<Event> {
+        self.plan_and_run(&kernel, scratch, Some(timer))
+    }
+
+    fn describe(&self, kernel: &Kernel, with_source: bool) -> Vec<ShaderInfo> {
+        catch(|| situ_shaders::describe(kernel, &self.target(), with_source)).unwrap_or_default()
     }
 
     fn submit(&self) -> Event {

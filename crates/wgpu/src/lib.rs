@@ -5,6 +5,7 @@
 mod adapter;
 mod batch;
 mod context;
+mod custom;
 #[cfg(not(target_family = "wasm"))]
 mod exit;
 mod flights;
@@ -13,6 +14,7 @@ mod limits;
 mod memory;
 mod pipelines;
 mod readback;
+mod stamps;
 
 pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
 pub use gpu::Gpu;

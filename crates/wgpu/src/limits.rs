@@ -24,7 +24,10 @@ pub struct Request {
 
 impl Request {
     pub fn new(adapter: &wgpu::Adapter, limits: Limits) -> Request {
-        let wanted = Features::SHADER_F64 | Features::SHADER_INT64 | Features::SUBGROUP;
+        let wanted = Features::SHADER_F64
+            | Features::SHADER_INT64
+            | Features::SUBGROUP
+            | Features::TIMESTAMP_QUERY;
         match limits {
             Limits::Adapter => {
                 Request { features: adapter.features() & wanted, limits: adapter.limits() }

@@ -7,6 +7,15 @@ use situ_core::{Counters, Event, Result, lock};
 use situ_shaders::{Dispatch, Shader, Target};
 
 use crate::context::{Context, catch, refusal, so_far};
+use crate::custom;
+
+/// How far a shader is known to behave.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// It is Situ's own.
+    Full,
+    None,
+}
 
 pub struct Pipeline {
     pub raw: wgpu::ComputePipeline,
@@ -39,9 +48,14 @@ impl Pipelines {
         }
         let writable: Vec<bool> =
             dispatch.bindings.iter().map(|binding| binding.writable).collect();
-        let source =
-            catch(|| shader.source(&self.target)).map_err(|panic| refusal("a shader", &panic))?;
-        let pipeline = compile(context, shader.name(), &source, &writable).map(Arc::new);
+        let pipeline = if shader.is_custom() {
+            custom::compile(context, shader, &self.target, &writable)
+        } else {
+            let source = catch(|| shader.source(&self.target));
+            let source = source.map_err(|panic| refusal("a shader", &panic))?;
+            compile(context, shader.name(), &source, &writable)
+        };
+        let pipeline = pipeline.map(Arc::new);
         // Memory may come free, so only a refusal is final.
         if pipeline.as_ref().is_err_and(|error| error.kind() != situ_core::ErrorKind::Shader) {
             return pipeline;
@@ -58,19 +72,20 @@ impl Pipelines {
 /// Compiles a shader with its parameters at binding 0 and a storage buffer for each of `writable`.
 pub fn compile(context: &Context, name: &str, source: &str, writable: &[bool]) -> Result<Pipeline> {
     // A panic in the shader's translation leaves the device as it was.
-    let build = || catch(|| build(&context.device, name, source, writable));
+    let build = || catch(|| build(&context.device, name, source, writable, Trust::Full));
     let (built, check) = context.checked("a shader", build)?;
     so_far(&check)?;
-    let (raw, layout) = built.map_err(|panic| refusal("a shader", &panic))?;
+    let (raw, layout, _) = built.map_err(|panic| refusal("a shader", &panic))?;
     Ok(Pipeline { raw, layout, check })
 }
 
-fn build(
+pub fn build(
     device: &wgpu::Device,
     name: &str,
     source: &str,
     writable: &[bool],
-) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout) {
+    trust: Trust,
+) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout, wgpu::ShaderModule) {
     let label = Some(name);
     let storage = writable.iter().map(|&w| wgpu::BufferBindingType::Storage { read_only: !w });
     let entries: Vec<_> = (0..)
@@ -98,10 +113,10 @@ fn build(
     let module =
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
     let checks = wgpu::ShaderRuntimeChecks {
-        force_loop_bounding: false,
+        force_loop_bounding: trust == Trust::None,
         ..wgpu::ShaderRuntimeChecks::checked()
     };
-    // SAFETY: only the guard against endless loops is off, and every loop in Situ's shaders ends.
+    // SAFETY: only the guard against endless loops may be off, and all of Situ's own loops end.
     let module = unsafe { device.create_shader_module_trusted(module, checks) };
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,
@@ -109,11 +124,11 @@ fn build(
         module: &module,
         entry_point: Some("main"),
         compilation_options: wgpu::PipelineCompilationOptions {
-            // Zeroing a large tile can take seconds to compile, and no shader reads before writing.
-            zero_initialize_workgroup_memory: false,
+            // Zeroing a large tile can take seconds to compile, and Situ's shaders write first.
+            zero_initialize_workgroup_memory: trust == Trust::None,
             ..Default::default()
         },
         cache: None,
     });
-    (pipeline, group)
+    (pipeline, group, module)
 }

@@ -1,6 +1,7 @@
 //! Reverse-mode gradients. Each rule is written as ordinary ops, so it fuses, runs on any device,
 //! and can be differentiated again.
 
+mod custom;
 mod elementwise;
 mod gradients;
 mod primitives;
@@ -145,7 +146,7 @@ fn committed(value: Value) -> Result<Tensor> {
 fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Result<Gradients> {
     let mut gradients = Gradients::default();
     // A tape's id is larger than its inputs', so the last one has received all its gradient.
-    let mut waiting: BTreeMap<u64, (Arc<Tape>, Sum)> = BTreeMap::new();
+    let mut waiting = Waiting::new();
     let mut shares = Shares::from_iter([(root.clone(), view.clone(), seed)]);
     loop {
         for (tape, view, gradient) in shares.drain(..) {
@@ -162,8 +163,12 @@ fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Re
                     .add(key, views::seen_through(&gradient, &layout).converted(tape.dtype))?;
             }
             Origin::Op(record) => {
-                let g = gradient.reshaped(&record.shape);
-                shares = Step { tape: &tape, record: &record, g }.shares()?;
+                shares = if let Recorded::Custom(kernel) = &record.op {
+                    custom::shares((&tape, gradient), (&record, kernel), &mut waiting, retains)?
+                } else {
+                    let g = gradient.reshaped(&record.shape);
+                    Step { tape: &tape, record: &record, g }.shares()?
+                };
                 if !retains {
                     tape.spend();
                 }
@@ -175,6 +180,9 @@ fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Re
         }
     }
 }
+
+/// The tapes that have received some gradient, by id.
+type Waiting = BTreeMap<u64, (Arc<Tape>, Sum)>;
 
 /// For each input that needs one: its tape, a view of its node, and that view's gradient.
 type Shares = SmallVec<[(Arc<Tape>, Layout, Tensor); 2]>;
@@ -195,6 +203,8 @@ impl Step<'_> {
             Recorded::InPlace(op, region) => self.each(|input| self.in_place(*op, region, input)),
             Recorded::Fill(region) => self
                 .each(|input| Ok(if input == 0 { self.region_of(region) } else { self.g.clone() })),
+            // A rule for several outputs is no step of one.
+            Recorded::Custom(_) => Ok(Shares::new()),
             Recorded::Transfer => {
                 let home = |tape: &Tape| committed(self.g.value.transfer(&tape.engine)?);
                 self.each(|input| {

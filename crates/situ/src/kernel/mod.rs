@@ -1,0 +1,209 @@
+//! Users' own WGSL, run on tensors.
+
+mod call;
+mod text;
+
+use std::fmt;
+use std::sync::Arc;
+
+use situ_core::{CustomShader, DType, Result, bail, ensure};
+
+pub(crate) use call::Rule;
+pub use call::{KernelCall, run_shader};
+
+use crate::Tensor;
+
+/// A compute shader in WGSL that takes tensors and gives tensors. It is cheap to clone.
+///
+/// The text has an entry point `main` and no bindings: Situ declares the inputs, the outputs and
+/// `params`. It runs with bounds checks, and its outputs and workgroup memory start as zeros.
+///
+/// ```
+/// # use situ::{Kernel, prelude::*};
+/// let wgsl = "
+///     @compute @workgroup_size(64)
+///     fn main(@builtin(global_invocation_id) id: vec3u) {
+///         if id.x < arrayLength(&y) { y[id.x] = params.factor * x[id.x]; }
+///     }";
+/// let scale = Kernel::builder("scale", wgsl);
+/// let scale = scale.input("x", "f32").output("y", "f32").param("factor", "f32").build()?;
+///
+/// let x = Tensor::new([1.0, 2.0, 3.0])?.to("gpu")?;
+/// let call = scale.call([&x]).output(x.shape()).param("factor", 10);
+/// let [y] = call.workgroups(x.numel().div_ceil(64)).run()?;
+/// assert_eq!(y.to_vec::<f32>()?, [10.0, 20.0, 30.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Kernel(Arc<Declared>);
+
+struct Declared {
+    shader: Arc<CustomShader>,
+    inputs: Vec<Variable>,
+    outputs: Vec<Variable>,
+    params: Vec<Variable>,
+}
+
+/// An array or a parameter.
+struct Variable {
+    name: String,
+    /// The type of the parameter or of the array's elements, as in WGSL.
+    element: String,
+    dtype: DType,
+    /// The numbers in one element.
+    width: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Role {
+    Input,
+    Output,
+    Param,
+}
+
+/// The declarations of a [`Kernel`]. A type is WGSL's name for it, or a [`DType`].
+#[derive(Clone, Debug)]
+#[must_use = "`build` makes the kernel"]
+pub struct KernelBuilder {
+    name: String,
+    source: String,
+    variables: Vec<(Role, String, String)>,
+}
+
+impl Kernel {
+    /// Starts a kernel. Errors and profiles call it `name`.
+    pub fn builder(name: impl Into<String>, wgsl: impl Into<String>) -> KernelBuilder {
+        KernelBuilder { name: name.into(), source: wgsl.into(), variables: Vec::new() }
+    }
+
+    /// The name that it was given.
+    pub fn name(&self) -> &str {
+        &self.0.shader.name
+    }
+
+    /// Starts a call, with a tensor for each declared input, in order.
+    pub fn call<'a>(&self, inputs: impl IntoIterator<Item = &'a Tensor>) -> KernelCall {
+        KernelCall::new(self.clone(), inputs.into_iter().cloned().collect())
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.name()).finish()
+    }
+}
+
+impl KernelBuilder {
+    /// Declares `var<storage, read> name: array<element>`, which holds a tensor in row-major order.
+    ///
+    /// The element is `f32`, `i32` or `u32`, a `vec2` or `vec4` of one, or `i64` or `f64` on devices
+    /// whose WGSL has them. A tensor of a dtype narrower than 32 bits is widened if that is exact.
+    pub fn input(self, name: impl Into<String>, element: impl fmt::Display) -> KernelBuilder {
+        self.with(Role::Input, name.into(), element.to_string())
+    }
+
+    /// Declares `var<storage, read_write> name: array<element>`, which starts as zeros.
+    ///
+    /// The element is as for an [`input`](KernelBuilder::input), or `atomic<i32>` or `atomic<u32>`.
+    pub fn output(self, name: impl Into<String>, element: impl fmt::Display) -> KernelBuilder {
+        self.with(Role::Output, name.into(), element.to_string())
+    }
+
+    /// Declares `params.name`, an `f32`, `i32` or `u32`. A new value compiles nothing.
+    pub fn param(self, name: impl Into<String>, scalar: impl fmt::Display) -> KernelBuilder {
+        self.with(Role::Param, name.into(), scalar.to_string())
+    }
+
+    fn with(mut self, role: Role, name: String, element: String) -> KernelBuilder {
+        self.variables.push((role, name, element));
+        self
+    }
+
+    /// Checks the declarations. Each device compiles the text at its first call.
+    ///
+    /// # Errors
+    ///
+    /// [`Argument`](crate::ErrorKind::Argument) for a bad name or no output,
+    /// [`DType`](crate::ErrorKind::DType) for a bad type, and [`Shader`](crate::ErrorKind::Shader)
+    /// if the text has bindings of its own or no `main`.
+    pub fn build(self) -> Result<Kernel> {
+        let op = label(&self.name);
+        let mut lists: [Vec<Variable>; 3] = Default::default();
+        for (role, name, element) in self.variables {
+            let [inputs, outputs, params] = &lists;
+            let is_taken = match role {
+                Role::Param => params.iter().any(|x| x.name == name),
+                _ => name == "params" || inputs.iter().chain(outputs).any(|x| x.name == name),
+            };
+            let is_name = name.chars().all(text::is_in_word)
+                && name.starts_with(|first: char| !first.is_numeric());
+            ensure!(is_name, Argument, "{op}: {name:?} is not a WGSL name; use letters and `_`");
+            ensure!(!is_taken, Argument, "{op}: the name `{name}` is taken; choose another");
+            lists[role as usize].push(Variable::new(&op, role, name, &element)?);
+        }
+        let [inputs, outputs, params] = lists;
+        ensure!(!outputs.is_empty(), Argument, "{op}: it has no output; declare one with `output`");
+
+        let uses = |dtype| inputs.iter().chain(&outputs).any(|x| x.dtype == dtype);
+        let shader = CustomShader {
+            declarations: declarations(&inputs, &outputs, &params),
+            uses_i64: uses(DType::I64),
+            uses_f64: uses(DType::F64),
+            ..text::shader(self.name, &self.source)
+        };
+        text::check(&shader)?;
+        Ok(Kernel(Arc::new(Declared { shader: Arc::new(shader), inputs, outputs, params })))
+    }
+}
+
+impl Variable {
+    fn new(op: &str, role: Role, name: String, given: &str) -> Result<Variable> {
+        let element: String = given.split_whitespace().collect();
+        let is_array = role != Role::Param;
+        let mut types = Vec::new();
+        for dtype in [DType::F32, DType::I32, DType::U32] {
+            let scalar = dtype.to_string();
+            for width in [2, 4].into_iter().filter(|_| is_array) {
+                types.push((format!("vec{width}<{scalar}>"), dtype, width));
+                types.push((format!("vec{width}{}", &scalar[..1]), dtype, width));
+            }
+            if role == Role::Output && dtype != DType::F32 {
+                types.push((format!("atomic<{scalar}>"), dtype, 1));
+            }
+            types.push((scalar, dtype, 1));
+        }
+        for dtype in [DType::I64, DType::F64].into_iter().filter(|_| is_array) {
+            types.push((dtype.to_string(), dtype, 1));
+        }
+        let Some((element, dtype, width)) = types.into_iter().find(|x| x.0 == element) else {
+            let others = match role {
+                Role::Input => ", a vec2 or vec4 of one, i64 or f64; narrower tensors are widened",
+                Role::Output => ", a vec2 or vec4 of one, atomic<i32>, atomic<u32>, i64 or f64",
+                Role::Param => "",
+            };
+            bail!(DType, "{op}: `{name}` cannot be {given:?}; use f32, i32 or u32{others}");
+        };
+        Ok(Variable { name, element, dtype, width })
+    }
+}
+
+fn declarations(inputs: &[Variable], outputs: &[Variable], params: &[Variable]) -> String {
+    let mut text = String::new();
+    if !params.is_empty() {
+        text += "struct SituParams {\n";
+        text.extend(params.iter().map(|x| format!("    {}: {},\n", x.name, x.element)));
+        text += "}\n@group(0) @binding(0) var<uniform> params: SituParams;\n";
+    }
+    for (index, Variable { name, element, .. }) in inputs.iter().chain(outputs).enumerate() {
+        let (binding, access) = (index + 1, if index < inputs.len() { "" } else { "_write" });
+        text += &format!(
+            "@group(0) @binding({binding}) var<storage, read{access}> {name}: array<{element}>;\n"
+        );
+    }
+    text
+}
+
+/// How errors open.
+fn label(name: &str) -> String {
+    format!("kernel `{}`", name.escape_debug())
+}

@@ -1,0 +1,75 @@
+//! The little that Situ reads of a user's WGSL. Parsing it is left to the device's compiler.
+
+use situ_core::{CustomShader, Result};
+
+/// The shader of `wgsl` as any editor saved it, with nothing declared yet.
+pub(super) fn shader(name: String, wgsl: &str) -> CustomShader {
+    let wgsl = wgsl.strip_prefix('\u{feff}').unwrap_or(wgsl);
+    let mut source = wgsl.replace("\r\n", "\n").replace('\r', "\n");
+    let tokens = tokens(&source);
+    let is_builtin = |word: &str| {
+        let is_call =
+            word.strip_prefix("subgroup").is_some_and(|x| x.starts_with(char::is_uppercase));
+        is_call || word == "subgroup_size" || word == "subgroup_invocation_id"
+    };
+    // Browsers need the line and naga refuses it, so each back end gets what it wants.
+    let enable =
+        find(&tokens, &["enable", "subgroups", ";"]).map(|at| [0, 1, 2].map(|i| tokens[at + i]));
+    let enable = enable.map(|tokens| tokens.map(|(offset, word)| offset..offset + word.len()));
+    let uses_subgroups = enable.is_some()
+        || tokens.windows(2).any(|pair| is_builtin(pair[0].1) && matches!(pair[1].1, "(" | ")"))
+            && !tokens.windows(2).any(|pair| is_declaration(pair[0].1) && is_builtin(pair[1].1));
+    for range in enable.into_iter().flatten() {
+        source.replace_range(range.clone(), &" ".repeat(range.len()));
+    }
+    CustomShader { name, source, uses_subgroups, ..CustomShader::default() }
+}
+
+/// Whether the word declares the name after it, which is then the user's own.
+fn is_declaration(word: &str) -> bool {
+    matches!(word, "fn" | "const" | "let" | "var" | "override")
+}
+
+/// Refuses what a compiler would report in Situ's terms rather than the user's.
+pub(super) fn check(shader: &CustomShader) -> Result<()> {
+    let tokens = tokens(&shader.source);
+    if let Some(at) = find(&tokens, &["@", "group"]).or(find(&tokens, &["@", "binding"])) {
+        let advice = "Situ declares the bindings; remove this one, and name it with `input`, \
+                      `output` or `param`";
+        return Err(shader.mistake(Some(tokens[at].0), advice));
+    }
+    let no_main = || shader.mistake(None, "it has no `fn main`; give its entry point that name");
+    find(&tokens, &["fn", "main"]).map(drop).ok_or_else(no_main)
+}
+
+pub(super) fn is_in_word(c: char) -> bool {
+    c == '_' || c.is_alphanumeric()
+}
+
+fn find(tokens: &[(usize, &str)], words: &[&str]) -> Option<usize> {
+    tokens.windows(words.len()).position(|run| run.iter().map(|token| &token.1).eq(words))
+}
+
+/// The words and the single marks outside comments, each with its offset.
+fn tokens(source: &str) -> Vec<(usize, &str)> {
+    let (mut tokens, mut offset, mut depth) = (Vec::new(), 0, 0usize);
+    while let Some(first) = source[offset..].chars().next() {
+        let rest = &source[offset..];
+        offset += if rest.starts_with("/*") {
+            depth += 1;
+            2
+        } else if depth > 0 && rest.starts_with("*/") {
+            depth -= 1;
+            2
+        } else if depth > 0 || first.is_whitespace() {
+            first.len_utf8()
+        } else if rest.starts_with("//") {
+            rest.find('\n').unwrap_or(rest.len())
+        } else {
+            let len = rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()).max(first.len_utf8());
+            tokens.push((offset, &rest[..len]));
+            len
+        };
+    }
+    tokens
+}

@@ -1,0 +1,80 @@
+//! Compiles users' shaders, and finds the place of a mistake in their text.
+
+use situ_core::{Error, Result};
+use situ_shaders::{Shader, Target};
+use wgpu::{CompilationMessageType, ErrorFilter};
+
+use crate::context::{Context, catch, settle, so_far};
+use crate::pipelines::{Pipeline, Trust, build};
+
+/// As [`compile`](crate::pipelines::compile), with every safety check.
+pub fn compile(
+    context: &Context,
+    shader: &Shader,
+    target: &Target,
+    writable: &[bool],
+) -> Result<Pipeline> {
+    let (device, source) = (&context.device, shader.source(target));
+    let ((built, complaint), check) = context.checked("a shader", || {
+        // What fails validation is the user's to mend, so it gets a scope of its own.
+        let scope = device.push_error_scope(ErrorFilter::Validation);
+        (catch(|| build(device, shader.name(), &source, writable, Trust::None)), scope.pop())
+    })?;
+    let (raw, layout, module) = built.map_err(|panic| shader.mistake(target, None, &panic))?;
+    let (shader, target) = (shader.clone(), target.clone());
+    let check = settle(async move {
+        check.await?;
+        match complaint.await {
+            Some(complaint) => Err(diagnose(&shader, &target, &module, &complaint).await),
+            None => Ok(()),
+        }
+    });
+    so_far(&check).map(|()| Pipeline { raw, layout, check })
+}
+
+async fn diagnose(
+    shader: &Shader,
+    target: &Target,
+    module: &wgpu::ShaderModule,
+    complaint: &wgpu::Error,
+) -> Error {
+    #[cfg(not(target_family = "wasm"))]
+    if let Some((offset, message)) = ask_naga(&shader.source(target)) {
+        return shader.mistake(target, offset, &message);
+    }
+    let mut messages = module.get_compilation_info().await.messages.into_iter();
+    if let Some(error) = messages.find(|x| x.message_type == CompilationMessageType::Error) {
+        let offset = error.location.map(|location| location.offset as usize);
+        return shader.mistake(target, offset, error.message.trim().lines().next().unwrap_or(""));
+    }
+    // The text is sound, but the pipeline is not: its workgroup is too large, say. A browser opens
+    // with the cause, and wgpu ends with it.
+    let complaint = complaint.to_string();
+    let mut lines = complaint.trim().lines();
+    let cause = if crate::WEB { lines.next() } else { lines.next_back() };
+    shader.mistake(target, None, cause.unwrap_or("the GPU refused it"))
+}
+
+/// The offset and the words of a mistake. wgpu's own report points only to its function.
+#[cfg(not(target_family = "wasm"))]
+fn ask_naga(source: &str) -> Option<(Option<usize>, String)> {
+    use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
+
+    let module = match wgpu::naga::front::wgsl::parse_str(source) {
+        Ok(module) => module,
+        Err(error) => {
+            let offset = error.location(source).map(|location| location.offset as usize);
+            // Many notes are a list of overloads, too long for one line.
+            let notes = error.notes().take(if error.notes().len() > 2 { 0 } else { 2 });
+            let words: Vec<_> = std::iter::once(error.message()).chain(notes).collect();
+            return Some((offset, words.join("; ")));
+        }
+    };
+    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
+    let error = validator.validate(&module).err()?;
+    let innermost = error.spans().filter_map(|(span, _)| span.to_range()).last();
+    let outermost: &dyn std::error::Error = error.as_inner();
+    let causes = std::iter::successors(Some(outermost), |cause| cause.source());
+    let causes: Vec<_> = causes.map(ToString::to_string).collect();
+    Some((innermost.map(|span| span.start), causes.join(": ")))
+}

@@ -1,0 +1,148 @@
+//! What a user is told of a mistake in a kernel, its call or its gradient rule.
+
+use situ::prelude::*;
+use situ::{Kernel, KernelBuilder};
+use situ_tests::*;
+
+use crate::kernels::{axpy, call_axpy, each};
+
+fn declared(wgsl: &str) -> KernelBuilder {
+    Kernel::builder("mine", wgsl).input("x", "f32").output("y", "f32").param("n", "u32")
+}
+
+fn run(kernel: KernelBuilder) -> Result<Vec<f32>> {
+    let x = Tensor::new([1.0, 2.0])?.to(gpu())?;
+    let [y] = kernel.build()?.call([&x]).output(2).param("n", 2).workgroups(1).run()?;
+    y.to_vec()
+}
+
+/// The text as different editors save it.
+fn saved(wgsl: &str) -> [String; 4] {
+    let windows = wgsl.replace('\n', "\r\n");
+    [wgsl.to_owned(), wgsl.replace('\n', "\r"), format!("\u{feff}{windows}"), windows]
+}
+
+#[test]
+fn a_text_works_however_it_was_saved() -> Result<()> {
+    let comments = "// größer 😀 @binding(1)\n/* /* @group(0) */ fn 日本 */\n";
+    let other = "\n@compute @workgroup_size(1) fn other() {} // no line end";
+    let wgsl = format!("{comments}{}{other}", each("if i < params.n { y[i] = -x[i]; }"));
+    for wgsl in saved(&wgsl) {
+        assert_eq!(run(declared(&wgsl))?, [-1.0, -2.0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_mistake_has_the_line_and_column_of_the_users_text() {
+    for (body, column, word) in [
+        ("y[i] = nope;", 16, "nope"),
+        ("y[i] = 1.0 +;", 21, "expected"),
+        ("y[i] = params.m;", 23, "`m`"),
+        ("x[i] = 1.0;", 9, ""),
+        ("let a = sqrt(i, i);", 17, "sqrt"),
+        ("y[i] = 1.0; if x[i] { }", 24, "condition"),
+        ("} @group(0) @binding(5) var<uniform> z: u32; fn f() {", 11, "remove"),
+    ] {
+        let wgsl = format!("// Größe 😀\n{}", each(&format!("/* é😀 */{body}")));
+        for wgsl in saved(&wgsl) {
+            let place = format!("kernel `mine`, line 3, column {column}: ");
+            assert_fails(run(declared(&wgsl)), ErrorKind::Shader, &[&place, word]);
+        }
+    }
+    let unclosed = "@compute @workgroup_size(1)\nfn main() {\n";
+    assert_fails(run(declared(unclosed)), ErrorKind::Shader, &["line 2, column 12", "unclosed"]);
+    let twice = each("") + "const y = 1;";
+    assert_fails(run(declared(&twice)), ErrorKind::Shader, &["`y`", "twice"]);
+    assert_fails(run(declared("fn mane() {}")), ErrorKind::Shader, &["`fn main`"]);
+    assert_fails(run(declared("fn main() {}")), ErrorKind::Shader, &["`mine`", "entry point"]);
+}
+
+#[test]
+fn limits_are_named_at_the_call_and_spoil_nothing() {
+    alone(WEBGPU_LIMITS, || {
+        let x = (Tensor::new([1.0, 2.0])?.to(gpu())? + 1.0)?;
+        let wide = "@compute @workgroup_size(32, 32) fn main() {}";
+        assert_fails(run(declared(wide)), ErrorKind::Shader, &["`mine`", "1024", "256"]);
+        let deep = each("tile[i] = 1.0;") + "var<workgroup> tile: array<f32, 8192>;";
+        assert_fails(run(declared(&deep)), ErrorKind::Shader, &["`mine`", "16384"]);
+
+        let kind = ErrorKind::Unsupported;
+        let call = || call_axpy(1.0, &x, &x);
+        assert_fails(call().workgroups([1, 65536]).run_to_vec(), kind, &["65535", "two axes"]);
+        assert_fails(call().workgroups(1i64 << 40).run_to_vec(), kind, &["workgroups"]);
+        let large = Tensor::zeros([(32 << 20) + 1], gpu())?;
+        assert_fails(call_axpy(1.0, &x, &large).run_to_vec(), kind, &["binding", "134217728"]);
+        drop(large);
+        let many = (0..7).fold(declared(&each("")), |x, i| x.input(format!("x{i}"), "f32"));
+        let many = many.build()?.call([&x; 8]).output(1).param("n", 0).workgroups(1);
+        assert_fails(many.run_to_vec(), kind, &["9 inputs and outputs", "8"]);
+
+        assert_eq!(call().run_to_vec()?[0].to_vec::<f32>()?, [4.0, 6.0]);
+        gpu().sync()
+    });
+}
+
+#[test]
+fn bad_declarations_are_refused() {
+    use ErrorKind::{Argument, DType};
+    let kernel = || declared(&each(""));
+    assert_fails(kernel().input("y", "f32").build(), Argument, &["`y`", "taken"]);
+    assert_fails(kernel().output("params", "f32").build(), Argument, &["`params`"]);
+    for name in ["", "2x", "z: u32; //"] {
+        assert_fails(kernel().input(name, "f32").build(), Argument, &["not a WGSL name"]);
+    }
+    assert_fails(kernel().output("z", "f16").build(), DType, &["`z`", "f16", "f32"]);
+    assert_fails(kernel().input("z", "atomic<u32>").build(), DType, &["`z`"]);
+    assert_fails(kernel().param("z", "vec4f").build(), DType, &["`z`"]);
+    assert_fails(Kernel::builder("none", each("")).build(), Argument, &["no output"]);
+    assert_fails(run(kernel().input("z", "f32")), Argument, &["2 input tensors", "[x, z]"]);
+    let reserved = Kernel::builder("mine", each("")).input("filter", "f32").output("y", "f32");
+    assert_fails(run(reserved.param("n", "u32")), ErrorKind::Shader, &["`filter`", "reserved"]);
+}
+
+#[test]
+fn bad_calls_are_refused() -> Result<()> {
+    use ErrorKind::{Argument, DType, Shape};
+    let x = Tensor::new([1.0, 2.0])?.to(gpu())?;
+    let (bare, whole) = (|| axpy().call([&x, &x]), || call_axpy(1.0, &x, &x));
+    assert_fails(bare().output(2).workgroups(1).run_to_vec(), Argument, &["`a` has no value"]);
+    assert_fails(bare().output(2).param("a", 1).run_to_vec(), Argument, &["`workgroups`"]);
+    assert_fails(bare().param("a", 1).workgroups(1).run_to_vec(), Argument, &["`output`", "[y]"]);
+    assert_fails(bare().output(-1).param("a", 1).workgroups(1).run_to_vec(), Shape, &["negative"]);
+    assert_fails(whole().param("b", 1).run_to_vec(), Argument, &["no parameter \"b\""]);
+    assert_fails(whole().workgroups(-1).run_to_vec(), Argument, &["-1"]);
+    assert_fails(whole().run::<2>(), Argument, &["1 outputs"]);
+    assert_fails(call_axpy(1.0, &x, &x.to("i32")?).run_to_vec(), DType, &["`z` takes f32", "i32"]);
+
+    let quads = declared(&each("")).output("z", "vec4f").build()?;
+    let call = |n: f64| quads.call([&x]).output(2).output(6).workgroups(1).param("n", n);
+    assert_fails(call(1.0).run_to_vec(), Shape, &["6 numbers of `z`", "vec4f"]);
+    for n in [-1.0, 0.5, 5e9, f64::NAN] {
+        assert_fails(call(n).run_to_vec(), Argument, &["`n` is u32"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_missing_or_wrong_gradient_rule_fails_the_backward_pass() -> Result<()> {
+    let x = Tensor::new([1.0, 2.0])?.to((gpu(), "grad"))?;
+    let backward = |call: situ::KernelCall| call.run_to_vec()?[0].sum(..)?.backward();
+    let call = || call_axpy(1.0, &x, &x);
+    assert_fails(backward(call()), ErrorKind::Unsupported, &["`axpy` has no gradient rule"]);
+    let too_few = call().gradient(|_, _, g| Ok([g[0].clone()]));
+    assert_fails(backward(too_few), ErrorKind::Argument, &["2 inputs", "1 gradients"]);
+    let misshapen = call().gradient(|_, _, g| Ok([g[0].sum(..)?, g[0].clone()]));
+    assert_fails(backward(misshapen), ErrorKind::Shape, &["`axpy`", "f32[]", "f32[2]"]);
+    Ok(())
+}
+
+#[test]
+fn a_fault_in_an_input_reaches_every_output() -> Result<()> {
+    let beyond = (Tensor::new([0])?.to(gpu())? + 5)?;
+    let x = Tensor::ones([2, 2], gpu())?.index_select(0, &beyond)?;
+    for output in row_norm(&x)? {
+        assert_fails(output.to_vec::<f32>(), ErrorKind::Index, &["index_select"]);
+    }
+    Ok(())
+}
