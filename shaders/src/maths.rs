@@ -59,8 +59,8 @@ impl Maths {
             }
             (Floor, _) => return format!("floor({a})"),
             (Ceil, _) => return format!("ceil({a})"),
-            (Round, _) => return format!("round({a})"),
-            (Trunc, _) => return format!("trunc({a})"),
+            (Round, _) => "round",
+            (Trunc, _) => "trunc",
             (Neg, _) => "neg",
             (Abs, _) => "abs",
             (Sqrt, _) => "sqrt",

@@ -58,6 +58,14 @@ fn split_f32(x: f32) -> vec2<f32> {
     return vec2(bitcast<f32>(parts.x + 0x3f000000), f32(parts.y - 127));
 }
 
+fn trunc_f32(x: f32) -> f32 {
+    return trunc(x);
+}
+
+fn round_f32(x: f32) -> f32 {
+    return round(x);
+}
+
 // A GPU multiplies by the reciprocal, which would flush to zero for the largest divisors.
 fn div_f32(a: f32, b: f32) -> f32 {
     let scale = select(1.0, 0.25, abs(b) > 0x1p126);

@@ -41,6 +41,19 @@ fn with_sign_f64(x: f64, negative: bool) -> f64 {
     return f64_from_bits(magnitude_f64(x) | vec2(0u, select(0u, 0x80000000u, negative)));
 }
 
+// Without AVX-512, lavapipe's own `trunc` leaves large values alone, and its `round` takes every
+// half towards zero.
+fn trunc_f64(x: f64) -> f64 {
+    return with_sign_f64(floor(abs(x)), is_negative_f64(x));
+}
+
+fn round_f64(x: f64) -> f64 {
+    let low = floor(abs(x));
+    let rest = abs(x) - low;
+    let up = (rest > 0.5) | ((rest == 0.5) & (floor(low * 0.5) != low * 0.5));
+    return select(x, with_sign_f64(low + select(f64(0), f64(1), up), is_negative_f64(x)), is_finite_f64(x));
+}
+
 fn nan_if_f64(condition: bool, x: f64) -> f64 {
     return f64_from_bits(select(words_f64(x), vec2(0u, 0x7ff80000u), condition));
 }

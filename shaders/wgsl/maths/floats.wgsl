@@ -184,7 +184,7 @@ fn floor_div_T(a: T, b: T) -> T {
     let rest = fmod_T(a, b);
     let negative = is_negative_T(a) != is_negative_T(b);
     // `a - rest` is a multiple of `b`, so rounding undoes the division's error.
-    let truncated = select(round(div_T(a - rest, b)), T(0), is_smaller_T(a, b));
+    let truncated = select(round_T(div_T(a - rest, b)), T(0), is_smaller_T(a, b));
     let quotient = with_sign_T(truncated - T(negative & !is_zero_T(rest)), negative);
     let unbounded = is_zero_T(b) & !is_zero_T(a) & !is_nan_T(a);
     return infinity_if_T(unbounded, negative, nan_if_T(is_nan_T(rest), quotient));
