@@ -74,6 +74,21 @@ use_python() {
     cp scripts/requirements.txt "$venv/installed.txt"
 }
 
+# NVRTC compiles CUDA with no card. It is pinned, since the tests count the registers that it spills.
+# The host's C++ compiler runs the same kernels.
+use_nvrtc() {
+    have c++ || apt_install g++
+    [[ -z ${SITU_TEST_NVRTC:-} ]] || return 0
+    local version=13.0.88
+    local prefix=$cache/nvrtc-$version
+    export SITU_TEST_NVRTC=$prefix/nvidia/cu13/lib
+    [[ ! -f $prefix/installed ]] || return 0
+    use_python
+    rm -rf "$prefix"
+    "$SITU_TEST_PYTHON" -m pip install --quiet --target "$prefix" "nvidia-cuda-nvrtc==$version"
+    touch "$prefix/installed"
+}
+
 # Changes PATH where rustup cannot download, so call it in a subshell.
 use_cross_targets() {
     local prefix=$cache/rust-cross version=1.96.0

@@ -6,7 +6,7 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __shared__ static __attribute__((section("situ_shared")))
 #define __activemask() lanes_at(__LINE__)
 #define memcpy __builtin_memcpy

@@ -10,6 +10,7 @@ use naga::{AddressSpace, Expression, Function, Handle, StorageAccess, TypeInner}
 use super::formulas::{Operand, bare};
 use super::names::{Scope, is_word};
 use super::places::Place;
+use super::types::runtime_sized_tail;
 use super::unit::Unit;
 
 /// An expression longer than this gets a name, which keeps lines readable.
@@ -88,7 +89,7 @@ impl<'u, 'a> Body<'u, 'a> {
         for argument in &function.arguments {
             let ty = match types[argument.ty].inner {
                 TypeInner::Pointer { base, .. }
-                    if types[base].inner.is_dynamically_sized(types) =>
+                    if runtime_sized_tail(self.unit.module, base).is_some() =>
                 {
                     self.unit.lacks("a parameter that points to a runtime-sized array")
                 }

@@ -11,6 +11,7 @@ use super::types::COMPONENTS;
 impl Body<'_, '_> {
     pub fn expression(&mut self, handle: Handle<E>) -> Code {
         let (function, ty) = (self.function, self.ty(handle));
+        self.unit.check_scalar(self.inner(handle));
         Code::Value(match function.expressions[handle] {
             E::GlobalVariable(global) => return self.global(global),
             E::LocalVariable(local) => return Place::variable(&self.locals[local.index()]),
@@ -73,6 +74,7 @@ impl Body<'_, '_> {
             E::ImageSample { .. } | E::ImageLoad { .. } | E::ImageQuery { .. } => {
                 self.unit.lacks("a texture")
             }
+            E::CooperativeLoad { .. } => self.unit.lacks("a cooperative matrix"),
             _ => self.unit.lacks("this expression"),
         })
     }

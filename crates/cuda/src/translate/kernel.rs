@@ -13,6 +13,7 @@ use super::body::{Body, is_writable};
 use super::formulas::call;
 use super::prelude::prelude_for;
 use super::threads::WARP_THREADS;
+use super::types::runtime_sized_tail;
 use super::unit::Unit;
 use super::{KERNEL, Parameter, ParameterKind, Translation};
 
@@ -93,9 +94,11 @@ impl<'a> Unit<'a> {
 
         let Variables { parameters, declarations, shared, members, initializers, setup, .. } =
             variables;
+        // Unless told that one block is enough, ptxas spills a little to fit more small ones.
+        let blocks = if threads < 256 { ", 1" } else { "" };
         let code = format!(
             "{}{shared}\nstruct Thread {{\n{members}\n{}}};\n\n\
-             extern \"C\" __global__ void __launch_bounds__({threads}) {KERNEL}(\n    {}\n) {{\n\
+             extern \"C\" __global__ void __launch_bounds__({threads}{blocks}) {KERNEL}(\n    {}\n) {{\n\
              {setup}    Thread{{{}}}.{};\n}}\n",
             self.definitions,
             methods.join("\n"),
@@ -113,11 +116,15 @@ impl<'a> Unit<'a> {
         let (ty, name) = (self.handle_name(global.ty), self.global_names[handle.index()].clone());
         let inner = &self.module.types[global.ty].inner;
         let (size, alignment) = (self.size(global.ty), self.alignment(inner));
-        let tail = self.runtime_sized_tail(global.ty);
+        let tail = runtime_sized_tail(self.module, global.ty);
         let (group, binding) = global.binding.map_or((0, 0), |it| (it.group, it.binding));
         let fixed_bytes = tail.map_or(size, |(offset, _)| offset);
         let parameter = |kind| Parameter { group, binding, kind, fixed_bytes };
         match global.space {
+            _ if !global.memory_decorations.is_empty() => {
+                _ = self.lacks("`@coherent` or `@volatile`")
+            }
+            AddressSpace::Immediate => _ = self.lacks("`var<immediate>`"),
             AddressSpace::Uniform => {
                 let declaration = format!("const GRID_CONSTANT {ty} {name}");
                 variables.parameter(
@@ -185,18 +192,6 @@ impl<'a> Unit<'a> {
                     "the {what} take {bytes} bytes, but CUDA allows {most}; move some to a storage buffer"
                 ));
             }
-        }
-    }
-
-    /// The offset and the stride of the runtime-sized array that `ty` is, or ends in.
-    fn runtime_sized_tail(&self, ty: Handle<Type>) -> Option<(u32, u32)> {
-        match self.module.types[ty].inner {
-            TypeInner::Array { size: naga::ArraySize::Dynamic, stride, .. } => Some((0, stride)),
-            TypeInner::Struct { ref members, .. } => {
-                let last = members.last()?;
-                self.runtime_sized_tail(last.ty).map(|(_, stride)| (last.offset, stride))
-            }
-            _ => None,
         }
     }
 

@@ -10,15 +10,6 @@ use situ_core::{Error, Result, bail, error};
 
 use super::Options;
 
-const CAPABILITIES: Capabilities = Capabilities::FLOAT64
-    .union(Capabilities::SHADER_FLOAT16)
-    .union(Capabilities::SHADER_FLOAT32_ATOMIC)
-    .union(Capabilities::SHADER_INT64)
-    .union(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS)
-    .union(Capabilities::SHADER_INT64_ATOMIC_MIN_MAX)
-    .union(Capabilities::SUBGROUP)
-    .union(Capabilities::SUBGROUP_BARRIER);
-
 pub fn parse(wgsl: &str, options: &Options) -> Result<(Module, ModuleInfo)> {
     let mut module = naga::front::wgsl::parse_str(&for_naga(wgsl)).map_err(|error| {
         let span = error.labels().next().map_or(Span::UNDEFINED, |(span, _)| span);
@@ -26,7 +17,8 @@ pub fn parse(wgsl: &str, options: &Options) -> Result<(Module, ModuleInfo)> {
     })?;
     let name = entry_point(&module, options.entry_point)?;
     module.entry_points.retain(|entry| entry.name == name);
-    let info = Validator::new(ValidationFlags::all(), CAPABILITIES).validate(&module);
+    // What CUDA lacks is refused later, where it is used and so has a line.
+    let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
     let info = info.map_err(|error| invalid(wgsl, &error))?;
     if module.overrides.is_empty() && options.overrides.is_empty() {
         return Ok((module, info));

@@ -1,7 +1,9 @@
 //! C++ types with WGSL's layout.
 
-use naga::proc::TypeResolution;
-use naga::{ArraySize, Handle, Scalar, ScalarKind, StructMember, Type, TypeInner, VectorSize};
+use naga::proc::{IndexableLength, TypeResolution};
+use naga::{
+    ArraySize, Handle, Module, Scalar, ScalarKind, StructMember, Type, TypeInner, VectorSize,
+};
 
 use super::names::Scope;
 use super::unit::{Record, Unit};
@@ -25,14 +27,28 @@ pub fn vector(size: VectorSize, scalar: Scalar) -> TypeResolution {
     TypeResolution::Value(TypeInner::Vector { size, scalar })
 }
 
+/// The offset and the stride of the runtime-sized array that `ty` is, or ends in.
+pub fn runtime_sized_tail(module: &Module, ty: Handle<Type>) -> Option<(u32, u32)> {
+    match module.types[ty].inner {
+        TypeInner::Array { size: ArraySize::Dynamic, stride, .. } => Some((0, stride)),
+        TypeInner::Struct { ref members, .. } => {
+            let last = members.last()?;
+            runtime_sized_tail(module, last.ty).map(|(_, stride)| (last.offset, stride))
+        }
+        _ => None,
+    }
+}
+
 impl Unit<'_> {
     /// The element type of an array or a matrix, and the length if that is fixed.
     pub fn elements(&self, ty: &TypeInner) -> Option<(TypeResolution, Option<u32>)> {
         match *ty {
-            TypeInner::Array { base, size: ArraySize::Constant(length), .. } => {
-                Some((TypeResolution::Handle(base), Some(length.get())))
-            }
-            TypeInner::Array { base, .. } => Some((TypeResolution::Handle(base), None)),
+            TypeInner::Array { base, size, .. } => match size.resolve(self.module.to_ctx()) {
+                Ok(IndexableLength::Known(length)) => {
+                    Some((TypeResolution::Handle(base), Some(length)))
+                }
+                _ => Some((TypeResolution::Handle(base), None)),
+            },
             TypeInner::Matrix { columns, rows, scalar } => {
                 Some((vector(rows, scalar), Some(columns.into())))
             }
@@ -50,6 +66,13 @@ impl Unit<'_> {
         if self.is_padded(element) { ".v" } else { "" }
     }
 
+    /// C++ would compute with 16-bit integers as ints, so they would not wrap.
+    pub fn check_scalar(&mut self, ty: &TypeInner) {
+        if matches!(ty.scalar(), Some(Scalar::I16 | Scalar::U16)) {
+            self.lacks("a 16-bit integer");
+        }
+    }
+
     pub fn handle_name(&mut self, ty: Handle<Type>) -> String {
         self.type_name(&TypeResolution::Handle(ty))
     }
@@ -57,6 +80,7 @@ impl Unit<'_> {
     /// The C++ type. For a runtime-sized array, it is that of an element.
     pub fn type_name(&mut self, ty: &TypeResolution) -> String {
         let inner = self.inner(ty);
+        self.check_scalar(inner);
         if let Some((element, length)) = self.elements(inner) {
             let mut name = self.type_name(&element);
             if self.is_padded(&element) {
@@ -70,6 +94,7 @@ impl Unit<'_> {
                 format!("vec{}<{}>", size as u8, scalar_name(scalar))
             }
             (TypeInner::Struct { .. }, Some(handle)) => self.record(handle).name.clone(),
+            (TypeInner::CooperativeMatrix { .. }, _) => self.lacks("a cooperative matrix"),
             _ => self.lacks("a texture, a sampler or another opaque type"),
         }
     }

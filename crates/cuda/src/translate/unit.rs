@@ -7,6 +7,7 @@ use naga::{Constant, Function, GlobalVariable, Handle, Module, Span, Type, TypeI
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::Scope;
+use super::types::runtime_sized_tail;
 
 /// A struct as C++ has it.
 #[derive(Clone)]
@@ -50,8 +51,7 @@ impl<'a> Unit<'a> {
         let structs =
             module.types.iter().filter(|(_, it)| matches!(it.inner, TypeInner::Struct { .. }));
         let globals = || module.global_variables.iter();
-        let runtime_sized = globals()
-            .filter(|(_, it)| module.types[it.ty].inner.is_dynamically_sized(&module.types));
+        let runtime_sized = globals().filter(|(_, it)| runtime_sized_tail(module, it.ty).is_some());
         Unit {
             module,
             checked,
