@@ -18,7 +18,7 @@ mod threads;
 mod types;
 mod unit;
 
-use situ_core::Result;
+use situ_core::{Result, error};
 
 /// The name of every translation's `extern "C"` kernel.
 pub const KERNEL: &str = "situ_main";
@@ -86,11 +86,27 @@ pub enum ParameterKind {
 /// [`Shader`](situ_core::ErrorKind::Shader), with the line, if the WGSL is invalid or uses what a
 /// CUDA kernel cannot have.
 pub fn translate(wgsl: &str, options: &Options) -> Result<Translation> {
+    translate_or_locate(wgsl, options).map_err(|(offset, reason)| {
+        match offset.and_then(|offset| wgsl.as_bytes().get(..offset)) {
+            Some(before) => {
+                let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+                error!(Shader, "WGSL line {line}: {reason}")
+            }
+            None => error!(Shader, "WGSL: {reason}"),
+        }
+    })
+}
+
+/// The byte offset of what has no translation, if it has one place, and the reason.
+pub type Refusal = (Option<usize>, String);
+
+/// [`translate`], for a caller that put the text together and knows whose line an offset is in.
+pub fn translate_or_locate(wgsl: &str, options: &Options) -> Result<Translation, Refusal> {
     let (module, info) = parse::parse(wgsl, options)?;
     let mut unit = unit::Unit::new(&module, options.checked);
     let translation = unit.kernel(&info);
     match unit.refusal {
-        Some((span, reason)) => Err(parse::error_at(wgsl, span, &reason)),
+        Some((span, reason)) => Err(parse::refusal(span, &reason)),
         None => Ok(translation),
     }
 }

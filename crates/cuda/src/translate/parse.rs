@@ -6,20 +6,19 @@ use naga::back::PipelineConstants;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
 use naga::{Module, ShaderStage, Span, WithSpan};
-use situ_core::{Error, Result, bail, error};
 
-use super::Options;
+use super::{Options, Refusal};
 
-pub fn parse(wgsl: &str, options: &Options) -> Result<(Module, ModuleInfo)> {
+pub fn parse(wgsl: &str, options: &Options) -> Result<(Module, ModuleInfo), Refusal> {
     let mut module = naga::front::wgsl::parse_str(&for_naga(wgsl)).map_err(|error| {
         let span = error.labels().next().map_or(Span::UNDEFINED, |(span, _)| span);
-        error_at(wgsl, span, error.message())
+        refusal(span, error.message())
     })?;
     let name = entry_point(&module, options.entry_point)?;
     module.entry_points.retain(|entry| entry.name == name);
     // What CUDA lacks is refused later, where it is used and so has a line.
     let info = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
-    let info = info.map_err(|error| invalid(wgsl, &error))?;
+    let info = info.map_err(|error| invalid(&error))?;
     if module.overrides.is_empty() && options.overrides.is_empty() {
         return Ok((module, info));
     }
@@ -33,14 +32,14 @@ pub fn parse(wgsl: &str, options: &Options) -> Result<(Module, ModuleInfo)> {
         options.overrides.iter().map(|&(name, value)| (key(name), value)).collect();
     match process_overrides(&module, &info, Some((ShaderStage::Compute, &name)), &values) {
         Ok((module, info)) => Ok((module.into_owned(), info.into_owned())),
-        Err(PipelineConstantError::ValidationError(error)) => Err(invalid(wgsl, &error)),
+        Err(PipelineConstantError::ValidationError(error)) => Err(invalid(&error)),
         Err(PipelineConstantError::MissingValue(missing)) => {
             let mut all = module.overrides.iter();
             let found = all.find(|(_, it)| it.name.as_deref().is_some_and(|it| key(it) == missing));
             let span = found.map_or(Span::UNDEFINED, |(it, _)| module.overrides.get_span(it));
-            Err(error_at(wgsl, span, &format!("override `{missing}` has no default; give a value")))
+            Err(refusal(span, &format!("override `{missing}` has no default; give a value")))
         }
-        Err(error) => bail!(Shader, "cannot apply the shader's overrides: {error}"),
+        Err(error) => Err((None, format!("cannot apply the overrides: {error}"))),
     }
 }
 
@@ -68,35 +67,30 @@ fn for_naga(wgsl: &str) -> Cow<'_, str> {
     text
 }
 
-fn entry_point(module: &Module, wanted: Option<&str>) -> Result<String> {
+fn entry_point(module: &Module, wanted: Option<&str>) -> Result<String, Refusal> {
     let compute = module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute);
     let names: Vec<_> = compute.map(|entry| entry.name.as_str()).collect();
     let list = names.join(", ");
-    match (wanted, names.as_slice()) {
-        (_, []) => bail!(Shader, "the shader has no entry point; mark a function with `@compute`"),
-        (None, [only]) => Ok((*only).to_owned()),
-        (None, _) => bail!(Shader, "the shader has several entry points; name one of: {list}"),
-        (Some(name), _) if names.contains(&name) => Ok(name.to_owned()),
-        (Some(name), _) => bail!(Shader, "the shader has no entry point `{name}`; it has: {list}"),
-    }
+    let reason = match (wanted, names.as_slice()) {
+        (None, [only]) => return Ok((*only).to_owned()),
+        (Some(name), _) if names.contains(&name) => return Ok(name.to_owned()),
+        (_, []) => "there is no entry point; mark a function with `@compute`".to_owned(),
+        (None, _) => format!("there are several entry points; name one of: {list}"),
+        (Some(name), _) => format!("the shader has no entry point `{name}`; it has: {list}"),
+    };
+    Err((None, reason))
 }
 
-fn invalid(wgsl: &str, error: &WithSpan<ValidationError>) -> Error {
+fn invalid(error: &WithSpan<ValidationError>) -> Refusal {
     let first: &dyn std::error::Error = error.as_inner();
     let causes = std::iter::successors(Some(first), |cause| cause.source());
     let causes: Vec<_> = causes.map(ToString::to_string).collect();
     // The spans narrow from the function to the expression.
     let span = error.spans().last().map_or(Span::UNDEFINED, |(span, _)| *span);
-    error_at(wgsl, span, &causes.join(": "))
+    refusal(span, &causes.join(": "))
 }
 
-pub fn error_at(wgsl: &str, span: Span, reason: &str) -> Error {
-    let reason = reason.split_whitespace().collect::<Vec<_>>().join(" ");
-    match span.to_range().and_then(|range| wgsl.as_bytes().get(..range.start)) {
-        Some(before) => {
-            let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
-            error!(Shader, "WGSL line {line}: {reason}")
-        }
-        None => error!(Shader, "WGSL: {reason}"),
-    }
+pub fn refusal(span: Span, reason: &str) -> Refusal {
+    let one_line = reason.split_whitespace().collect::<Vec<_>>().join(" ");
+    (span.to_range().map(|range| range.start), one_line)
 }
