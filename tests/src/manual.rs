@@ -12,6 +12,7 @@ pages! {
     evaluation: "docs/evaluation.md",
     faults: "docs/faults.md",
     files: "docs/files.md",
+    interop: "docs/interop.md",
     kernels: "docs/kernels.md",
     placement: "docs/placement.md",
     profiling: "docs/profiling.md",

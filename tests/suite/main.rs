@@ -8,6 +8,7 @@ mod files;
 mod gradients;
 mod graphs;
 mod holding;
+mod interop;
 mod kernel_mistakes;
 mod kernels;
 mod layouts;

@@ -37,7 +37,7 @@ struct Books {
 /// A buffer in use.
 pub(crate) struct Storage {
     pub buffer: Buffer,
-    /// Adopted host data is never written or pooled.
+    /// Adopted host data and borrowed buffers are never written or pooled.
     pub writable: bool,
     bytes: usize,
     pool: Arc<Pool>,
@@ -77,6 +77,11 @@ impl Pool {
         let bytes = (**data).as_ref().len();
         self.reserve(bytes, false)?;
         Ok(Some(self.lend(buffer, bytes, false)))
+    }
+
+    /// Uses an application's buffer, whose memory is not the pool's to count.
+    pub fn borrow(self: &Arc<Pool>, buffer: Buffer) -> Storage {
+        self.lend(buffer, 0, false)
     }
 
     /// Counts `bytes` as live. Returns a free buffer of that size, or makes room for a new one.

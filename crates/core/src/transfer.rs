@@ -32,6 +32,8 @@ pub(crate) struct Outbound {
 impl Outbound {
     /// Queues a download from a node that has been evaluated.
     pub fn start(node: &Node, bytes: Range<usize>) -> Result<Outbound> {
+        // The end of a loan gives a stored node another buffer, under this lock.
+        let _one_at_a_time = lock(&node.engine.evaluating);
         let (engine, mut source) = (node.engine.clone(), node.stored()?);
         let download = engine.backend().download(&source.storage.buffer, bytes.clone())?;
         source.causes.add(&download.event());

@@ -90,7 +90,7 @@ impl Value {
         Ok(())
     }
 
-    async fn issue(&self, waiting: Waiting) -> Result<()> {
+    pub(crate) async fn issue(&self, waiting: Waiting) -> Result<()> {
         self.engine().backend().health()?;
         if self.node.stored().is_ok() {
             return Ok(());
@@ -143,6 +143,11 @@ impl Batch {
     /// Takes in the live values that nothing pending consumes.
     pub fn new(engine: &Arc<Engine>) -> Batch {
         Batch { engine: engine.clone(), stage: Mutex::new(Stage::Unissued(engine.owed_results())) }
+    }
+
+    /// Work that has been submitted already, and ends with `event`.
+    pub fn submitted(engine: &Arc<Engine>, event: Event) -> Batch {
+        Batch { engine: engine.clone(), stage: Mutex::new(Stage::Submitted(Ok(()), event)) }
     }
 
     /// Submits the work, once, and waits for it. A bad index fails only its own value.

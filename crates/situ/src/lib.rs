@@ -38,6 +38,8 @@ mod shape;
 mod site;
 mod slice;
 mod tensor;
+#[cfg(feature = "wgpu")]
+pub mod wgpu31;
 
 pub use axes::IntoAxes;
 pub use device::{Api, Device, DeviceInfo, DeviceKind, DeviceType, IntoDevice, Submission};

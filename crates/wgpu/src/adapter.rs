@@ -35,8 +35,6 @@ pub enum AdapterKind {
 pub struct Adapter {
     /// The maker's name for it.
     pub name: String,
-    /// The driver and its version, where the API tells.
-    pub driver: String,
     /// The API.
     pub api: Api,
     /// The kind of hardware.
@@ -142,9 +140,13 @@ impl Adapter {
             wgpu::DeviceType::Cpu => AdapterKind::Software,
             wgpu::DeviceType::Other => AdapterKind::Other,
         };
-        let driver = format!("{} {}", info.driver, info.driver_info).trim().to_owned();
         let instance = instance.clone();
-        Some(Adapter { name: info.name, driver, api, kind, duplicate: false, instance, raw })
+        Some(Adapter { name: info.name, api, kind, duplicate: false, instance, raw })
+    }
+
+    /// What wgpu says of it.
+    pub fn info(&self) -> wgpu::AdapterInfo {
+        self.raw.get_info()
     }
 
     /// What the device would be able to do, without opening it.

@@ -12,6 +12,8 @@ const MESSAGE_LENGTH: usize = 600;
 pub struct Context {
     pub device: wgpu::Device,
     pub queue: wgpu::Queue,
+    /// Whether an application owns the device, and uses it too.
+    pub is_shared: bool,
     lost: Arc<OnceLock<Error>>,
     /// Shared by the readers of mapped memory, which destroying the device frees.
     mapped: RwLock<()>,
@@ -27,10 +29,25 @@ impl Context {
         device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| {
             drop(on_error.set(loss(&cause.to_string())));
         }));
-        Context { device, queue, lost, mapped: RwLock::new(()) }
+        Context { device, queue, is_shared: false, lost, mapped: RwLock::new(()) }
+    }
+
+    /// Leaves the callbacks to the application that owns the device.
+    pub fn sharing(device: wgpu::Device, queue: wgpu::Queue) -> Context {
+        let lost = Arc::new(OnceLock::new());
+        // A browser's loss is a promise, so this adds a listener and replaces none.
+        if crate::WEB {
+            let lost = lost.clone();
+            device.set_device_lost_callback(move |_, _| drop(lost.set(shared_loss())));
+        }
+        Context { device, queue, is_shared: true, lost, mapped: RwLock::new(()) }
     }
 
     pub fn health(&self) -> Result<()> {
+        #[cfg(not(target_family = "wasm"))]
+        if self.is_shared && self.device.as_core().is_some_and(|device| !device.is_valid()) {
+            return Err(shared_loss());
+        }
         self.lost.get().cloned().map_or(Ok(()), Err)
     }
 
@@ -48,6 +65,16 @@ impl Context {
 
     /// Calls wgpu and collects its errors in an event. Only in a browser is that still unresolved.
     pub fn checked<T>(&self, what: &'static str, call: impl FnOnce() -> T) -> Result<(T, Event)> {
+        self.blaming(what, refusal, call)
+    }
+
+    /// As `checked`, with the error that `blame` makes of `what` and wgpu's message.
+    pub fn blaming<T>(
+        &self,
+        what: &'static str,
+        blame: fn(&str, &str) -> Error,
+        call: impl FnOnce() -> T,
+    ) -> Result<(T, Event)> {
         self.guarded(|| {
             let validation = self.device.push_error_scope(ErrorFilter::Validation);
             let internal = self.device.push_error_scope(ErrorFilter::Internal);
@@ -61,7 +88,7 @@ impl Context {
                         OutOfMemory,
                         "the GPU has no memory left for {what}; drop tensors or use smaller ones"
                     )),
-                    Some(other) => Err(refusal(what, &other.to_string())),
+                    Some(other) => Err(blame(what, &other.to_string())),
                 }
             });
             (value, check)
@@ -128,6 +155,14 @@ pub fn one_line(message: &str) -> String {
 
 pub fn refusal(what: &str, cause: &str) -> Error {
     error!(Shader, "the GPU refused {what}: {}; use `cpu`, and report this", one_line(cause))
+}
+
+fn shared_loss() -> Error {
+    error!(
+        DeviceLost,
+        "the application's GPU was lost or destroyed; request a new wgpu device, adopt that, and \
+         remake the tensors"
+    )
 }
 
 pub fn loss(cause: &str) -> Error {

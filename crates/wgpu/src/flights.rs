@@ -15,6 +15,10 @@ use crate::stamps::Stamps;
 const MAX_FLIGHTS: usize = 16;
 /// or while their uploads hold more than this much staging memory.
 const MAX_UPLOADED_BYTES: usize = 8 << 20;
+/// A frame loop should never meet those bounds, so on its device they are this many times wider.
+const FRAME_LOOP_SLACK: usize = 16;
+/// The pause between looks at a device that an application shares.
+const NAP: Duration = Duration::from_micros(200);
 /// How long a wait for the driver goes on before it looks for a loss.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -181,10 +185,11 @@ impl Flights {
 
     /// Waits until there is room for more work. A browser cannot wait.
     pub fn throttle(&self) {
+        let slack = if self.context.is_shared { FRAME_LOOP_SLACK } else { 1 };
         self.wait_while(|| {
             let flights = &lock(&self.queue).flights;
             let uploaded: usize = flights.iter().map(|flight| flight.uploaded_bytes).sum();
-            flights.len() > MAX_FLIGHTS || uploaded > MAX_UPLOADED_BYTES
+            flights.len() > slack * MAX_FLIGHTS || uploaded > slack * MAX_UPLOADED_BYTES
         });
     }
 
@@ -193,6 +198,14 @@ impl Flights {
     /// No lock of Situ's is held during the wait, so other threads go on submitting.
     pub fn wait_while(&self, condition: impl Fn() -> bool) {
         while !WEB && condition() {
+            // A waiting poll holds a lock of wgpu's that the application needs to present a frame.
+            if self.context.is_shared {
+                self.poll_device(wgpu::PollType::Poll);
+                if !self.land() {
+                    std::thread::sleep(NAP);
+                }
+                continue;
+            }
             let oldest = lock(&self.queue).flights.front().map(|f| (f.verdict(), f.index.clone()));
             if let Some((None, submission_index)) = oldest {
                 self.poll_device(wgpu::PollType::Wait {

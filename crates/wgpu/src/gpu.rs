@@ -1,5 +1,7 @@
 //! An open device, as the rest of Situ sees it.
 
+mod adopted;
+
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 

@@ -19,6 +19,7 @@ mod stamps;
 pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
 pub use gpu::Gpu;
 pub use limits::Limits;
+pub use wgpu;
 
 /// Whether this build runs in a browser, where nothing may wait.
 const WEB: bool = cfg!(target_family = "wasm");

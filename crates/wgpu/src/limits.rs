@@ -40,6 +40,35 @@ impl Request {
     }
 }
 
+/// Says which of an application's limits are below what Situ is written for.
+pub fn lacking(limits: &wgpu::Limits) -> Vec<String> {
+    let webgpu = wgpu::Limits::defaults();
+    let bindings = 1 + limits.max_storage_buffers_per_shader_stage.min(MAX_BINDINGS as u32);
+    let needed = wgpu::Limits {
+        max_storage_buffers_per_shader_stage: webgpu.max_storage_buffers_per_shader_stage,
+        max_compute_workgroup_storage_size: webgpu.max_compute_workgroup_storage_size,
+        max_compute_invocations_per_workgroup: webgpu.max_compute_invocations_per_workgroup,
+        max_compute_workgroup_size_x: webgpu.max_compute_workgroup_size_x,
+        max_compute_workgroups_per_dimension: webgpu.max_compute_workgroups_per_dimension,
+        min_storage_buffer_offset_alignment: webgpu.min_storage_buffer_offset_alignment,
+        min_uniform_buffer_offset_alignment: webgpu.min_uniform_buffer_offset_alignment,
+        max_bind_groups: 1,
+        max_bindings_per_bind_group: bindings,
+        max_uniform_buffers_per_shader_stage: 1,
+        max_dynamic_uniform_buffers_per_pipeline_layout: 1,
+        max_uniform_buffer_binding_size: situ_shaders::MAX_PARAMS_BYTES as u64,
+        // One piece of a download.
+        max_buffer_size: 16 << 20,
+        max_storage_buffer_binding_size: 16 << 20,
+        ..limits.clone()
+    };
+    let mut lacking = Vec::new();
+    needed.check_limits_with_fail_fn(limits, false, |name, needed, given| {
+        lacking.push(format!("{name} is {given} where Situ needs {needed}"));
+    });
+    lacking
+}
+
 pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limits) -> Target {
     let binding = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     Target {

@@ -20,6 +20,8 @@ const MAX_BIND_GROUPS: usize = 8192;
 pub struct Storage {
     pub raw: wgpu::Buffer,
     id: u64,
+    /// False for an application's buffer, which Situ must not destroy.
+    is_own: bool,
     /// The serial number of the last batch that used it.
     last_use: AtomicU64,
     memory: Arc<Memory>,
@@ -57,10 +59,16 @@ pub fn create(context: &Context, bytes: usize, usage: Usage) -> Result<(wgpu::Bu
 
 impl Memory {
     pub fn allocate(self: &Arc<Self>, context: &Context, bytes: usize) -> Result<(Storage, Event)> {
-        let (raw, check) =
-            create(context, bytes, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
+        let mut usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
+        // An application may draw from any tensor.
+        usage.set(Usage::VERTEX | Usage::INDEX, context.is_shared);
+        let (raw, check) = create(context, bytes, usage)?;
+        Ok((self.hold(raw, true), check))
+    }
+
+    pub fn hold(self: &Arc<Self>, raw: wgpu::Buffer, is_own: bool) -> Storage {
         let id = self.ids.fetch_add(1, Relaxed);
-        Ok((Storage { raw, id, last_use: AtomicU64::new(0), memory: self.clone() }, check))
+        Storage { raw, id, is_own, last_use: AtomicU64::new(0), memory: self.clone() }
     }
 
     /// The storage behind `buffer`, which must be this device's.
@@ -124,9 +132,10 @@ impl Drop for Storage {
             .retain(|key, _| key.iter().all(|window| window.0 != self.id));
         // Natively the last use frees the memory, and `destroy` would stall behind a waiting poll.
         // A browser would keep it until it collects garbage.
-        if WEB && self.is_in_open_batch() {
+        let destroys = WEB && self.is_own;
+        if destroys && self.is_in_open_batch() {
             lock(&self.memory.doomed).push(self.raw.clone());
-        } else if WEB {
+        } else if destroys {
             self.raw.destroy();
         }
     }

@@ -31,7 +31,12 @@ static GPUS: OnceLock<Gpus> = OnceLock::new();
 static SHARED_SEED: AtomicU64 = AtomicU64::new(0);
 
 #[cfg(feature = "wgpu")]
-use super::gpus::find as find_gpus;
+pub(super) use super::{adopted::all as adopted, gpus::find as find_gpus};
+
+#[cfg(not(feature = "wgpu"))]
+pub(super) fn adopted() -> Vec<Device> {
+    Vec::new()
+}
 
 #[cfg(not(feature = "wgpu"))]
 async fn find_gpus() -> Gpus {
@@ -111,7 +116,7 @@ pub fn devices_of(kind: DeviceKind) -> Vec<Device> {
 pub fn set_seed(seed: u64) {
     SHARED_SEED.store(seed, Ordering::Relaxed);
     let found = GPUS.get().into_iter().flat_map(|gpus| &gpus.by_api);
-    found.chain([cpu()]).for_each(|device| device.set_seed(seed));
+    found.chain([cpu()]).chain(&adopted()).for_each(|device| device.set_seed(seed));
 }
 
 /// The seed for a device that is found after [`set_seed`].

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use situ_core::{Backend, Result, bail};
-use situ_wgpu::{Adapter, AdapterKind, Limits};
+use situ_core::{Backend, Capabilities, Result, bail};
+use situ_wgpu::{Adapter, Limits, wgpu};
 
 use super::discovery::{Gpus, setting};
 use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
@@ -21,7 +21,8 @@ pub(super) async fn find() -> Gpus {
     let mut gpus = Gpus::none(found.why_none.unwrap_or_default());
     let extra_copies = found.adapters.first().into_iter().cycle().take(copies - 1);
     for adapter in extra_copies.chain(&found.adapters) {
-        let info = describe(adapter, limits);
+        let capabilities = adapter.capabilities(limits);
+        let Some(info) = describe(&adapter.info(), capabilities) else { continue };
         let (prefix, index) = match adapter.duplicate {
             false => ("gpu".into(), gpus.listed.len()),
             true => {
@@ -35,7 +36,7 @@ pub(super) async fn find() -> Gpus {
             kind: DeviceKind::Gpu,
             index,
             info,
-            has_f64: adapter.capabilities(limits).f64,
+            has_f64: capabilities.f64,
             open: Box::new(move || Box::pin(open(opener.clone(), limits))),
         });
         if !adapter.duplicate {
@@ -66,25 +67,29 @@ fn settings() -> Result<(Limits, usize)> {
     }
 }
 
-fn describe(adapter: &Adapter, limits: Limits) -> DeviceInfo {
-    let capabilities = adapter.capabilities(limits);
-    DeviceInfo {
-        api: match adapter.api {
-            situ_wgpu::Api::Vulkan => Api::Vulkan,
-            situ_wgpu::Api::Metal => Api::Metal,
-            situ_wgpu::Api::Dx12 => Api::Dx12,
-            situ_wgpu::Api::WebGpu => Api::WebGpu,
+/// `None` if Situ does not run on the adapter's API.
+pub(super) fn describe(
+    adapter: &wgpu::AdapterInfo,
+    capabilities: Capabilities,
+) -> Option<DeviceInfo> {
+    Some(DeviceInfo {
+        api: match adapter.backend {
+            wgpu::Backend::Vulkan => Api::Vulkan,
+            wgpu::Backend::Metal => Api::Metal,
+            wgpu::Backend::Dx12 => Api::Dx12,
+            wgpu::Backend::BrowserWebGpu => Api::WebGpu,
+            wgpu::Backend::Gl | wgpu::Backend::Noop => return None,
         },
         adapter: adapter.name.clone(),
-        driver: adapter.driver.clone(),
-        device_type: match adapter.kind {
-            AdapterKind::Discrete => DeviceType::Discrete,
-            AdapterKind::Integrated => DeviceType::Integrated,
-            AdapterKind::Virtual => DeviceType::Virtual,
-            AdapterKind::Software => DeviceType::Software,
-            AdapterKind::Other => DeviceType::Other,
+        driver: format!("{} {}", adapter.driver, adapter.driver_info).trim().to_owned(),
+        device_type: match adapter.device_type {
+            wgpu::DeviceType::DiscreteGpu => DeviceType::Discrete,
+            wgpu::DeviceType::IntegratedGpu => DeviceType::Integrated,
+            wgpu::DeviceType::VirtualGpu => DeviceType::Virtual,
+            wgpu::DeviceType::Cpu => DeviceType::Software,
+            wgpu::DeviceType::Other => DeviceType::Other,
         },
         max_buffer_bytes: capabilities.buffer_bytes as u64,
         max_binding_bytes: capabilities.binding_bytes as u64,
-    }
+    })
 }

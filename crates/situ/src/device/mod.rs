@@ -1,5 +1,7 @@
 //! Devices: naming them, finding them, and giving them work.
 
+#[cfg(feature = "wgpu")]
+pub(crate) mod adopted;
 mod defaults;
 mod discovery;
 #[cfg(feature = "wgpu")]
@@ -146,6 +148,8 @@ impl Device {
     }
 
     /// Gives a lost device a fresh start. Its old tensors stay lost. A healthy device is unchanged.
+    ///
+    /// If an application's own wgpu device is lost, this fails: adopt a new one instead.
     pub fn reopen(&self) -> Result<()> {
         block_on("reopen_async", self.reopen_async())
     }

@@ -4,13 +4,14 @@ use std::str::FromStr;
 
 use situ_core::{Error, Result, error};
 
-use super::discovery::gpus;
+use super::discovery::{adopted, gpus};
 use super::{Api, Device, DeviceKind, current_device, devices, devices_of};
 
 #[derive(Clone, Copy)]
 enum Family {
     Kind(DeviceKind),
     Api(Api),
+    Adopted,
 }
 
 fn family(prefix: &str) -> Option<Family> {
@@ -21,6 +22,7 @@ fn family(prefix: &str) -> Option<Family> {
         "metal" | "mps" => Family::Api(Api::Metal),
         "vulkan" => Family::Api(Api::Vulkan),
         "dx12" => Family::Api(Api::Dx12),
+        "app" => Family::Adopted,
         _ => return None,
     })
 }
@@ -41,6 +43,7 @@ impl FromStr for Device {
             (Some(Family::Kind(kind)), Ok(None)) => current_device(kind),
             (Some(Family::Kind(kind)), Ok(Some(index))) => find(kind, index),
             (Some(Family::Api(api)), Ok(index)) => find_on(api, index, &name),
+            (Some(Family::Adopted), Ok(index)) => find_adopted(index, &name),
             (Some(_), Err(_)) => Err(missing(&name, "its index must be a number, as in `gpu:0`")),
             (None, _) => {
                 Err(missing(&name, "names start with cpu, gpu, cuda, vulkan, metal or dx12"))
@@ -77,8 +80,15 @@ fn find_on(api: Api, index: Option<usize>, name: &str) -> Result<Device> {
     })
 }
 
+/// With no index, the oldest that is still in use.
+fn find_adopted(index: Option<usize>, name: &str) -> Result<Device> {
+    let found = adopted().into_iter().find(|device| index.is_none_or(|i| i == device.index()));
+    found.ok_or_else(|| missing(name, "`wgpu31::adopt` has not made it, or it was dropped"))
+}
+
 fn missing(name: &str, why: &str) -> Error {
-    let available: Vec<String> = devices().iter().map(Device::to_string).collect();
+    let available: Vec<String> =
+        devices().iter().chain(&adopted()).map(Device::to_string).collect();
     let (name, available) = (name.escape_debug(), available.join(", "));
     error!(NoSuchDevice, "no device `{name}`: {why}; available: {available}")
 }

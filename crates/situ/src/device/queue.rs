@@ -17,6 +17,12 @@ pub struct Submission {
 }
 
 impl Submission {
+    /// Work that `engine` has been sent already, and that ends with `event`.
+    #[cfg(feature = "wgpu")]
+    pub(crate) fn of(engine: &std::sync::Arc<situ_core::Engine>, event: situ_core::Event) -> Self {
+        Submission { batch: Some(Batch::submitted(engine, event)) }
+    }
+
     /// Whether the work has finished or failed. It never blocks.
     pub fn is_ready(&self) -> bool {
         self.batch.iter().for_each(|batch| batch.engine().backend().poll());
