@@ -62,6 +62,17 @@ use_mpi() {
         apt_install libclang-dev
 }
 
+# A virtual screen and mouse for the desktop example, and the libraries that winit loads.
+use_display() {
+    local libraries name
+    libraries=$(PATH=$PATH:/sbin ldconfig -p)
+    for name in libxkbcommon-x11 libXcursor libXi libX11-xcb; do
+        have Xvfb && have xdotool && [[ $libraries == *$name.so* ]] && continue
+        apt_install xvfb xdotool libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
+        return
+    done
+}
+
 use_python() {
     local venv=$cache/python
     export SITU_TEST_PYTHON=$venv/bin/python
