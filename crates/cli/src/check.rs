@@ -25,6 +25,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let device = args.device.open()?;
     let families = args.cases.as_deref().map_or_else(|| Ok(Family::built_in()?), read_folder)?;
+    ensure!(families.iter().any(|family| !family.cases.is_empty()), "the .jsonl files are empty");
     let filter = args.filter.as_deref().unwrap_or("");
     let cases =
         families.iter().flat_map(|family| family.cases.iter().map(move |case| (family, case)));

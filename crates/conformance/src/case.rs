@@ -22,6 +22,15 @@ pub struct Case {
     pub(crate) grads: Vec<Option<Expectation>>,
 }
 
+impl Case {
+    /// Whether it has both lists of a gradient check in full, or neither. Otherwise it would pass
+    /// with gradients unchecked.
+    pub(crate) fn has_whole_gradients(&self) -> bool {
+        let lengths = [self.cotangents.len(), self.grads.len()];
+        lengths == [0, 0] || lengths == [self.outputs.len(), self.inputs.len()]
+    }
+}
+
 #[derive(Debug, Deserialize)]
 #[serde(untagged, expecting = "an input must have a `tensor` or a `scalar`, or be null")]
 pub(crate) enum InputSpec {

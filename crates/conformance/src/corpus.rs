@@ -33,9 +33,13 @@ impl Family {
     /// Parses the text of a `.jsonl` file. Blank lines are passed over.
     pub fn new(lines: &str, tensors: Reader<'static>) -> Result<Family> {
         let parse = |(number, line): (usize, &str)| {
-            serde_json::from_str(line.trim()).map_err(|error| {
+            let refusal = |why: &str| malformed(format!("line {} {why}", number + 1));
+            let case: Case = serde_json::from_str(line.trim()).map_err(|error| {
                 let cause = error.to_string().replace(" line 1 column", " column");
-                malformed(format!("line {} is not a case, as one JSON object: {cause}", number + 1))
+                refusal(&format!("is not a case, as one JSON object: {cause}"))
+            })?;
+            case.has_whole_gradients().then_some(case).ok_or_else(|| {
+                refusal("needs `cotangents` for each output and `grads` for each input, or neither")
             })
         };
         let filled = lines.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());

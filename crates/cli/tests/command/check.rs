@@ -60,6 +60,9 @@ fn each_failure_is_printed_with_the_adapter_and_driver() {
 #[test]
 fn cases_that_cannot_be_run_name_the_cause() {
     check(folder(b"\n{\"name\": 1}").path()).fails_with("own.jsonl: line 2 is not a case");
+    let half = br#"{"name": "a", "op": "neg", "outputs": [{"tensor": "t"}], "cotangents": ["t"], "inputs": [null]}"#;
+    check(folder(half).path()).fails_with("line 1 needs `cotangents` for each output and `grads`");
+    check(folder(b"\n").path()).fails_with("files are empty");
     check(TempDir::new().unwrap().path()).fails_with("has no .jsonl files");
     situ(&["check", "--filter", "no such op"]).fails_with("no case has");
 }
