@@ -53,6 +53,38 @@ fn no_grad_detach_and_integers_stop_the_recording() -> Result<()> {
 }
 
 #[test]
+fn a_norm_has_no_slope_at_zeros_and_ties_share_theirs() -> Result<()> {
+    let x = Tensor::new([[0.0, 0.0], [0.0, -2.0]])?.to("grad")?;
+    for p in [0.5, 1.0, 1.5, 2.0, 3.0] {
+        assert_close(&x.norm(p, 1)?.sum(..)?.backward()?.get(&x)?, &[0.0, 0.0, 0.0, -1.0], 1e-6);
+    }
+    let slopes = |y: Tensor| y.sum(..)?.backward()?.get(&x);
+    assert_close(&slopes(x.max(1)?)?, &[0.5, 0.5, 1.0, 0.0], 0.0);
+    assert_close(&slopes(x.clamp(0.0, None)?)?, &[0.5, 0.5, 0.5, 0.0], 0.0);
+    assert_close(&slopes((x.relu()? + x.abs())?)?, &[0.0, 0.0, 0.0, -1.0], 0.0);
+    Ok(())
+}
+
+#[test]
+fn max_pooling_gives_the_gradient_to_the_first_of_equals() -> Result<()> {
+    let x = Tensor::new([[[[0.0, 1.0, 2.0, f32::NAN], [1.0, 1.0, 3.0, 0.0]]]])?.to("grad")?;
+    let y = x.max_pool2d(2, ())?;
+    assert_close(&y, &[1.0, f64::NAN], 0.0);
+    assert_close(&y.sum(..)?.backward()?.get(&x)?, &[0.0, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0], 0.0);
+    Ok(())
+}
+
+#[test]
+fn a_bad_label_is_blamed_on_the_loss_in_its_gradients_too() -> Result<()> {
+    for device in test_devices() {
+        let x = Tensor::zeros([1, 2], (&device, "grad"))?;
+        let gradient = x.cross_entropy(&Tensor::new([5])?, ())?.backward()?.get(&x)?;
+        assert_fails(gradient.block_until_ready(), ErrorKind::Index, &["cross_entropy", "0..2"]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_second_pass_needs_retain_graph() -> Result<()> {
     let x = Tensor::new(3.0)?.to("grad")?;
     let loss = (&x * &x)?;

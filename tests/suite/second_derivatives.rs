@@ -1,5 +1,6 @@
 //! First and second derivatives against finite differences in f64.
 
+use proptest::prelude::*;
 use situ::prelude::*;
 use situ::{AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, Interpolation};
 use situ::{LossOptions, Padding, PoolOptions, Slice};
@@ -17,7 +18,11 @@ macro_rules! cases {
 }
 
 /// Compares the slope along one direction, and the Hessian's product with it, to central differences.
-fn check(device: &Device, (name, function): Case) -> Result<()> {
+fn check(
+    device: &Device,
+    name: &str,
+    function: impl Fn(&Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<()> {
     const STEP: f64 = 1e-6;
     let (start, direction) = (seeded(96, 1), seeded(96, 2));
     let tensor = |values: Vec<f64>| Tensor::from_vec(values, [2, 2, 2, 3, 4])?.to(device);
@@ -47,8 +52,8 @@ fn check(device: &Device, (name, function): Case) -> Result<()> {
 }
 
 fn check_all(device: &Device, cases: Vec<Case>) {
-    for case in cases {
-        check(device, case).unwrap_or_else(|error| panic!("{}: {error}", case.0));
+    for (name, function) in cases {
+        check(device, name, function).unwrap_or_else(|error| panic!("{name}: {error}"));
     }
 }
 
@@ -192,4 +197,51 @@ fn of_views_lookups_and_writes() {
 fn on_the_gpu() {
     let cases = cases![|a, b| a.matmul(&b.t()?)?.softmax(-1), a.index_select(3, &index(&[5])?)];
     check_all(&gpu(), cases);
+}
+
+/// One of the smooth ops whose gradients depend on how their operands lie in memory.
+fn smooth_op(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
+    let axis = n % a.rank().max(1);
+    match op {
+        0 => a + b,
+        1 => (a * b)?.sin(),
+        2 | 3 => a.transpose(axis, -1),
+        4 => a.slice(axis, Slice::from(n % 2..).step(1 + n % 3)),
+        5 => a.reshape([[6, -1], [-1, 2], [3, -1]][n % 3]),
+        6 => a.sum_keepdim(axis)?.expand(a.shape()),
+        7 => a.unsqueeze(axis)?.expand([&a.shape()[..axis], &[2], &a.shape()[axis..]].concat()),
+        8 => a.matmul(&b.t()?)?.sin(),
+        9 => Tensor::cat([a, b, a], axis),
+        10 => a.index_select(axis, &(index(&[4])? % a.size(axis)?)?),
+        11 => a.index_add(axis, &Tensor::zeros([a.size(axis)?], "i64")?, b),
+        12 => a.slice_assign(axis, 1.., &b.slice(axis, ..-1)?),
+        13 => a.cumsum(axis),
+        14 => a.softmax(axis),
+        15 => a.pad([1, 2], Padding::Replicate),
+        16 => a.flip(axis),
+        17 => a.conv2d(b, None, ConvOptions::new().padding(n % 2).stride(1 + n % 3))?.sin(),
+        18 => a.attention(b, b, AttentionOptions::new().causal(n.is_multiple_of(2))),
+        19 => a.layer_norm(a.size(-1)?, None, None, 0.5),
+        20 => Tensor::einsum("...ii->...i", [a]),
+        _ => a.gather(axis, &Tensor::zeros(b.shape(), "i64")?),
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded_cases(150))]
+
+    #[test]
+    fn of_random_graphs(steps in prop::collection::vec((0..22usize, 0..2usize, 0..4usize, 0..60usize), 1..9)) {
+        check(&Device::cpu(), "the graph", |a, b| {
+            let mut tensors = vec![a.clone(), b.clone()];
+            for &(op, a, b, n) in &steps {
+                let recent = |back: usize| &tensors[tensors.len() - 1 - back % tensors.len()];
+                // A step that its operands do not suit is left out.
+                let y = smooth_op(op, recent(a), recent(b), n).ok();
+                tensors.extend(y.filter(|y| (1..400).contains(&y.numel())));
+            }
+            let last = tensors[tensors.len() - 2..].iter().map(|y| y.reshape(-1));
+            Tensor::cat(last.collect::<Result<Vec<_>>>()?, 0)? / 8.0
+        })?;
+    }
 }

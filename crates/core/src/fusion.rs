@@ -59,6 +59,17 @@ struct Planner<'graph> {
 
 /// The kernels that compute `graph`, in the order to issue them.
 pub(crate) fn partition(graph: &Graph, limits: Capabilities, fuse: bool) -> Vec<Members> {
+    // A growing kernel holds a binding for each node that has yet to join it, so one that ends
+    // within the limit may pass it on the way.
+    let roomy = Capabilities { bindings: limits.bindings.saturating_mul(2), ..limits };
+    let mut groups = grow(graph, roomy, fuse);
+    if groups.iter().any(|group| group.bindings > limits.bindings) {
+        groups = grow(graph, limits, fuse);
+    }
+    groups.into_iter().rev().map(|group| group.members).collect()
+}
+
+fn grow(graph: &Graph, limits: Capabilities, fuse: bool) -> Vec<Group<'_>> {
     let entries = &graph.entries[..];
     let demands = vec![Demand::Nothing; entries.len()];
     let mut planner = Planner { entries, limits, demands, groups: Vec::new() };
@@ -72,7 +83,7 @@ pub(crate) fn partition(graph: &Graph, limits: Capabilities, fuse: bool) -> Vec<
         };
         planner.join(id, group, part);
     }
-    planner.groups.into_iter().rev().map(|group| group.members).collect()
+    planner.groups
 }
 
 impl<'graph> Planner<'graph> {

@@ -4,7 +4,7 @@ use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{Data, DeriveInput, Error, Field, Fields, LitStr, Result, parse_quote};
+use syn::{Attribute, Data, DeriveInput, Error, Field, Fields, LitStr, Result, parse_quote};
 
 /// Implements `Place` for a struct or an enum by visiting each field under its name.
 ///
@@ -16,9 +16,11 @@ pub fn derive_place(input: proc_macro::TokenStream) -> proc_macro::TokenStream {
 }
 
 fn expand(mut input: DeriveInput) -> Result<TokenStream> {
+    refuse_options(&input.attrs)?;
     let variants: Vec<(TokenStream, &Fields)> = match &input.data {
         Data::Struct(data) => vec![(quote!(Self), &data.fields)],
         Data::Enum(data) => {
+            data.variants.iter().try_for_each(|variant| refuse_options(&variant.attrs))?;
             let path = |name| quote!(Self::#name);
             data.variants.iter().map(|variant| (path(&variant.ident), &variant.fields)).collect()
         }
@@ -47,6 +49,14 @@ fn expand(mut input: DeriveInput) -> Result<TokenStream> {
             }
         }
     })
+}
+
+/// The compiler would accept `#[place]` on a type or a variant, where it would do nothing.
+fn refuse_options(attributes: &[Attribute]) -> Result<()> {
+    match attributes.iter().find(|attribute| attribute.path().is_ident("place")) {
+        Some(attribute) => Err(Error::new(attribute.span(), "`#[place]` goes on a field")),
+        None => Ok(()),
+    }
 }
 
 fn mentions(tokens: TokenStream, name: &Ident) -> bool {

@@ -108,14 +108,17 @@ impl Layer {
             let get = |part| weights.get(&format!("{name}.attention.self.{part}.{kind}"), shape);
             derived(&Tensor::cat(&[get("query")?, get("key")?, get("value")?], 0)?)
         };
-        // As with the other layers, the weights replace those of the smallest size.
-        let heads = config.num_attention_heads;
-        let mut attention = MultiheadAttention::new(heads, heads, weights.device())?;
-        attention.in_proj_weight = joined("weight", &[width, width])?;
-        attention.in_proj_bias = joined("bias", &[width])?;
-        attention.out_proj = linear("attention.output.dense", width, width)?;
+        let in_proj = Linear::from_weights(
+            joined("weight", &[width, width])?,
+            Some(joined("bias", &[width])?),
+        )?;
+        let out_proj = linear("attention.output.dense", width, width)?;
         Ok(Layer {
-            attention,
+            attention: MultiheadAttention::from_weights(
+                config.num_attention_heads,
+                in_proj,
+                out_proj,
+            )?,
             attention_norm: config.load_norm(weights, &format!("{name}.attention.output"))?,
             up: linear("intermediate.dense", width, inner)?,
             activation: config.hidden_act,

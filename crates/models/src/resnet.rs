@@ -136,8 +136,7 @@ fn conv_norm(
     let scale = (norm("weight")? / (norm("running_var")? + BATCH_NORM_EPS)?.sqrt()?)?;
     let weight = weights.get(&format!("{conv}.weight"), &shape)?;
     let geometry = ConvOptions::new().stride([stride]).padding([size / 2]);
-    let mut layer = Conv2d::new(1, 1, 1, geometry, weights.device())?;
-    layer.weight = derived(&(weight * scale.reshape([-1, 1, 1, 1])?)?)?;
-    layer.bias = Some(derived(&(norm("bias")? - (norm("running_mean")? * scale)?)?)?);
-    Ok(layer)
+    let weight = derived(&(weight * scale.reshape([-1, 1, 1, 1])?)?)?;
+    let bias = derived(&(norm("bias")? - (norm("running_mean")? * scale)?)?)?;
+    Conv2d::from_weights(weight, Some(bias), geometry)
 }

@@ -55,8 +55,7 @@ impl Weights {
     }
 }
 
-/// Frozen layers. Each is made at its smallest size and then given its weights, so that no initial
-/// values of the real size are ever drawn.
+/// Frozen layers.
 impl Weights {
     pub(crate) fn linear(&self, name: &str, inputs: usize, outputs: usize) -> Result<Linear> {
         self.linear_with(name, &self.get(&format!("{name}.weight"), &[outputs, inputs])?)
@@ -64,23 +63,16 @@ impl Weights {
 
     /// A layer of `weight`, and of the bias that is stored under `name`.
     pub(crate) fn linear_with(&self, name: &str, weight: &Tensor) -> Result<Linear> {
-        let mut layer = Linear::new(1, 1, &self.device)?;
-        layer.weight = frozen(weight)?;
-        layer.bias = Some(self.param(name, "bias", &weight.shape()[..1])?);
-        Ok(layer)
+        Linear::from_weights(frozen(weight)?, Some(self.param(name, "bias", &weight.shape()[..1])?))
     }
 
     pub(crate) fn embedding(&self, name: &str, rows: usize, width: usize) -> Result<Embedding> {
-        let mut layer = Embedding::new(1, 1, &self.device)?;
-        layer.weight = self.param(name, "weight", &[rows, width])?;
-        Ok(layer)
+        Embedding::from_weights(self.param(name, "weight", &[rows, width])?)
     }
 
     pub(crate) fn layer_norm(&self, name: &str, width: usize, eps: f64) -> Result<LayerNorm> {
         let part = |part| self.param(name, part, &[width]);
-        let mut layer = LayerNorm::new(1, &self.device)?.eps(eps);
-        (layer.weight, layer.bias) = (part("weight")?, Some(part("bias")?));
-        Ok(layer)
+        Ok(LayerNorm::from_weights(part("weight")?, Some(part("bias")?))?.eps(eps))
     }
 
     fn param(&self, layer: &str, part: &str, shape: &[usize]) -> Result<Param> {

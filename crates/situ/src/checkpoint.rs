@@ -25,9 +25,9 @@ use std::path::Path;
 use situ_core::{DType, Lane, Result, Value, bail, ensure};
 
 use crate::optim::Optimizer;
-use crate::optim::state::{Key, ParamState, RESIDUAL};
-use crate::place::{self, Problems, Role};
-use crate::{Device, Place, PlaceExt, Tensor, files};
+use crate::optim::state::{Key, MASTER, ParamState};
+use crate::place::{self, Member, Problems, Role};
+use crate::{Device, Place, Tensor, files};
 
 const VERSION: u64 = 1;
 const PREFIX: &str = "situ.";
@@ -35,6 +35,8 @@ const VERSION_NAME: &str = "situ.version";
 const STEPS_NAME: &str = "situ.steps";
 /// Followed by `cpu`, or by a device's place among the model's.
 const GENERATOR_PREFIX: &str = "situ.generator.";
+/// A master weight is stored as its difference from the parameter.
+const RESIDUAL: &str = "residual";
 
 type Tensors = BTreeMap<String, Tensor>;
 
@@ -44,8 +46,8 @@ fn state_name(parameter: &str, kind: &str) -> String {
 
 /// Writes a checkpoint in one step, so that a crash leaves the last one whole.
 ///
-/// The path must end in `.safetensors`. Tied parameters are stored once. The optimizer's settings
-/// and schedule are not stored: make it the same way before [`load`].
+/// The path must end in `.safetensors`. Tied parameters that share storage are stored once. The
+/// optimizer's settings and schedule are not stored: make it the same way before [`load`].
 pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer) -> Result<()> {
     let path = path.as_ref();
     let is_safetensors =
@@ -63,23 +65,50 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
             member.name
         );
     }
-    let others = members.iter().filter(|member| !matches!(member.role, Role::Param(_)));
-    let mut tensors: Vec<_> =
-        others.map(|member| (member.name.clone(), member.tensor.clone())).collect();
-    tensors.push((VERSION_NAME.into(), numbers(&[VERSION])?));
-    tensors.push((STEPS_NAME.into(), numbers(&[optimizer.steps()])?));
-    for (name, parameter) in model.parameters() {
-        if let Some(state) = optimizer.rule(Key).state().params.get(&parameter.id()) {
-            tensors.push((state_name(&name, "step"), numbers(&[state.steps])?));
-            tensors
-                .extend(state.tensors.iter().map(|(kind, x)| (state_name(&name, kind), x.clone())));
+    let mut tensors = vec![
+        (VERSION_NAME.to_string(), numbers(&[VERSION])?),
+        (STEPS_NAME.to_string(), numbers(&[optimizer.steps()])?),
+    ];
+    let mut first_clones = BTreeMap::new();
+    for Member { name, tensor, role } in &members {
+        if let Role::Param(id) = role {
+            match first_clones.get(id) {
+                Some(first) if *first == tensor.identity() => continue,
+                // A clone that was frozen, or left out of the updates, has values of its own.
+                Some(_) => {}
+                None => {
+                    first_clones.insert(id, tensor.identity());
+                    if let Some(state) = optimizer.rule(Key).state().params.get(id) {
+                        put_state(&mut tensors, name, &tensor.detach(), state)?;
+                    }
+                }
+            }
         }
-        tensors.push((name, parameter.detach()));
+        tensors.push((name.clone(), tensor.detach()));
     }
     for (label, device) in generators(&place::distinct_devices(&members)) {
         tensors.push((format!("{GENERATOR_PREFIX}{label}"), numbers(&device.generator_state())?));
     }
     files::save(path, tensors)
+}
+
+fn put_state(
+    tensors: &mut Vec<(String, Tensor)>,
+    name: &str,
+    parameter: &Tensor,
+    state: &ParamState,
+) -> Result<()> {
+    tensors.push((state_name(name, "step"), numbers(&[state.steps])?));
+    for (&kind, tensor) in &state.tensors {
+        tensors.push(match kind {
+            MASTER => {
+                let residual = state.exact_weight(parameter)? - parameter.widened();
+                (state_name(name, RESIDUAL), residual?)
+            }
+            _ => (state_name(name, kind), tensor.clone()),
+        });
+    }
+    Ok(())
 }
 
 /// Resumes from a checkpoint. The model keeps its own devices and dtypes, and the optimizer's state
@@ -99,12 +128,13 @@ pub fn load(
     let (members, mut problems) = (place::members(model), Problems::default());
     let sources = problems.pair(&members, &mut tensors);
     let steps = problems.take(&mut tensors, STEPS_NAME, &[1]);
-    let states = take_states(model, optimizer.rule(Key).kept(), &mut tensors, &mut problems)?;
+    let mut states =
+        take_states(&members, optimizer.rule(Key).kept(), &mut tensors, &mut problems)?;
     let saved_generators: Tensors =
         tensors.extract_if(.., |name, _| name.starts_with(GENERATOR_PREFIX)).collect();
     problems.verdict(&format!("{path:?}"), &tensors)?;
 
-    let [steps] = steps.map_or(Ok([0]), |steps| read_numbers(STEPS_NAME, &steps))?;
+    let steps = steps.map_or(Ok(0), |steps| read_count(STEPS_NAME, &steps))?;
     let mut restored = Vec::new();
     for (label, device) in generators(&place::distinct_devices(&members)) {
         let name = format!("{GENERATOR_PREFIX}{label}");
@@ -112,8 +142,19 @@ pub fn load(
             restored.push((device, read_numbers(&name, state)?));
         }
     }
+    let placed = place::placed_like(&members, sources)?;
+    for (member, weight) in members.iter().zip(&placed) {
+        if let Role::Param(id) = member.role
+            && let Some(state) = states.get_mut(&id)
+            && let Some(residual) = state.tensors.remove(RESIDUAL)
+        {
+            let residual = residual.to(weight.device())?;
+            state.tensors.insert(MASTER, (weight.detach().widened() + residual)?);
+            state.rounded = Some(weight.identity());
+        }
+    }
     Value::start_all(states.values().flat_map(|state| state.tensors.values()).map(|x| &x.value))?;
-    place::replace(model, place::placed_like(&members, sources)?);
+    place::replace(model, placed);
     let state = optimizer.rule_mut(Key).state_mut();
     (state.steps, state.params) = (steps, states);
     restored.into_iter().for_each(|(device, state)| device.set_generator_state(state));
@@ -144,27 +185,26 @@ fn read(path: &Path) -> Result<Tensors> {
 
 /// The state of each parameter that had been updated, beside that parameter.
 fn take_states(
-    model: &dyn Place,
+    members: &[Member],
     kept: &[&'static str],
     tensors: &mut Tensors,
     problems: &mut Problems,
 ) -> Result<BTreeMap<u64, ParamState>> {
     let mut states = BTreeMap::new();
-    for (name, parameter) in model.parameters() {
-        let Some(steps) = tensors.remove(&state_name(&name, "step")) else { continue };
-        let [steps] = read_numbers(&state_name(&name, "step"), &steps)?;
+    for Member { name, tensor: parameter, role } in members {
+        let Role::Param(id) = role else { continue };
+        let Some(steps) = tensors.remove(&state_name(name, "step")) else { continue };
+        let steps = read_count(&state_name(name, "step"), &steps)?;
         let mut state = ParamState { name: name.clone(), steps, ..ParamState::default() };
-        let residual = tensors.contains_key(&state_name(&name, RESIDUAL)).then_some(RESIDUAL);
+        let residual = tensors.contains_key(&state_name(name, RESIDUAL)).then_some(RESIDUAL);
         for kind in kept.iter().copied().chain(residual) {
-            if let Some(tensor) =
-                problems.take(tensors, &state_name(&name, kind), parameter.shape())
+            if let Some(saved) = problems.take(tensors, &state_name(name, kind), parameter.shape())
             {
-                state
-                    .tensors
-                    .insert(kind, tensor.to((&*parameter, Lane::of(parameter.dtype()).dtype()))?);
+                let wide = Lane::of(parameter.dtype()).dtype();
+                state.tensors.insert(kind, saved.to((parameter, wide))?);
             }
         }
-        states.insert(parameter.id(), state);
+        states.insert(*id, state);
     }
     Ok(states)
 }
@@ -179,6 +219,12 @@ fn generators(devices: &[Device]) -> impl Iterator<Item = (String, Device)> {
 fn numbers(values: &[u64]) -> Result<Tensor> {
     let bytes: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
     Tensor::from_bytes(&bytes, DType::I64, values.len(), "cpu")
+}
+
+fn read_count(name: &str, tensor: &Tensor) -> Result<u64> {
+    let [count] = read_numbers(name, tensor)?;
+    ensure!(count as i64 >= 0, Format, "the checkpoint is damaged: {name:?} is negative");
+    Ok(count)
 }
 
 fn read_numbers<const N: usize>(name: &str, tensor: &Tensor) -> Result<[u64; N]> {

@@ -34,6 +34,38 @@ fn tied_weights_are_stored_once_and_come_back_tied() -> Result<()> {
 }
 
 #[test]
+fn a_clone_that_was_left_behind_comes_back_with_its_own_values() -> Result<()> {
+    let twins = || Tied::new("cpu").map(|model| [model.clone(), model]);
+    let ((_folder, path), mut run, mut optimizer) = (scratch(), twins()?, Adam::new(0.1));
+    descend(&mut run[1], &mut optimizer, &Tensor::new([0, 3])?)?;
+    checkpoint::save(&path, &run, &optimizer)?;
+    let (mut resumed, mut loaded) = (twins()?, twins()?);
+    checkpoint::load(&path, &mut resumed, &mut Adam::new(0.1))?;
+    files::save(&path, run.named_tensors())?;
+    loaded.load_tensors(files::load(&path, "gpu")?)?;
+    for twins in [resumed, loaded] {
+        assert_eq!(snapshot(&twins)?, snapshot(&run)?);
+        twins.iter().for_each(Tied::assert_tied);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_run_in_half_precision_resumes_to_the_same_bits() -> Result<()> {
+    let ((_folder, path), tokens) = (scratch(), Tensor::new([0, 3])?);
+    let [mut whole, mut resumed] =
+        [Tied::new("cpu bf16")?, Tied::new("cpu bf16")?].map(|model| (model, Adam::new(1e-3)));
+    descend(&mut whole.0, &mut whole.1, &tokens)?;
+    checkpoint::save(&path, &whole.0, &whole.1)?;
+    checkpoint::load(&path, &mut resumed.0, &mut resumed.1)?;
+    for (model, optimizer) in [&mut whole, &mut resumed] {
+        descend(model, optimizer, &tokens)?;
+    }
+    assert_eq!(snapshot(&resumed)?, snapshot(&whole)?);
+    Ok(())
+}
+
+#[test]
 fn one_error_lists_every_name_that_does_not_fit_and_nothing_changes() -> Result<()> {
     let layers = |sizes: [(&'static str, usize); 4]| -> Result<BTreeMap<&str, Param>> {
         let param = |(name, size)| Ok((name, Param::new(&Tensor::rand([size], "cpu")?)?));
@@ -71,7 +103,13 @@ fn a_file_that_is_no_checkpoint_of_this_version_is_refused() -> Result<()> {
         files::save(&path, &tensors)?;
         assert_fails(checkpoint::load_model(&path, &mut model), ErrorKind::Format, &[words]);
     }
-    let optimizer = Sgd::new(0.1);
+    let mut optimizer = Sgd::new(0.1);
+    for (name, number) in [("situ.version", 1i64), ("situ.steps", -1)] {
+        tensors.insert(name.into(), Tensor::new([number])?);
+    }
+    files::save(&path, &tensors)?;
+    let backwards = checkpoint::load(&path, &mut model, &mut optimizer);
+    assert_fails(backwards, ErrorKind::Format, &["situ.steps", "negative"]);
     assert_fails(checkpoint::save(&path, &tensors, &optimizer), ErrorKind::Argument, &["reserved"]);
     let misnamed = checkpoint::save(path.with_extension("npz"), &model, &optimizer);
     assert_fails(misnamed, ErrorKind::Argument, &[".safetensors"]);
@@ -150,7 +188,11 @@ fn format_version_1_loads() {
         assert_eq!(model.named_tensors()["1.num_batches_tracked"].item::<i64>()?, 3);
         assert_eq!(optimizer.named_tensors().len(), 2 * 3 + 2 * 2);
         for (name, state) in optimizer.named_tensors() {
-            assert_close(&state, &values(&file[&format!("situ.optimizer.{name}")])?, 0.0);
+            let want = match name.strip_suffix(".master") {
+                Some(name) => (&file[name] + &file[&format!("situ.optimizer.{name}.residual")])?,
+                None => file[&format!("situ.optimizer.{name}")].clone(),
+            };
+            assert_close(&state, &values(&want)?, 0.0);
         }
         Ok(())
     });

@@ -6,11 +6,12 @@ use situ::optim::{Adam, AdamW, Schedule, Sgd};
 use super::*;
 
 fn count_updates(device: &Device, bindings_are_few: bool) -> Result<()> {
-    let cases: [(Box<dyn Optimizer>, DType, bool); 6] = [
+    let cases: [(Box<dyn Optimizer>, DType, bool); 7] = [
         (Box::new(Sgd::new(0.1).momentum(0.9).weight_decay(0.1)), DType::F32, true),
         (Box::new(Sgd::new(0.1).momentum(0.9)), DType::F16, true),
         (Box::new(Adam::new(0.1).weight_decay(0.1)), DType::F32, true),
         (Box::new(Adam::new(0.1).weight_decay(0.1)), DType::BF16, true),
+        (Box::new(Adam::new(0.1).weight_decay(0.1)), DType::BF16, false),
         (Box::new(AdamW::new(0.1)), DType::F32, true),
         (Box::new(AdamW::new(0.1)), DType::F16, false),
     ];
@@ -28,10 +29,9 @@ fn count_updates(device: &Device, bindings_are_few: bool) -> Result<()> {
             drop(gradients);
             (&mut model, &mut optimizer).sync()?;
             let dispatches = device.stats().dispatches - before;
-            // A half, its residual and two moments, read and written, leave no room for a gradient.
-            let is_cramped = bindings_are_few && optimizer.devices().len() == 2 * 3;
-            let most = if is_cramped { 4 } else { 1 };
-            assert!((2..=2 * most).contains(&dispatches), "case {case} on {device}: {dispatches}");
+            // Adam on a half fills eight bindings, so there the clipping has a dispatch of its own.
+            let clips_apart = clips && bindings_are_few && optimizer.devices().len() == 2 * 3;
+            assert_eq!(dispatches, if clips_apart { 4 } else { 2 }, "case {case} on {device}");
         }
         assert!(
             values(&model[0])?.iter().all(|weight| (0.7..0.99).contains(weight)),
@@ -49,7 +49,7 @@ fn an_update_is_one_dispatch_a_parameter() {
 }
 
 #[test]
-fn within_webgpus_limits_only_adam_on_halves_takes_more() {
+fn an_update_is_one_dispatch_within_webgpus_limits_too() {
     alone(WEBGPU_LIMITS, || count_updates(&gpu(), true));
 }
 

@@ -61,6 +61,61 @@ fn each_layer_matches_pytorch_in_training_and_evaluation() -> Result<()> {
 }
 
 #[test]
+fn layers_made_from_pytorchs_weights_give_its_values() -> Result<()> {
+    let all = references("")?;
+    let param = |name: &str| Param::new(&all[&name.replacen('.', "/before/", 1)]).unwrap();
+    let weight = |layer: &str| param(&format!("{layer}.weight"));
+    let bias = |layer: &str| param(&format!("{layer}.bias"));
+    let linear = |[weight, bias]: [&str; 2]| Linear::from_weights(param(weight), Some(param(bias)));
+    let (strided, up) = (ConvOptions::new().stride(2), "conv_transpose2d");
+    let (mean, var) = (param("batch_norm.running_mean"), param("batch_norm.running_var"));
+    let in_proj = linear(["self_attention.in_proj_weight", "self_attention.in_proj_bias"])?;
+    let out_proj = linear(["self_attention.out_proj.weight", "self_attention.out_proj.bias"])?;
+    let layers: [(&str, &mut dyn Module); 8] = [
+        ("linear", &mut linear(["linear.weight", "linear.bias"])?),
+        ("embedding", &mut Embedding::from_weights(weight("embedding"))?),
+        ("conv1d", &mut Conv1d::from_weights(weight("conv1d"), None, strided.clone())?),
+        (up, &mut ConvTranspose2d::from_weights(weight(up), Some(bias(up)), strided.groups(2))?),
+        (
+            "layer_norm",
+            &mut LayerNorm::from_weights(weight("layer_norm"), Some(bias("layer_norm")))?,
+        ),
+        ("group_norm", &mut GroupNorm::from_weights(2, weight("group_norm"), bias("group_norm"))?),
+        (
+            "batch_norm",
+            &mut BatchNorm::from_weights(weight("batch_norm"), bias("batch_norm"), &mean, &var)?
+                .momentum(0.3),
+        ),
+        ("self_attention", &mut MultiheadAttention::from_weights(2, in_proj, out_proj)?),
+    ];
+    for (name, layer) in layers {
+        for mode in ["train", "eval"] {
+            let y = layer.forward(&all[&format!("{name}/x")])?;
+            assert_close(&y, &values(&all[&format!("{name}/{mode}")])?, 2e-5);
+            layer.eval();
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_without_biases_is_as_with_zeros() -> Result<()> {
+    let (zeros, x) = (MultiheadAttention::new(4, 2, "cpu")?, Tensor::rand([3, 4], ())?);
+    let (bare, want) = (zeros.clone().without_bias(), values(&zeros.forward(&x)?)?);
+    assert!(bare.named_tensors().keys().eq(["in_proj_weight", "out_proj.weight"]));
+    assert_close(&bare.forward(&x)?, &want, 1e-6);
+    assert_close(&bare.attend(&x, &x, &x, ())?, &want, 1e-6);
+    Ok(())
+}
+
+#[test]
+fn rms_norm_has_pytorchs_small_default_eps() -> Result<()> {
+    let y = RmsNorm::new(1, ())?.forward(&Tensor::new([1e-3])?)?;
+    assert_close(&y, &[1e-3 / (1e-6 + 2f64.powi(-23)).sqrt()], 1e-6);
+    Ok(())
+}
+
+#[test]
 fn initial_values_fill_pytorchs_ranges() -> Result<()> {
     let fills = |x: &Tensor, bound: f64| {
         let all = values(x).unwrap();
@@ -76,7 +131,7 @@ fn initial_values_fill_pytorchs_ranges() -> Result<()> {
     fills(&ConvTranspose2d::new(40, 4, 5, (), "cpu")?.weight, 0.1);
     let attention = MultiheadAttention::new(24, 2, "cpu")?;
     fills(&attention.in_proj_weight, 0.25);
-    fills(&attention.in_proj_bias, 0.0);
+    fills(attention.in_proj_bias.as_ref().unwrap(), 0.0);
     fills(attention.out_proj.bias.as_ref().unwrap(), 0.0);
     let table = Embedding::new(200, 200, "cpu")?.weight;
     assert_close(&Tensor::stack([table.mean(..)?, table.std(..)?], 0)?, &[0.0, 1.0], 0.03);
@@ -114,7 +169,18 @@ fn senseless_layers_and_inputs_are_errors() -> Result<()> {
     assert_fails(Linear::new(2, 2, "i32"), ErrorKind::DType, &["i32"]);
     assert!(Linear::new(usize::MAX, 2, ()).is_err());
     assert!(MultiheadAttention::new(usize::MAX, 1, ()).is_err());
+    let ones = |shape: &[usize]| Param::new(&Tensor::ones(shape, ()).unwrap()).unwrap();
+    assert_fails(Linear::from_weights(ones(&[]), None), Shape, &["outputs, inputs"]);
+    assert_fails(Linear::from_weights(ones(&[2, 3]), Some(ones(&[1]))), Shape, &["bias"]);
+    assert_fails(Conv2d::from_weights(ones(&[2, 2, 2]), None, ()), Shape, &["weight"]);
+    assert_fails(GroupNorm::from_weights(1, ones(&[2]), ones(&[3])), Shape, &["bias"]);
+    let square = Linear::new(2, 2, ())?;
+    assert_fails(MultiheadAttention::from_weights(1, square.clone(), square), Shape, &["[6, 2]"]);
     let (norm, row) = (BatchNorm::new(2, ())?, Tensor::ones([1, 2], ())?);
+    let rows = row.repeat([2, 1])?;
+    assert_fails(norm.clone().momentum(f64::NAN).forward(&rows), Argument, &["momentum"]);
+    assert_fails(norm.clone().eps(-1.0).forward(&rows), Argument, &["eps"]);
+    assert_fails(LayerNorm::new(2, ())?.eps(f64::NAN).forward(&rows), Argument, &["eps"]);
     assert_fails(norm.forward(&row), Shape, &["eval"]);
     assert_fails(norm.forward(&row.t()?), Shape, &["[batch, 2, ..]"]);
     assert!(MultiheadAttention::new(2, 1, ())?.forward(&row.i(0)?).is_err());

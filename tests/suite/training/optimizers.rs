@@ -58,7 +58,10 @@ on_every_device! {
     fn updates_too_small_for_a_half_add_up_in_f32_state(device) {
         for dtype in [DType::F16, DType::BF16] {
             let (mut weight, mut optimizer) = (Param::new(&Tensor::ones([3], (device, dtype))?)?, Adam::new(1.0 / 8192.0));
-            for _ in 0..64 {
+            for step in 0..64 {
+                if step % 16 == 8 {
+                    weight.move_to(if step % 32 == 8 { Device::cpu() } else { device.clone() })?;
+                }
                 let gradients = weight.sum(..)?.backward()?;
                 optimizer.step(&mut weight, &gradients)?;
             }
@@ -67,6 +70,52 @@ on_every_device! {
             assert!(optimizer.named_tensors().values().map(Tensor::dtype).eq([DType::F32; 3]));
         }
     }
+}
+
+#[test]
+fn a_half_that_is_given_new_values_keeps_no_digits_of_the_old() -> Result<()> {
+    let changes: [fn(&mut Param, &Tensor) -> Result<()>; 2] =
+        [Param::set, |weight, new| weight.load_tensors(new.named_tensors())];
+    for device in test_devices() {
+        for change in changes {
+            let mut weight = Param::new(&Tensor::new([256.0, f32::NAN])?.to((&device, "bf16"))?)?;
+            let mut optimizer = Sgd::new(0.25);
+            for _ in 0..2 {
+                change(&mut weight, &Tensor::new([256.0, f32::NAN])?)?;
+                let gradients = weight.sum(..)?.backward()?;
+                optimizer.step(&mut weight, &gradients)?;
+            }
+            change(&mut weight, &Tensor::zeros([2], ())?)?;
+            let gradients = weight.sum(..)?.backward()?;
+            optimizer.step(&mut weight, &gradients)?;
+            assert_close(&weight, &[-0.25; 2], 0.0);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_deep_clone_learns_apart_and_keeps_its_own_ties() -> Result<()> {
+    let (original, tokens) = (Tied::new("cpu")?, Tensor::new([0, 1])?);
+    let (before, mut pair) = (snapshot(&original)?, [original.deep_clone(), original]);
+    assert_eq!(snapshot(&pair[0])?, before);
+    let gradients = pair[0].forward(&tokens)?.sum(..)?.backward()?;
+    Sgd::new(0.1).step(&mut pair, &gradients)?;
+    pair.iter().for_each(Tied::assert_tied);
+    assert_ne!(snapshot(&pair[0])?, before);
+    assert_eq!(snapshot(&pair[1])?, before);
+    Ok(())
+}
+
+#[test]
+fn clipping_can_leave_out_the_gradients_of_other_leaves() -> Result<()> {
+    let (weight, x) =
+        (Param::new(&Tensor::new([9.0, 9.0])?)?, Tensor::new([3.0, 4.0])?.to("grad")?);
+    let mut gradients = (&x * &weight)?.sum(..)?.backward()?;
+    gradients.keep_only(&weight);
+    assert_close(&gradients.clip_norm(1.0)?, &[5.0], 1e-6);
+    assert_close(&gradients.get(&weight)?, &[0.6, 0.8], 1e-6);
+    Ok(())
 }
 
 #[test]
@@ -99,6 +148,14 @@ fn a_step_that_cannot_learn_is_an_error_and_changes_nothing() -> Result<()> {
         ErrorKind::Argument,
         &["another model"],
     );
+    let mut mixed = (model.clone(), Tensor::ones((), "grad")?);
+    let of_both = (model.weight.sum(..)? * &mixed.1)?.backward()?;
+    assert_fails(
+        Sgd::new(0.1).step(&mut mixed, &of_both),
+        ErrorKind::Argument,
+        &["\"1\"", "Param"],
+    );
+    assert_eq!(snapshot(&mixed.0)?, before);
     for (mut optimizer, word) in
         [(Adam::new(-1.0), "rate"), (Adam::new(0.1).betas(0.9, 1.0), "beta")]
     {

@@ -1,10 +1,10 @@
 //! The result of a backward pass.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use situ_core::{DType, Result, Value, bail, ensure};
 
-use crate::{Tensor, no_grad};
+use crate::{Place, Tensor, no_grad, place};
 
 /// The gradients of one loss, by leaf or [`Param`](crate::nn::Param).
 #[derive(Clone, Debug, Default)]
@@ -45,6 +45,14 @@ impl Gradients {
         Value::start_all(sum.values())?;
         *self = sum;
         Ok(())
+    }
+
+    /// Drops the gradients of all leaves but those of `model`. Where a loss also passes through
+    /// another model, or an input is a leaf, this keeps theirs out of [`clip_norm`](Self::clip_norm).
+    pub fn keep_only(&mut self, model: &dyn Place) {
+        let members = place::members(model);
+        let keys: BTreeSet<u64> = members.iter().filter_map(|x| x.tensor.leaf_key()).collect();
+        self.by_key.retain(|key, _| keys.contains(key));
     }
 
     /// Scales all gradients alike, so that their joint 2-norm is at most `max_norm`. It does not

@@ -80,7 +80,9 @@ impl Step<'_> {
         let still = (0..view.rank()).filter(|&axis| view.strides[axis] == 0);
         let axis = still.max_by_key(|&axis| view.shape[axis]).unwrap_or(0);
         (view.shape[axis], view.strides[axis]) = (indexed.size, indexed.stride);
-        let gradient = self.zeros(&view.shape).scatter_add(axis, &self.input(1)?, &self.g)?;
+        // A bad index is still blamed on the op that the user called.
+        let (zeros, index) = (self.zeros(&view.shape), self.input(1)?);
+        let gradient = zeros.scattered(indexed.op, axis, &index, &self.g, true)?;
         Ok(source.tape.iter().map(|tape| (tape.clone(), view.clone(), gradient.clone())).collect())
     }
 

@@ -13,7 +13,7 @@ pub struct MultiheadAttention {
     /// The projections of queries, keys and values: `[3 * width, width]`.
     pub in_proj_weight: Param,
     /// `[3 * width]`.
-    pub in_proj_bias: Param,
+    pub in_proj_bias: Option<Param>,
     /// The projection of the result.
     pub out_proj: Linear,
     heads: usize,
@@ -26,12 +26,7 @@ impl MultiheadAttention {
         heads: usize,
         options: impl IntoOptions,
     ) -> Result<MultiheadAttention> {
-        let divides = width > 0 && width.is_multiple_of(heads);
-        ensure!(
-            divides,
-            Argument,
-            "MultiheadAttention: a width of {width} does not make {heads} heads"
-        );
+        check_heads(width, heads)?;
         let options = unformatted(options)?;
         let mut out_proj = Linear::new(width, width, &options)?;
         out_proj.bias = Some(Param::filled(width, 0.0, &options)?);
@@ -41,10 +36,31 @@ impl MultiheadAttention {
                 (1.5 / width as f64).sqrt(),
                 &options,
             )?,
-            in_proj_bias: Param::filled(3 * width, 0.0, &options)?,
+            in_proj_bias: Some(Param::filled(3 * width, 0.0, &options)?),
             out_proj,
             heads,
         })
+    }
+
+    /// A layer of two projections: from `width` to the queries, keys and values side by side, and
+    /// from `width` to the result.
+    pub fn from_weights(
+        heads: usize,
+        in_proj: Linear,
+        out_proj: Linear,
+    ) -> Result<MultiheadAttention> {
+        const OP: &str = "MultiheadAttention";
+        let width = in_proj.weight.size(-1)?;
+        check_heads(width, heads)?;
+        in_proj.weight.require_shape(OP, "weight going in", &[3 * width, width])?;
+        out_proj.weight.require_shape(OP, "weight going out", &[width, width])?;
+        let Linear { weight: in_proj_weight, bias: in_proj_bias } = in_proj;
+        Ok(MultiheadAttention { in_proj_weight, in_proj_bias, out_proj, heads })
+    }
+
+    /// The same layer with no biases.
+    pub fn without_bias(self) -> MultiheadAttention {
+        MultiheadAttention { in_proj_bias: None, out_proj: self.out_proj.without_bias(), ..self }
     }
 
     /// Attends from `x` to itself. `options` are those of [`Tensor::attention`].
@@ -54,7 +70,7 @@ impl MultiheadAttention {
         x: &Tensor,
         options: impl Into<AttentionOptions>,
     ) -> Result<Tensor> {
-        let projected = x.linear(&self.in_proj_weight, Some(&self.in_proj_bias))?;
+        let projected = x.linear(&self.in_proj_weight, self.in_proj_bias.as_deref())?;
         self.mix(&projected.chunk(3, -1)?, options.into())
     }
 
@@ -67,10 +83,11 @@ impl MultiheadAttention {
         values: &Tensor,
         options: impl Into<AttentionOptions>,
     ) -> Result<Tensor> {
-        let (weights, biases) = (self.in_proj_weight.chunk(3, 0)?, self.in_proj_bias.chunk(3, 0)?);
+        let weights = self.in_proj_weight.chunk(3, 0)?;
+        let biases = self.in_proj_bias.as_ref().map_or(Ok(Vec::new()), |bias| bias.chunk(3, 0))?;
         let mut projected = Vec::new();
-        for ((x, weight), bias) in [queries, keys, values].into_iter().zip(&weights).zip(&biases) {
-            projected.push(x.linear(weight, Some(bias))?);
+        for (i, (x, weight)) in [queries, keys, values].into_iter().zip(&weights).enumerate() {
+            projected.push(x.linear(weight, biases.get(i))?);
         }
         self.mix(&projected, options.into())
     }
@@ -90,6 +107,16 @@ impl MultiheadAttention {
         let mixed = by_head(q)?.attention(&by_head(k)?, &by_head(v)?, options)?;
         self.out_proj.forward(&mixed.transpose(-3, -2)?.flatten(-2, -1)?)
     }
+}
+
+fn check_heads(width: usize, heads: usize) -> Result<()> {
+    let divides = width > 0 && width.is_multiple_of(heads);
+    ensure!(
+        divides,
+        Argument,
+        "MultiheadAttention: a width of {width} does not make {heads} heads"
+    );
+    Ok(())
 }
 
 impl Module for MultiheadAttention {

@@ -3,7 +3,7 @@
 use situ_core::ensure;
 
 use super::linear::bound;
-use super::param::unformatted;
+use super::param::{check_bias, unformatted};
 use super::{Module, Param};
 use crate::{ConvOptions, IntoOptions, IntoShape, Options, Place, Result, Tensor, shape};
 
@@ -36,6 +36,20 @@ macro_rules! convolutions {
                 let shape = weight_shape(stringify!($name), channels, $axes, &kernel_size.integers(), &geometry)?;
                 let (weight, bias) = parameters(&shape, outputs, &options.into_options()?)?;
                 Ok($name { weight, bias: Some(bias), geometry })
+            }
+
+            /// A layer of this [`weight`](Self::weight), and perhaps a bias `[outputs]`.
+            pub fn from_weights(
+                weight: Param,
+                bias: Option<Param>,
+                geometry: impl Into<ConvOptions>,
+            ) -> Result<$name> {
+                let (op, geometry): (_, ConvOptions) = (stringify!($name), geometry.into());
+                weight.require_rank(op, "weight", &["channels", "channels / groups", "taps", "taps"][..2 + $axes])?;
+                let (shape, groups) = (weight.shape(), geometry.group_count(op)?);
+                let outputs = if $is_transposed { shape[1].saturating_mul(groups) } else { shape[0] };
+                check_bias(op, &bias, &[outputs])?;
+                Ok($name { weight, bias, geometry })
             }
 
             /// The same layer with no bias.

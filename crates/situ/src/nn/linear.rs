@@ -1,6 +1,6 @@
 //! Dense layers and lookup tables.
 
-use super::param::unformatted;
+use super::param::{check_bias, unformatted};
 use super::{Module, Param};
 use crate::{IntoOptions, Place, Result, Tensor};
 
@@ -25,6 +25,13 @@ impl Linear {
         let options = unformatted(options)?;
         let weight = Param::uniform([outputs, inputs], bound(inputs), &options)?;
         Ok(Linear { weight, bias: Some(Param::uniform([outputs], bound(inputs), &options)?) })
+    }
+
+    /// A layer of a weight `[outputs, inputs]`, and perhaps a bias `[outputs]`.
+    pub fn from_weights(weight: Param, bias: Option<Param>) -> Result<Linear> {
+        weight.require_rank("Linear", "weight", &["outputs", "inputs"])?;
+        check_bias("Linear", &bias, &weight.shape()[..1])?;
+        Ok(Linear { weight, bias })
     }
 
     /// The same layer with no bias.
@@ -53,6 +60,12 @@ impl Embedding {
     pub fn new(rows: usize, size: usize, options: impl IntoOptions) -> Result<Embedding> {
         let options = unformatted(options)?;
         Ok(Embedding { weight: Param::made(&Tensor::randn([rows, size], &options)?, &options)? })
+    }
+
+    /// A table of the weight `[rows, size]`.
+    pub fn from_weights(weight: Param) -> Result<Embedding> {
+        weight.require_rank("Embedding", "weight", &["rows", "size"])?;
+        Ok(Embedding { weight })
     }
 }
 

@@ -18,8 +18,12 @@
 //! assert_eq!(model.parameters()[1].0, "fc1.bias");
 //! # Ok::<(), Error>(())
 //! ```
+//!
+//! A layer's `new` gives it initial values. Its `from_weights` takes parameters that exist, which
+//! may be frozen or tied to others, and draws and copies nothing.
 
 mod attention;
+mod batch_norm;
 mod conv;
 mod dropout;
 mod linear;
@@ -28,13 +32,15 @@ mod param;
 mod sequential;
 
 pub use attention::MultiheadAttention;
+pub use batch_norm::BatchNorm;
 pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
 pub use dropout::Dropout;
 pub use linear::{Embedding, Linear};
-pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
+pub use norm::{GroupNorm, LayerNorm, RmsNorm};
 pub use param::Param;
 pub use sequential::Sequential;
 
+use crate::place::Change;
 use crate::{Place, Result, Tensor, Visitor, VisitorMut};
 
 /// A function of one tensor, with parameters. Anything that is [`Place`] can be trained; this trait
@@ -68,6 +74,8 @@ impl Place for Mode {
     fn visit(&self, _: &mut Visitor<'_>) {}
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
-        self.is_evaluating = !visitor.training.unwrap_or(self.is_training());
+        if let Change::Training(is_training) = visitor.change {
+            self.is_evaluating = !is_training;
+        }
     }
 }

@@ -1,28 +1,24 @@
 //! Normalisation layers. Their weights start at 1 and their biases at 0.
 
-use std::sync::Mutex;
+use situ_core::ensure;
 
-use situ_core::{Value, ensure, lock};
+use super::param::{check_bias, unformatted};
+use super::{Module, Param};
+use crate::{IntoOptions, IntoShape, Place, Result, Tensor};
 
-use super::param::unformatted;
-use super::{Mode, Module, Param};
-use crate::place::Role;
-use crate::{BatchNormOptions, DType, IntoOptions, IntoShape, Place, Result, Tensor, VarOptions};
-use crate::{Visitor, VisitorMut, no_grad, site};
-
-const EPS: f64 = 1e-5;
+pub(super) const EPS: f64 = 1e-5;
 
 macro_rules! with_eps {
-    ($($name:ident),*) => {$(
+    ($($name:ident: $default:literal),*) => {$(
         impl $name {
-            /// Sets what is added under the square root. The default is 1e-5.
+            #[doc = concat!("Sets what is added under the square root. The default is ", $default, ".")]
             pub fn eps(self, eps: f64) -> $name {
                 $name { eps, ..self }
             }
         }
     )*};
 }
-with_eps!(LayerNorm, RmsNorm, GroupNorm, BatchNorm);
+with_eps!(LayerNorm: "1e-5", RmsNorm: "`f32::EPSILON`", GroupNorm: "1e-5");
 
 /// See [`Tensor::layer_norm`].
 #[derive(Clone, Debug, Place)]
@@ -40,7 +36,13 @@ impl LayerNorm {
         let options = unformatted(options)?;
         let (weight, bias) =
             (Param::filled(&shape, 1.0, &options)?, Param::filled(&shape, 0.0, &options)?);
-        Ok(LayerNorm { weight, bias: Some(bias), eps: EPS })
+        LayerNorm::from_weights(weight, Some(bias))
+    }
+
+    /// Normalises the last axes, whose sizes are the shape of `weight` and of any `bias`.
+    pub fn from_weights(weight: Param, bias: Option<Param>) -> Result<LayerNorm> {
+        check_bias("LayerNorm", &bias, weight.shape())?;
+        Ok(LayerNorm { weight, bias, eps: EPS })
     }
 
     /// The same layer with no bias.
@@ -67,7 +69,12 @@ pub struct RmsNorm {
 impl RmsNorm {
     /// Normalises the last axes, whose sizes are `shape`.
     pub fn new(shape: impl IntoShape, options: impl IntoOptions) -> Result<RmsNorm> {
-        Ok(RmsNorm { weight: Param::filled(shape, 1.0, &unformatted(options)?)?, eps: EPS })
+        RmsNorm::from_weights(Param::filled(shape, 1.0, &unformatted(options)?)?)
+    }
+
+    /// Normalises the last axes, whose sizes are the shape of `weight`.
+    pub fn from_weights(weight: Param) -> Result<RmsNorm> {
+        Ok(RmsNorm { weight, eps: f32::EPSILON.into() })
     }
 }
 
@@ -92,148 +99,35 @@ pub struct GroupNorm {
 impl GroupNorm {
     /// Normalises `channels` in this many `groups`.
     pub fn new(groups: usize, channels: usize, options: impl IntoOptions) -> Result<GroupNorm> {
-        let divides = groups > 0 && channels.is_multiple_of(groups);
-        ensure!(divides, Argument, "GroupNorm: {channels} channels do not make {groups} groups");
         let options = unformatted(options)?;
         let (weight, bias) =
             (Param::filled(channels, 1.0, &options)?, Param::filled(channels, 0.0, &options)?);
+        GroupNorm::from_weights(groups, weight, bias)
+    }
+
+    /// Normalises in this many `groups`. `weight` and `bias` are `[channels]`.
+    pub fn from_weights(groups: usize, weight: Param, bias: Param) -> Result<GroupNorm> {
+        let channels = count_channels("GroupNorm", &weight, &[("bias", &bias)])?;
+        let divides = groups > 0 && channels.is_multiple_of(groups);
+        ensure!(divides, Argument, "GroupNorm: {channels} channels do not make {groups} groups");
         Ok(GroupNorm { weight, bias, groups, eps: EPS })
     }
+}
+
+/// The length of the vector `weight`, which the `others` must share.
+pub(super) fn count_channels(
+    op: &str,
+    weight: &Tensor,
+    others: &[(&str, &Tensor)],
+) -> Result<usize> {
+    weight.require_rank(op, "weight", &["channels"])?;
+    others.iter().try_for_each(|(role, other)| other.require_shape(op, role, weight.shape()))?;
+    Ok(weight.numel())
 }
 
 impl Module for GroupNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         x.group_norm(self.groups, Some(&self.weight), Some(&self.bias), self.eps)
-    }
-}
-
-/// Normalises each channel of `[batch, channels, ..]`: by the batch's statistics in training, which
-/// also updates the running ones, and by the running ones in evaluation.
-#[derive(Clone, Debug, Place)]
-pub struct BatchNorm {
-    /// The scale of each channel.
-    pub weight: Param,
-    /// The shift of each channel.
-    pub bias: Param,
-    running_mean: Buffer,
-    running_var: Buffer,
-    num_batches_tracked: Buffer,
-    momentum: f64,
-    eps: f64,
-    mode: Mode,
-}
-
-impl BatchNorm {
-    /// A layer for this many channels.
-    pub fn new(channels: usize, options: impl IntoOptions) -> Result<BatchNorm> {
-        let options = unformatted(options)?;
-        let (weight, bias) =
-            (Param::filled(channels, 1.0, &options)?, Param::filled(channels, 0.0, &options)?);
-        let buffer = |tensor: Result<Tensor>| tensor.map(|tensor| Buffer(Mutex::new(tensor)));
-        Ok(BatchNorm {
-            running_mean: buffer(Tensor::zeros(channels, &*weight))?,
-            running_var: buffer(Tensor::ones(channels, &*weight))?,
-            num_batches_tracked: buffer(Tensor::zeros((), (&*weight, DType::I64)))?,
-            weight,
-            bias,
-            momentum: 0.1,
-            eps: EPS,
-            mode: Mode::default(),
-        })
-    }
-
-    /// Sets the share that each batch has in the running statistics. The default is 0.1.
-    pub fn momentum(self, momentum: f64) -> BatchNorm {
-        BatchNorm { momentum, ..self }
-    }
-
-    /// The running mean of each channel.
-    pub fn running_mean(&self) -> Tensor {
-        self.running_mean.get()
-    }
-
-    /// The running variance of each channel.
-    pub fn running_var(&self) -> Tensor {
-        self.running_var.get()
-    }
-
-    /// The batch's mean and variance, which are also blended into the running ones.
-    fn observe(&self, x: &Tensor) -> Result<[Tensor; 2]> {
-        let (shape, channels) = (x.shape(), self.weight.numel());
-        ensure!(
-            shape.get(1) == Some(&channels),
-            Shape,
-            "BatchNorm: {shape:?} is not [batch, {channels}, ..]"
-        );
-        let count = x.numel() / channels.max(1);
-        ensure!(
-            count > 1,
-            Shape,
-            "BatchNorm: training needs more than one value a channel; use `eval`"
-        );
-        x.require_float("BatchNorm")?;
-        let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != 1).collect();
-        let mean = x.widened().mean(&others)?;
-        let var = x.widened().var_with(&others, VarOptions::new().correction(0.0))?;
-
-        // An uncommitted layer stays whole, wherever the batch is.
-        let blend = |old: Tensor, new: &Tensor, correction: f64| {
-            let blended = (&old * (1.0 - self.momentum))? + new * (self.momentum * correction);
-            blended?.to(&old)
-        };
-        let running = no_grad(|| -> Result<_> {
-            let unbiased = count as f64 / (count - 1) as f64;
-            let batches = self.num_batches_tracked.get();
-            Ok([
-                blend(self.running_mean(), &mean, 1.0)?,
-                blend(self.running_var(), &var, unbiased)?,
-                (&batches + 1)?.to(&batches)?,
-            ])
-        })?;
-        // Left pending, they would keep every batch alive.
-        Value::start_all(running.iter().chain([&mean, &var]).map(|tensor| &tensor.value))?;
-        let buffers = [&self.running_mean, &self.running_var, &self.num_batches_tracked];
-        buffers.into_iter().zip(running).for_each(|(buffer, tensor)| *lock(&buffer.0) = tensor);
-        Ok([mean, var])
-    }
-}
-
-impl Module for BatchNorm {
-    #[track_caller]
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let [x, weight] = site::gather("batch_norm", [x, &self.weight])?;
-        let [mean, var] = match self.mode.is_training() {
-            true => self.observe(&x)?,
-            false => [self.running_mean(), self.running_var()],
-        };
-        let statistics = BatchNormOptions::new().running_mean(&mean).running_var(&var);
-        x.batch_norm(statistics.weight(&weight).bias(&self.bias).eps(self.eps))
-    }
-}
-
-/// A tensor that a forward pass replaces.
-#[derive(Debug)]
-struct Buffer(Mutex<Tensor>);
-
-impl Buffer {
-    fn get(&self) -> Tensor {
-        lock(&self.0).clone()
-    }
-}
-
-impl Clone for Buffer {
-    fn clone(&self) -> Buffer {
-        Buffer(Mutex::new(self.get()))
-    }
-}
-
-impl Place for Buffer {
-    fn visit(&self, visitor: &mut Visitor<'_>) {
-        visitor.tensor(&self.get(), Role::Buffer);
-    }
-
-    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
-        visitor.tensor(&mut lock(&self.0));
     }
 }

@@ -4,13 +4,14 @@ use std::ops::Deref;
 
 use situ_core::{Result, next_tape_id};
 
-use crate::place::Role;
+use crate::place::{Change, Role};
 use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut};
 
 /// A leaf tensor with an identity that survives updates, moves and reloads. Gradients and optimizer
 /// state are keyed by it. It derefs to its [`Tensor`].
 ///
-/// A clone is the same parameter, which is how weights are tied:
+/// A clone is the same parameter, unlike a [`deep_clone`](crate::PlaceExt::deep_clone). That is how
+/// weights are tied:
 ///
 /// ```
 /// # use situ::{nn::{Embedding, Linear}, prelude::*};
@@ -79,6 +80,11 @@ impl Param {
     }
 }
 
+/// Refuses a bias that does not have this shape.
+pub(super) fn check_bias(op: &str, bias: &Option<Param>, shape: &[usize]) -> Result<()> {
+    bias.iter().try_for_each(|bias| bias.require_shape(op, "bias", shape))
+}
+
 /// `options` for the tensors of a module that are not images.
 pub(super) fn unformatted(options: impl IntoOptions) -> Result<Options> {
     Ok(options.into_options()?.memory_format(crate::MemoryFormat::Preserve))
@@ -99,6 +105,9 @@ impl Place for Param {
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
         visitor.tensor(&mut self.tensor);
+        if let Change::Ids(new_ids) = &mut visitor.change {
+            self.id = *new_ids.entry(self.id).or_insert_with(next_tape_id);
+        }
         if !self.is_frozen() && self.tensor.leaf_key() != Some(self.id) {
             self.tensor = self.tensor.leaf(self.id);
         }

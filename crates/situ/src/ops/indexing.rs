@@ -165,7 +165,7 @@ impl Tensor {
         )))
     }
 
-    fn scattered(
+    pub(crate) fn scattered(
         &self,
         op: &'static str,
         axis: usize,

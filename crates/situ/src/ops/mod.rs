@@ -25,6 +25,7 @@ pub use binary::Bound;
 pub use conv::ConvOptions;
 pub use loss::{LossOptions, Reduction};
 pub use norm::BatchNormOptions;
+pub(crate) use norm::check_eps;
 pub use operators::Operand;
 pub use pad::Padding;
 pub use pool::PoolOptions;

@@ -86,6 +86,7 @@ impl Tensor {
         eps: f64,
     ) -> Result<Tensor> {
         const OP: &str = "group_norm";
+        check_eps(OP, eps)?;
         let ([x], affine) = site::gather_optional(OP, [self], [weight, bias])?;
         let (channels, groups) = (x.channels(OP)?, shape::count(OP, "groups", groups, 1)?);
         ensure!(
@@ -103,6 +104,7 @@ impl Tensor {
     #[track_caller]
     pub fn batch_norm(&self, options: BatchNormOptions) -> Result<Tensor> {
         const OP: &str = "batch_norm";
+        check_eps(OP, options.eps)?;
         let given = [&options.running_mean, &options.running_var, &options.weight, &options.bias];
         let ([x], given) = site::gather_optional(OP, [self], given.map(Option::as_ref))?;
         let roles = ["running mean", "running variance", "weight", "bias"];
@@ -145,6 +147,7 @@ impl Tensor {
         center: bool,
         eps: f64,
     ) -> Result<Tensor> {
+        check_eps(op, eps)?;
         let ([x], [weight, bias]) = site::gather_optional(op, [self], affine)?;
         x.require_float(op)?;
         let (shape, trailing) = (x.shape(), shape::exact(op, sizes)?);
@@ -209,4 +212,9 @@ impl Tensor {
         }
         Ok(vectors)
     }
+}
+
+pub(crate) fn check_eps(op: &str, eps: f64) -> Result<()> {
+    ensure!(eps >= 0.0, Argument, "{op}: eps is {eps}; it must be 0 or more");
+    Ok(())
 }

@@ -95,7 +95,7 @@ impl Windows {
 
 /// Pooling of `[batch, channels, height, width]`. It keeps the memory format.
 impl Tensor {
-    /// The largest element of each window. NaN wins.
+    /// The largest element of each window. NaN wins. Of equal ones, the first gets the gradient.
     #[track_caller]
     pub fn max_pool2d(
         &self,
@@ -111,8 +111,16 @@ impl Tensor {
             dtype if dtype.is_float() => f64::NEG_INFINITY.into(),
             _ => 0.into(),
         };
-        let fold = |y, windows: Windows| windows.fold(y, lowest, |a, b| a.maximum(b));
-        windows.into_iter().try_fold(x.clone(), fold)?.formatted_like(&x)
+        let [down, across] = windows;
+        let y = if x.requires_grad() {
+            let first_largest =
+                |a: &Tensor, b: Tensor| b.gt(a)?.logical_or(b.isnan())?.where_cond(b, a);
+            down.fold(across.fold(x.clone(), lowest, first_largest)?, lowest, first_largest)
+        } else {
+            let largest = |a: &Tensor, b| a.maximum(b);
+            across.fold(down.fold(x.clone(), lowest, largest)?, lowest, largest)
+        };
+        y?.formatted_like(&x)
     }
 
     /// The mean of each window of floats.

@@ -64,6 +64,10 @@ impl Tensor {
                 2.0 => root(x.pow(2)?.sum_keepdim(axes)?),
                 f64::INFINITY => x.non_empty("norm", axes)?.abs()?.max_keepdim(axes),
                 f64::NEG_INFINITY => x.non_empty("norm", axes)?.abs()?.min_keepdim(axes),
+                0.0.. => {
+                    let sum = flat_at_zero(x.abs()?, |x| x.pow(p))?.sum_keepdim(axes)?;
+                    flat_at_zero(sum, |sum| sum.pow(1.0 / p))
+                }
                 _ => x.abs()?.pow(p)?.sum_keepdim(axes)?.pow(1.0 / p),
             })
         };
@@ -101,11 +105,15 @@ impl Tensor {
     }
 }
 
-/// The square root, with a slope of 0 at zero rather than an infinite one, as in PyTorch's norms.
 fn root(x: Tensor) -> Result<Tensor> {
+    flat_at_zero(x, Tensor::sqrt)
+}
+
+/// A positive `power`, with a slope of 0 at zero rather than an infinite one, as in PyTorch's norms.
+fn flat_at_zero(x: Tensor, power: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Tensor> {
     if !x.requires_grad() {
-        return x.sqrt();
+        return power(&x);
     }
     let is_zero = x.eq(0.0)?;
-    x.masked_fill(&is_zero, 1)?.sqrt()?.masked_fill(&is_zero, 0)
+    power(&x.masked_fill(&is_zero, 1)?)?.masked_fill(&is_zero, 0)
 }

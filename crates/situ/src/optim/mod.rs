@@ -19,12 +19,13 @@ mod schedule;
 pub(crate) mod state;
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
-use situ_core::{Result, Value, ensure};
+use situ_core::{Result, Value, bail, ensure};
 
 pub use rules::{Adam, AdamW, Sgd};
 pub use schedule::Schedule;
-use state::{Key, ParamState, RESIDUAL, Rule, Sealed};
+use state::{Key, MASTER, ParamState, Rule, Sealed};
 
 use crate::place::{self, Member, Role};
 use crate::{Gradients, Place, Tensor, no_grad};
@@ -32,16 +33,19 @@ use crate::{Gradients, Place, Tensor, no_grad};
 /// What every optimizer does. Only Situ implements it.
 ///
 /// Its state is keyed by each [`Param`](crate::nn::Param)'s identity, and follows that parameter to
-/// any device. It is f32 for half-precision parameters, along with what rounding took from them, so
-/// that small updates add up.
+/// any device. It is f32 for half-precision parameters, and holds an f32 copy of each, so that
+/// small updates add up.
 pub trait Optimizer: Place + Send + Sync + Sealed {
     /// Updates each parameter of `model` that is not frozen and has a gradient, in one dispatch
-    /// each if the device has bindings enough. Tied parameters and replicas get one update. If it
-    /// fails, nothing has changed.
+    /// each. Tied parameters and replicas get one update. If it fails, nothing has changed.
+    ///
+    /// It does not wait for the device, so a fault that only the device finds, such as a label out
+    /// of range, passes into the parameters. Read the loss first to stop short of that.
     ///
     /// # Errors
     ///
-    /// [`Argument`](crate::ErrorKind::Argument) if none has a gradient, so that nothing would learn.
+    /// [`Argument`](crate::ErrorKind::Argument) if none has a gradient, or if a member that is no
+    /// `Param` has one, since then something would fail to learn.
     fn step(&mut self, model: &mut dyn Place, gradients: &Gradients) -> Result<()> {
         let rate = self.learning_rate();
         ensure!(
@@ -54,15 +58,22 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
         let mut updates: BTreeMap<u64, (Tensor, ParamState)> = BTreeMap::new();
         let mut tensors = Vec::new();
         for member in &members {
-            let (Role::Param(id), true) = (member.role, gradients.contains(&member.tensor)) else {
-                tensors.push(member.tensor.clone());
-                continue;
-            };
-            if let std::collections::btree_map::Entry::Vacant(entry) = updates.entry(id) {
-                entry.insert(no_grad(|| update(self.rule(Key), id, member, gradients, rate))?);
-            }
-            tensors
-                .push(updates[&id].0.to((&member.tensor, member.tensor.memory_format()))?.leaf(id));
+            let Member { name, tensor, role } = member;
+            tensors.push(match (*role, gradients.contains(tensor)) {
+                (_, false) => tensor.clone(),
+                (Role::Param(id), true) => {
+                    if let Entry::Vacant(entry) = updates.entry(id) {
+                        let rule = self.rule(Key);
+                        entry.insert(no_grad(|| update(rule, id, member, gradients, rate))?);
+                    }
+                    updates[&id].0.to((tensor, tensor.memory_format()))?.leaf(id)
+                }
+                _ => bail!(
+                    Argument,
+                    "step: the tensor {name:?} has a gradient, but only a `Param` is trained; \
+                     make it one with `Param::new`, or `detach` it"
+                ),
+            });
         }
         ensure!(
             !updates.is_empty(),
@@ -109,21 +120,27 @@ fn update(
 ) -> Result<(Tensor, ParamState)> {
     // It is committed for now, so that no default device takes it elsewhere.
     let stored = Tensor { committed: true, ..member.tensor.detach() };
-    let (mut weight, gradient) =
-        (stored.widened(), gradients.get(&member.tensor)?.to(stored.device())?);
+    let gradient = gradients.get(&member.tensor)?.to(stored.device())?;
     let mut state = rule.state().params.get(&id).cloned().unwrap_or_default();
     state.name.clone_from(&member.name);
     state.steps += 1;
+    let weight = state.exact_weight(&stored)?;
+    state.tensors.remove(MASTER);
     for tensor in state.tensors.values_mut() {
         *tensor = tensor.to((&weight, weight.memory_format()))?;
     }
-    if let Some(residual) = state.tensors.remove(RESIDUAL) {
-        weight = (weight + residual)?;
+    // The kernel reads and writes the weight and each kept tensor, reads the gradient, and writes
+    // any half. If that leaves no binding for the scale of a clipped gradient, clipping goes first.
+    let is_half = weight.dtype() != stored.dtype();
+    let bindings = 2 * (1 + rule.kept().len()) + 1 + usize::from(is_half);
+    if bindings >= stored.value.engine().capabilities().bindings {
+        gradient.value.start()?;
     }
     let exact = rule.update(&weight, &gradient.widened(), &mut state, rate)?;
-    let rounded = exact.converted(stored.dtype());
-    if rounded.dtype() != exact.dtype() {
-        state.tensors.insert(RESIDUAL, (exact - rounded.widened())?);
+    let rounded = exact.to((&stored, stored.memory_format()))?;
+    if is_half {
+        state.tensors.insert(MASTER, exact);
+        state.rounded = Some(rounded.identity());
     }
     Value::start_all(state.tensors.values().chain([&rounded]).map(|tensor| &tensor.value))?;
     Ok((rounded, state))

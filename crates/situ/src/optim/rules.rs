@@ -206,8 +206,6 @@ macro_rules! optimizers {
 optimizers!(Sgd, Adam, AdamW);
 
 fn with_decay(gradient: &Tensor, weight: &Tensor, decay: f64) -> Result<Tensor> {
-    // In this order fusion meets the weight first, which it has bound already, and so a clipped
-    // gradient still fits WebGPU's eight bindings.
     if decay == 0.0 { Ok(gradient.clone()) } else { gradient + weight * decay }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use situ_core::Layout;
+
 use super::Schedule;
 use crate::place::Role;
 use crate::{Place, Result, Tensor, Visitor, VisitorMut};
 
-/// The name of what rounding to half precision took from a parameter.
-pub const RESIDUAL: &str = "residual";
+/// The name of the f32 weight that a half-precision parameter is rounded from.
+pub const MASTER: &str = "master";
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -25,6 +27,8 @@ pub struct ParamState {
     pub steps: u64,
     /// In the parameter's shape, under PyTorch's names.
     pub tensors: BTreeMap<&'static str, Tensor>,
+    /// The identity of the parameter's tensor when the master was last known to be its source.
+    pub rounded: Option<(u64, Layout)>,
 }
 
 /// Only this crate can make one, and so implement or call [`Sealed`].
@@ -75,6 +79,18 @@ impl State {
 }
 
 impl ParamState {
+    /// The detached `parameter` in f32 at least, with the digits that rounding took from it.
+    pub fn exact_weight(&self, parameter: &Tensor) -> Result<Tensor> {
+        let weight = parameter.widened();
+        let Some(master) = self.tensors.get(MASTER) else { return Ok(weight) };
+        let master = master.to((&weight, weight.memory_format()))?;
+        if self.rounded == Some(parameter.identity()) {
+            return Ok(master);
+        }
+        // It has been moved, set or loaded since. Where its values changed, they win.
+        parameter.eq(master.converted(parameter.dtype()))?.where_cond(master, weight)
+    }
+
     /// Sets a kept tensor, which starts as zeros, to `decay` times itself plus `addend`.
     pub fn decay_and_add(
         &mut self,

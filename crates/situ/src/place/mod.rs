@@ -31,6 +31,13 @@ use crate::{Device, IntoOptions, Tensor};
 /// # Ok::<(), Error>(())
 /// ```
 ///
+/// The derive's options go on fields, and nowhere else:
+///
+/// ```compile_fail
+/// #[derive(situ::Place)]
+/// enum Cache { #[place(skip)] Full(situ::Tensor) }
+/// ```
+///
 /// Written by hand, both methods must visit the same members in the same order.
 pub trait Place {
     /// Passes each member to `visitor`.
@@ -67,9 +74,17 @@ pub struct Visitor<'a> {
 
 /// Walks the members of a [`Place`], and may replace its tensors.
 pub struct VisitorMut<'a> {
-    replacements: &'a mut dyn Iterator<Item = Tensor>,
-    /// The mode that modules are to take, if any.
-    pub(crate) training: Option<bool>,
+    pub(crate) change: Change<'a>,
+}
+
+/// What a [`VisitorMut`] does.
+pub(crate) enum Change<'a> {
+    /// Replaces the tensors, in the order of [`members`].
+    Tensors(&'a mut dyn Iterator<Item = Tensor>),
+    /// Sets whether modules are in training.
+    Training(bool),
+    /// Gives parameters new ids, which it lists by the old ones.
+    Ids(BTreeMap<u64, u64>),
 }
 
 impl Visitor<'_> {
@@ -96,7 +111,9 @@ impl VisitorMut<'_> {
     }
 
     pub(crate) fn tensor(&mut self, tensor: &mut Tensor) {
-        if let Some(replacement) = self.replacements.next() {
+        if let Change::Tensors(replacements) = &mut self.change
+            && let Some(replacement) = replacements.next()
+        {
             *tensor = replacement;
         }
     }
@@ -110,7 +127,7 @@ pub(crate) fn members(place: &(impl Place + ?Sized)) -> Vec<Member> {
 
 /// Replaces the [`members`], in their order.
 pub(crate) fn replace(place: &mut (impl Place + ?Sized), tensors: Vec<Tensor>) {
-    place.visit_mut(&mut VisitorMut { replacements: &mut tensors.into_iter(), training: None });
+    place.visit_mut(&mut VisitorMut { change: Change::Tensors(&mut tensors.into_iter()) });
 }
 
 /// The devices of `members`, each once, in the order that they first appear.
@@ -158,7 +175,27 @@ pub trait PlaceExt: Place {
         load(self, tensors, "load_tensors")
     }
 
-    /// Each parameter once, under its first name.
+    /// A clone whose parameters are new ones, which start from the same values and are trained
+    /// apart. Parameters that were tied to each other still are. No elements are copied.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let layer = Linear::new(2, 2, ())?;
+    /// assert_eq!([layer.clone(), layer.clone()].parameters().len(), 2);
+    /// assert_eq!([layer.deep_clone(), layer].parameters().len(), 4);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn deep_clone(&self) -> Self
+    where
+        Self: Clone,
+    {
+        let mut clone = self.clone();
+        clone.visit_mut(&mut VisitorMut { change: Change::Ids(BTreeMap::new()) });
+        clone
+    }
+
+    /// A clone of each parameter, once, under its first name. To change their values in the
+    /// model, use [`load_tensors`](PlaceExt::load_tensors).
     fn parameters(&self) -> Vec<(String, Param)> {
         let mut seen = std::collections::BTreeSet::new();
         let distinct = |Member { name, tensor, role }| match role {
@@ -170,18 +207,12 @@ pub trait PlaceExt: Place {
 
     /// Puts every module in training mode, in which they are made.
     fn train(&mut self) {
-        self.visit_mut(&mut VisitorMut {
-            replacements: &mut std::iter::empty(),
-            training: Some(true),
-        });
+        self.visit_mut(&mut VisitorMut { change: Change::Training(true) });
     }
 
     /// Puts every module in evaluation mode: no dropout, and running statistics.
     fn eval(&mut self) {
-        self.visit_mut(&mut VisitorMut {
-            replacements: &mut std::iter::empty(),
-            training: Some(false),
-        });
+        self.visit_mut(&mut VisitorMut { change: Change::Training(false) });
     }
 
     /// Waits for every tensor, and for all else that is issued to their devices.

@@ -51,22 +51,25 @@ impl Problems {
         members: &[Member],
         tensors: &mut BTreeMap<String, Tensor>,
     ) -> Vec<Tensor> {
-        let is_given: Vec<bool> =
-            members.iter().map(|member| tensors.contains_key(&member.name)).collect();
-        let mut tied: HashMap<u64, Option<Tensor>> = HashMap::new();
-        for (Member { name, tensor, role }, _) in
-            members.iter().zip(is_given).filter(|(_, given)| *given)
-        {
-            if let Role::Param(id) = role {
-                let found = self.take(tensors, name, tensor.shape());
-                tied.entry(*id).or_insert(found);
+        let take_given = |Member { name, tensor, .. }: &Member| {
+            tensors.contains_key(name).then(|| self.take(tensors, name, tensor.shape()))
+        };
+        let given: Vec<Option<Option<Tensor>>> = members.iter().map(take_given).collect();
+        let mut first_clones = HashMap::new();
+        for (member, found) in members.iter().zip(&given) {
+            if let (Role::Param(id), Some(found)) = (member.role, found) {
+                first_clones.entry(id).or_insert(found);
             }
         }
-        let source = |Member { name, tensor, role }: &Member| match role {
-            Role::Param(id) if tied.contains_key(id) => tied[id].clone(),
-            _ => self.take(tensors, name, tensor.shape()),
-        };
-        members.iter().filter_map(source).collect()
+        let source =
+            |(Member { name, tensor, role }, found): (&Member, &Option<_>)| match (found, role) {
+                (Some(found), _) => Option::clone(found),
+                (None, Role::Param(id)) if first_clones.contains_key(id) => {
+                    first_clones[id].clone()
+                }
+                (None, _) => self.take(tensors, name, tensor.shape()),
+            };
+        members.iter().zip(&given).filter_map(source).collect()
     }
 
     /// An error that lists every problem, and the tensors that are left over.
@@ -86,20 +89,28 @@ impl Problems {
     }
 }
 
-/// Each source with all the options of its member, and computed.
+/// Each source with all the options of its member, and computed. Clones that are given equal values
+/// share storage.
 pub(crate) fn placed_like(members: &[Member], sources: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    let mut tied: HashMap<u64, Tensor> = HashMap::new();
-    let mut placed = Vec::new();
-    for (Member { tensor, role, .. }, mut source) in members.iter().zip(sources) {
+    let mut earlier_clones: HashMap<u64, Vec<usize>> = HashMap::new();
+    let mut placed: Vec<Tensor> = Vec::new();
+    for (Member { tensor, role, .. }, mut source) in members.iter().zip(&sources) {
         if let Role::Param(id) = role {
-            source = tied.get(id).cloned().unwrap_or(source);
+            let earlier = earlier_clones.entry(*id).or_default();
+            match earlier.iter().find(|&&other| are_equal(&sources[other], source)) {
+                Some(&other) => source = &placed[other],
+                None => earlier.push(placed.len()),
+            }
         }
         let source = source.detach().to((tensor, tensor.memory_format()))?;
-        if let Role::Param(id) = role {
-            tied.insert(*id, source.clone());
-        }
         placed.push(tensor.leaf_key().map_or(source.clone(), |key| source.leaf(key)));
     }
     Value::start_all(placed.iter().map(|tensor| &tensor.value))?;
     Ok(placed)
+}
+
+/// Tensors that cannot be read now, as on a browser's GPU, count as different.
+fn are_equal(a: &Tensor, b: &Tensor) -> bool {
+    let have_equal_bytes = || matches!((a.to_bytes(), b.to_bytes()), (Ok(a), Ok(b)) if a == b);
+    a.identity() == b.identity() || a.dtype() == b.dtype() && have_equal_bytes()
 }

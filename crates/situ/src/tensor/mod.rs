@@ -107,6 +107,11 @@ impl Tensor {
         self.with(self.value.with_layout(layout))
     }
 
+    /// Equal for tensors that are the same view of the same storage, and so have the same elements.
+    pub(crate) fn identity(&self) -> (u64, situ_core::Layout) {
+        (self.storage_id(), self.value.layout().clone())
+    }
+
     /// Such as `f32[2, 3] on cpu`.
     pub(crate) fn summary(&self) -> String {
         format!("{}{:?} on {}", self.dtype(), self.shape(), self.device)

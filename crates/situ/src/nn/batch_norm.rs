@@ -1,0 +1,165 @@
+//! Batch normalisation, with its running statistics.
+
+use std::sync::Mutex;
+
+use situ_core::{Value, ensure, lock};
+
+use super::norm::{EPS, count_channels};
+use super::param::unformatted;
+use super::{Mode, Module, Param};
+use crate::ops::check_eps;
+use crate::place::Role;
+use crate::{BatchNormOptions, DType, IntoOptions, Place, Result, Tensor, VarOptions};
+use crate::{Visitor, VisitorMut, no_grad, site};
+
+/// Normalises each channel of `[batch, channels, ..]`: by the batch's statistics in training, which
+/// also updates the running ones, and by the running ones in evaluation.
+#[derive(Clone, Debug, Place)]
+pub struct BatchNorm {
+    /// The scale of each channel.
+    pub weight: Param,
+    /// The shift of each channel.
+    pub bias: Param,
+    running_mean: Buffer,
+    running_var: Buffer,
+    num_batches_tracked: Buffer,
+    momentum: f64,
+    eps: f64,
+    mode: Mode,
+}
+
+impl BatchNorm {
+    /// A layer for this many channels.
+    pub fn new(channels: usize, options: impl IntoOptions) -> Result<BatchNorm> {
+        let options = unformatted(options)?;
+        let (weight, bias) =
+            (Param::filled(channels, 1.0, &options)?, Param::filled(channels, 0.0, &options)?);
+        let (mean, var) = (Tensor::zeros(channels, &*weight)?, Tensor::ones(channels, &*weight)?);
+        BatchNorm::from_weights(weight, bias, &mean, &var)
+    }
+
+    /// A layer of four vectors `[channels]`. The statistics are placed like `weight`.
+    pub fn from_weights(
+        weight: Param,
+        bias: Param,
+        running_mean: &Tensor,
+        running_var: &Tensor,
+    ) -> Result<BatchNorm> {
+        let others = [("bias", &*bias), ("mean", running_mean), ("variance", running_var)];
+        count_channels("BatchNorm", &weight, &others)?;
+        let buffer = |tensor: Result<Tensor>| tensor.map(|tensor| Buffer(Mutex::new(tensor)));
+        Ok(BatchNorm {
+            running_mean: buffer(running_mean.detach().to(&*weight))?,
+            running_var: buffer(running_var.detach().to(&*weight))?,
+            num_batches_tracked: buffer(Tensor::zeros((), (&*weight, DType::I64)))?,
+            weight,
+            bias,
+            momentum: 0.1,
+            eps: EPS,
+            mode: Mode::default(),
+        })
+    }
+
+    /// Sets the share that each batch has in the running statistics. The default is 0.1.
+    pub fn momentum(self, momentum: f64) -> BatchNorm {
+        BatchNorm { momentum, ..self }
+    }
+
+    /// Sets what is added under the square root. The default is 1e-5.
+    pub fn eps(self, eps: f64) -> BatchNorm {
+        BatchNorm { eps, ..self }
+    }
+
+    /// The running mean of each channel.
+    pub fn running_mean(&self) -> Tensor {
+        self.running_mean.get()
+    }
+
+    /// The running variance of each channel.
+    pub fn running_var(&self) -> Tensor {
+        self.running_var.get()
+    }
+
+    /// The batch's mean and variance, which are also blended into the running ones.
+    fn observe(&self, x: &Tensor) -> Result<[Tensor; 2]> {
+        let (shape, channels) = (x.shape(), self.weight.numel());
+        ensure!(
+            shape.get(1) == Some(&channels),
+            Shape,
+            "BatchNorm: {shape:?} is not [batch, {channels}, ..]"
+        );
+        let count = x.numel() / channels.max(1);
+        ensure!(
+            count > 1,
+            Shape,
+            "BatchNorm: training needs more than one value a channel; use `eval`"
+        );
+        x.require_float("BatchNorm")?;
+        check_eps("BatchNorm", self.eps)?;
+        let momentum = self.momentum;
+        let is_share = (0.0..=1.0).contains(&momentum);
+        ensure!(is_share, Argument, "BatchNorm: the momentum must be from 0 to 1, not {momentum}");
+        let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != 1).collect();
+        let mean = x.widened().mean(&others)?;
+        let var = x.widened().var_with(&others, VarOptions::new().correction(0.0))?;
+
+        // An uncommitted layer stays whole, wherever the batch is.
+        let blend = |old: Tensor, new: &Tensor, correction: f64| {
+            let blended = (old.widened() * (1.0 - momentum))? + new * (momentum * correction);
+            blended?.to(&old)
+        };
+        let running = no_grad(|| -> Result<_> {
+            let unbiased = count as f64 / (count - 1) as f64;
+            let batches = self.num_batches_tracked.get();
+            Ok([
+                blend(self.running_mean(), &mean, 1.0)?,
+                blend(self.running_var(), &var, unbiased)?,
+                (&batches + 1)?.to(&batches)?,
+            ])
+        })?;
+        // Left pending, they would keep every batch alive.
+        Value::start_all(running.iter().chain([&mean, &var]).map(|tensor| &tensor.value))?;
+        let buffers = [&self.running_mean, &self.running_var, &self.num_batches_tracked];
+        buffers.into_iter().zip(running).for_each(|(buffer, tensor)| *lock(&buffer.0) = tensor);
+        Ok([mean, var])
+    }
+}
+
+impl Module for BatchNorm {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let [x, weight] = site::gather("batch_norm", [x, &self.weight])?;
+        let [mean, var] = match self.mode.is_training() {
+            true => self.observe(&x)?,
+            false => [self.running_mean(), self.running_var()],
+        };
+        let statistics = BatchNormOptions::new().running_mean(&mean).running_var(&var);
+        x.batch_norm(statistics.weight(&weight).bias(&self.bias).eps(self.eps))
+    }
+}
+
+/// A tensor that a forward pass replaces.
+#[derive(Debug)]
+struct Buffer(Mutex<Tensor>);
+
+impl Buffer {
+    fn get(&self) -> Tensor {
+        lock(&self.0).clone()
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Buffer {
+        Buffer(Mutex::new(self.get()))
+    }
+}
+
+impl Place for Buffer {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.tensor(&self.get(), Role::Buffer);
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.tensor(&mut lock(&self.0));
+    }
+}
