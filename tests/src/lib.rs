@@ -59,6 +59,8 @@ pub fn command_for<F: FnOnce() -> Result<()>>(launcher: &[&str], test: F) -> Com
     let mut command = Command::new(words.next().unwrap());
     command.args(words);
     command.args([name, "--exact", "--nocapture"]).env(MARKER, "1").env_remove("SITU_DEVICE");
+    // A card would become the default device, so only the tests of CUDA see one.
+    command.env("CUDA_VISIBLE_DEVICES", "");
     command
 }
 

@@ -36,7 +36,6 @@ fn p1_a_missing_device_says_why_and_lists_what_exists() {
     let absent_api = if gpu().info().api == Api::Metal { "dx12" } else { "mps" };
     for (name, why) in [
         ("gpu:7", "the last gpu has index"),
-        ("cuda:1", "no CUDA back end"),
         ("cpu:1", "the last cpu has index 0"),
         (absent_api, "no GPU here uses"),
         ("gpu:-1", "must be a number"),
@@ -47,7 +46,6 @@ fn p1_a_missing_device_says_why_and_lists_what_exists() {
         assert_fails(name.parse::<Device>(), ErrorKind::NoSuchDevice, &words);
         assert_fails(Tensor::ones([1], name), ErrorKind::NoSuchDevice, &words);
     }
-    assert_fails(Device::cuda(0), ErrorKind::NoSuchDevice, &["cuda:0"]);
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub fn run(args: &Args) -> Result<()> {
     if args.json { terminal::print_json(&Output { devices: describe_all()? }) } else { print() }
 }
 
-/// Lists the devices for people, and says why if there is no GPU.
+/// Lists the devices for people, and says why if there is no GPU or a part of CUDA is missing.
 pub fn print() -> Result<()> {
     for device in describe_all()? {
         let adapter = terminal::escape(&device.adapter, &[]);
@@ -56,10 +56,22 @@ pub fn print() -> Result<()> {
         let rows = rows.map(|(label, value)| vec![String::new(), label.into(), value]);
         terminal::print_table(&rows.collect::<Vec<_>>())?;
     }
+    let has_cuda = !situ::devices_of(DeviceKind::Cuda).is_empty();
     if situ::devices_of(DeviceKind::Gpu).is_empty()
         && let Err(reason) = Device::gpu(0)
     {
-        say!("There is no GPU, so Situ runs on the CPU: {reason}")?;
+        let outcome =
+            if has_cuda { "wgpu has no GPU" } else { "There is no GPU, so Situ runs on the CPU" };
+        say!("{outcome}: {reason}")?;
+    }
+    for library in situ::cuda::libraries() {
+        match library.problem() {
+            Some(problem) => say!("CUDA: {}", terminal::escape(problem, &[]))?,
+            None if has_cuda => {
+                say!("CUDA: {} {}", library.name(), library.version().unwrap_or(""))?
+            }
+            None => {}
+        }
     }
     Ok(())
 }

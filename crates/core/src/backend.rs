@@ -12,6 +12,16 @@ pub type Buffer = Arc<dyn Any + Send + Sync>;
 /// Elements on the host that never change, aligned for their dtype.
 pub type HostData = Arc<dyn AsRef<[u8]> + Send + Sync>;
 
+/// Page-locked host memory, which is filled once and is [`HostData`] from then on.
+pub trait Pinned: Any + AsRef<[u8]> + Send + Sync {
+    /// Copies `bytes` to `offset`.
+    ///
+    /// # Safety
+    ///
+    /// Nothing else may use the memory meanwhile.
+    unsafe fn fill(&self, offset: usize, bytes: &[u8]);
+}
+
 /// Gives a buffer of at least this many bytes, for use within one launch.
 pub type Scratch<'a> = &'a mut dyn FnMut(usize) -> Result<Buffer>;
 
@@ -50,12 +60,40 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
+    /// Host memory that the device reaches by itself, if it has such memory and the system agrees.
+    fn allocate_pinned(&self, _bytes: usize) -> Option<Arc<dyn Pinned>> {
+        None
+    }
+
     /// Copies `bytes`, of any length, into `buffer` at `offset`, which is a multiple of 16.
     fn upload(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<Event>;
 
     /// Queues a copy of `bytes` to the host. The caller keeps the buffer unchanged until it has
     /// dropped the download.
     fn download(&self, buffer: &Buffer, bytes: Range<usize>) -> Result<Box<dyn Download>>;
+
+    /// As `download`, for bytes that are bound for `target`. If the device puts them there by
+    /// itself, [`Download::read`] passes nothing.
+    fn download_pinned(
+        &self,
+        buffer: &Buffer,
+        bytes: Range<usize>,
+        _target: &Arc<dyn Pinned>,
+    ) -> Result<Box<dyn Download>> {
+        self.download(buffer, bytes)
+    }
+
+    /// Queues a copy of `bytes` from a buffer of `source` to the start of `target`, if that needs
+    /// no stop on the host. It keeps its place in the order of both, and submits `source`.
+    fn fetch(
+        &self,
+        _source: &dyn Backend,
+        _buffer: &Buffer,
+        _bytes: Range<usize>,
+        _target: &Buffer,
+    ) -> Option<Result<Event>> {
+        None
+    }
 
     /// Queues a kernel. Launches may share an event, but a bad index fails only its own launch.
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event>;

@@ -9,6 +9,8 @@ mod engine;
 mod error;
 mod evaluate;
 mod event;
+#[cfg(not(target_family = "wasm"))]
+pub mod exit;
 mod fusion;
 mod graph;
 mod kernel;
@@ -28,7 +30,7 @@ mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use backend::{Backend, Buffer, Capabilities, Download, HostData, Scratch};
+pub use backend::{Backend, Buffer, Capabilities, Download, HostData, Pinned, Scratch};
 pub use custom::{CustomKernel, CustomShader};
 pub use dtype::{DTYPES, DType, Lane, Number};
 pub use engine::Engine;

@@ -26,6 +26,8 @@ pub(crate) struct Node {
     pub fused_away: Flag,
     /// An evaluation has dealt with it, so `submit` owes it nothing.
     pub settled: Flag,
+    /// Its elements lie in page-locked host memory.
+    pub pinned: Flag,
 }
 
 #[derive(Clone)]
@@ -157,6 +159,7 @@ impl Node {
             keep: Flag::default(),
             fused_away: Flag::default(),
             settled: Flag::default(),
+            pinned: Flag::default(),
         })
     }
 

@@ -1,4 +1,5 @@
-//! Moves values between devices, through the host, without waiting at the call.
+//! Moves values between devices without waiting at the call. They pass through the host, unless
+//! one device can fetch from the other.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -6,12 +7,15 @@ use std::sync::{Arc, Mutex};
 use crate::evaluate::{Progress, Purpose, evaluate};
 use crate::node::{Causes, Elementwise, Node, Op, State, Stored};
 use crate::tape::{Recorded, Recording};
-use crate::{Download, Engine, ErrorKind, Layout, Result, Value, lock, now_or_never};
+use crate::{Download, Engine, ErrorKind, HostData, Layout, Pinned, Result, Value};
+use crate::{lock, now_or_never};
 
 /// Elements on their way to the node that holds this.
 pub(crate) struct Transfer {
     /// Allocated at the call, so that a move which cannot fit fails there.
     target: Stored,
+    /// The memory of `target`, if that is page-locked.
+    pinned: Option<Arc<dyn Pinned>>,
     stage: Mutex<Stage>,
 }
 
@@ -30,12 +34,20 @@ pub(crate) struct Outbound {
 }
 
 impl Outbound {
-    /// Queues a download from a node that has been evaluated.
-    pub fn start(node: &Node, bytes: Range<usize>) -> Result<Outbound> {
+    /// Queues a download from a node that has been evaluated, perhaps for `pinned` memory.
+    pub fn start(
+        node: &Node,
+        bytes: Range<usize>,
+        pinned: Option<&Arc<dyn Pinned>>,
+    ) -> Result<Outbound> {
         // The end of a loan gives a stored node another buffer, under this lock.
         let _one_at_a_time = lock(&node.engine.evaluating);
         let (engine, mut source) = (node.engine.clone(), node.stored()?);
-        let download = engine.backend().download(&source.storage.buffer, bytes.clone())?;
+        let (backend, buffer) = (engine.backend(), &source.storage.buffer);
+        let download = match pinned {
+            Some(target) => backend.download_pinned(buffer, bytes.clone(), target)?,
+            None => backend.download(buffer, bytes.clone())?,
+        };
         source.causes.add(&download.event());
         engine.bytes_out.add(bytes.len());
         Ok(Outbound { engine, source, download })
@@ -85,7 +97,12 @@ impl Transfer {
             if let Progress::Needs(earlier) = evaluate(&source.engine, roots, Purpose::Request)? {
                 return Ok(Step::Needs(earlier));
             }
-            let outbound = Outbound::start(source, bytes.clone())?;
+            if let Some(fetched) = self.fetch(source, bytes, &node.engine)? {
+                node.settle(State::Stored(fetched));
+                *stage = Stage::Landed;
+                return Ok(Step::Landed);
+            }
+            let outbound = Outbound::start(source, bytes.clone(), self.pinned.as_ref())?;
             outbound.engine.backend().submit();
             *stage = Stage::Started(Arc::new(outbound));
         }
@@ -96,13 +113,32 @@ impl Transfer {
         }
         let (mut target, mut offset) = (self.target.clone(), 0);
         outbound.read(&mut |bytes| {
-            node.engine.write(&mut target, offset, bytes)?;
+            match &self.pinned {
+                // SAFETY: nothing reads the memory until the node is stored, and `stage` is locked.
+                Some(pinned) => unsafe { pinned.fill(offset, bytes) },
+                None => node.engine.write(&mut target, offset, bytes)?,
+            }
             offset += bytes.len();
             Ok(())
         })?;
+        node.engine.bytes_in.add(self.pinned.as_ref().map_or(0, |_| node.bytes()));
         node.settle(State::Stored(target));
         *stage = Stage::Landed;
         Ok(Step::Landed)
+    }
+
+    /// The target, if `to` can queue the copy straight from the source's device.
+    fn fetch(&self, source: &Node, bytes: &Range<usize>, to: &Engine) -> Result<Option<Stored>> {
+        let (from, stored, mut target) = (&source.engine, source.stored()?, self.target.clone());
+        let (buffer, into) = (&stored.storage.buffer, &target.storage.buffer);
+        let Some(event) = to.backend().fetch(from.backend(), buffer, bytes.clone(), into) else {
+            return Ok(None);
+        };
+        target.causes.inherit(&stored.causes);
+        target.causes.add(&event?);
+        from.bytes_out.add(bytes.len());
+        to.bytes_in.add(bytes.len());
+        Ok(Some(target))
     }
 
     pub fn take_source(&mut self) -> Option<Arc<Node>> {
@@ -116,10 +152,43 @@ impl Transfer {
 impl Value {
     /// Starts a copy to another device. A fault not yet known shows when the copy is used.
     pub fn transfer(&self, to: &Arc<Engine>) -> Result<Value> {
+        self.travel(|node, elements| send(node, elements, to))
+    }
+
+    /// Starts a copy to page-locked memory of `host`, if `locker` grants some.
+    pub fn pin(&self, host: &Arc<Engine>, locker: &Engine) -> Result<Option<Value>> {
+        let len = self.layout.span().min(self.layout.numel());
+        let bytes = len.saturating_mul(self.dtype().size());
+        let fits = bytes <= host.capabilities().buffer_bytes;
+        let Some(pinned) = fits.then(|| locker.backend().allocate_pinned(bytes)).flatten() else {
+            return Ok(None);
+        };
+        let Some(storage) = host.pool.adopt(&(pinned.clone() as HostData))? else {
+            return Ok(None);
+        };
+        let target = Stored { storage: Arc::new(storage), causes: Causes::default() };
+        let value = self.travel(|node, elements| match len {
+            0 => Ok(Node::new(host, node.dtype, 0, State::Stored(target))),
+            _ => start_transfer(node, elements, host, target, Some(pinned)),
+        })?;
+        value.node.pinned.set();
+        Ok(Some(value))
+    }
+
+    /// Whether the elements lie in page-locked host memory.
+    pub fn is_pinned(&self) -> bool {
+        self.node.pinned.is_set()
+    }
+
+    /// This view of the node that `send` makes from some elements of another.
+    fn travel(
+        &self,
+        send: impl FnOnce(&Arc<Node>, Range<usize>) -> Result<Arc<Node>>,
+    ) -> Result<Value> {
         // A view with gaps is packed first, so that only its own elements travel.
         let packed = if self.layout.span() > self.layout.numel() { &self.dense() } else { self };
         let (offset, span) = (packed.layout.offset, packed.layout.span());
-        let node = send(&packed.node, offset..offset + span, to)?;
+        let node = send(&packed.node, offset..offset + span)?;
         let sent = packed.with_layout(Layout { offset, ..Layout::contiguous(&[span]) });
         Ok(sent.arrived(node).with_layout(Layout { offset: 0, ..packed.layout.clone() }))
     }
@@ -173,9 +242,21 @@ fn send(source: &Arc<Node>, elements: Range<usize>, to: &Arc<Engine>) -> Result<
     }
     drop(state);
     let storage = Arc::new(to.pool.allocate(bytes.len())?);
-    let target = Stored { storage, causes: Causes::default() };
-    let stage = Mutex::new(Stage::Unstarted(source.clone(), bytes));
-    let node = Node::new(to, dtype, len, State::Arriving(Arc::new(Transfer { target, stage })));
+    start_transfer(source, elements, to, Stored { storage, causes: Causes::default() }, None)
+}
+
+/// A node on `to` whose `target` is filled with these elements of `source`.
+fn start_transfer(
+    source: &Arc<Node>,
+    elements: Range<usize>,
+    to: &Arc<Engine>,
+    target: Stored,
+    pinned: Option<Arc<dyn Pinned>>,
+) -> Result<Arc<Node>> {
+    let size = source.dtype.size();
+    let stage = Stage::Unstarted(source.clone(), elements.start * size..elements.end * size);
+    let transfer = Arc::new(Transfer { target, pinned, stage: Mutex::new(stage) });
+    let node = Node::new(to, source.dtype, elements.len(), State::Arriving(transfer));
     land(vec![node.clone()]);
     // A bad index may not be known yet, so it always waits for the read.
     if let State::Failed(error) = node.state()

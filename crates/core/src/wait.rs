@@ -120,7 +120,7 @@ impl Value {
             return sink(&(*data).as_ref()[bytes]);
         }
         value.issue(waiting).await?;
-        let outbound = Outbound::start(&value.node, bytes)?;
+        let outbound = Outbound::start(&value.node, bytes, None)?;
         finish(&outbound.engine, outbound.causes(), waiting).await?;
         outbound.read(&mut sink)
     }

@@ -21,6 +21,7 @@ extern crate self as situ;
 
 mod axes;
 pub mod checkpoint;
+pub mod cuda;
 mod device;
 mod element;
 pub mod files;

@@ -6,8 +6,6 @@ mod adapter;
 mod batch;
 mod context;
 mod custom;
-#[cfg(not(target_family = "wasm"))]
-mod exit;
 mod flights;
 mod gpu;
 mod limits;
@@ -15,6 +13,9 @@ mod memory;
 mod pipelines;
 mod readback;
 mod stamps;
+
+#[cfg(not(target_family = "wasm"))]
+use situ_core::exit;
 
 pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
 pub use gpu::Gpu;

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use situ_core::{Error, Result, ensure, lock};
 
-use super::discovery::{gpus, setting};
+use super::discovery::{cudas, gpus, setting};
 use super::{Device, DeviceKind, DeviceType, names};
 
 static DEFAULT: Mutex<Option<Device>> = Mutex::new(None);
@@ -74,7 +74,8 @@ mod sealed {
 /// Where uncommitted tensors are made and computed.
 ///
 /// It is the first of: [`with_default_device`], [`set_default_device`], the `SITU_DEVICE` variable,
-/// a hardware GPU that opens, and the CPU. A software adapter is never chosen by itself.
+/// a CUDA device that opens, a hardware GPU that opens, and the CPU. A software adapter is never
+/// chosen by itself.
 ///
 /// # Errors
 ///
@@ -99,6 +100,9 @@ fn choose_default() -> Result<Device> {
     if let Some(name) = setting("SITU_DEVICE") {
         let blame = |error: Error| Error::new(error.kind(), format!("SITU_DEVICE: {error}"));
         return name.parse().map_err(blame);
+    }
+    if let Some(cuda) = cudas().listed.iter().find(|cuda| cuda.engine().is_ok()) {
+        return Ok(cuda.clone());
     }
     if let Some(error) = &gpus().bad_setting {
         return Err(error.clone());

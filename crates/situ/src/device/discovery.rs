@@ -9,7 +9,7 @@ use situ_cpu::Cpu;
 
 use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
 
-/// The GPUs that wgpu reaches.
+/// The GPUs that wgpu reaches, or those that CUDA does.
 #[derive(Default)]
 pub(super) struct Gpus {
     /// Each GPU on its best API: `gpu:0` and up.
@@ -28,6 +28,7 @@ impl Gpus {
 }
 
 static GPUS: OnceLock<Gpus> = OnceLock::new();
+static CUDAS: OnceLock<Gpus> = OnceLock::new();
 static SHARED_SEED: AtomicU64 = AtomicU64::new(0);
 
 #[cfg(feature = "wgpu")]
@@ -51,6 +52,10 @@ pub(super) fn gpus() -> &'static Gpus {
     }
     let find = || block_on("situ::init", async { Ok(find_gpus().await) });
     GPUS.get_or_init(|| find().unwrap_or_default())
+}
+
+pub(super) fn cudas() -> &'static Gpus {
+    CUDAS.get_or_init(super::cards::find)
 }
 
 pub(super) fn cpu() -> &'static Device {
@@ -88,7 +93,7 @@ pub async fn init() -> Result<()> {
     gpus().bad_setting.clone().map_or(Ok(()), Err)
 }
 
-/// Every device: the CPU, then the GPUs from discrete to software.
+/// Every device: the CPU, then the GPUs from discrete to software, then the CUDA devices.
 ///
 /// A missing or broken driver only shortens the list.
 pub fn devices() -> Vec<Device> {
@@ -100,7 +105,7 @@ pub fn devices_of(kind: DeviceKind) -> Vec<Device> {
     match kind {
         DeviceKind::Cpu => vec![Device::cpu()],
         DeviceKind::Gpu => gpus().listed.clone(),
-        DeviceKind::Cuda => Vec::new(),
+        DeviceKind::Cuda => cudas().listed.clone(),
     }
 }
 
@@ -116,12 +121,24 @@ pub fn devices_of(kind: DeviceKind) -> Vec<Device> {
 pub fn set_seed(seed: u64) {
     SHARED_SEED.store(seed, Ordering::Relaxed);
     let found = GPUS.get().into_iter().flat_map(|gpus| &gpus.by_api);
+    let found = found.chain(CUDAS.get().into_iter().flat_map(|cudas| &cudas.listed));
     found.chain([cpu()]).chain(&adopted()).for_each(|device| device.set_seed(seed));
 }
 
 /// The seed for a device that is found after [`set_seed`].
 pub(super) fn shared_seed() -> u64 {
     SHARED_SEED.load(Ordering::Relaxed)
+}
+
+/// How many devices `SITU_VIRTUAL_GPUS` asks for.
+#[cfg(any(feature = "wgpu", all(feature = "cuda", not(target_family = "wasm"))))]
+pub(super) fn virtual_gpus() -> Result<usize> {
+    const MOST: usize = 64;
+    let copies = setting("SITU_VIRTUAL_GPUS").unwrap_or_else(|| "1".into());
+    match copies.parse() {
+        Ok(copies @ 1..=MOST) => Ok(copies),
+        _ => situ_core::bail!(Argument, "SITU_VIRTUAL_GPUS is {copies:?}; it must be 1 to {MOST}"),
+    }
 }
 
 /// An environment variable, unless it is unset or blank.

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use situ_core::{Backend, Capabilities, Result, bail};
 use situ_wgpu::{Adapter, Limits, wgpu};
 
-use super::discovery::{Gpus, setting};
+use super::discovery::{Gpus, setting, virtual_gpus};
 use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
-
-const MAX_VIRTUAL_GPUS: usize = 64;
 
 pub(super) async fn find() -> Gpus {
     let (limits, copies) = match settings() {
@@ -60,11 +58,7 @@ fn settings() -> Result<(Limits, usize)> {
             bail!(Argument, "SITU_GPU_LIMITS is {other:?}; set it to `webgpu` or unset it")
         }
     };
-    let copies = setting("SITU_VIRTUAL_GPUS").unwrap_or_else(|| "1".into());
-    match copies.parse() {
-        Ok(copies @ 1..=MAX_VIRTUAL_GPUS) => Ok((limits, copies)),
-        _ => bail!(Argument, "SITU_VIRTUAL_GPUS is {copies:?}; it must be 1 to {MAX_VIRTUAL_GPUS}"),
-    }
+    Ok((limits, virtual_gpus()?))
 }
 
 /// `None` if Situ does not run on the adapter's API.

@@ -47,6 +47,8 @@ named_enum! {
         Dx12 = "dx12",
         /// A browser's WebGPU.
         WebGpu = "webgpu",
+        /// NVIDIA's CUDA.
+        Cuda = "cuda",
     }
 }
 

@@ -2,6 +2,11 @@
 
 #[cfg(feature = "wgpu")]
 pub(crate) mod adopted;
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
+pub(crate) mod cards;
+#[cfg(not(all(feature = "cuda", not(target_family = "wasm"))))]
+#[path = "no_cards.rs"]
+pub(crate) mod cards;
 mod defaults;
 mod discovery;
 #[cfg(feature = "wgpu")]

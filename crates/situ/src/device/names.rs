@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use situ_core::{Error, Result, error};
 
-use super::discovery::{adopted, gpus};
+use super::discovery::{adopted, cudas, gpus};
 use super::{Api, Device, DeviceKind, current_device, devices, devices_of};
 
 #[derive(Clone, Copy)]
@@ -56,7 +56,7 @@ pub(super) fn find(kind: DeviceKind, index: usize) -> Result<Device> {
     let found = devices_of(kind);
     found.get(index).cloned().ok_or_else(|| {
         let why = match (kind, found.len()) {
-            (DeviceKind::Cuda, _) => "this version of Situ has no CUDA back end; use `gpu`".into(),
+            (DeviceKind::Cuda, 0) => cudas().why_none.clone(),
             (_, 0) => gpus().why_none.clone(),
             (_, count) => format!("the last {kind} has index {}", count - 1),
         };

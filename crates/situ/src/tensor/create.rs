@@ -16,6 +16,7 @@ pub(super) struct Order {
     pub dtype: DType,
     format: MemoryFormat,
     grad: Option<bool>,
+    pin: Option<bool>,
 }
 
 impl Order {
@@ -33,6 +34,7 @@ impl Order {
             dtype,
             format: options.memory_format.unwrap_or(MemoryFormat::Preserve),
             grad: options.grad,
+            pin: options.pinned,
         })
     }
 
@@ -51,7 +53,7 @@ impl Order {
 
     pub fn deliver(&self, tensor: &Tensor) -> Result<Tensor> {
         let tensor = self.site.tensor(tensor.value.cast(self.dtype));
-        Ok(tensor.formatted(self.op, self.format)?.with_grad(self.grad))
+        Ok(tensor.formatted(self.op, self.format)?.with_pin(self.pin)?.with_grad(self.grad))
     }
 }
 

@@ -93,7 +93,7 @@ impl Tensor {
         placed
             .layout(Layout::Strided)
             .grad(self.requires_grad())
-            .pinned(false)
+            .pinned(self.value.is_pinned())
             .memory_format(self.memory_format())
     }
 

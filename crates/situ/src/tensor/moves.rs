@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use situ_core::{Dims, Elementwise, Engine, Layout, Result, Value, ensure, inverse};
 
-use crate::{Device, IntoOptions, MemoryFormat, Tensor};
+use crate::{Device, DeviceKind, IntoOptions, MemoryFormat, Tensor, current_device};
 
 impl Tensor {
     /// This tensor on another device, in another dtype or in another memory format. What `options`
@@ -29,6 +29,19 @@ impl Tensor {
         format.order("to", self.rank())?;
         device.require("to", dtype)?;
 
+        let pin = options.pinned.or(self.value.is_pinned().then_some(true));
+        if pin == Some(true)
+            && device.kind() == DeviceKind::Cpu
+            && self.device.kind() == DeviceKind::Cuda
+            && !self.value.is_on_host()
+        {
+            // The card writes pinned memory by itself, so it also makes any change.
+            let changed = self.with(self.value.cast(dtype)).formatted("to", format)?;
+            if let Some(value) = changed.value.pin(&device.engine()?, self.value.engine())? {
+                return Ok(Tensor { value, device, committed }.with_grad(options.grad));
+            }
+        }
+
         let stays = device == self.device && !self.value.is_on_host();
         let target = if stays { self.value.engine().clone() } else { device.engine()? };
         let is_unchanged = device == self.device && dtype == self.dtype();
@@ -44,7 +57,8 @@ impl Tensor {
         if options.device.is_some() && value.is_on_host() {
             value.start()?;
         }
-        Ok(Tensor { value, device, committed }.formatted("to", format)?.with_grad(options.grad))
+        let tensor = Tensor { value, device, committed }.formatted("to", format)?;
+        Ok(tensor.with_pin(pin)?.with_grad(options.grad))
     }
 
     /// As [`to`](Tensor::to), but the result always has storage of its own.
@@ -58,7 +72,7 @@ impl Tensor {
         }
         let copy = Value::map(Elementwise::Cast, placed.dtype(), [placed.value.clone()]);
         copy.start()?;
-        Ok(placed.with(copy).with_grad(grad))
+        Ok(placed.with(copy).with_pin(Some(placed.value.is_pinned()))?.with_grad(grad))
     }
 
     /// This tensor if it is contiguous, else a copy that is.
@@ -75,6 +89,24 @@ impl Tensor {
         } else {
             Ok(self.value.clone())
         }
+    }
+
+    /// This tensor in page-locked memory or out of it. Only the CPU's can be pinned, by CUDA.
+    pub(crate) fn with_pin(self, pin: Option<bool>) -> Result<Tensor> {
+        let value = match (pin, self.value.is_pinned()) {
+            (Some(false), true) => {
+                Value::map(Elementwise::Cast, self.dtype(), [self.value.clone()])
+            }
+            (Some(true), false) if self.device.kind() == DeviceKind::Cpu => {
+                let Ok(cuda) = current_device(DeviceKind::Cuda).and_then(|cuda| cuda.engine())
+                else {
+                    return Ok(self);
+                };
+                self.value.pin(self.value.engine(), &cuda)?.unwrap_or_else(|| self.value.clone())
+            }
+            _ => return Ok(self),
+        };
+        Ok(self.with(value))
     }
 
     /// This tensor with the strides of `format`. It is copied only if its elements must move.

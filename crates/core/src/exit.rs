@@ -6,7 +6,7 @@
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use situ_core::lock;
+use crate::lock;
 
 /// A hung driver must not hang the exit too.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
@@ -18,6 +18,8 @@ static QUIET: Condvar = Condvar::new();
 pub struct Busy(());
 
 impl Busy {
+    /// Starts to hold up the exit.
+    #[expect(clippy::new_without_default, reason = "making one has an effect")]
     pub fn new() -> Busy {
         *lock(&BUSY) += 1;
         Busy(())
