@@ -1,5 +1,6 @@
 //! What the cross-device suites share.
 
+pub mod cuda;
 #[cfg(doctest)]
 mod manual;
 mod row_norm;
@@ -23,8 +24,17 @@ pub fn gpu() -> Device {
     Device::gpu(0).expect("the tests need a GPU adapter, which scripts/test installs")
 }
 
-/// The CPU and every GPU.
+/// The one device that `SITU_TEST_DEVICE` names, such as `cuda`, outside [`alone`].
+pub fn chosen_device() -> Option<Device> {
+    let name = std::env::var("SITU_TEST_DEVICE").ok().filter(|_| !is_alone())?;
+    Some(name.parse().unwrap())
+}
+
+/// The CPU and every GPU, unless one is chosen.
 pub fn test_devices() -> Vec<Device> {
+    if let Some(device) = chosen_device() {
+        return vec![device];
+    }
     [vec![Device::cpu(), gpu()], situ::devices_of(DeviceKind::Gpu).split_off(1)].concat()
 }
 
@@ -172,7 +182,9 @@ macro_rules! on_every_device {
             if !$crate::is_alone() {
                 $crate::test_devices().iter().try_for_each(test).unwrap();
             }
-            $crate::alone($crate::WEBGPU_LIMITS, || test(&$crate::gpu()));
+            if $crate::chosen_device().is_none() {
+                $crate::alone($crate::WEBGPU_LIMITS, || test(&$crate::gpu()));
+            }
         }
     )*};
 }

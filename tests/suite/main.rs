@@ -3,6 +3,8 @@
 mod arguments;
 mod corpus;
 mod costs;
+#[cfg(target_os = "linux")]
+mod cuda;
 mod faults;
 mod files;
 mod gradients;

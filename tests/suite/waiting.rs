@@ -11,7 +11,7 @@ use situ_tests::*;
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// An executor that polls a future only when it is woken, and never touches a device.
-fn run_when_woken<T>(future: impl Future<Output = T> + Send) -> T {
+pub fn run_when_woken<T>(future: impl Future<Output = T> + Send) -> T {
     struct Bell(mpsc::Sender<()>);
     impl Wake for Bell {
         fn wake(self: std::sync::Arc<Bell>) {
@@ -30,7 +30,7 @@ fn run_when_woken<T>(future: impl Future<Output = T> + Send) -> T {
     }
 }
 
-fn eventually(is_done: impl Fn() -> bool) {
+pub fn eventually(is_done: impl Fn() -> bool) {
     let start = std::time::Instant::now();
     while !is_done() {
         assert!(start.elapsed() < PATIENCE);

@@ -47,11 +47,19 @@ impl Blas {
     }
 
     /// Queues `gemm` on the views that it describes. False if cuBLAS has no such kernel.
-    pub fn run(&self, turn: &Turn, context: &Context, gemm: &Gemm, views: [&View; 3]) -> Result<bool> {
+    pub fn run(
+        &self,
+        turn: &Turn,
+        context: &Context,
+        gemm: &Gemm,
+        views: [&View; 3],
+    ) -> Result<bool> {
         use cublasComputeType_t::*;
         let (compute, one): (_, *const c_void) = match views[0].dtype {
             DType::F64 => (CUBLAS_COMPUTE_64F, ptr::from_ref(&1f64).cast()),
-            DType::F32 if TF32.load(Relaxed) => (CUBLAS_COMPUTE_32F_FAST_TF32, ptr::from_ref(&1f32).cast()),
+            DType::F32 if TF32.load(Relaxed) => {
+                (CUBLAS_COMPUTE_32F_FAST_TF32, ptr::from_ref(&1f32).cast())
+            }
             _ => (CUBLAS_COMPUTE_32F, ptr::from_ref(&1f32).cast()),
         };
         let zero = ptr::from_ref(&0f64).cast();
@@ -61,10 +69,12 @@ impl Blas {
         for call in 0..gemm.calls() {
             let start = |matrix: &Matrix, View { buffer, dtype, layout }: &View| {
                 let (first, end) = (matrix.starts.position(call), layout.offset + layout.span());
-                let address = Memory::locate(context, buffer, first * dtype.size()..end * dtype.size());
+                let address =
+                    Memory::locate(context, buffer, first * dtype.size()..end * dtype.size());
                 address.map(|address| ptr::without_provenance_mut::<c_void>(address as usize))
             };
-            let (a_at, b_at, c_at) = (start(a, views[0])?, start(b, views[1])?, start(c, views[2])?);
+            let (a_at, b_at, c_at) =
+                (start(a, views[0])?, start(b, views[1])?, start(c, views[2])?);
             // SAFETY: the matrices lie within their views, and those within their buffers. The
             // turn keeps other threads from the handle.
             #[rustfmt::skip]
@@ -91,7 +101,10 @@ impl Blas {
                     // SAFETY: the call has no preconditions.
                     turn.cuda.insist(unsafe { (turn.cuda.cuCtxSynchronize)() })?;
                     let advice = "use `gpu` or `cpu`, and report this";
-                    return Err(error!(Shader, "cuBLAS refused a product (status {code}); {advice}"));
+                    return Err(error!(
+                        Shader,
+                        "cuBLAS refused a product (status {code}); {advice}"
+                    ));
                 }
             }
         }

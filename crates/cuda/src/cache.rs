@@ -5,8 +5,8 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The last character is the version of the format.
 const MAGIC: &[u8] = b"SITU-CU1";
@@ -27,7 +27,8 @@ impl Cache {
             let own = variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
             Some(own.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("situ/cuda"))
         })?;
-        (!folder.as_os_str().eq_ignore_ascii_case("off")).then(|| Cache { folder, pruned: Once::new() })
+        (!folder.as_os_str().eq_ignore_ascii_case("off"))
+            .then(|| Cache { folder, pruned: Once::new() })
     }
 
     fn path(&self, recipe: &str) -> PathBuf {
@@ -63,7 +64,8 @@ impl Cache {
     fn prune(&self, bytes: u64) {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         let describe = |entry: fs::DirEntry| {
-            let path = Some(entry.path()).filter(|path| path.extension() == Some(EXTENSION.as_ref()))?;
+            let path =
+                Some(entry.path()).filter(|path| path.extension() == Some(EXTENSION.as_ref()))?;
             let about = entry.metadata().ok()?;
             Some((about.modified().ok()?, about.len(), path))
         };

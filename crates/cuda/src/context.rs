@@ -137,7 +137,10 @@ impl Entered<'_> {
 }
 
 pub fn no_memory(what: &str) -> Error {
-    error!(OutOfMemory, "the CUDA device has no memory left for {what}; drop tensors or use smaller ones")
+    error!(
+        OutOfMemory,
+        "the CUDA device has no memory left for {what}; drop tensors or use smaller ones"
+    )
 }
 
 impl Deref for Entered<'_> {

@@ -23,7 +23,8 @@ const UPLOAD_THREADS: usize = 4;
 
 impl Stream {
     pub fn upload(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<Event> {
-        let target = Memory::locate(&self.context, buffer, offset..offset.saturating_add(bytes.len()))?;
+        let target =
+            Memory::locate(&self.context, buffer, offset..offset.saturating_add(bytes.len()))?;
         if let Some(tensor) = TensorBlock::holding(bytes) {
             return self.queue(None, |turn| {
                 turn.batch.held.push(tensor);
@@ -45,7 +46,8 @@ impl Stream {
             self.stage(target + start as CUdeviceptr, part)
         };
         thread::scope(|scope| {
-            let spawn = |start| (start, thread::Builder::new().spawn_scoped(scope, move || stage(start)));
+            let spawn =
+                |start| (start, thread::Builder::new().spawn_scoped(scope, move || stage(start)));
             let helpers: Vec<_> = (share..bytes.len()).step_by(share).map(spawn).collect();
             stage(0)?;
             helpers.into_iter().try_for_each(|(start, helper)| {
@@ -98,7 +100,8 @@ unsafe fn copy_out(cuda: &Entered, on: CUstream, target: &Block, source: Range<u
     let len = (source.end - source.start) as usize;
     ensure!(len <= target.len(), Argument, "{len} bytes do not fit their pinned memory");
     // SAFETY: the target has room, and the caller vouches for the rest.
-    let status = unsafe { (cuda.cuMemcpyDtoHAsync_v2)(target.start().cast(), source.start, len, on) };
+    let status =
+        unsafe { (cuda.cuMemcpyDtoHAsync_v2)(target.start().cast(), source.start, len, on) };
     cuda.check("a download", status)
 }
 
@@ -125,7 +128,9 @@ impl Cuda {
         let start = Memory::locate(&stream.context, buffer, bytes.clone())?;
         let end = start + bytes.len() as CUdeviceptr;
         let (event, first, rest) = match tensor {
-            Some(tensor) => (stream.download_to(&tensor.0, tensor.clone(), start..end)?, None, end..end),
+            Some(tensor) => {
+                (stream.download_to(&tensor.0, tensor.clone(), start..end)?, None, end..end)
+            }
             None => {
                 let first = Arc::new(stream.pinned.take(bytes.len().min(PIECE_BYTES))?);
                 let cut = start + first.len() as CUdeviceptr;
@@ -162,7 +167,9 @@ impl Cuda {
                 let copy = (cuda.cuMemcpyPeerAsync)(to, cuda.raw(), from, peer.raw(), len, *stream);
                 cuda.check("a copy", copy)?;
             }
-            batch.after.extend(written.iter().map(|flight| (theirs.flights.clone(), flight.serial)));
+            batch
+                .after
+                .extend(written.iter().map(|flight| (theirs.flights.clone(), flight.serial)));
             read = Some(ours.markers.record(cuda, *stream, Kind::Spinning)?);
             Ok(())
         })?;

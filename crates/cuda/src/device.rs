@@ -52,9 +52,15 @@ impl Cuda {
     }
 
     /// Queues a plan for [`TARGET`]. `indexed` is the axis whose error a fault word stands for.
-    fn run(&self, plan: &Plan, indexed: Option<IndexedAxis>, scratch: Scratch<'_>) -> Result<Event> {
+    fn run(
+        &self,
+        plan: &Plan,
+        indexed: Option<IndexedAxis>,
+        scratch: Scratch<'_>,
+    ) -> Result<Event> {
         let function = |dispatch: &Dispatch| self.kernels.get(&self.stream, &dispatch.shader);
-        let functions: SmallVec<[_; 4]> = plan.dispatches.iter().map(function).collect::<Result<_>>()?;
+        let functions: SmallVec<[_; 4]> =
+            plan.dispatches.iter().map(function).collect::<Result<_>>()?;
         let scratch: SmallVec<[_; 4]> =
             plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
         self.stream.queue(indexed, |turn| {
@@ -81,7 +87,8 @@ impl Cuda {
             let buffer = scratch(layout.numel() * dtype.size())?;
             sums = Some(View { buffer, dtype, layout });
         }
-        let views = [&kernel.operands[0], &kernel.operands[1], sums.as_ref().unwrap_or(&kernel.output)];
+        let views =
+            [&kernel.operands[0], &kernel.operands[1], sums.as_ref().unwrap_or(&kernel.output)];
         let mut is_queued = false;
         let event = self.stream.queue(None, |turn| {
             let mut blas = lock(&self.blas);
@@ -95,7 +102,8 @@ impl Cuda {
             return Ok(None);
         }
         self.stream.counters.dispatches.add(gemm.calls());
-        sums.map_or(Ok(event), |sums| self.run_translated(&epilogue(kernel, sums), scratch)).map(Some)
+        sums.map_or(Ok(event), |sums| self.run_translated(&epilogue(kernel, sums), scratch))
+            .map(Some)
     }
 }
 

@@ -48,7 +48,9 @@ impl Gemm {
         for axis in (0..rank).filter(|&axis| shape[axis] > 1) {
             let (size, strides) = (shape[axis], layouts.map(|layout| layout.strides[axis]));
             match axes.last_mut() {
-                Some(outer) if outer.1 == strides.map(|x| x * size) => *outer = (outer.0 * size, strides),
+                Some(outer) if outer.1 == strides.map(|x| x * size) => {
+                    *outer = (outer.0 * size, strides)
+                }
                 _ => axes.push((size, strides)),
             }
         }
@@ -66,7 +68,13 @@ impl Gemm {
             Some(Matrix { transposed, leading, stride, starts })
         };
         let [m, n, k, count] = [m, n, k, count].map(|size| size.try_into().ok());
-        Some(Gemm { m: m?, n: n?, k: k?, count: count?, matrices: [matrix(0)?, matrix(1)?, matrix(2)?] })
+        Some(Gemm {
+            m: m?,
+            n: n?,
+            k: k?,
+            count: count?,
+            matrices: [matrix(0)?, matrix(1)?, matrix(2)?],
+        })
     }
 
     pub fn calls(&self) -> usize {

@@ -134,7 +134,19 @@ impl Function {
         // SAFETY: there is an argument of the right size for each parameter, and the driver copies
         // them. The bindings lie within their buffers, and a shader keeps within its bindings.
         cuda.check("a launch", unsafe {
-            (cuda.cuLaunchKernel)(self.raw.0, x, y, z, width, height, depth, 0, turn.stream, arguments, extra)
+            (cuda.cuLaunchKernel)(
+                self.raw.0,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                0,
+                turn.stream,
+                arguments,
+                extra,
+            )
         })
     }
 }

@@ -38,7 +38,12 @@ impl Markers {
     }
 
     /// Marks the present end of `stream`. If that fails nothing could wait, so the device is lost.
-    pub fn record(self: &Arc<Self>, cuda: &Entered, stream: CUstream, kind: Kind) -> Result<Marker> {
+    pub fn record(
+        self: &Arc<Self>,
+        cuda: &Entered,
+        stream: CUstream,
+        kind: Kind,
+    ) -> Result<Marker> {
         use CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
         let flags = match kind {
             Kind::Spinning => CU_EVENT_DISABLE_TIMING as u32,

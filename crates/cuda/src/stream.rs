@@ -55,9 +55,12 @@ impl Stream {
         let flights = Arc::new(Flights::new(context.clone()));
         let served = flights.clone();
         situ_core::exit::wait_at_exit();
-        std::thread::Builder::new().name("situ-cuda".into()).spawn(move || served.serve()).map_err(
-            |cause| error!(OutOfMemory, "cannot start a thread for CUDA: {cause}; raise the limits"),
-        )?;
+        std::thread::Builder::new()
+            .name("situ-cuda".into())
+            .spawn(move || served.serve())
+            .map_err(|cause| {
+                error!(OutOfMemory, "cannot start a thread for CUDA: {cause}; raise the limits")
+            })?;
         Ok(Stream {
             markers: Markers::new(context.clone()),
             pinned: pinned::Pool::new(context.clone()),

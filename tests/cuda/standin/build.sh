@@ -14,7 +14,7 @@ if [ ! -f "$folder/libcuda.so.1" ]; then
     ${CXX:-c++} -std=c++17 -O1 -Wall -Wextra -Wno-missing-field-initializers -Werror -pthread \
         -fPIC -shared -fvisibility=hidden -Wl,-Bsymbolic -DFOLDER="\"$folder\"" -DSHIM="\"$shim\"" \
         -include "$here/memory.cpp" -include "$here/nvrtc.cpp" -include "$here/cublas.cpp" \
-        "$here/driver.cpp" "$shim/grid.cpp" -ldl -o "$folder/draft-$$"
+        -include "$shim/grid.cpp" "$here/driver.cpp" -ldl -o "$folder/draft-$$"
     ln -sf libcuda.so.1 "$folder/libnvrtc.so.13"
     ln -sf libcuda.so.1 "$folder/libcublas.so.13"
     mv "$folder/draft-$$" "$folder/libcuda.so.1"

@@ -45,9 +45,9 @@ functions! {
             *mut *mut c_void, *mut *mut c_void
         );
     } and {
-        // CUDA 13's headers drop these two, but its drivers keep them.
+        // CUDA 13's headers drop it, but its drivers keep it.
         cuCtxCreate_v2(*mut CUcontext, c_uint, CUdevice);
-        cuEventElapsedTime(*mut f32, CUevent, CUevent);
+        // It takes any code.
         cuGetErrorString(Status, *mut *const c_char);
     }
 }
@@ -69,7 +69,8 @@ pub fn driver() -> Result<&'static Driver, String> {
 
 impl Driver {
     fn start() -> Result<Driver, String> {
-        const REMEDY: &str = "install version 525 or later from your system's packages or nvidia.com";
+        const REMEDY: &str =
+            "install version 525 or later from your system's packages or nvidia.com";
         let functions = search::find_driver(Functions::find_in).map_err(|why| match why {
             Some(why) => format!("the NVIDIA driver cannot be used ({why}); {REMEDY}"),
             None => format!("the NVIDIA driver is missing; {REMEDY}"),

@@ -114,7 +114,8 @@ impl Nvrtc {
             type Call<T> = unsafe extern "C" fn(nvrtcProgram, *mut T) -> Status;
             let output = |measure: Call<usize>, copy: Call<c_char>| {
                 let mut size = 0;
-                let mut bytes = measure(program, &mut size).is_success().then(|| vec![0u8; size])?;
+                let mut bytes =
+                    measure(program, &mut size).is_success().then(|| vec![0u8; size])?;
                 (size > 0 && copy(program, bytes.as_mut_ptr().cast()).is_success()).then_some(bytes)
             };
             let status = (nvrtc.nvrtcCompileProgram)(program, options.len() as _, options.as_ptr());
@@ -143,5 +144,9 @@ fn options(architecture: Architecture) -> Vec<String> {
 
 fn refusal(log: &str) -> situ_core::Error {
     let words: Vec<_> = log.split_whitespace().take(100).collect();
-    error!(Shader, "NVRTC refused a kernel ({}); use `gpu` or `cpu`, and report this", words.join(" "))
+    error!(
+        Shader,
+        "NVRTC refused a kernel ({}); use `gpu` or `cpu`, and report this",
+        words.join(" ")
+    )
 }

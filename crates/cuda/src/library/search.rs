@@ -84,19 +84,22 @@ impl Part {
 
     /// The empty path stands for the system's own search.
     fn usual_folders(&self) -> Vec<PathBuf> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let within =
             |root: PathBuf| ["lib64", "lib", "bin/x64", "bin", "bin/x86_64"].map(|x| root.join(x));
         let beside_program = env::current_exe().ok().and_then(|path| Some(path.parent()?.into()));
         let mut folders = Vec::from_iter(beside_program);
-        folders.extend(["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable).flat_map(within));
+        folders
+            .extend(["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable).flat_map(within));
         folders.push(PathBuf::new());
         for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable) {
             folders.extend([prefix.join("lib"), prefix.join("Library/bin")]);
             for python in entries(&prefix.join("lib"), "python3").chain([prefix.join("Lib")]) {
                 let wheels = python.join("site-packages/nvidia");
                 let own = self.wheel.replace('-', "_");
-                folders.extend([wheels.join("cu13"), wheels.join(own)].into_iter().flat_map(within));
+                folders
+                    .extend([wheels.join("cu13"), wheels.join(own)].into_iter().flat_map(within));
             }
         }
         if cfg!(unix) {
