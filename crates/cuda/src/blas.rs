@@ -46,14 +46,14 @@ impl Blas {
         started.then_some(Blas { cublas, handle: Handle(handle) })
     }
 
-    /// Queues `gemm` on the views that it describes. False if cuBLAS has no such kernel.
+    /// Queues `gemm` on the views that it describes. `Unsupported` if cuBLAS has no such kernel.
     pub fn run(
         &self,
         turn: &Turn,
         context: &Context,
         gemm: &Gemm,
         views: [&View; 3],
-    ) -> Result<bool> {
+    ) -> Result<()> {
         use cublasComputeType_t::*;
         let (compute, one): (_, *const c_void) = match views[0].dtype {
             DType::F64 => (CUBLAS_COMPUTE_64F, ptr::from_ref(&1f64).cast()),
@@ -94,7 +94,7 @@ impl Blas {
             };
             match status {
                 Status::SUCCESS => {}
-                OLD_CARD | NOT_SUPPORTED => return Ok(false),
+                OLD_CARD | NOT_SUPPORTED => return Err(error!(Unsupported, "cuBLAS lacks it")),
                 NO_MEMORY => return Err(no_memory("cuBLAS")),
                 Status(code) => {
                     // cuBLAS hides the driver's errors, which may be sticky.
@@ -108,7 +108,7 @@ impl Blas {
                 }
             }
         }
-        Ok(true)
+        Ok(())
     }
 }
 

@@ -6,14 +6,15 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashSet;
 use situ_core::{Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel};
-use situ_core::{Pinned, Result, Scratch, View, error, lock};
+use situ_core::{Clock, CustomKernel, ErrorKind, Pinned, Result, Scratch, ShaderInfo, Timer};
+use situ_core::{error, lock};
 use situ_shaders::{Dispatch, Plan};
 use smallvec::SmallVec;
 
 use crate::blas::Blas;
 use crate::card::{Card, TARGET};
 use crate::context::Context;
-use crate::gemm::{Gemm, epilogue, has_epilogue, sum_dtype};
+use crate::gemm::{Gemm, epilogue, sums};
 use crate::kernels::Kernels;
 use crate::library::{cublas, driver, nvrtc};
 use crate::memory::Memory;
@@ -56,54 +57,75 @@ impl Cuda {
         &self,
         plan: &Plan,
         indexed: Option<IndexedAxis>,
-        scratch: Scratch<'_>,
+        scratch: &[Buffer],
+        timer: Option<&Timer>,
     ) -> Result<Event> {
         let function = |dispatch: &Dispatch| self.kernels.get(&self.stream, &dispatch.shader);
         let functions: SmallVec<[_; 4]> =
             plan.dispatches.iter().map(function).collect::<Result<_>>()?;
-        let scratch: SmallVec<[_; 4]> =
-            plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
+        let Stream { context, counters, .. } = &*self.stream;
         self.stream.queue(indexed, |turn| {
             plan.dispatches.iter().zip(&functions).try_for_each(|(dispatch, function)| {
-                function.launch(turn, &self.stream.context, dispatch, &scratch)?;
-                self.stream.counters.dispatches.add(1);
+                turn.timed(timer, |turn| function.launch(turn, context, dispatch, scratch))?;
+                counters.dispatches.add(1);
                 Ok(())
             })
         })
     }
 
-    fn run_translated(&self, kernel: &Kernel, scratch: Scratch<'_>) -> Result<Event> {
+    fn run_fused(
+        &self,
+        kernel: &Kernel,
+        scratch: Scratch<'_>,
+        timer: Option<&Timer>,
+    ) -> Result<Event> {
+        if let Some(event) = self.run_on_cublas(kernel, scratch, timer)? {
+            return Ok(event);
+        }
         let plan = crate::catch(|| situ_shaders::plan(kernel, &TARGET))?;
-        self.run(&plan, kernel.op.indexed_axis(), scratch)
+        let scratch: SmallVec<[_; 4]> =
+            plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
+        self.run(&plan, kernel.op.indexed_axis(), &scratch, timer)
     }
 
     /// Queues a product and then its epilogue, unless cuBLAS is missing or cannot do it.
-    fn run_on_cublas(&self, kernel: &Kernel, scratch: Scratch<'_>) -> Result<Option<Event>> {
+    fn run_on_cublas(
+        &self,
+        kernel: &Kernel,
+        scratch: Scratch<'_>,
+        timer: Option<&Timer>,
+    ) -> Result<Option<Event>> {
         let Some(gemm) = Gemm::of(kernel) else { return Ok(None) };
         let Ok(cublas) = cublas() else { return Ok(None) };
-        let mut sums = None;
-        if has_epilogue(kernel) {
-            let (dtype, layout) = (sum_dtype(kernel), kernel.output.layout.clone());
-            let buffer = scratch(layout.numel() * dtype.size())?;
-            sums = Some(View { buffer, dtype, layout });
-        }
-        let views =
-            [&kernel.operands[0], &kernel.operands[1], sums.as_ref().unwrap_or(&kernel.output)];
-        let mut is_queued = false;
+        let sums = sums(kernel, scratch)?;
+        let result = sums.as_ref().unwrap_or(&kernel.output);
+        let (views, mut is_queued) = ([&kernel.operands[0], &kernel.operands[1], result], false);
         let event = self.stream.queue(None, |turn| {
             let mut blas = lock(&self.blas);
             *blas = blas.take().or_else(|| Blas::new(cublas, turn));
-            if let Some(blas) = &*blas {
-                is_queued = blas.run(turn, &self.stream.context, &gemm, views)?;
+            let Some(blas) = &*blas else { return Ok(()) };
+            match turn.timed(timer, |turn| blas.run(turn, &self.stream.context, &gemm, views)) {
+                Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
+                queued => queued.map(|()| is_queued = true),
             }
-            Ok(())
         })?;
         if !is_queued {
             return Ok(None);
         }
         self.stream.counters.dispatches.add(gemm.calls());
-        sums.map_or(Ok(event), |sums| self.run_translated(&epilogue(kernel, sums), scratch))
-            .map(Some)
+        match sums {
+            Some(sums) => self.run_fused(&epilogue(kernel, sums), scratch, timer).map(Some),
+            None => Ok(Some(event)),
+        }
+    }
+
+    /// The plan of a user's kernel, compiled and checked.
+    fn plan_custom(&self, kernel: &CustomKernel) -> Result<Plan> {
+        let plan = situ_shaders::plan_custom(kernel, &TARGET)?;
+        for dispatch in &plan.dispatches {
+            self.kernels.get(&self.stream, &dispatch.shader)?.check(dispatch)?;
+        }
+        Ok(plan)
     }
 }
 
@@ -153,10 +175,36 @@ impl Backend for Cuda {
     }
 
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event> {
-        match self.run_on_cublas(&kernel, scratch)? {
-            Some(event) => Ok(event),
-            None => self.run_translated(&kernel, scratch),
+        self.run_fused(&kernel, scratch, None)
+    }
+
+    fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {
+        self.plan_custom(kernel).map(drop)
+    }
+
+    fn launch_custom(&self, kernel: &CustomKernel, timer: Option<&Timer>) -> Result<Event> {
+        self.run(&self.plan_custom(kernel)?, None, &[], timer)
+    }
+
+    fn clock(&self) -> Clock {
+        Clock::Events
+    }
+
+    fn launch_timed(&self, kernel: Kernel, scratch: Scratch<'_>, timer: &Timer) -> Result<Event> {
+        self.run_fused(&kernel, scratch, Some(timer))
+    }
+
+    fn describe(&self, kernel: &Kernel, with_source: bool) -> Vec<ShaderInfo> {
+        let describe = |kernel: &Kernel| situ_shaders::describe(kernel, &TARGET, with_source);
+        if Gemm::of(kernel).is_none() || cublas().is_err() {
+            return describe(kernel);
         }
+        let sums = sums(kernel, &mut |_| Ok(Arc::new(()))).unwrap_or_default();
+        let epilogue = sums.into_iter().flat_map(|sums| describe(&epilogue(kernel, sums)));
+        [ShaderInfo { variant: "cuBLAS".into(), source: None }]
+            .into_iter()
+            .chain(epilogue)
+            .collect()
     }
 
     fn submit(&self) -> Event {

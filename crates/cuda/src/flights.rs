@@ -9,6 +9,7 @@ use situ_core::{Buffer, Event, IndexedAxis, lock};
 use crate::context::Context;
 use crate::marker::Marker;
 use crate::pinned::Block;
+use crate::stopwatch::{Lap, Stopwatch};
 
 /// New work waits while more submissions than this are unfinished,
 const MAX_FLIGHTS: usize = 64;
@@ -28,6 +29,7 @@ pub struct Batch {
     pub staged_bytes: usize,
     /// Submissions of other devices that this one's stream waits for.
     pub after: Vec<(Arc<Flights>, u64)>,
+    pub laps: Mutex<Vec<Lap>>,
 }
 
 /// A batch that has been submitted.
@@ -47,6 +49,7 @@ pub struct Flights {
     context: Arc<Context>,
     queue: Mutex<Queue>,
     wanted: Condvar,
+    stopwatch: Stopwatch,
 }
 
 #[derive(Default)]
@@ -59,7 +62,12 @@ struct Queue {
 
 impl Flights {
     pub fn new(context: Arc<Context>) -> Flights {
-        Flights { context, queue: Mutex::default(), wanted: Condvar::new() }
+        Flights {
+            context,
+            queue: Mutex::default(),
+            wanted: Condvar::new(),
+            stopwatch: Stopwatch::default(),
+        }
     }
 
     pub fn push(
@@ -133,6 +141,7 @@ impl Flights {
         let mut words: &[u32] = &[];
         if health.is_ok() {
             batch.after.iter().for_each(|(flights, serial)| flights.land_through(*serial));
+            self.stopwatch.read(&batch.laps);
             if let Some(receipt) = &flight.receipt {
                 // SAFETY: the marker has been reached, so the copy to the receipt is done.
                 words = bytemuck::cast_slice(unsafe { receipt.bytes() });

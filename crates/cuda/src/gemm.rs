@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use situ_core::{DType, Dims, Instruction, Kernel, Lane, Layout, Primitive, View};
+use situ_core::{Dims, Instruction, Kernel, Lane, Layout, Primitive, Result, Scratch, View};
 
 /// Batch axes that strides cannot merge take a call for each index. Past this many calls,
 const FEW_CALLS: usize = 8;
@@ -94,15 +94,17 @@ fn orientation(layout: &Layout) -> Option<(bool, usize)> {
     plain.or_else(|| Some((true, leading(rows, columns)?)))
 }
 
-/// The dtype that the product of `kernel` is summed in.
-pub fn sum_dtype(kernel: &Kernel) -> DType {
-    Lane::of(kernel.operands[0].dtype).dtype()
-}
-
-/// Whether the store program does more than cuBLAS, which can round a sum to its operands' dtype.
-pub fn has_epilogue(kernel: &Kernel) -> bool {
+/// Memory for the unrounded product, if the store program of `kernel` has more to do than cuBLAS,
+/// which can only round it to its operands' dtype.
+pub fn sums(kernel: &Kernel, scratch: Scratch<'_>) -> Result<Option<View>> {
+    let (given, View { dtype: wanted, layout, .. }) = (kernel.operands[0].dtype, &kernel.output);
+    let dtype = Lane::of(given).dtype();
     let is_plain = kernel.store.steps.iter().all(|step| step.instruction == Instruction::Result);
-    !is_plain || ![kernel.operands[0].dtype, sum_dtype(kernel)].contains(&kernel.output.dtype)
+    if is_plain && [given, dtype].contains(wanted) {
+        return Ok(None);
+    }
+    let buffer = scratch(layout.numel() * dtype.size())?;
+    Ok(Some(View { buffer, dtype, layout: layout.clone() }))
 }
 
 /// The store program of `kernel` as a kernel of its own, which reads the product from `sums`.

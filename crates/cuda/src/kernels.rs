@@ -61,8 +61,10 @@ impl Kernels {
     }
 
     fn build(&self, context: &Context, shader: &Shader) -> Result<Function> {
-        let options = Options { entry_point: Some("main"), ..Options::default() };
-        let translation = translate(&shader.source(&TARGET), &options)?;
+        let options =
+            Options { entry_point: Some("main"), overrides: &[], checked: shader.is_custom() };
+        let translation = translate(&shader.source(&TARGET), &options)
+            .map_err(|error| shader.mistake(&TARGET, None, &error.to_string()))?;
         let recipe = self.nvrtc.recipe(&translation.source, self.architecture);
         let cached = self.cache.as_ref().and_then(|cache| cache.load(&recipe));
         let raw = match cached.and_then(|image| load(context, &image).ok()) {
@@ -89,6 +91,26 @@ fn load(context: &Context, image: &[u8]) -> Result<Handle<CUfunc_st>> {
 }
 
 impl Function {
+    /// Refuses a user's dispatch that lacks bytes which the shader uses with no check.
+    pub fn check(&self, dispatch: &Dispatch) -> Result<()> {
+        for &Parameter { group, binding, kind, fixed_bytes } in &self.parameters {
+            let is_uniform = matches!(kind, ParameterKind::Uniform { .. });
+            let given = match (group, binding.checked_sub(1)) {
+                (0, None) if is_uniform => Some(4 * dispatch.params.len()),
+                (0, Some(i)) if !is_uniform => dispatch.bindings.get(i as usize).map(|x| x.size),
+                _ => None,
+            };
+            let problem = match given {
+                None => "is not among its inputs, outputs and parameters".into(),
+                Some(given) if given >= fixed_bytes as usize => continue,
+                Some(given) => format!("needs {fixed_bytes} bytes, but has {given}"),
+            };
+            let message = format!("@group({group}) @binding({binding}) {problem}");
+            return Err(dispatch.shader.mistake(&TARGET, None, &message));
+        }
+        Ok(())
+    }
+
     /// Queues `dispatch`, whose shader this is.
     pub fn launch(
         &self,

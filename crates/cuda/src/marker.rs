@@ -18,12 +18,14 @@ pub enum Kind {
     Spinning,
     /// A wait for it sleeps.
     Sleeping,
+    /// It notes the time at which it is reached.
+    Timing,
 }
 
 /// Hands out [`Marker`]s, and takes them back when they drop.
 pub struct Markers {
     context: Arc<Context>,
-    spare: [Mutex<Vec<Handle<CUevent_st>>>; 2],
+    spare: [Mutex<Vec<Handle<CUevent_st>>>; 3],
 }
 
 pub struct Marker {
@@ -48,6 +50,7 @@ impl Markers {
         let flags = match kind {
             Kind::Spinning => CU_EVENT_DISABLE_TIMING as u32,
             Kind::Sleeping => CU_EVENT_DISABLE_TIMING as u32 | CU_EVENT_BLOCKING_SYNC as u32,
+            Kind::Timing => 0,
         };
         let mut raw = lock(&self.spare[kind as usize]).pop().map_or(ptr::null_mut(), |raw| raw.0);
         // SAFETY: the event and the stream are of the current context.
@@ -75,6 +78,16 @@ impl Marker {
             _ = cuda.insist(status);
         }
         status != NOT_READY
+    }
+
+    /// The time to a `later` one. Both are for timing, and have been reached.
+    pub fn nanoseconds_to(&self, later: &Marker) -> u64 {
+        let mut milliseconds = 0.0;
+        if let Ok(cuda) = self.pool.context.enter() {
+            // SAFETY: both events are of the current context, and the call writes one number.
+            _ = unsafe { (cuda.cuEventElapsedTime)(&mut milliseconds, self.raw(), later.raw()) };
+        }
+        (f64::from(milliseconds) * 1e6).round() as u64
     }
 
     pub fn wait(&self) -> Result<()> {

@@ -40,6 +40,7 @@ pub struct Turn<'a> {
     pub cuda: &'a Entered<'a>,
     pub stream: CUstream,
     pub batch: &'a mut Batch,
+    pub markers: &'a Arc<Markers>,
     /// What a kernel sets when it meets a bad index.
     pub fault_word: CUdeviceptr,
 }
@@ -87,7 +88,8 @@ impl Stream {
         let event = if indexed.is_some() { Event::default() } else { batch.event.clone() };
         batch.faults.extend(indexed.map(|axis| (event.clone(), axis)));
         batch.calls += 1;
-        let queued = work(&mut Turn { cuda: &cuda, stream: self.raw.0, batch, fault_word });
+        let (stream, markers) = (self.raw.0, &self.markers);
+        let queued = work(&mut Turn { cuda: &cuda, stream, batch, markers, fault_word });
         if batch.calls >= MAX_CALLS || batch.staged_bytes >= MAX_STAGED_BYTES {
             self.flush(batch, false);
         }

@@ -3,6 +3,7 @@
 mod copies;
 mod corpus;
 mod faults;
+mod kernels;
 mod libraries;
 mod placement;
 mod products;

@@ -45,8 +45,9 @@ functions! {
             *mut *mut c_void, *mut *mut c_void
         );
     } and {
-        // CUDA 13's headers drop it, but its drivers keep it.
+        // CUDA 13's headers drop these two, but its drivers keep them.
         cuCtxCreate_v2(*mut CUcontext, c_uint, CUdevice);
+        cuEventElapsedTime(*mut f32, CUevent, CUevent);
         // It takes any code.
         cuGetErrorString(Status, *mut *const c_char);
     }
