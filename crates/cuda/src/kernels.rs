@@ -16,7 +16,7 @@ use crate::context::Context;
 use crate::library::{Architecture, Handle, Nvrtc};
 use crate::memory::Memory;
 use crate::stream::{Stream, Turn};
-use crate::translate::{KERNEL, Options, Parameter, ParameterKind, translate};
+use crate::translate::{KERNEL, Options, Parameter, ParameterKind, translate_or_locate};
 
 /// Room for the arguments of any of Situ's own kernels, so that a launch allocates nothing.
 const ARGUMENTS: usize = TARGET.bindings + 4;
@@ -63,8 +63,8 @@ impl Kernels {
     fn build(&self, context: &Context, shader: &Shader) -> Result<Function> {
         let options =
             Options { entry_point: Some("main"), overrides: &[], checked: shader.is_custom() };
-        let translation = translate(&shader.source(&TARGET), &options)
-            .map_err(|error| shader.mistake(&TARGET, None, &error.to_string()))?;
+        let translation = translate_or_locate(&shader.source(&TARGET), &options)
+            .map_err(|(offset, reason)| shader.mistake(&TARGET, offset, &reason))?;
         let recipe = self.nvrtc.recipe(&translation.source, self.architecture);
         let cached = self.cache.as_ref().and_then(|cache| cache.load(&recipe));
         let raw = match cached.and_then(|image| load(context, &image).ok()) {

@@ -23,7 +23,11 @@ fn a_users_kernel_cannot_stray_and_its_mistakes_are_placed() {
         let body = format!("{stray} if i < 2u {{ y[i] = tile[i] + f32(arrayLength(&x)); }}");
         assert_eq!(run(&(each(&body) + "var<workgroup> tile: array<f32, 2>;"))?, [2.0, 2.0]);
 
-        assert_fails(run(&each("y[i] = nope;")), ErrorKind::Shader, &["`mine`", "line 2", "nope"]);
+        assert_fails(
+            run(&each("y[i] = nope;")),
+            ErrorKind::Shader,
+            &["`mine`, line 2, column 8", "nope"],
+        );
         let wide = "@compute @workgroup_size(64, 32) fn main() {}";
         assert_fails(run(wide), ErrorKind::Shader, &["`mine`", "1024"]);
         let fixed = "@group(0) @binding(1) var<storage, read_write> y: array<f32, 9>;";
