@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
-use situ_core::{CustomKernel, CustomShader, DType, Dims, Elementwise, Number, Result, Value};
+use situ_core::{CustomKernel, Dims, Elementwise, Layout, Number, Result, Value, View};
 use situ_core::{bail, ensure, error};
 
-use super::{Kernel, Variable, label, text};
+use super::variable::{Variable, require_each};
+use super::{Declared, Kernel, label};
 use crate::shape::{self, Integers};
 use crate::site::Site;
 use crate::{Device, IntoDevice, IntoShape, Scalar, Tensor};
@@ -133,7 +134,9 @@ impl KernelCall {
             outputs.push(Value::source(&site.engine, Elementwise::Constant(0), *dtype, shape));
         }
 
-        let kernel = unbound(declared.shader.clone(), params, groups, self.flops);
+        let (shader, flops) = (declared.shader.clone(), self.flops);
+        let kernel =
+            CustomKernel { shader, params, groups, flops, inputs: vec![], outputs: vec![] };
         if groups.contains(&0) || shapes.iter().all(|shape| shape.contains(&0)) {
             // There is nothing to run, but a mistake should not hide behind an empty batch.
             site.engine.backend().prepare_custom(&declared.smallest(kernel))?;
@@ -193,63 +196,17 @@ impl fmt::Debug for KernelCall {
     }
 }
 
-impl super::Declared {
+impl Declared {
     /// `kernel` with one workgroup and one element in each array, for a device to compile.
     fn smallest(&self, kernel: CustomKernel) -> CustomKernel {
-        let view = |variable: &Variable| situ_core::View {
+        let view = |variable: &Variable| View {
             buffer: Arc::new(()),
             dtype: variable.dtype,
-            layout: situ_core::Layout::contiguous(&[variable.width]),
+            layout: Layout::contiguous(&[variable.width]),
         };
         let [inputs, outputs] = [&self.inputs, &self.outputs].map(|x| x.iter().map(view).collect());
         CustomKernel { groups: [1; 3], inputs, outputs, ..kernel }
     }
-}
-
-impl Variable {
-    fn require_dtype(&self, op: &str, tensor: &Tensor) -> Result<()> {
-        use DType::*;
-        let Variable { name, dtype, .. } = self;
-        let widens = matches!(
-            (tensor.dtype(), dtype),
-            (F16 | BF16, F32) | (I8, I32) | (U8 | Bool, I32 | U32)
-        );
-        ensure!(
-            tensor.dtype() == *dtype || widens,
-            DType,
-            "{op}: `{name}` takes {dtype}, not {}; convert it with `.to(\"{dtype}\")`",
-            tensor.summary()
-        );
-        Ok(())
-    }
-
-    fn require_shape(&self, op: &str, shape: &[usize]) -> Result<()> {
-        let (Variable { name, element, width, .. }, count) =
-            (self, shape.iter().product::<usize>());
-        ensure!(
-            count > 0,
-            Shape,
-            "{op}: `{name}` has shape {shape:?}, but WGSL has no empty arrays; run no workgroups, \
-             or pad it"
-        );
-        ensure!(
-            count.is_multiple_of(*width),
-            Shape,
-            "{op}: the {count} numbers of `{name}` do not fill an array of {element}; pad it"
-        );
-        Ok(())
-    }
-}
-
-fn require_each(op: &str, declared: &[Variable], given: usize, what: &str) -> Result<()> {
-    ensure!(
-        declared.len() == given,
-        Argument,
-        "{op}: give {} {what}, for [{}], not {given}",
-        declared.len(),
-        declared.iter().map(|variable| &*variable.name).collect::<Vec<_>>().join(", ")
-    );
-    Ok(())
 }
 
 #[track_caller]
@@ -263,35 +220,4 @@ fn site(op: &str, inputs: &[Tensor], device: Option<Device>) -> Result<Site> {
         );
     }
     Site::on("kernel", device, true)
-}
-
-fn unbound(
-    shader: Arc<CustomShader>,
-    params: Vec<u32>,
-    groups: [u32; 3],
-    flops: u64,
-) -> CustomKernel {
-    CustomKernel { shader, params, groups, flops, inputs: Vec::new(), outputs: Vec::new() }
-}
-
-/// Runs a shader that has its own bindings: `uniform`, the inputs as they are stored, and then the
-/// outputs, which start from the given values.
-pub fn run_shader(
-    name: &str,
-    wgsl: &str,
-    uniform: &[u32],
-    inputs: &[Tensor],
-    outputs: &[Tensor],
-    groups: [u32; 3],
-) -> Result<Vec<Tensor>> {
-    let (op, mut all) = (label(name), [inputs, outputs].concat());
-    let is_empty = outputs.is_empty() || groups.contains(&0) || all.iter().any(|x| x.numel() == 0);
-    ensure!(!is_empty, Shape, "{op}: it needs an output and a workgroup, and no empty array");
-    let site = Site::of("kernel", all.iter())?;
-    all.iter_mut().try_for_each(|tensor| site.bring(tensor))?;
-    let mut values: Vec<Value> = all.into_iter().map(|tensor| tensor.value).collect();
-    let starts = values.split_off(inputs.len());
-    let kernel = unbound(Arc::new(text::shader(name.into(), wgsl)), uniform.into(), groups, 0);
-    let outputs = Value::custom(&site.engine, kernel, &values, starts)?;
-    Ok(outputs.into_iter().map(|output| site.tensor(output)).collect())
 }

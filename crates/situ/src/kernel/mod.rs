@@ -2,14 +2,18 @@
 
 mod call;
 mod text;
+mod variable;
+mod whole;
 
 use std::fmt;
 use std::sync::Arc;
 
-use situ_core::{CustomShader, DType, Result, bail, ensure};
+use situ_core::{CustomShader, DType, Result, ensure};
 
+pub use call::KernelCall;
 pub(crate) use call::Rule;
-pub use call::{KernelCall, run_shader};
+use variable::{Role, Variable, declarations};
+pub use whole::run_shader;
 
 use crate::Tensor;
 
@@ -42,23 +46,6 @@ struct Declared {
     inputs: Vec<Variable>,
     outputs: Vec<Variable>,
     params: Vec<Variable>,
-}
-
-/// An array or a parameter.
-struct Variable {
-    name: String,
-    /// The type of the parameter or of the array's elements, as in WGSL.
-    element: String,
-    dtype: DType,
-    /// The numbers in one element.
-    width: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Role {
-    Input,
-    Output,
-    Param,
 }
 
 /// The declarations of a [`Kernel`]. A type is WGSL's name for it, or a [`DType`].
@@ -154,53 +141,6 @@ impl KernelBuilder {
         text::check(&shader)?;
         Ok(Kernel(Arc::new(Declared { shader: Arc::new(shader), inputs, outputs, params })))
     }
-}
-
-impl Variable {
-    fn new(op: &str, role: Role, name: String, given: &str) -> Result<Variable> {
-        let element: String = given.split_whitespace().collect();
-        let is_array = role != Role::Param;
-        let mut types = Vec::new();
-        for dtype in [DType::F32, DType::I32, DType::U32] {
-            let scalar = dtype.to_string();
-            for width in [2, 4].into_iter().filter(|_| is_array) {
-                types.push((format!("vec{width}<{scalar}>"), dtype, width));
-                types.push((format!("vec{width}{}", &scalar[..1]), dtype, width));
-            }
-            if role == Role::Output && dtype != DType::F32 {
-                types.push((format!("atomic<{scalar}>"), dtype, 1));
-            }
-            types.push((scalar, dtype, 1));
-        }
-        for dtype in [DType::I64, DType::F64].into_iter().filter(|_| is_array) {
-            types.push((dtype.to_string(), dtype, 1));
-        }
-        let Some((element, dtype, width)) = types.into_iter().find(|x| x.0 == element) else {
-            let others = match role {
-                Role::Input => ", a vec2 or vec4 of one, i64 or f64; narrower tensors are widened",
-                Role::Output => ", a vec2 or vec4 of one, atomic<i32>, atomic<u32>, i64 or f64",
-                Role::Param => "",
-            };
-            bail!(DType, "{op}: `{name}` cannot be {given:?}; use f32, i32 or u32{others}");
-        };
-        Ok(Variable { name, element, dtype, width })
-    }
-}
-
-fn declarations(inputs: &[Variable], outputs: &[Variable], params: &[Variable]) -> String {
-    let mut text = String::new();
-    if !params.is_empty() {
-        text += "struct SituParams {\n";
-        text.extend(params.iter().map(|x| format!("    {}: {},\n", x.name, x.element)));
-        text += "}\n@group(0) @binding(0) var<uniform> params: SituParams;\n";
-    }
-    for (index, Variable { name, element, .. }) in inputs.iter().chain(outputs).enumerate() {
-        let (binding, access) = (index + 1, if index < inputs.len() { "" } else { "_write" });
-        text += &format!(
-            "@group(0) @binding({binding}) var<storage, read{access}> {name}: array<{element}>;\n"
-        );
-    }
-    text
 }
 
 /// How errors open.

@@ -28,19 +28,32 @@ pub struct ProfileRow {
     time: Duration,
 }
 
+/// Lays a clock's spans out one after another, from zero.
+#[derive(Default)]
+struct Timeline {
+    /// The last span, by the clock.
+    last: Option<[u64; 2]>,
+    reached: u64,
+}
+
+impl Timeline {
+    fn add(&mut self, [start, end]: [u64; 2]) -> [u64; 2] {
+        // A kernel may start as the last is ending, but no time should count twice. One that
+        // starts before the last did means that the GPU's clock was reset.
+        let last_end = self.last.filter(|last| last[0] <= start).map_or(start, |last| last[1]);
+        self.last = Some([start, end.max(last_end)]);
+        let placed = self.reached.saturating_add(start.saturating_sub(last_end));
+        self.reached = placed.saturating_add(end.saturating_sub(start.max(last_end)));
+        [placed, self.reached]
+    }
+}
+
 impl Profile {
     pub(super) fn new(device: String, clock: Clock, wall: u64, log: Log) -> Profile {
         let mut launches = vec![Vec::new(); log.summaries.len()];
-        let (mut origin, mut reached) = (None, 0);
+        let mut timeline = Timeline::default();
         for (row, timer) in log.launches {
-            let mut spans = timer.spans();
-            for span in &mut spans {
-                // One kernel may start as the last is ending, but no time should count twice.
-                let origin = *origin.get_or_insert(span[0]);
-                let start = span[0].saturating_sub(origin).max(reached);
-                reached = span[1].saturating_sub(origin).max(start);
-                *span = [start, reached];
-            }
+            let spans: Vec<_> = timer.spans().into_iter().map(|span| timeline.add(span)).collect();
             launches[row].extend((!spans.is_empty()).then_some(spans));
         }
         let mut rows = Vec::new();
@@ -96,6 +109,8 @@ impl Profile {
                     let variant = quoted(if is_own { &variants[dispatch] } else { &row.variant });
                     let [ts, dur] =
                         [*start, end - start].map(|x| format!("{}.{:03}", x / 1000, x % 1000));
+                    // A reader that truncates to nanoseconds must not find neighbours overlapping.
+                    let ts = ts + "1";
                     _ = write!(
                         json,
                         r#",
@@ -204,4 +219,17 @@ pub(super) fn printable(name: &str) -> String {
 
 fn quoted(text: &str) -> String {
     serde_json::to_string(text).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_keep_their_gaps_and_survive_overlaps_and_a_reset_of_the_clock() {
+        let mut timeline = Timeline::default();
+        let read = [[100, 110], [115, 130], [120, 140], [125, 135], [3, 10], [12, 4], [20, 21]];
+        let laid_out = [[0, 10], [15, 30], [30, 40], [40, 40], [40, 47], [49, 49], [59, 60]];
+        assert_eq!(read.map(|span| timeline.add(span)), laid_out);
+    }
 }

@@ -1,0 +1,122 @@
+//! A kernel's arrays and parameters: their types, and the tensors that fit them.
+
+use situ_core::{DType, Result, bail, ensure};
+
+use crate::Tensor;
+
+/// An array or a parameter.
+pub(super) struct Variable {
+    pub name: String,
+    /// The type of the parameter or of the array's elements, as in WGSL.
+    pub element: String,
+    pub dtype: DType,
+    /// The numbers in one element.
+    pub width: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Role {
+    Input,
+    Output,
+    Param,
+}
+
+impl Variable {
+    pub fn new(op: &str, role: Role, name: String, given: &str) -> Result<Variable> {
+        let element: String = given.split_whitespace().collect();
+        let is_array = role != Role::Param;
+        let mut types = Vec::new();
+        for dtype in [DType::F32, DType::I32, DType::U32] {
+            let scalar = dtype.to_string();
+            for width in [2, 4].into_iter().filter(|_| is_array) {
+                types.push((format!("vec{width}<{scalar}>"), dtype, width));
+                types.push((format!("vec{width}{}", &scalar[..1]), dtype, width));
+            }
+            if role == Role::Output && dtype != DType::F32 {
+                types.push((format!("atomic<{scalar}>"), dtype, 1));
+            }
+            types.push((scalar, dtype, 1));
+        }
+        for dtype in [DType::I64, DType::F64].into_iter().filter(|_| is_array) {
+            types.push((dtype.to_string(), dtype, 1));
+        }
+        let Some((element, dtype, width)) = types.into_iter().find(|x| x.0 == element) else {
+            let others = match role {
+                Role::Input => ", a vec2 or vec4 of one, i64 or f64; narrower tensors are widened",
+                Role::Output => ", a vec2 or vec4 of one, atomic<i32>, atomic<u32>, i64 or f64",
+                Role::Param => "",
+            };
+            bail!(DType, "{op}: `{name}` cannot be {given:?}; use f32, i32 or u32{others}");
+        };
+        Ok(Variable { name, element, dtype, width })
+    }
+
+    pub fn require_dtype(&self, op: &str, tensor: &Tensor) -> Result<()> {
+        use DType::*;
+        let Variable { name, dtype, .. } = self;
+        let widens = matches!(
+            (tensor.dtype(), dtype),
+            (F16 | BF16, F32) | (I8, I32) | (U8 | Bool, I32 | U32)
+        );
+        ensure!(
+            tensor.dtype() == *dtype || widens,
+            DType,
+            "{op}: `{name}` takes {dtype}, not {}; convert it with `.to(\"{dtype}\")`",
+            tensor.summary()
+        );
+        Ok(())
+    }
+
+    pub fn require_shape(&self, op: &str, shape: &[usize]) -> Result<()> {
+        let (Variable { name, element, width, .. }, count) =
+            (self, shape.iter().product::<usize>());
+        ensure!(
+            count > 0,
+            Shape,
+            "{op}: `{name}` has shape {shape:?}, but WGSL has no empty arrays; run no workgroups, \
+             or pad it"
+        );
+        ensure!(
+            count.is_multiple_of(*width),
+            Shape,
+            "{op}: the {count} numbers of `{name}` do not fill an array of {element}; pad it"
+        );
+        Ok(())
+    }
+}
+
+pub(super) fn require_each(
+    op: &str,
+    declared: &[Variable],
+    given: usize,
+    what: &str,
+) -> Result<()> {
+    ensure!(
+        declared.len() == given,
+        Argument,
+        "{op}: give {} {what}, for [{}], not {given}",
+        declared.len(),
+        declared.iter().map(|variable| &*variable.name).collect::<Vec<_>>().join(", ")
+    );
+    Ok(())
+}
+
+pub(super) fn declarations(
+    inputs: &[Variable],
+    outputs: &[Variable],
+    params: &[Variable],
+) -> String {
+    let mut text = String::new();
+    if !params.is_empty() {
+        text += "struct SituParams {\n";
+        text.extend(params.iter().map(|x| format!("    {}: {},\n", x.name, x.element)));
+        text += "}\n@group(0) @binding(0) var<uniform> params: SituParams;\n";
+    }
+    for (index, Variable { name, element, .. }) in inputs.iter().chain(outputs).enumerate() {
+        let (binding, access) = (index + 1, if index < inputs.len() { "" } else { "_write" });
+        text += &format!(
+            "@group(0) @binding({binding}) var<storage, read{access}> {name}: array<{element}>;\n"
+        );
+    }
+    text
+}
