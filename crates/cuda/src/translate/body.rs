@@ -5,12 +5,11 @@
 
 use naga::proc::TypeResolution;
 use naga::valid::FunctionInfo;
-use naga::{AddressSpace, Expression, Function, Handle, StorageAccess, TypeInner};
+use naga::{Expression, Function, Handle, TypeInner};
 
 use super::formulas::{Operand, bare};
 use super::names::{Scope, is_word};
 use super::places::Place;
-use super::types::runtime_sized_tail;
 use super::unit::Unit;
 
 /// An expression longer than this gets a name, which keeps lines readable.
@@ -39,10 +38,6 @@ pub struct Body<'u, 'a> {
     pub all_arrive: bool,
     text: String,
     depth: usize,
-}
-
-pub fn is_writable(space: AddressSpace) -> bool {
-    space.access().contains(StorageAccess::STORE)
 }
 
 impl<'u, 'a> Body<'u, 'a> {
@@ -88,15 +83,8 @@ impl<'u, 'a> Body<'u, 'a> {
         let mut parameters = Vec::new();
         for argument in &function.arguments {
             let ty = match types[argument.ty].inner {
-                TypeInner::Pointer { base, .. }
-                    if runtime_sized_tail(self.unit.module, base).is_some() =>
-                {
-                    self.unit.lacks("a parameter that points to a runtime-sized array")
-                }
-                TypeInner::Pointer { base, space } => {
-                    let constant = if is_writable(space) { "" } else { "const " };
-                    format!("{constant}{}&", self.unit.handle_name(base))
-                }
+                // naga lets it point only to a function's variable or a private one.
+                TypeInner::Pointer { base, .. } => format!("{}&", self.unit.handle_name(base)),
                 _ => self.unit.handle_name(argument.ty),
             };
             let name = self.claim(argument.name.as_deref().unwrap_or("argument"));
@@ -148,7 +136,7 @@ impl<'u, 'a> Body<'u, 'a> {
     pub fn value(&mut self, handle: Handle<Expression>) -> String {
         match self.code(handle) {
             Code::Value(text) => text,
-            Code::Place(place) => self.reference(place, handle),
+            Code::Place(place) => place.text,
         }
     }
 

@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 use naga::proc::TypeResolution;
 use naga::valid::ModuleInfo;
-use naga::{AddressSpace, Binding, BuiltIn, GlobalVariable, Handle, Span, Type, TypeInner};
+use naga::{
+    AddressSpace, Binding, BuiltIn, GlobalVariable, Handle, Span, StorageAccess, Type, TypeInner,
+};
 
-use super::body::{Body, is_writable};
+use super::body::Body;
 use super::formulas::call;
 use super::prelude::prelude_for;
 use super::threads::WARP_THREADS;
@@ -135,8 +137,8 @@ impl<'a> Unit<'a> {
                 );
                 variables.member(&format!("const {ty}& {name}"), name.clone());
             }
-            AddressSpace::Storage { .. } => {
-                let writable = is_writable(global.space);
+            AddressSpace::Storage { access } => {
+                let writable = access.contains(StorageAccess::STORE);
                 // Other threads change what is writable, which `__restrict__` would deny.
                 let (constant, restrict) =
                     if writable { ("", "") } else { ("const ", " __restrict__") };

@@ -186,16 +186,6 @@ impl Body<'_, '_> {
             }
         }
     }
-
-    /// A place as a function's argument. One that is out of bounds becomes a spare variable.
-    pub fn reference(&mut self, place: Place, pointer: Handle<Expression>) -> String {
-        let (Some(guard), Some(ty)) = (&place.guard, self.inner(pointer).pointer_base_type())
-        else {
-            return place.text;
-        };
-        let ty = self.unit.type_name(&ty);
-        format!("({guard} ? {} : {})", place.text, self.declare(&ty, "spare", "{}"))
-    }
 }
 
 fn read(place: &Place) -> String {

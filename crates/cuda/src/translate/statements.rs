@@ -52,10 +52,6 @@ impl Body<'_, '_> {
                 let value = self.value(value);
                 self.settled(&format!("return {};", bare(&value)));
             }
-            // naga ends every path with a return, even one that cannot be taken.
-            S::Return { value: None } if self.function.result.is_some() => {
-                self.settled("return {};")
-            }
             S::Return { value: None } => self.settled("return;"),
             S::Store { pointer, value } => self.store(pointer, value),
             S::Call { function, ref arguments, result } => self.invoke(function, arguments, result),

@@ -6,5 +6,6 @@ mod kernels;
 mod numbers;
 mod nvrtc;
 mod programs;
+mod random;
 mod rig;
 mod subgroups;
