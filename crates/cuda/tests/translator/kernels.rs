@@ -1,21 +1,10 @@
 //! What NVRTC makes of translations.
 
+use situ_cuda::TARGET;
 use situ_cuda::translate::{Options, translate};
-use situ_shaders::{Target, samples};
+use situ_shaders::samples;
 
 use crate::nvrtc;
-
-const TARGET: Target = Target {
-    int64: true,
-    f64: true,
-    subgroup_sizes: Some((32, 32)),
-    workgroup_threads: 1024,
-    workgroup_bytes: 48 << 10,
-    bindings: 32,
-    binding_bytes: 1 << 40,
-    binding_alignment: 16,
-    ..Target::WEBGPU
-};
 
 fn compile_every_variant(architecture: &str) {
     let mut spilling = Vec::new();
