@@ -9,6 +9,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     coming_from: "docs/coming-from.md",
+    cuda: "docs/cuda.md",
     evaluation: "docs/evaluation.md",
     faults: "docs/faults.md",
     files: "docs/files.md",

@@ -385,7 +385,8 @@ fn p16_channels_last_changes_the_strides_and_survives_ops() -> Result<()> {
 
 #[test]
 fn p16_options_report_what_was_granted() -> Result<()> {
-    assert_eq!(Tensor::ones([2], "cpu pinned")?.options().pinned, Some(false));
+    let has_cuda = Device::cuda(0).is_ok();
+    assert_eq!(Tensor::ones([2], "cpu pinned")?.options().pinned, Some(has_cuda));
     assert_fails(Tensor::ones([2], "i32 grad"), ErrorKind::DType, &["float"]);
     let leaf = Tensor::ones([2], "grad")?;
     let grads =

@@ -9,7 +9,7 @@ use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Print {"devices": [...]}
+    /// Print {"devices": [...], "cuda_libraries": [...]}
     #[arg(long)]
     json: bool,
 }
@@ -17,6 +17,14 @@ pub struct Args {
 #[derive(Serialize)]
 struct Output {
     devices: Vec<Description>,
+    cuda_libraries: Vec<Library>,
+}
+
+#[derive(Serialize)]
+struct Library {
+    name: String,
+    version: Option<String>,
+    problem: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -34,7 +42,16 @@ struct Description {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    if args.json { terminal::print_json(&Output { devices: describe_all()? }) } else { print() }
+    if !args.json {
+        return print();
+    }
+    let describe = |library: &situ::cuda::Library| Library {
+        name: library.name().into(),
+        version: library.version().map(Into::into),
+        problem: library.problem().map(Into::into),
+    };
+    let cuda_libraries = situ::cuda::libraries().iter().map(describe).collect();
+    terminal::print_json(&Output { devices: describe_all()?, cuda_libraries })
 }
 
 /// Lists the devices for people, and says why if there is no GPU or a part of CUDA is missing.

@@ -51,7 +51,7 @@ enum Command {
 /// The `--device` option of several commands.
 #[derive(clap::Args)]
 struct DeviceArg {
-    /// Where to run: cpu, gpu, gpu:1, ... [default: a hardware GPU, else the CPU]
+    /// Where to run: cpu, gpu, gpu:1, cuda, ... [default: a hardware GPU, else the CPU]
     #[arg(long, value_name = "D")]
     device: Option<String>,
 }

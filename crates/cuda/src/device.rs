@@ -7,16 +7,16 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashSet;
 use situ_core::{Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel};
 use situ_core::{Clock, CustomKernel, ErrorKind, Pinned, Result, Scratch, ShaderInfo, Timer};
-use situ_core::{error, lock};
+use situ_core::{Primitive, error, lock};
 use situ_shaders::{Dispatch, Plan};
 use smallvec::SmallVec;
 
 use crate::blas::Blas;
 use crate::card::{Card, TARGET};
 use crate::context::Context;
-use crate::gemm::{Gemm, epilogue, sums};
+use crate::gemm::{Gemm, epilogue, packed, sums};
 use crate::kernels::Kernels;
-use crate::library::{cublas, driver, nvrtc};
+use crate::library::{Cublas, cublas, driver, nvrtc};
 use crate::memory::Memory;
 use crate::stream::Stream;
 
@@ -79,7 +79,9 @@ impl Cuda {
         scratch: Scratch<'_>,
         timer: Option<&Timer>,
     ) -> Result<Event> {
-        if let Some(event) = self.run_on_cublas(kernel, scratch, timer)? {
+        if let Some(cublas) = cublas_for(kernel)
+            && let Some(event) = self.run_on_cublas(cublas, kernel, scratch, timer)?
+        {
             return Ok(event);
         }
         let plan = crate::catch(|| situ_shaders::plan(kernel, &TARGET))?;
@@ -88,15 +90,19 @@ impl Cuda {
         self.run(&plan, kernel.op.indexed_axis(), &scratch, timer)
     }
 
-    /// Queues a product and then its epilogue, unless cuBLAS is missing or cannot do it.
+    /// Queues a product and then its epilogue, unless cuBLAS cannot do it.
     fn run_on_cublas(
         &self,
+        cublas: &'static Cublas,
         kernel: &Kernel,
         scratch: Scratch<'_>,
         timer: Option<&Timer>,
     ) -> Result<Option<Event>> {
+        if let Some([copy, product]) = packed(kernel, scratch)? {
+            self.run_fused(&copy, scratch, timer)?;
+            return self.run_fused(&product, scratch, timer).map(Some);
+        }
         let Some(gemm) = Gemm::of(kernel) else { return Ok(None) };
-        let Ok(cublas) = cublas() else { return Ok(None) };
         let sums = sums(kernel, scratch)?;
         let result = sums.as_ref().unwrap_or(&kernel.output);
         let (views, mut is_queued) = ([&kernel.operands[0], &kernel.operands[1], result], false);
@@ -127,6 +133,12 @@ impl Cuda {
         }
         Ok(plan)
     }
+}
+
+/// cuBLAS, if `kernel` is a product of floats and the library is there.
+fn cublas_for(kernel: &Kernel) -> Option<&'static Cublas> {
+    let is_product = matches!(kernel.op, Primitive::Matmul) && kernel.operands[0].dtype.is_float();
+    is_product.then(cublas)?.ok()
 }
 
 impl Backend for Cuda {
@@ -195,16 +207,19 @@ impl Backend for Cuda {
     }
 
     fn describe(&self, kernel: &Kernel, with_source: bool) -> Vec<ShaderInfo> {
-        let describe = |kernel: &Kernel| situ_shaders::describe(kernel, &TARGET, with_source);
-        if Gemm::of(kernel).is_none() || cublas().is_err() {
-            return describe(kernel);
+        let describe = |kernel: &Kernel| self.describe(kernel, with_source);
+        let placeholder: Scratch = &mut |_| Ok(Arc::new(()));
+        if cublas_for(kernel).is_some() {
+            if let Ok(Some(steps)) = packed(kernel, placeholder) {
+                return steps.iter().flat_map(describe).collect();
+            }
+            if let (Some(_), Ok(sums)) = (Gemm::of(kernel), sums(kernel, placeholder)) {
+                let product = ShaderInfo { variant: "cuBLAS".into(), source: None };
+                let rest = sums.into_iter().flat_map(|sums| describe(&epilogue(kernel, sums)));
+                return [product].into_iter().chain(rest).collect();
+            }
         }
-        let sums = sums(kernel, &mut |_| Ok(Arc::new(()))).unwrap_or_default();
-        let epilogue = sums.into_iter().flat_map(|sums| describe(&epilogue(kernel, sums)));
-        [ShaderInfo { variant: "cuBLAS".into(), source: None }]
-            .into_iter()
-            .chain(epilogue)
-            .collect()
+        situ_shaders::describe(kernel, &TARGET, with_source)
     }
 
     fn submit(&self) -> Event {

@@ -5,11 +5,14 @@
 
 use std::ffi::c_int;
 
-use situ_core::{Dims, Instruction, Kernel, Lane, Layout, Primitive, Result, Scratch, View};
+use situ_core::{
+    Dims, Instruction, Kernel, Lane, Layout, Primitive, Program, Result, Scratch, View,
+};
 
 /// Batch axes that strides cannot merge take a call for each index. Past this many calls,
 const FEW_CALLS: usize = 8;
-/// one translated kernel is quicker unless each call has this many multiply-adds.
+/// one translated kernel is quicker unless each call has this many multiply-adds. A product of that
+/// size also repays packing an operand.
 const WORTHWHILE_CALL: usize = 1 << 24;
 
 /// How cuBLAS finds an operand's elements.
@@ -37,8 +40,7 @@ pub struct Gemm {
 impl Gemm {
     /// The product of `kernel`, if cuBLAS can read its operands where they lie.
     pub fn of(kernel: &Kernel) -> Option<Gemm> {
-        let (Primitive::Matmul, [a, b]) = (kernel.op, &kernel.operands[..]) else { return None };
-        let (a, b) = (Some(&a.layout).filter(|_| a.dtype.is_float())?, &b.layout);
+        let (a, b) = (&kernel.operands[0].layout, &kernel.operands[1].layout);
         let rank = a.rank() - 2;
         let (m, k, n) = (a.shape[rank], a.shape[rank + 1], b.shape[rank + 1]);
         let shape: Dims = a.shape[..rank].iter().copied().chain([m, n]).collect();
@@ -92,6 +94,33 @@ fn orientation(layout: &Layout) -> Option<(bool, usize)> {
     };
     let plain = leading(columns, rows).map(|leading| (false, leading));
     plain.or_else(|| Some((true, leading(rows, columns)?)))
+}
+
+/// If `kernel` is large and has an operand that cuBLAS cannot read: a copy that packs the operand,
+/// and the product that reads the packed one.
+pub fn packed(kernel: &Kernel, scratch: Scratch<'_>) -> Result<Option<[Kernel; 2]>> {
+    let a = &kernel.operands[0];
+    let work = kernel.output.layout.numel().saturating_mul(a.layout.shape[a.layout.rank() - 1]);
+    let scattered = kernel.operands.iter().position(|view| orientation(&view.layout).is_none());
+    let Some(which) = scattered.filter(|_| work >= WORTHWHILE_CALL) else {
+        return Ok(None);
+    };
+    // A matrix that the batch repeats is packed once.
+    let (mut source, mut product) = (kernel.operands[which].clone(), kernel.clone());
+    for axis in 0..source.layout.rank() - 2 {
+        if source.layout.strides[axis] == 0 {
+            source.layout.shape[axis] = 1;
+        }
+    }
+    let (dtype, layout) = (source.dtype, Layout::contiguous(&source.layout.shape));
+    let (buffer, operand) = (scratch(layout.numel() * dtype.size())?, &mut product.operands[which]);
+    let Some(repeated) = layout.broadcast(&operand.layout.shape) else { return Ok(None) };
+    *operand = View { buffer: buffer.clone(), dtype, layout: repeated };
+    source.layout = source.layout.coalesced();
+    let output = View { buffer, dtype, layout: layout.coalesced() };
+    let mut plain = Kernel { store: Program::default(), output, ..kernel.clone() };
+    plain.store.push(Instruction::Result, Lane::of(dtype));
+    Ok(Some([epilogue(&plain, source), product]))
 }
 
 /// Memory for the unrounded product, if the store program of `kernel` has more to do than cuBLAS,

@@ -87,6 +87,21 @@ fn what_cublas_cannot_do_falls_to_the_translated_kernels() {
 }
 
 #[test]
+fn a_large_operand_with_no_contiguous_axis_is_packed_once() {
+    on_cuda(|| {
+        let device = Device::cuda(0)?;
+        let spaced = stored(&[256, 128, 2], 1, &device)?.i((.., .., 1))?.expand([2, 256, 128])?;
+        let repeated = stored(&[2, 1, 1], 2, &device)?.expand([2, 128, 256])?;
+        let (y, before) = (spaced.matmul(&repeated)?, device.stats().live_bytes);
+        y.block_until_ready()?;
+        let peak = before + 4 * (256 * 128 + 2 * 128 * 256 + 2 * 256 * 256);
+        assert_eq!((device.stats().dispatches, device.stats().peak_bytes), (3, peak));
+        assert_close(&y.i((.., -2..))?, &naive(&spaced.i((.., -2..))?, &repeated)?, 1e-5);
+        Ok(())
+    });
+}
+
+#[test]
 fn tf32_is_used_only_on_request() {
     on_cuda(|| {
         // Each needs 13 bits of fraction, and TF32 keeps 10.

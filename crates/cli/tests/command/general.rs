@@ -39,6 +39,24 @@ fn devices_are_described_and_one_is_the_default() {
 }
 
 #[test]
+fn devices_says_what_cuda_lacks_and_how_to_get_it() {
+    let nowhere = [("SITU_CUDA_LIBRARIES", "nowhere"), ("CUDA_VISIBLE_DEVICES", "")];
+    let text = situ(&["devices"]).envs(nowhere).text();
+    let listing = situ(&["devices", "--json"]).envs(nowhere).json();
+    let libraries = listing["cuda_libraries"].as_array().unwrap();
+    // The workspace's tests turn the feature on, and this package's alone do not.
+    assert_eq!(libraries.len(), if situ::cuda::libraries().is_empty() { 0 } else { 3 });
+    for (library, advice) in libraries.iter().zip(["nvidia", "nvidia-cuda-nvrtc", "nvidia-cublas"])
+    {
+        let problem = library["problem"].as_str().unwrap();
+        assert!(problem.contains(library["name"].as_str().unwrap()) && problem.contains(advice));
+        assert!(library["version"].is_null() && text.contains(problem), "{text}");
+    }
+    assert!(!text.contains("cuda:0"), "{text}");
+    situ(&["check", "--device", "cuda"]).envs(nowhere).fails_with("available: cpu");
+}
+
+#[test]
 fn help_lists_the_commands() {
     let help = situ(&["--help"]).text();
     assert!(["devices", "embed", "generate", "classify"].iter().all(|name| help.contains(name)));
