@@ -20,6 +20,17 @@ pub struct Args {
     /// Run only the cases whose name has this text
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
+    /// Run only part K of N, so that N processes can compile shaders side by side
+    #[arg(long, value_name = "K/N", value_parser = shard)]
+    shard: Option<(usize, usize)>,
+}
+
+/// Neighbouring cases share shaders, so they are dealt to the shards in runs of up to this many.
+const RUN: usize = 32;
+
+fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let parts = text.split_once('/').and_then(|(k, n)| Some((k.parse().ok()?, n.parse().ok()?)));
+    parts.filter(|&(k, n)| (1..=n).contains(&k)).ok_or("write K/N, with K from 1 to N")
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -34,6 +45,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         !cases.is_empty(),
         "no case has {filter:?} in its name; names start with an op, as in \"matmul/\""
     );
+    let (part, parts) = args.shard.unwrap_or((1, 1));
+    let runs = cases.chunks((cases.len() / parts).clamp(1, RUN)).skip(part - 1).step_by(parts);
+    let cases: Vec<_> = runs.flatten().copied().collect();
 
     let info = device.info();
     let hardware = [&info.adapter, &info.driver].into_iter().filter(|part| !part.is_empty());

@@ -38,6 +38,17 @@ fn a_filter_runs_part_of_the_built_in_corpus_and_only_f64_is_skipped() {
 }
 
 #[test]
+fn shards_share_out_the_cases() {
+    let passed = ["1/3", "2/3", "3/3"].map(|shard| {
+        let report =
+            situ(&["check", "--device", "cpu", "--filter", "eye/dtype", "--shard", shard]).text();
+        report.lines().last().unwrap().split(' ').next().unwrap().to_owned()
+    });
+    assert_eq!(passed, ["4", "3", "3"]);
+    situ(&["check", "--shard", "0/3"]).fails_with("K from 1 to N");
+}
+
+#[test]
 fn each_failure_is_printed_with_the_adapter_and_driver() {
     let saved_by_notepad = format!("\u{feff}{}", CASES.replace('\n', "\r\n"));
     let output = check(folder(saved_by_notepad.as_bytes()).path()).output().unwrap();
