@@ -48,7 +48,8 @@ impl Gpu {
 
     /// `textbook.wgsl` on the inputs of `matmul1024`.
     fn textbook_matmul(self, workload: &Workload) -> Result<Timer<'static>> {
-        let module = self.device.create_shader_module(wgpu::include_wgsl!("textbook.wgsl"));
+        let source = wgpu::include_wgsl!("../../examples/matmul/textbook.wgsl");
+        let module = self.device.create_shader_module(source);
         let pipeline = self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: None,
             layout: None,

@@ -37,6 +37,9 @@ struct Args {
     /// Also write the results there, as `situ bench --json` prints them
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Also write them there as a page of charts
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     /// Cargo adds this one
     #[arg(long, hide = true)]
     bench: bool,
@@ -74,11 +77,7 @@ fn compare(args: &Args) -> Result<ExitCode> {
         devices.push(Device::cpu());
         devices.extend(situ::devices_of(DeviceKind::Gpu).into_iter().take(1));
     }
-    let size = match args.size.as_deref() {
-        Some("large") => Size::Large,
-        Some(_) => Size::Standard,
-        None => Size::of(&devices),
-    };
+    let size = args.size.as_deref().map_or_else(|| Size::of(&devices), Size::named);
     let suite = Suite::new(size, &args.names)?;
     let situ = |device: &Device| Situ { device: device.clone(), start_arguments: &["--start"] };
     let mut engines: Vec<_> = devices.iter().map(|device| Box::new(situ(device)) as _).collect();
@@ -101,9 +100,10 @@ fn compare(args: &Args) -> Result<ExitCode> {
         Ok(())
     })?;
     write!(out, "{}", targets::verdicts(&results))?;
-    if let Some(path) = &args.json {
-        fs::write(path, serde_json::to_string(&results)?)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    let files = [(&args.json, serde_json::to_string(&results)?), (&args.report, results.page(&[]))];
+    for (path, text) in files {
+        let Some(path) = path else { continue };
+        fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -66,14 +66,14 @@ impl Suite {
         }
         workloads.retain(|workload| {
             let is_chosen = filters.iter().any(|filter| workload.name.contains(filter));
-            is_chosen || filters.is_empty() || is_ceiling(workload)
+            is_chosen || filters.is_empty() || peaks::is_ceiling(&workload.name)
         });
         Ok(Suite(workloads))
     }
 
     /// The ceilings alone.
     pub fn ceilings(size: Size) -> Suite {
-        Suite(size.workloads().into_iter().filter(is_ceiling).collect())
+        Suite(size.workloads().into_iter().filter(|x| peaks::is_ceiling(&x.name)).collect())
     }
 
     /// The workloads, in the order in which they run.
@@ -117,8 +117,4 @@ impl Suite {
         }
         Ok(results)
     }
-}
-
-fn is_ceiling(workload: &Workload) -> bool {
-    matches!(workload.kind(), peaks::COPY | peaks::FMA)
 }

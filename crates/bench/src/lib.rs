@@ -3,16 +3,19 @@
 //!
 //! This crate is internal and changes without notice. The JSON of [`Results`] does not.
 
+mod baseline;
 mod engine;
+mod page;
 mod results;
 pub mod start;
 mod table;
 mod timing;
 mod workloads;
 
+pub use baseline::{Change, Verdict};
 pub use engine::{Engine, Situ, Suite};
 pub use results::{Hardware, Results, Row, Work};
-pub use table::{Table, duration, figure};
+pub use table::{Table, duration, figure, share, spread};
 pub use timing::{Pace, Timer, Timing, race, seconds};
 pub use workloads::{Input, Output, Size, Workload};
 

@@ -1,6 +1,8 @@
 //! What a run measured. Users store it as JSON, so a field may be added but never changed.
 
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use situ::Device;
 
 use crate::Timing;
@@ -18,6 +20,8 @@ pub struct Results {
     version: u64,
     /// The release of Situ that ran.
     pub situ: String,
+    /// Whether the rows are users' shaders, which are ranked among those of the same shape.
+    pub ranked: bool,
     /// What the work ran on.
     pub devices: Vec<Hardware>,
     /// A row for each workload on each device.
@@ -51,7 +55,9 @@ pub struct Row {
     /// What one run amounts to.
     #[serde(flatten)]
     pub work: Work,
-    /// Only a right result has a time.
+    /// Whether its result was compared with anything.
+    pub checked: bool,
+    /// A wrong result has no time.
     pub seconds: Option<Timing>,
     /// Why it has none.
     pub error: Option<String>,
@@ -100,10 +106,10 @@ impl Hardware {
 
 impl Row {
     /// A row with a time or an error.
-    pub fn new(names: [&str; 3], work: Work, outcome: anyhow::Result<Timing>) -> Row {
+    pub fn new(names: [&str; 3], work: Work, outcome: Result<Timing>) -> Row {
         let [name, shape, device] = names.map(String::from);
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        Row { name, shape, device, work, seconds: outcome.ok(), error }
+        Row { name, shape, device, work, checked: true, seconds: outcome.ok(), error }
     }
 
     /// The work done in a second, in its unit.
@@ -113,9 +119,38 @@ impl Row {
 }
 
 impl Results {
-    pub(crate) fn new(devices: Vec<Hardware>) -> Results {
-        let situ = env!("CARGO_PKG_VERSION").into();
-        Results { format: FORMAT.into(), version: VERSION, situ, devices, results: Vec::new() }
+    /// A run with no rows yet.
+    pub fn new(devices: Vec<Hardware>) -> Results {
+        let (format, situ) = (FORMAT.into(), env!("CARGO_PKG_VERSION").into());
+        Results { format, version: VERSION, situ, ranked: false, devices, results: Vec::new() }
+    }
+
+    /// Reads what this or any earlier release wrote.
+    pub fn from_json(text: &str) -> Result<Results> {
+        const ADVICE: &str = "make it with `situ bench --json > FILE`";
+        ensure!(!text.trim().is_empty(), "it is empty; {ADVICE}");
+        let value: Value = match serde_json::from_str(text) {
+            Ok(value) => value,
+            Err(error) => bail!("it is not JSON ({error}); {ADVICE}"),
+        };
+        ensure!(value["format"] == FORMAT, "it holds no benchmark's results; {ADVICE}");
+        if let Some(version) = value["version"].as_u64().filter(|&version| version > VERSION) {
+            bail!("its format is version {version}, and this Situ reads up to {VERSION}; upgrade");
+        }
+        let results: Results = serde_json::from_str(text).context("it is damaged")?;
+        for Row { name, seconds, .. } in &results.results {
+            let is_sound = |t: Timing| 0.0 < t.low && t.low <= t.median && t.median <= t.high;
+            ensure!(
+                seconds.is_none_or(is_sound),
+                "the times of {name} are not 0 < low ≤ median ≤ high"
+            );
+        }
+        Ok(results)
+    }
+
+    /// The runs of rows that did the same work, and so can be compared.
+    pub fn groups(&self) -> impl Iterator<Item = &[Row]> {
+        self.results.chunk_by(|a, b| a.shape == b.shape && (self.ranked || a.name == b.name))
     }
 
     /// Whether any workload gave an error or a wrong result.

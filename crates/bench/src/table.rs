@@ -1,6 +1,6 @@
 //! Results as lines of text, which can be printed as they come.
 
-use crate::{Results, Row};
+use crate::{Results, Row, Timing};
 
 /// Columns that are wide enough for a run's names.
 pub struct Table {
@@ -28,16 +28,25 @@ impl Table {
         let (Some(time), Some(rate)) = (row.seconds, row.rate()) else {
             return format!("{names}FAILED: {}", row.error.as_deref().unwrap_or_default());
         };
-        let (median, spread) = (duration(time.median), format!("±{:.1}%", 100.0 * time.spread()));
-        let share = results.share_of_ceiling(row);
-        let share = share.map(|(share, ceiling)| format!("{:3.0}% {ceiling}", 100.0 * share));
-        let (rate, unit, share) = (figure(rate), &row.work.unit, share.unwrap_or_default());
+        let (median, spread) = (duration(time.median), spread(time));
+        let (rate, unit, share) = (figure(rate), &row.work.unit, share(results, row));
         format!("{names}{median:>9} {spread:>7} {rate:>8} {unit:9} {share:12}")
     }
 
     fn names(&self, names: [&str; 3]) -> String {
         names.iter().zip(self.widths).map(|(name, width)| format!("{name:width$}  ")).collect()
     }
+}
+
+/// A row's share of its ceiling, if it has one.
+pub fn share(results: &Results, row: &Row) -> String {
+    let text = |(share, ceiling): (f64, &str)| format!("{:3.0}% {ceiling}", 100.0 * share);
+    results.share_of_ceiling(row).map(text).unwrap_or_default()
+}
+
+/// The spread of a time, unless it has only one sample.
+pub fn spread(time: Timing) -> String {
+    if time.samples > 1 { format!("±{:.1}%", 100.0 * time.spread()) } else { String::new() }
 }
 
 /// A number with three significant digits, or all of its whole part.

@@ -102,11 +102,17 @@ impl Contestant<'_> {
         let end = self.spent + length;
         if self.runs == 0 {
             // A run as long as a turn was warmed up by its check, and is too dear to throw away.
-            Some(self.warm_up()?).filter(|&took| took >= length).inspect(|&took| self.note(took));
+            let took = self.warm_up()?;
+            if took >= length {
+                self.note(took);
+            }
         }
         while self.spent < end {
+            let start = Instant::now();
             let took = (self.timer)(self.runs)?;
             self.note(took);
+            // A device's own clock leaves out the host's work.
+            self.spent += (start.elapsed().as_secs_f64() - took).max(0.0);
         }
         Ok(())
     }

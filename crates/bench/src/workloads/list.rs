@@ -16,6 +16,11 @@ pub enum Size {
 }
 
 impl Size {
+    /// The size that `--size` names.
+    pub fn named(name: &str) -> Size {
+        if name == "large" { Size::Large } else { Size::Standard }
+    }
+
     /// The size that suits all of `devices`.
     pub fn of(devices: &[Device]) -> Size {
         let is_discrete = |device: &Device| device.info().device_type == DeviceType::Discrete;
@@ -28,7 +33,10 @@ impl Size {
             Size::Standard => standard,
             Size::Large => large,
         };
-        let mut all = vec![peaks::copy(pick(32 * MI, 128 * MI))];
+        // Without optimisation the host's multiply-adds take minutes, and no time means much.
+        let (copied, chains) = if cfg!(debug_assertions) { (MI, 4096) } else { (32 * MI, MI / 4) };
+        let mut all =
+            vec![peaks::copy(pick(copied, 128 * MI)), peaks::multiply_add(pick(chains, 4 * MI))];
         all.push(ops::square_matmul(1024, DType::F32));
         if self == Size::Large {
             let dtypes = [DType::F32, DType::F16, DType::BF16];

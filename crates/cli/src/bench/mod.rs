@@ -1,30 +1,59 @@
-//! `situ bench`: times the standard workloads.
+//! `situ bench`: times the standard workloads, or users' shaders.
 
+mod baseline;
+mod shader;
+
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use situ::Device;
-use situ_bench::{Engine, Pace, Results, Situ, Size, Suite, start};
+use situ_bench::{Engine, Hardware, Pace, Results, Situ, Size, Suite, start};
 
+use self::baseline::Baseline;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to run: cpu, gpu, cuda, ... Repeat it to compare devices [default: a hardware GPU, else the CPU]
+    /// Compute shaders to check, time and rank [default: the standard workloads]
+    #[arg(value_name = "FILE.wgsl")]
+    files: Vec<PathBuf>,
+    /// Where to run: cpu, gpu, cuda, ... Repeat it to compare devices [default: a hardware GPU,
+    /// else the CPU, or for shaders any GPU]
     #[arg(long, value_name = "D")]
     device: Vec<String>,
     /// Run only the workloads whose name has this text. It may be repeated
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", conflicts_with = "files")]
     filter: Vec<String>,
     /// The workloads' sizes [default: large on a discrete GPU, else standard]
-    #[arg(long, value_parser = ["standard", "large"])]
+    #[arg(long, value_parser = ["standard", "large"], conflicts_with = "files")]
     size: Option<String>,
     /// Print the results as JSON
     #[arg(long)]
     json: bool,
+    /// Also write a page with bar charts and a roofline
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    /// Show what has changed since the run that printed this JSON
+    #[arg(long, value_name = "OLD.json")]
+    baseline: Option<PathBuf>,
+    /// Fail if anything is slower than the baseline, beyond the noise and by more than this
+    #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = not_negative)]
+    fail_above: Option<f64>,
+    #[command(flatten, next_help_heading = "Shaders")]
+    shader: shader::Args,
     /// Be the new process that `start` times
     #[arg(long, hide = true, value_name = "D")]
     internal_start: Option<String>,
+    /// Be the process that runs shaders
+    #[arg(long, hide = true, value_name = "D")]
+    internal_worker: Option<String>,
+}
+
+fn not_negative(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or("it must be a number from 0 up, with no unit")
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -32,15 +61,71 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         say!("{}", start::child(&device.parse()?)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let results = run_workloads(args, &devices(&args.device)?)?;
+    if let Some(device) = &args.internal_worker {
+        return shader::serve(&device.parse()?).map(|()| ExitCode::SUCCESS);
+    }
+    // What would spoil the end of a run is refused before it.
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
+    args.report.as_deref().map(check_report_path).transpose()?;
+    let devices = named_devices(&args.device)?;
+    let out = Lines { is_json: args.json };
+    let results = match args.files.is_empty() {
+        true => run_workloads(args, devices, out)?,
+        false => shader::run(&args.files, &args.shader, devices, out)?,
+    };
+
+    let changes = baseline.as_ref().map(|old| old.changes(&results)).unwrap_or_default();
+    let written = args.report.as_deref().map(|path| {
+        fs::write(path, results.page(&changes))
+            .with_context(|| format!("cannot write {}", path.display()))
+    });
     if args.json {
         terminal::print_json(&results)?;
+    }
+    written.transpose()?;
+    if let Some(baseline) = &baseline {
+        baseline.judge(&results, &changes, args.fail_above, out)?;
     }
     Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// The named devices, each once, or else the default one.
-fn devices(names: &[String]) -> Result<Vec<Device>> {
+/// The output for people, which JSON replaces.
+#[derive(Clone, Copy)]
+struct Lines {
+    is_json: bool,
+}
+
+impl Lines {
+    fn say(self, line: &str) -> Result<()> {
+        if !self.is_json {
+            say!("{}", terminal::escape(line.trim_end(), &[]))?;
+        }
+        Ok(())
+    }
+
+    fn table(self, rows: &[Vec<String>]) -> Result<()> {
+        if self.is_json { Ok(()) } else { terminal::print_table(rows) }
+    }
+
+    fn devices(self, devices: &[Hardware]) -> Result<()> {
+        for device in devices {
+            self.say(&format!("{}: {}", device.name, device.description()))?;
+        }
+        self.say("")
+    }
+}
+
+fn check_report_path(path: &Path) -> Result<()> {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    // `--report *.wgsl` must not write over a shader.
+    let is_page = extension == "html" || extension == "htm";
+    ensure!(is_page, "cannot write the report to {}: end its name in .html", path.display());
+    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
+    ensure!(folder.is_dir(), "cannot write {}: its folder does not exist", path.display());
+    Ok(())
+}
+
+fn named_devices(names: &[String]) -> Result<Vec<Device>> {
     let mut devices = Vec::new();
     for name in names {
         let device = name.parse()?;
@@ -48,7 +133,7 @@ fn devices(names: &[String]) -> Result<Vec<Device>> {
             devices.push(device);
         }
     }
-    Ok(if devices.is_empty() { vec![situ::default_device()?] } else { devices })
+    Ok(devices)
 }
 
 fn engines(devices: &[Device]) -> Vec<Box<dyn Engine>> {
@@ -57,27 +142,23 @@ fn engines(devices: &[Device]) -> Vec<Box<dyn Engine>> {
     devices.iter().map(engine).collect()
 }
 
-fn run_workloads(args: &Args, devices: &[Device]) -> Result<Results> {
-    let size = match args.size.as_deref() {
-        Some("large") => Size::Large,
-        Some(_) => Size::Standard,
-        None => Size::of(devices),
-    };
-    let (suite, mut engines) = (Suite::new(size, &args.filter)?, engines(devices));
-    let hardware: Vec<_> = engines.iter().map(|engine| engine.hardware()).collect();
-    let table = suite.table(&hardware);
-    let print = |line: &str| match args.json {
-        true => Ok(()),
-        false => say!("{}", terminal::escape(line.trim_end(), &[])),
-    };
-    for device in &hardware {
-        print(&format!("{}: {}", device.name, device.description()))?;
+fn run_workloads(args: &Args, mut devices: Vec<Device>, out: Lines) -> Result<Results> {
+    ensure!(args.shader.is_unused(), "these options are for shaders; name a FILE.wgsl");
+    if devices.is_empty() {
+        devices.push(situ::default_device()?);
     }
-    print("")?;
-    print(&table.header())?;
+    let size = args.size.as_deref().map_or_else(|| Size::of(&devices), Size::named);
+    let suite = Suite::new(size, &args.filter)?;
+    if cfg!(debug_assertions) {
+        terminal::report("note", "this build is not optimised; for real times, use --release");
+    }
+    let hardware: Vec<_> = devices.iter().map(Hardware::of).collect();
+    let table = suite.table(&hardware);
+    out.devices(&hardware)?;
+    out.say(&table.header())?;
     let bar = terminal::progress("timing", suite.workloads().len());
-    suite.run(&mut engines, Pace::default(), |results, rows| {
+    suite.run(&mut engines(&devices), Pace::default(), |results, rows| {
         bar.inc(1);
-        Ok(bar.suspend(|| rows.iter().try_for_each(|row| print(&table.line(results, row))))?)
+        bar.suspend(|| rows.iter().try_for_each(|row| out.say(&table.line(results, row))))
     })
 }

@@ -2,6 +2,7 @@
 //!
 //! The first run downloads three models into the Hugging Face cache.
 
+mod bench;
 mod check;
 mod classify;
 mod embed;

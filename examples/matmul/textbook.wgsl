@@ -1,7 +1,9 @@
-// The matmul that tutorials teach, as a yardstick: c = a * b for square f32 matrices.
+// The matmul that tutorials teach: c = a * b for square f32 matrices.
 //
 // Work: a workgroup of 8 x 8 threads computes a 32 x 32 tile of c, and each thread 4 x 4 of that.
 //       Tiles of a and b, 32 deep, pass through workgroup memory.
+//
+// situ bench: --length SIZE * SIZE --threads SIZE / 4, SIZE / 4 --flops 2 * SIZE * SIZE * SIZE
 
 const SIZE = 1024u;
 const ROW = SIZE / 4u;

@@ -1,0 +1,195 @@
+//! `situ bench FILE.wgsl`: runs users' shaders, rejects the wrong ones, and ranks the rest.
+
+mod arithmetic;
+mod data;
+mod judge;
+mod layout;
+mod options;
+mod plan;
+mod ranking;
+mod source;
+mod text;
+mod variant;
+mod worker;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use situ::{Device, DeviceKind};
+use situ_bench::{Hardware, Pace, Results, Row, Size, Suite, Timer, Work, race};
+use tempfile::TempDir;
+
+use self::data::Given;
+use self::judge::{Outcome, Vote};
+use self::layout::Buffer;
+pub use self::options::Args;
+use self::plan::{Plan, Shared};
+use self::variant::{Variant, Variants};
+use self::worker::Worker;
+pub use self::worker::serve;
+use super::Lines;
+use crate::terminal;
+
+/// CUDA binds more, but the host holds each buffer too.
+const MAX_BUFFER_BYTES: u64 = 1 << 32;
+
+/// A variant on a device.
+struct Entrant<'a> {
+    name: &'a str,
+    plan: &'a Plan,
+    /// The lengths of its arrays. Only entrants with the same are compared and ranked.
+    shape: String,
+    device: &'a Device,
+    worker: &'a RefCell<Worker>,
+}
+
+pub(super) fn run(
+    files: &[PathBuf],
+    args: &Args,
+    devices: Vec<Device>,
+    out: Lines,
+) -> Result<Results> {
+    let variants = variant::all(files, args)?;
+    let devices = gpus(devices)?;
+    let folder = TempDir::new().context("cannot make a temporary folder")?;
+    let shared = share(&variants, args, &devices, folder.path())?;
+    let (mut plans, mut refused) = (Vec::new(), Vec::new());
+    for (name, variant) in variants {
+        match variant.and_then(|variant| Plan::new(variant, &shared)) {
+            Ok(plan) => plans.push((name, plan)),
+            Err(error) => refused.push((name, error)),
+        }
+    }
+    if plans.is_empty() {
+        let (name, error) = refused.swap_remove(0);
+        return Err(error.context(name));
+    }
+
+    let workers = devices.iter().map(|device| RefCell::new(Worker::new(device, args.time_limit())));
+    let (workers, mut entrants) = (workers.collect::<Vec<_>>(), Vec::new());
+    for (name, plan) in &plans {
+        for (device, worker) in devices.iter().zip(&workers) {
+            entrants.push(Entrant { name, plan, shape: shape(plan, &plans), device, worker });
+        }
+    }
+    let verdicts = check(&entrants, args, &shared);
+    let mut rows = time(&entrants, verdicts);
+    drop(entrants);
+    drop(workers);
+    for (name, error) in refused {
+        rows.push(Row::new([&name, "", ""], Work::default(), Err(error)));
+    }
+
+    let mut results = Results::new(devices.iter().map(Hardware::of).collect());
+    if rows.iter().any(|row| row.seconds.is_some()) {
+        let (ceilings, mut engines) =
+            (Suite::ceilings(Size::of(&devices)), super::engines(&devices));
+        let brief = Pace { rounds: 3, ..Pace::default() };
+        results.devices = ceilings.run(&mut engines, brief, |_, _| Ok(()))?.devices;
+    }
+    (results.ranked, results.results) = (true, ranking::sorted(rows));
+    ranking::print(&results, !args.expect.is_empty(), out)?;
+    Ok(results)
+}
+
+/// The named devices, or else the default one if it runs shaders, or else the first GPU.
+fn gpus(mut devices: Vec<Device>) -> Result<Vec<Device>> {
+    let is_gpu = |device: &Device| device.kind() != DeviceKind::Cpu;
+    ensure!(devices.iter().all(is_gpu), "WGSL does not run on the cpu; use --device gpu or cuda");
+    if devices.is_empty() {
+        let default = Some(situ::default_device()?).filter(is_gpu);
+        devices.push(default.map_or_else(|| Device::gpu(0), Ok).context("WGSL needs a GPU")?);
+    }
+    Ok(devices)
+}
+
+fn share<'a>(
+    variants: &Variants,
+    args: &Args,
+    devices: &[Device],
+    folder: &'a Path,
+) -> Result<Shared<'a>> {
+    let made: Vec<&Variant> = variants.iter().filter_map(|(_, made)| made.as_ref().ok()).collect();
+    if let ([], [(name, Err(error)), ..]) = (&made[..], &variants[..]) {
+        bail!("{name}: {error:#}");
+    }
+    let roles = |is_wanted: fn(&Buffer) -> bool| {
+        let all = made.iter().flat_map(|variant| variant.cast());
+        let mut roles: Vec<&str> =
+            all.filter(|(_, x)| is_wanted(x)).map(|(role, _)| role).collect();
+        roles.sort();
+        roles.dedup();
+        roles
+    };
+    let arrays = roles(|buffer| buffer.array.is_some());
+    for name in args.setup.length.iter().map(|length| length.name.as_str()) {
+        let is_own = made.iter().any(|variant| variant.buffers.iter().any(|x| x.name == name));
+        let all = arrays.join(", ");
+        ensure!(name.is_empty() || is_own, "--length names `{name}`, but the arrays are {all}");
+    }
+    // Expected values are for known inputs, so then no output starts from seeded ones.
+    let updated = roles(|buffer| buffer.is_writable && buffer.is_read);
+    let seeded = updated.into_iter().filter(|_| args.expect.is_empty());
+    let largest = devices.iter().map(|device| device.info().max_binding_bytes).max();
+    Ok(Shared {
+        inputs: Given::read("--input", &args.input, &roles(|_| true))?,
+        expected: Given::read("--expect", &args.expect, &roles(|buffer| buffer.is_written))?,
+        seeded_outputs: seeded.map(String::from).collect(),
+        seed: args.seed.unwrap_or(0),
+        max_bytes: largest.unwrap_or(0).min(MAX_BUFFER_BYTES),
+        folder,
+    })
+}
+
+/// The lengths of the arrays that all the plans have, such as `a[1024] b[1024]`.
+fn shape(plan: &Plan, plans: &[(String, Plan)]) -> String {
+    let is_common = |role: &str| plans.iter().all(|(_, x)| x.variant.cast().any(|x| x.0 == role));
+    let arrays = plan.variant.cast().filter(|(role, x)| x.array.is_some() && is_common(role));
+    let lengths: BTreeMap<_, _> = arrays.map(|(role, buffer)| (role, buffer.length())).collect();
+    lengths.iter().map(|(role, length)| format!("{role}[{length}]")).collect::<Vec<_>>().join(" ")
+}
+
+/// Runs each entrant once. Tells whether anything confirmed its result, or why it is rejected.
+fn check(entrants: &[Entrant], args: &Args, shared: &Shared) -> Vec<Result<bool>> {
+    let (mut votes, bar) = (BTreeMap::new(), terminal::progress("checking", entrants.len()));
+    let mut verdicts = Vec::new();
+    for (id, Entrant { name, plan, shape, device, worker }) in
+        bar.wrap_iter(entrants.iter().enumerate())
+    {
+        let outputs = worker.borrow_mut().run(&plan.launch, shared.folder);
+        verdicts.push(outputs.and_then(|outputs| {
+            let outcome = Outcome::new(plan, outputs);
+            if !args.expect.is_empty() {
+                return outcome.require_expected(&shared.expected, args.tolerance).map(|()| true);
+            }
+            if !args.unchecked {
+                outcome.require_change(plan)?;
+                let vote = votes.entry(shape).or_insert_with(|| Vote::new(args.tolerance));
+                vote.add(id, &format!("{name} on {device}"), &plan.variant.program, outcome);
+            }
+            Ok(false)
+        }));
+    }
+    for (id, verdict) in votes.values().flat_map(Vote::count) {
+        verdicts[id] = verdict;
+    }
+    verdicts
+}
+
+/// Times the entrants that were not rejected.
+fn time(entrants: &[Entrant], verdicts: Vec<Result<bool>>) -> Vec<Row> {
+    let checked: Vec<bool> = verdicts.iter().map(|verdict| !matches!(verdict, Ok(false))).collect();
+    let timers = entrants.iter().zip(verdicts).map(|(Entrant { plan, worker, .. }, verdict)| {
+        verdict.map(|_| Box::new(|runs| worker.borrow_mut().time(&plan.launch, runs)) as Timer)
+    });
+    let _bar = terminal::progress("timing", 1);
+    let timings = race(timers.collect(), Pace::default());
+    let row = |((entrant, checked), timing): ((&Entrant, bool), _)| {
+        let Entrant { name, plan, shape, device, .. } = entrant;
+        let work = Work::costing(plan.flops, plan.bytes());
+        Row { checked, ..Row::new([name, shape, &device.to_string()], work, timing) }
+    };
+    entrants.iter().zip(checked).zip(timings).map(row).collect()
+}

@@ -1,0 +1,132 @@
+//! Edits the declarations of a shader's text. Every line keeps its number, so errors still point
+//! at the user's file.
+
+use std::ops::Range;
+
+const KEYWORDS: [&str; 6] = ["fn", "var", "const", "override", "struct", "enable"];
+
+pub fn is_in_word(c: char) -> bool {
+    c == '_' || c.is_alphanumeric()
+}
+
+/// A word or a single mark, and where it starts.
+#[derive(Clone, Copy)]
+pub struct Token<'a>(usize, pub &'a str);
+
+impl Token<'_> {
+    pub fn range(&self) -> Range<usize> {
+        self.0..self.0 + self.1.len()
+    }
+}
+
+/// A declaration outside any function, with its attributes.
+pub struct Item<'a> {
+    pub tokens: Vec<Token<'a>>,
+    /// The position of its keyword among the tokens.
+    keyword: usize,
+}
+
+impl<'a> Item<'a> {
+    pub fn keyword(&self) -> Token<'a> {
+        self.tokens[self.keyword]
+    }
+
+    pub fn name(&self) -> Token<'a> {
+        let skipped = self.template().len();
+        *self.tokens.get(self.keyword + 1 + skipped).unwrap_or(&self.keyword())
+    }
+
+    /// The `<...>` after `var`.
+    pub fn template(&self) -> &[Token<'a>] {
+        let rest = &self.tokens[self.keyword + 1..];
+        let has_one = rest.first().is_some_and(|token| token.1 == "<");
+        let end = rest.iter().position(|token| token.1 == ">").filter(|_| has_one);
+        &rest[..end.map_or(0, |at| at + 1)]
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.tokens[0].0..self.tokens[self.tokens.len() - 1].range().end
+    }
+
+    /// The text of an attribute such as `@binding(2)`.
+    pub fn attribute(&self, name: &str) -> Option<Range<usize>> {
+        let attributes = &self.tokens[..self.keyword];
+        let mut each = attributes.chunk_by(|_, next| next.1 != "@");
+        let tokens = each.find(|tokens| tokens.get(1).is_some_and(|token| token.1 == name))?;
+        Some(tokens[0].0..tokens[tokens.len() - 1].range().end)
+    }
+
+    /// The text from its `=` up to its `;`, which is empty if it has no value.
+    pub fn value(&self) -> Range<usize> {
+        let end = self.tokens[self.tokens.len() - 1].0;
+        let equals = self.tokens[self.keyword..].iter().find(|token| token.1 == "=");
+        equals.map_or(end, |token| token.0)..end
+    }
+}
+
+/// The declarations that begin with one of [`KEYWORDS`].
+pub fn items(source: &str) -> Vec<Item<'_>> {
+    let (mut items, mut tokens, mut depth) = (Vec::new(), Vec::<Token>::new(), 0usize);
+    for token in self::tokens(source) {
+        tokens.push(token);
+        match token.1 {
+            "{" => depth += 1,
+            "}" => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth == 0 && matches!(token.1, ";" | "}") {
+            let tokens = std::mem::take(&mut tokens);
+            let keyword = tokens.iter().position(|token| KEYWORDS.contains(&token.1));
+            items.extend(keyword.map(|keyword| Item { tokens, keyword }));
+        }
+    }
+    items
+}
+
+fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
+    let (mut at, mut comments) = (0, 0usize);
+    std::iter::from_fn(move || {
+        loop {
+            let rest = &source[at..];
+            let first = rest.chars().next()?;
+            let (start, is_token) = (at, comments == 0 && !first.is_whitespace());
+            if rest.starts_with("/*") {
+                (at, comments) = (at + 2, comments + 1);
+            } else if comments > 0 && rest.starts_with("*/") {
+                (at, comments) = (at + 2, comments - 1);
+            } else if comments == 0 && rest.starts_with("//") {
+                at += rest.find('\n').unwrap_or(rest.len());
+            } else if is_token {
+                at += rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()).max(first.len_utf8());
+                return Some(Token(start, &source[start..at]));
+            } else {
+                at += first.len_utf8();
+            }
+        }
+    })
+}
+
+/// Replacements of parts of a text that do not overlap.
+#[derive(Default)]
+pub struct Edits(Vec<(Range<usize>, String)>);
+
+impl Edits {
+    pub fn replace(&mut self, range: Range<usize>, with: impl Into<String>) {
+        self.0.push((range, with.into()));
+    }
+
+    pub fn apply(mut self, source: &str) -> String {
+        self.0.sort_by_key(|(range, _)| range.start);
+        let (mut text, mut done) = (String::new(), 0);
+        for (range, with) in self.0 {
+            let old = &source[range.clone()];
+            let last_line = old.rsplit('\n').next().unwrap_or(old).chars().count();
+            let breaks = old.matches('\n').count();
+            let padding = last_line.saturating_sub(if breaks == 0 { with.len() } else { 0 });
+            text.extend([&source[done..range.start], &with, &"\n".repeat(breaks)]);
+            text += &" ".repeat(padding);
+            done = range.end;
+        }
+        text + &source[done..]
+    }
+}
