@@ -199,3 +199,25 @@ fn a_mistake_gets_a_message_that_names_it() {
     }
     assert!(bench(&folder, "--help").text().contains("--sweep"));
 }
+
+/// The whole workspace's build has the `cuda` feature, since its suite turns that on.
+#[test]
+#[cfg(target_os = "linux")]
+fn wgpu_and_the_cuda_stand_in_confirm_each_other() {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cuda/standin/build.sh");
+    let standin = Command::new("sh").args([script, env!("CARGO_TARGET_TMPDIR")]).text();
+    let folder = Folder::new();
+    folder.write("s.wgsl", AS_SAVED);
+    let words = "s.wgsl --entry axpy --device cuda --json --length 96 --threads 32 --set count=32 \
+                 --set scale=1,2,3 --set shift=-3 --set tag=7 --set THREADS=16";
+    let mut command = bench(&folder, words);
+    command.env("SITU_CUDA_LIBRARIES", standin.trim_end()).env("SITU_CUDA_CACHE", "off");
+    let run = command.env_remove("CUDA_VISIBLE_DEVICES").json();
+    for index in 0..2 {
+        let (row, device) = (&run["results"][index], &run["devices"][index]);
+        assert!(row["checked"] == true && row["seconds"].is_object(), "{run}");
+        assert!(
+            device["peak_bytes_per_second"].is_f64() && device["peak_flops_per_second"].is_f64()
+        );
+    }
+}
