@@ -106,8 +106,9 @@ fn the_window_moves_follows_the_mouse_and_resizes_with_nothing_read_back() -> Re
     desktop.wait_until("the grid was resized", |x| x.title().contains("131 x 240 cells"))?;
     assert!(first_drop(&desktop).iter().any(is_lit), "resizing wiped the dish");
 
-    desktop.xdotool("mousemove 200 455 click 1");
-    desktop.wait_until("the click made a drop", |x| new_part(x).iter().any(is_lit))?;
+    desktop.xdotool("mousemove 200 455 mousedown 1");
+    desktop.wait_until("the mouse made a drop", |x| new_part(x).iter().any(is_lit))?;
+    desktop.xdotool("mouseup 1");
     let title = desktop.title();
     assert!(title.contains("ms a frame, 0 bytes read back"), "{title}");
 
