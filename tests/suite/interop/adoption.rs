@@ -131,8 +131,8 @@ fn frames_go_on_while_long_work_is_running() -> Result<()> {
         }
         let _lent = wgpu31::lend_buffer(&long)?;
         let submission = app.gpu.submit()?;
-        for _ in 0..20 {
-            std::thread::sleep(Duration::from_millis(1));
+        for _ in 0..80 {
+            std::thread::sleep(Duration::from_micros(200));
             app.gpu.poll();
             submission.is_ready();
             // This takes the same lock of wgpu's as presenting does.
