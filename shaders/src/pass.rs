@@ -180,7 +180,13 @@ impl<'a> Pass<'a> {
 
     /// From now on contiguous and broadcast views get the same code, so sizes cannot change it.
     pub fn any_layout(&mut self) -> &mut Self {
-        self.add(Part::AnyLayout)
+        if self.runs_both_branches() { self } else { self.add(Part::AnyLayout) }
+    }
+
+    /// SwiftShader runs both sides of a branch under a mask, so there a test of the layout makes
+    /// every view as slow as the slowest. A shader for each layout is up to 8 times as fast.
+    fn runs_both_branches(&self) -> bool {
+        self.target.browser && self.target.software
     }
 
     /// `name_position(i)` and `name_positions(i, n)`: the `p` of a flat index, and of a quad.
@@ -205,7 +211,8 @@ impl<'a> Pass<'a> {
         } else {
             self.walk(name, &view.layout).param(name.field("quads"), quads as usize);
         }
-        self.read(name, view, aligned).add(Part::Input(name))
+        let only_scalars = quads == Quads::Scattered && self.runs_both_branches();
+        self.read(name, view, aligned && !only_scalars).add(Part::Input(name))
     }
 
     /// `load(i)` and `load4(i, n)`: the kernel's load program.
