@@ -34,9 +34,11 @@ impl Size {
             Size::Large => large,
         };
         // Without optimisation the host's multiply-adds take minutes, and no time means much.
-        let (copied, chains) = if cfg!(debug_assertions) { (MI, 4096) } else { (32 * MI, MI / 4) };
-        let mut all =
-            vec![peaks::copy(pick(copied, 128 * MI)), peaks::multiply_add(pick(chains, 4 * MI))];
+        let (copied, chains) = match cfg!(debug_assertions) {
+            true => (MI, 4096),
+            false => (pick(32 * MI, 128 * MI), pick(MI / 4, 4 * MI)),
+        };
+        let mut all = vec![peaks::copy(copied), peaks::multiply_add(chains)];
         all.push(ops::square_matmul(1024, DType::F32));
         if self == Size::Large {
             let dtypes = [DType::F32, DType::F16, DType::BF16];

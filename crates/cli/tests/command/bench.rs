@@ -164,7 +164,7 @@ fn a_mistake_gets_a_message_that_names_it() {
     folder.write("syntax.wgsl", AS_SAVED.replace("+= params", "+= é params"));
     folder.write("types.wgsl", DOUBLE.replace("y[id.x] = 2.0", "x[id.x] = 2.0"));
     folder.write("comment.wgsl", format!("// situ bench: --input x=s.wgsl\n{DOUBLE}"));
-    folder.write("typo.wgsl", format!("// situ bench: --set THRADS=8\n{DOUBLE}"));
+    folder.write("typo.wgsl", format!("//\u{a0}situ\u{a0}bench:\t--set THRADS=8\n{DOUBLE}"));
     files::save_npy(folder.join("x.npy"), &Tensor::new([1.0, 2.0]).unwrap()).unwrap();
     let axpy = "saved.wgsl --entry axpy --length 6 --threads 2";
     for (words, cause) in [

@@ -101,13 +101,14 @@ impl Setup {
     pub fn in_comments(source: &str) -> Result<Setup> {
         let mut words: Vec<String> = Vec::new();
         for (index, line) in source.lines().enumerate() {
-            let comment = line.trim_start().strip_prefix("//").map(|x| x.trim_start_matches('/'));
+            let line = line.split_whitespace().collect::<Vec<_>>().join(" ");
+            let comment = line.strip_prefix("//").map(|x| x.trim_start_matches('/'));
             let options = comment.and_then(|text| text.trim_start().strip_prefix("situ bench:"));
             let Some(options) = options else { continue };
             let line = index + 1;
             ensure!(options.trim_start().starts_with("--"), "line {line}: an option opens with --");
             // No shell reads these, so a value runs up to the next option, spaces and all.
-            for option in format!(" {options}").replace('\t', " ").split(" --").skip(1) {
+            for option in format!(" {options}").split(" --").skip(1) {
                 let (flag, value) = option.split_once([' ', '=']).unwrap_or((option, ""));
                 words.push(format!("--{flag}={}", value.trim().trim_matches(['"', '\''])));
             }
