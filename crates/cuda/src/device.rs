@@ -18,6 +18,7 @@ use crate::gemm::{Gemm, epilogue, packed, sums};
 use crate::kernels::Kernels;
 use crate::library::{Cublas, cublas, driver, nvrtc};
 use crate::memory::Memory;
+use crate::plans::{Compiled, Plans, views};
 use crate::stream::Stream;
 
 /// An NVIDIA GPU that runs kernels in the order of the calls.
@@ -25,6 +26,7 @@ pub struct Cuda {
     capabilities: Capabilities,
     pub(crate) stream: Arc<Stream>,
     kernels: Kernels,
+    plans: Plans,
     blas: Mutex<Option<Blas>>,
     /// The contexts that this one has asked to reach.
     pub(crate) peers: Mutex<FxHashSet<usize>>,
@@ -41,6 +43,7 @@ impl Cuda {
             capabilities: card.capabilities(),
             stream: Arc::new(Stream::new(Context::new(driver, card.device)?)?),
             kernels: Kernels::new(nvrtc, architecture),
+            plans: Plans::default(),
             blas: Mutex::default(),
             peers: Mutex::default(),
         })
@@ -52,20 +55,25 @@ impl Cuda {
         self.stream.finish();
     }
 
-    /// Queues a plan for [`TARGET`]. `indexed` is the axis whose error a fault word stands for.
+    fn compile(&self, plan: Plan) -> Result<Compiled> {
+        let function = |dispatch: &Dispatch| self.kernels.get(&self.stream, &dispatch.shader);
+        Ok(Compiled {
+            functions: plan.dispatches.iter().map(function).collect::<Result<_>>()?,
+            plan,
+        })
+    }
+
+    /// Queues a plan. `indexed` is the axis whose error a fault word stands for.
     fn run(
         &self,
-        plan: &Plan,
+        Compiled { plan, functions }: &Compiled,
         indexed: Option<IndexedAxis>,
-        scratch: &[Buffer],
+        scratch: &[&Buffer],
         timer: Option<&Timer>,
     ) -> Result<Event> {
-        let function = |dispatch: &Dispatch| self.kernels.get(&self.stream, &dispatch.shader);
-        let functions: SmallVec<[_; 4]> =
-            plan.dispatches.iter().map(function).collect::<Result<_>>()?;
         let Stream { context, counters, .. } = &*self.stream;
         self.stream.queue(indexed, |turn| {
-            plan.dispatches.iter().zip(&functions).try_for_each(|(dispatch, function)| {
+            plan.dispatches.iter().zip(functions).try_for_each(|(dispatch, function)| {
                 turn.timed(timer, |turn| function.launch(turn, context, dispatch, scratch))?;
                 counters.dispatches.add(1);
                 Ok(())
@@ -84,10 +92,12 @@ impl Cuda {
         {
             return Ok(event);
         }
-        let plan = crate::catch(|| situ_shaders::plan(kernel, &TARGET))?;
+        let compiled = self.plans.get(kernel, |plan| self.compile(plan))?;
         let scratch: SmallVec<[_; 4]> =
-            plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
-        self.run(&plan, kernel.op.indexed_axis(), &scratch, timer)
+            compiled.plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
+        let buffers: SmallVec<[_; TARGET.bindings]> =
+            scratch.iter().chain(views(kernel).map(|view| &view.buffer)).collect();
+        self.run(&compiled, kernel.op.indexed_axis(), &buffers, timer)
     }
 
     /// Queues a product and then its epilogue, unless cuBLAS cannot do it.
@@ -105,12 +115,12 @@ impl Cuda {
         let Some(gemm) = Gemm::of(kernel) else { return Ok(None) };
         let sums = sums(kernel, scratch)?;
         let result = sums.as_ref().unwrap_or(&kernel.output);
-        let (views, mut is_queued) = ([&kernel.operands[0], &kernel.operands[1], result], false);
+        let (matrices, mut is_queued) = ([&kernel.operands[0], &kernel.operands[1], result], false);
         let event = self.stream.queue(None, |turn| {
             let mut blas = lock(&self.blas);
             *blas = blas.take().or_else(|| Blas::new(cublas, turn));
             let Some(blas) = &*blas else { return Ok(()) };
-            match turn.timed(timer, |turn| blas.run(turn, &self.stream.context, &gemm, views)) {
+            match turn.timed(timer, |turn| blas.run(turn, &self.stream.context, &gemm, matrices)) {
                 Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
                 queued => queued.map(|()| is_queued = true),
             }
@@ -126,12 +136,11 @@ impl Cuda {
     }
 
     /// The plan of a user's kernel, compiled and checked.
-    fn plan_custom(&self, kernel: &CustomKernel) -> Result<Plan> {
-        let plan = situ_shaders::plan_custom(kernel, &TARGET)?;
-        for dispatch in &plan.dispatches {
-            self.kernels.get(&self.stream, &dispatch.shader)?.check(dispatch)?;
-        }
-        Ok(plan)
+    fn plan_custom(&self, kernel: &CustomKernel) -> Result<Compiled> {
+        let compiled = self.compile(situ_shaders::plan_custom(kernel, &TARGET)?)?;
+        let mut dispatches = compiled.functions.iter().zip(&compiled.plan.dispatches);
+        dispatches.try_for_each(|(function, dispatch)| function.check(dispatch))?;
+        Ok(compiled)
     }
 }
 

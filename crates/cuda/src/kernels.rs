@@ -117,7 +117,7 @@ impl Function {
         turn: &Turn,
         context: &Context,
         dispatch: &Dispatch,
-        scratch: &[Buffer],
+        scratch: &[&Buffer],
     ) -> Result<()> {
         let mut uniform = std::borrow::Cow::from(&dispatch.params[..]);
         let mut words = SmallVec::<[CUdeviceptr; ARGUMENTS]>::new();
@@ -139,7 +139,7 @@ impl Function {
                     let bytes = binding.offset..binding.offset + binding.size;
                     match &binding.resource {
                         Resource::Buffer(buffer) => Memory::locate(context, buffer, bytes)?,
-                        Resource::Scratch(i) => Memory::locate(context, &scratch[*i], bytes)?,
+                        Resource::Scratch(i) => Memory::locate(context, scratch[*i], bytes)?,
                         Resource::Fault => turn.fault_word,
                     }
                 }

@@ -15,6 +15,7 @@ mod library;
 mod marker;
 mod memory;
 mod pinned;
+mod plans;
 mod stopwatch;
 mod stream;
 pub mod translate;

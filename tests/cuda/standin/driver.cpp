@@ -47,6 +47,9 @@ EXPORT int cuGetErrorString(int code, const char** out) {
     return SUCCESS;
 }
 
+// NVIDIA's own NVRTC asks any driver that it finds for this.
+EXPORT int cuGetExportTable(void** out, const void*) { return *out = nullptr, NOT_SUPPORTED; }
+
 EXPORT int cuCtxCreate_v2(Context** out, unsigned, int card) {
     CALL;
     // As on a real card, a sticky error lasts as long as its context does.

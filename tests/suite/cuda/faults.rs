@@ -94,6 +94,28 @@ fn eight_threads_send_tensors_both_ways_at_once() {
 }
 
 #[test]
+fn a_remembered_plan_serves_only_launches_that_differ_in_their_buffers() {
+    on_cuda(|| {
+        type Op = fn(&Tensor) -> Result<Tensor>;
+        let ops: [Op; 8] = [
+            |x| x * 2.0,
+            |x| x * 3.0,
+            |x| x.i(..2)? * 3.0,
+            |x| x.i(2..)? * 3.0,
+            |x| x.sum(0),
+            |x| x.sum(1),
+            |x| x.softmax(1),
+            |x| x.log_softmax(1),
+        ];
+        for (seed, op) in (0..).zip([ops, ops].concat()) {
+            let x = stored(&[4, 4], seed, &Device::cpu())?;
+            assert_close(&op(&x.to("cuda")?)?, &values(&op(&x)?)?, 1e-6);
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_launch_is_one_call_and_exit_waits_for_work_in_flight() {
     on_cuda(|| {
         let device = Device::cuda(0)?;

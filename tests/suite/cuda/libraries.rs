@@ -109,6 +109,27 @@ on_the_standin! {
         assert_passes(command.env("CUDA_HOME", home.path()).env("SITU_STANDIN_VERSION", "12040"), 1);
     }
 
+    fn nvidias_own_nvrtc_is_found_in_a_virtual_environment_and_makes_a_cubin() {
+        let mut command = command_on_cuda(|| {
+            // The stand-in's driver cannot load real machine code, but the cache has kept it.
+            let sum = (Tensor::new([1.0])?.to("cuda")? + 1.0)?;
+            assert_fails(sum.item::<f32>(), ErrorKind::Shader, &["the CUDA driver refused"]);
+            Ok(())
+        });
+        let nvrtc = std::env::var_os("SITU_TEST_NVRTC").expect("scripts/test sets SITU_TEST_NVRTC");
+        let root = tempfile::tempdir().unwrap();
+        let [wheel, driver, cache] =
+            ["lib/python3.12/site-packages/nvidia/cu13", "driver", "cache"].map(|x| root.path().join(x));
+        [&wheel, &driver].into_iter().try_for_each(std::fs::create_dir_all).unwrap();
+        symlink(nvrtc, wheel.join("lib")).unwrap();
+        symlink(standin().join("libcuda.so.1"), driver.join("libcuda.so.1")).unwrap();
+        command.env_remove("SITU_CUDA_LIBRARIES").env("LD_LIBRARY_PATH", driver);
+        assert_passes(command.env("VIRTUAL_ENV", root.path()).env("SITU_CUDA_CACHE", &cache), 1);
+        let file = std::fs::read(cache.read_dir().unwrap().next().unwrap().unwrap().path()).unwrap();
+        let holds = |part: &[u8]| file.windows(part.len()).any(|window| window == part);
+        assert!(holds(b"=sm_90\n") && holds(b"\0\x7fELF") && holds(b".nv.info.situ_main"));
+    }
+
     fn with_no_cublas_the_translated_kernels_multiply() {
         let command = command_on_cuda(|| {
             assert_multiplies()?;
