@@ -9,7 +9,7 @@ use cudarc::cublas::sys::{cublasMath_t, cublasOperation_t, cublasStatus_t as _Re
 use cudarc::cublas::sys::{cudaDataType, cudaStream_t, libraryPropertyType};
 
 use super::search::Part;
-use super::{MAJORS, driver, functions};
+use super::{functions, majors};
 
 functions! {
     Functions like sys {
@@ -49,7 +49,7 @@ pub struct Cublas {
 /// The library, or why there is none.
 pub fn cublas() -> Result<&'static Cublas, &'static str> {
     static CUBLAS: LazyLock<Result<Cublas, String>> = LazyLock::new(|| {
-        PART.find(driver().map_or(&MAJORS[..], |driver| driver.majors()), |library| {
+        PART.find(majors(), |library| {
             let functions = Functions::find_in(library)?;
             let property = |property| {
                 let mut value = 0;

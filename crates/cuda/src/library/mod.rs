@@ -17,6 +17,14 @@ pub use nvrtc::{Architecture, Nvrtc, nvrtc};
 /// The major versions of CUDA that Situ runs on, newest first.
 const MAJORS: [c_int; 2] = [13, 12];
 
+/// Those whose libraries the driver and the cards can run. CUDA 13 dropped the cards before Turing.
+fn majors() -> &'static [c_int] {
+    match crate::card::capabilities().any(|capability| capability < 75) {
+        true => &MAJORS[1..],
+        false => driver().map_or(&MAJORS[..], Driver::majors),
+    }
+}
+
 /// What a call returns. Unlike cudarc's enums, it can hold the codes of later versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]

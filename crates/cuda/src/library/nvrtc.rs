@@ -8,7 +8,7 @@ use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult as _Returned};
 use situ_core::{Result, error};
 
 use super::search::Part;
-use super::{MAJORS, Status, driver, functions, text};
+use super::{Status, functions, majors, text};
 use crate::translate::NVRTC_OPTIONS;
 
 functions! {
@@ -53,13 +53,8 @@ pub enum Architecture {
 
 /// The compiler, or why there is none.
 pub fn nvrtc() -> Result<&'static Nvrtc, String> {
-    static NVRTC: LazyLock<Result<Nvrtc, String>> = LazyLock::new(|| {
-        let majors = driver().map_or(&MAJORS[..], |driver| driver.majors());
-        // CUDA 13 dropped the cards before Turing.
-        let has_old_card = crate::card::capabilities().any(|capability| capability < 75);
-        let majors = if has_old_card { &MAJORS[1..] } else { majors };
-        PART.find(majors, |library| Nvrtc::new(Functions::find_in(library)?))
-    });
+    static NVRTC: LazyLock<Result<Nvrtc, String>> =
+        LazyLock::new(|| PART.find(majors(), |library| Nvrtc::new(Functions::find_in(library)?)));
     NVRTC.as_ref().map_err(Clone::clone)
 }
 
