@@ -12,6 +12,7 @@ mod prelude;
 mod samples;
 mod shader;
 mod target;
+mod text;
 
 pub use custom::plan_custom;
 pub use maths::Maths;

@@ -19,10 +19,7 @@ pub(crate) struct File {
 /// The [`File`] with this name.
 macro_rules! wgsl {
     ($name:literal) => {
-        $crate::shader::File {
-            name: $name,
-            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/wgsl/", $name, ".wgsl")),
-        }
+        $crate::shader::File { name: $name, text: $crate::text::text!($name) }
     };
 }
 pub(crate) use wgsl;
@@ -188,7 +185,10 @@ impl Shader {
         }
         // Browsers need this line, and naga refuses it.
         let subgroups = target.browser
-            && files.split("subgroup").skip(1).any(|rest| rest.starts_with(char::is_uppercase));
+            && files
+                .split("subgroup")
+                .skip(1)
+                .any(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
         let subgroups = if subgroups { "enable subgroups;" } else { "" };
         let (enables, generated) = Prelude::generate(&self.parts, &files, target);
         format!("{subgroups}{enables}{}\n{generated}", self.unroll(&files))

@@ -44,33 +44,45 @@ pub enum ErrorKind {
 
 /// A failure: its kind, and one line that names the cause and the way out.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Error {
+pub struct Error(Arc<Failure>);
+
+// Behind one pointer, because each `?` has code to copy an error, and a page downloads that code.
+#[derive(PartialEq, Eq)]
+struct Failure {
     kind: ErrorKind,
-    message: Arc<str>,
+    message: String,
 }
 
 impl Error {
     /// Makes an error that displays as `message`.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
-        Error { kind, message: message.into().into() }
+        Error(Arc::new(Failure { kind, message: message.into() }))
+    }
+
+    /// What [`error!`] calls, so that each use of it is one call.
+    #[doc(hidden)]
+    #[cold]
+    #[inline(never)]
+    pub fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Error {
+        Error::new(kind, fmt::format(message))
     }
 
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0.message)
     }
 }
 
 // `unwrap` and `fn main() -> Result` show this form, so it reads as a sentence too.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} [{:?}]", self.message, self.kind)
+        write!(f, "{} [{:?}]", self.0.message, self.0.kind)
     }
 }
 
@@ -80,7 +92,7 @@ impl std::error::Error for Error {}
 #[macro_export]
 macro_rules! error {
     ($kind:ident, $($message:tt)+) => {
-        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+        $crate::Error::formatted($crate::ErrorKind::$kind, format_args!($($message)+))
     };
 }
 

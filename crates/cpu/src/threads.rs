@@ -40,7 +40,8 @@ impl Resources {
             let chosen = std::env::var("SITU_CPU_THREADS").ok().and_then(|n| n.trim().parse().ok());
             chosen.or(thread::available_parallelism().ok()).map_or(1, usize::from).min(MOST_THREADS)
         });
-        Resources { level: Level::new(), threads: *THREADS }
+        let threads = if cfg!(target_family = "wasm") { 1 } else { *THREADS };
+        Resources { level: Level::new(), threads }
     }
 
     /// Those of the work that this thread is running.
@@ -71,6 +72,9 @@ fn contain(work: &dyn Fn() -> Result<()>) -> Result<()> {
 
 /// Starts a thread, if the system has one to give.
 pub fn spawn(name: &str, life: impl FnOnce() + Send + 'static) -> Option<Thread> {
+    if cfg!(target_family = "wasm") {
+        return None;
+    }
     let handle = thread::Builder::new().name(name.into()).spawn(life).ok()?;
     Some(handle.thread().clone())
 }
@@ -136,7 +140,7 @@ pub fn share(count: usize, worker: &Worker<'_>) -> Result<()> {
         let edge = |i: usize| count / threads * i + i.min(count % threads);
         Share { next: AtomicUsize::new(edge(i)), end: edge(i + 1) }
     };
-    if threads == 1 {
+    if cfg!(target_family = "wasm") || threads == 1 {
         return worker(Tasks { shares: &[share(0)], own: 0, emptied: 0 });
     }
     let job = Arc::new(Job {

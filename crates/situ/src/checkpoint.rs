@@ -99,7 +99,7 @@ fn put_state(
     state: &ParamState,
 ) -> Result<()> {
     tensors.push((state_name(name, "step"), numbers(&[state.steps])?));
-    for (&kind, tensor) in &state.tensors {
+    for (kind, tensor) in state.tensors.iter() {
         tensors.push(match kind {
             MASTER => {
                 let residual = state.exact_weight(parameter)? - parameter.widened();

@@ -28,6 +28,7 @@ pub mod files;
 mod grad;
 mod guard;
 mod kernel;
+mod list_map;
 pub mod nn;
 mod ops;
 pub mod optim;

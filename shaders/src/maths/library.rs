@@ -3,24 +3,26 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
+use crate::text::text;
+
 type Items = HashMap<String, String>;
 
 static PORTABLE: LazyLock<Items> = LazyLock::new(|| {
-    let floats = include_str!("../../wgsl/maths/floats.wgsl");
+    let floats = text!("maths/floats");
     items(&[
         &instantiate(floats, "f32"),
         &instantiate(floats, "f64"),
-        include_str!("../../wgsl/maths/f32.wgsl"),
-        include_str!("../../wgsl/maths/f64.wgsl"),
-        include_str!("../../wgsl/maths/integers.wgsl"),
-        include_str!("../../wgsl/maths/pairs.wgsl"),
-        include_str!("../../wgsl/maths/narrow.wgsl"),
-        include_str!("../../wgsl/maths/keys.wgsl"),
+        text!("maths/f32"),
+        // No browser has f64.
+        if cfg!(target_family = "wasm") { "" } else { text!("maths/f64") },
+        text!("maths/integers"),
+        text!("maths/pairs"),
+        text!("maths/narrow"),
+        text!("maths/keys"),
     ])
 });
 
-static INT64: LazyLock<Items> =
-    LazyLock::new(|| items(&[include_str!("../../wgsl/maths/i64.wgsl")]));
+static INT64: LazyLock<Items> = LazyLock::new(|| items(&[text!("maths/i64")]));
 
 /// The declarations that a shader uses, by name.
 pub type Used = BTreeMap<&'static str, &'static str>;

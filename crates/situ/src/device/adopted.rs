@@ -13,7 +13,7 @@ static ADOPTED: Mutex<Vec<Weak<Slot>>> = Mutex::new(Vec::new());
 
 /// The adopted devices that are still in use.
 pub(super) fn all() -> Vec<Device> {
-    lock(&ADOPTED).iter().filter_map(Weak::upgrade).map(Device).collect()
+    lock(&ADOPTED).iter().filter_map(Weak::upgrade).map(Device::of).collect()
 }
 
 /// The back end of `engine`, if it runs on an application's device.

@@ -143,6 +143,9 @@ pub(super) fn virtual_gpus() -> Result<usize> {
 
 /// An environment variable, unless it is unset or blank.
 pub(super) fn setting(name: &str) -> Option<String> {
+    if cfg!(target_family = "wasm") {
+        return None;
+    }
     let value = std::env::var_os(name)?.to_string_lossy().trim().to_ascii_lowercase();
     Some(value).filter(|value| !value.is_empty())
 }

@@ -40,7 +40,15 @@ pub use queue::{Submission, sync, sync_async};
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Device(Arc<Slot>);
+pub struct Device(Arc<Slot>, #[allow(dead_code)] Spare);
+
+/// A word with room for the tag of a `Result<Tensor>`. Without it the tag shares a byte with a bool,
+/// and each `?` copies the tensor in pieces, which makes a wasm module much larger.
+#[derive(Clone)]
+#[cfg_attr(target_family = "wasm", repr(u32))]
+enum Spare {
+    Unused,
+}
 
 #[cfg(not(target_family = "wasm"))]
 type Opening = Pin<Box<dyn Future<Output = Result<Arc<dyn Backend>>> + Send>>;
@@ -77,7 +85,11 @@ struct Generator {
 impl Device {
     fn new(blueprint: Blueprint) -> Device {
         let generator = Mutex::new(Generator { seed: discovery::shared_seed(), draws: 0 });
-        Device(Arc::new(Slot { blueprint, opened: Mutex::default(), generator }))
+        Device::of(Arc::new(Slot { blueprint, opened: Mutex::default(), generator }))
+    }
+
+    fn of(slot: Arc<Slot>) -> Device {
+        Device(slot, Spare::Unused)
     }
 
     /// The CPU, which is always there.

@@ -83,8 +83,8 @@ impl Gradients {
 
     /// Changes every gradient, or none.
     pub(crate) fn replace(&mut self, change: impl Fn(&Tensor) -> Result<Tensor>) -> Result<()> {
-        let changed = self.by_key.iter().map(|(&key, gradient)| Ok((key, change(gradient)?)));
-        self.by_key = changed.collect::<Result<_>>()?;
+        let changed: Vec<Tensor> = self.by_key.values().map(change).collect::<Result<_>>()?;
+        self.by_key.values_mut().zip(changed).for_each(|(gradient, new)| *gradient = new);
         Ok(())
     }
 

@@ -123,7 +123,7 @@ impl KernelBuilder {
                 _ => name == "params" || inputs.iter().chain(outputs).any(|x| x.name == name),
             };
             let is_name = name.chars().all(text::is_in_word)
-                && name.starts_with(|first: char| !first.is_numeric());
+                && name.starts_with(|first: char| !first.is_ascii_digit());
             ensure!(is_name, Argument, "{op}: {name:?} is not a WGSL name; use letters and `_`");
             ensure!(!is_taken, Argument, "{op}: the name `{name}` is taken; choose another");
             lists[role as usize].push(Variable::new(&op, role, name, &element)?);

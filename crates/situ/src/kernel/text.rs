@@ -8,8 +8,9 @@ pub(super) fn shader(name: String, wgsl: &str) -> CustomShader {
     let mut source = wgsl.replace("\r\n", "\n").replace('\r', "\n");
     let tokens = tokens(&source);
     let is_builtin = |word: &str| {
-        let is_call =
-            word.strip_prefix("subgroup").is_some_and(|x| x.starts_with(char::is_uppercase));
+        let is_call = word
+            .strip_prefix("subgroup")
+            .is_some_and(|x| x.starts_with(|c: char| c.is_ascii_uppercase()));
         is_call || word == "subgroup_size" || word == "subgroup_invocation_id"
     };
     // Browsers need the line and naga refuses it, so each back end gets what it wants.
@@ -42,8 +43,9 @@ pub(super) fn check(shader: &CustomShader) -> Result<()> {
     find(&tokens, &["fn", "main"]).map(drop).ok_or_else(no_main)
 }
 
+/// The compiler judges letters beyond ASCII, which spares a page the download of Unicode's tables.
 pub(super) fn is_in_word(c: char) -> bool {
-    c == '_' || c.is_alphanumeric()
+    c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !c.is_whitespace()
 }
 
 fn find(tokens: &[(usize, &str)], words: &[&str]) -> Option<usize> {

@@ -1,12 +1,12 @@
 //! Einstein summation, as views, sums and matrix products.
 
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
 
 use situ_core::{Dims, Result, bail, ensure};
 
 use super::join::gather_all;
 use crate::Tensor;
+use crate::list_map::ListMap;
 
 /// The name of an axis. Those under `...` count from the right, and sort before the letters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,10 +39,10 @@ impl Tensor {
     ) -> Result<Tensor> {
         let operands = gather_all("einsum", operands)?;
         let (inputs, output) = parse(equation, &operands)?;
-        let mut sizes = BTreeMap::new();
+        let mut sizes = ListMap::default();
         for (&label, &size) in inputs.iter().flatten().zip(operands.iter().flat_map(Tensor::shape))
         {
-            let known = sizes.entry(label).or_insert(size);
+            let known = sizes.get_or_insert(label, size);
             ensure!(
                 size == *known || size == 1 || *known == 1,
                 Shape,
@@ -101,16 +101,14 @@ fn parse(equation: &str, operands: &[Tensor]) -> Result<(Vec<Vec<Label>>, Vec<La
         inputs.push(labels);
     }
 
-    let mut uses: BTreeMap<Label, usize> = BTreeMap::new();
-    inputs.iter().flatten().for_each(|&label| *uses.entry(label).or_default() += 1);
+    let mut uses: ListMap<Label, usize> = ListMap::default();
+    inputs.iter().flatten().for_each(|&label| *uses.get_or_insert(label, 0) += 1);
     let is_unnamed = |label: &Label| matches!(label, Label::Unnamed(_));
     let output: Vec<Label> = match right {
         Some(term) => labels(term, &|_| uses.keys().filter(|label| is_unnamed(label)).count())?,
-        None => {
-            uses.keys().copied().filter(|label| is_unnamed(label) || uses[label] == 1).collect()
-        }
+        None => uses.keys().filter(|label| is_unnamed(label) || uses[label] == 1).collect(),
     };
-    let is_sound = output.iter().all(|label| uses.remove(label).is_some());
+    let is_sound = output.iter().all(|&label| uses.remove(label).is_some());
     ensure!(
         is_sound,
         Argument,
@@ -121,7 +119,7 @@ fn parse(equation: &str, operands: &[Tensor]) -> Result<(Vec<Vec<Label>>, Vec<La
 
 impl Term {
     /// Takes the diagonal where a label repeats, and broadcasts each axis to its label's size.
-    fn new(tensor: &Tensor, given: &[Label], sizes: &BTreeMap<Label, usize>) -> Result<Term> {
+    fn new(tensor: &Tensor, given: &[Label], sizes: &ListMap<Label, usize>) -> Result<Term> {
         let (mut labels, mut layout) = (Vec::new(), tensor.value.layout().permuted(&[]));
         for (label, (size, stride)) in given.iter().zip(tensor.value.layout().axes()) {
             if let Some(axis) = labels.iter().position(|known| known == label) {

@@ -55,7 +55,7 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
         );
         self.rule(Key).check()?;
         let members = place::members(model);
-        let mut updates: BTreeMap<u64, (Tensor, ParamState)> = BTreeMap::new();
+        let (mut updates, mut states) = (BTreeMap::new(), Vec::new());
         let mut tensors = Vec::new();
         for member in &members {
             let Member { name, tensor, role } = member;
@@ -64,9 +64,11 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
                 (Role::Param(id), true) => {
                     if let Entry::Vacant(entry) = updates.entry(id) {
                         let rule = self.rule(Key);
-                        entry.insert(no_grad(|| update(rule, id, member, gradients, rate))?);
+                        let (value, state) = no_grad(|| update(rule, id, member, gradients, rate))?;
+                        entry.insert(value);
+                        states.push((id, state));
                     }
-                    updates[&id].0.to((tensor, tensor.memory_format()))?.leaf(id)
+                    updates[&id].to((tensor, tensor.memory_format()))?.leaf(id)
                 }
                 _ => bail!(
                     Argument,
@@ -82,7 +84,7 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
         );
         place::replace(model, tensors);
         let state = self.rule_mut(Key).state_mut();
-        state.params.extend(updates.into_iter().map(|(id, (_, state))| (id, state)));
+        state.params.extend(states);
         state.steps += 1;
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use situ_core::Layout;
 
 use super::Schedule;
+use crate::list_map::ListMap;
 use crate::place::Role;
 use crate::{Place, Result, Tensor, Visitor, VisitorMut};
 
@@ -26,7 +27,7 @@ pub struct ParamState {
     /// The updates that it has had.
     pub steps: u64,
     /// In the parameter's shape, under PyTorch's names.
-    pub tensors: BTreeMap<&'static str, Tensor>,
+    pub tensors: ListMap<&'static str, Tensor>,
     /// The identity of the parameter's tensor when the master was last known to be its source.
     pub rounded: Option<(u64, Layout)>,
 }
@@ -110,7 +111,7 @@ impl ParamState {
 impl Place for State {
     fn visit(&self, visitor: &mut Visitor<'_>) {
         for ParamState { name, tensors, .. } in self.params.values() {
-            for (kind, tensor) in tensors {
+            for (kind, tensor) in tensors.iter() {
                 let dot = if name.is_empty() { "" } else { "." };
                 visitor.member(format_args!("{name}{dot}{kind}"), &Kept(tensor));
             }
