@@ -72,6 +72,27 @@ pub(crate) async fn issue(
     Ok(())
 }
 
+/// Repeats `attempt` each time that the device has caught up, for as long as it finds no room.
+/// Only a browser's back end refuses work so; the others wait by themselves.
+async fn patiently<F: Future<Output = Result<()>>>(
+    engine: &Engine,
+    attempt: impl Fn() -> F,
+) -> Result<()> {
+    loop {
+        match attempt().await {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                let caught_up = engine.backend().submit();
+                // With nothing to wait for, the refusal is one that a node has kept.
+                if caught_up.outcome().is_some() {
+                    return Err(error);
+                }
+                _ = caught_up.await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 impl Value {
     /// Gives the device the work that this value needs, as far as that takes no waiting.
     pub fn start(&self) -> Result<()> {
@@ -100,7 +121,7 @@ impl Value {
 
     /// Computes the value, and gives any fault in it.
     pub async fn ready(&self, waiting: Waiting) -> Result<()> {
-        self.issue(waiting).await?;
+        patiently(self.engine(), || self.issue(waiting)).await?;
         finish(self.engine(), &self.node.stored()?.causes, waiting).await
     }
 
@@ -119,7 +140,7 @@ impl Value {
         if let State::Host(data) = value.node.state() {
             return sink(&(*data).as_ref()[bytes]);
         }
-        value.issue(waiting).await?;
+        patiently(value.engine(), || value.issue(waiting)).await?;
         let outbound = Outbound::start(&value.node, bytes, None)?;
         finish(&outbound.engine, outbound.causes(), waiting).await?;
         outbound.read(&mut sink)
@@ -156,7 +177,8 @@ impl Batch {
         let (issued, event) = match stage {
             Stage::Submitted(issued, event) => (issued, event),
             Stage::Unissued(roots) => {
-                let issued = match issue(&self.engine, &roots, Purpose::Request, waiting).await {
+                let attempt = || issue(&self.engine, &roots, Purpose::Request, waiting);
+                let issued = match patiently(&self.engine, attempt).await {
                     Err(error) if error.kind() == ErrorKind::Index => Ok(()),
                     issued => issued,
                 };

@@ -56,17 +56,30 @@ pub struct Discovery {
 
 /// Lists every GPU on every API that reaches it. A missing or broken driver shortens the list.
 pub async fn discover() -> Discovery {
+    #[cfg(target_family = "wasm")]
+    if let Some(why) = crate::browser::why_no_webgpu() {
+        return Discovery { adapters: Vec::new(), why_none: Some(why.into()) };
+    }
     let mut adapters = Vec::new();
     let mut failure = None;
     // An instance for each API, so that one API's broken driver leaves the others usable.
-    let wanted =
-        wgpu::Backends::from_env().unwrap_or(wgpu::Backends::all()) & wgpu::Backends::PRIMARY;
+    let chosen = if WEB { None } else { wgpu::Backends::from_env() };
+    let wanted = chosen.unwrap_or(wgpu::Backends::all()) & wgpu::Backends::PRIMARY;
     for backends in wgpu::Instance::enabled_backend_features() & wanted {
         match catch_async(adapters_of(backends)).await {
             Ok(found) => adapters.extend(found),
             Err(panic) => failure = Some(format!("the driver failed to start: {panic}")),
         }
     }
+    // A browser offers one at most.
+    if !WEB {
+        rank(&mut adapters);
+    }
+    let why_none = adapters.is_empty().then(|| failure.unwrap_or_else(|| advice(wanted).into()));
+    Discovery { adapters, why_none }
+}
+
+fn rank(adapters: &mut [Adapter]) {
     adapters.sort_by_cached_key(|adapter| {
         (adapter.kind, adapter.api, adapter.raw.get_info().device_pci_bus_id, adapter.name.clone())
     });
@@ -74,8 +87,6 @@ pub async fn discover() -> Discovery {
     for (adapter, duplicate) in adapters.iter_mut().zip(duplicates(&identities)) {
         adapter.duplicate = duplicate;
     }
-    let why_none = adapters.is_empty().then(|| failure.unwrap_or_else(|| advice(wanted).into()));
-    Discovery { adapters, why_none }
 }
 
 async fn adapters_of(backends: wgpu::Backends) -> Vec<Adapter> {
@@ -84,8 +95,9 @@ async fn adapters_of(backends: wgpu::Backends) -> Vec<Adapter> {
         flags: wgpu::InstanceFlags::empty(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     };
-    let instance =
-        wgpu::Instance::new(wgpu::InstanceDescriptor { backends, ..defaults.with_env() });
+    // A page has no environment, and the code that reads one is large.
+    let settings = if WEB { defaults } else { defaults.with_env() };
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor { backends, ..settings });
     let found = match WEB {
         true => browser_adapter(&instance).await.into_iter().collect(),
         false => instance.enumerate_adapters(backends).await,
@@ -103,7 +115,7 @@ fn advice(wanted: wgpu::Backends) -> &'static str {
     if !wanted.intersects(wgpu::Instance::enabled_backend_features()) {
         "WGPU_BACKEND names no API that this system has; unset it"
     } else if WEB {
-        "this browser offers no WebGPU adapter; use one that does, on an https or localhost page"
+        "this browser offers no WebGPU adapter; turn on its hardware acceleration, or use another"
     } else if cfg!(target_vendor = "apple") {
         "Metal offers no GPU here, as in some virtual machines; run on the host"
     } else if cfg!(windows) {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use situ_core::{ErrorKind, Event, IndexedAxis, Result, lock};
+use situ_core::{ErrorKind, Event, IndexedAxis, Result, ensure, lock};
 
 use crate::WEB;
 use crate::context::Context;
@@ -19,6 +19,8 @@ const MAX_UPLOADED_BYTES: usize = 8 << 20;
 const FRAME_LOOP_SLACK: usize = 16;
 /// The pause between looks at a device that an application shares.
 const NAP: Duration = Duration::from_micros(200);
+/// A browser cannot wait, so it refuses new kernels instead, but only past this many.
+const MAX_BROWSER_FLIGHTS: usize = 1024;
 /// How long a wait for the driver goes on before it looks for a loss.
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -181,6 +183,17 @@ impl Flights {
             self.poll_device(wgpu::PollType::Poll);
             self.land();
         }
+    }
+
+    /// Fails in a browser if there is no room for another kernel.
+    pub fn admit(&self) -> Result<()> {
+        ensure!(
+            !WEB || lock(&self.queue).flights.len() < MAX_BROWSER_FLIGHTS,
+            WouldBlock,
+            "the GPU has {MAX_BROWSER_FLIGHTS} unfinished submissions, and a browser cannot wait \
+             for room; await a result or the device now and then"
+        );
+        Ok(())
     }
 
     /// Waits until there is room for more work. A browser cannot wait.

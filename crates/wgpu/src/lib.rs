@@ -4,6 +4,8 @@
 
 mod adapter;
 mod batch;
+#[cfg(target_family = "wasm")]
+mod browser;
 mod context;
 mod custom;
 mod flights;
