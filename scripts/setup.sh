@@ -100,6 +100,21 @@ use_nvrtc() {
     touch "$prefix/installed"
 }
 
+use_node() {
+    have node && have npm || fail "install Node.js 20.19 or later, with npm"
+    local folder
+    for folder; do
+        cmp -s "$folder/package-lock.json" "$folder/node_modules/installed.json" && continue
+        npm ci --prefix "$folder" --no-audit --no-fund --loglevel error
+        cp "$folder/package-lock.json" "$folder/node_modules/installed.json"
+    done
+}
+
+use_chromium() {
+    [[ -n ${SITU_TEST_CHROMIUM:-} ]] || have chromium || have chromium-browser ||
+        have google-chrome || apt_install chromium
+}
+
 # Changes PATH where rustup cannot download, so call it in a subshell.
 use_cross_targets() {
     local prefix=$cache/rust-cross version=1.96.0
@@ -108,10 +123,16 @@ use_cross_targets() {
             return
         fi
         local libraries=("${cross_targets[@]/#/rust-std-}")
-        conda_install "$prefix" "rust=$version" "${libraries[@]/%/=$version}"
+        conda_install "$prefix" "rust=$version" "rust-src=$version" "${libraries[@]/%/=$version}"
         touch "$prefix/installed"
     fi
     export PATH=$prefix/bin:$PATH
     # Two compilers in one folder would keep rebuilding each other's work.
     export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/cross
+}
+
+# Call it after `use_cross_targets`, whose own compiler comes with the source.
+use_rust_source() {
+    [[ -d $(rustc --print sysroot)/lib/rustlib/src ]] || rustup --quiet component add rust-src ||
+        fail "install the source of Rust's standard library (rust-src)"
 }

@@ -1,0 +1,45 @@
+// The last step of `scripts/build-web`: from wasm-bindgen's output and `js/` to what is shipped.
+
+import { execFileSync } from "node:child_process";
+import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
+import { rolldown } from "rolldown";
+import { nameInOrder, shortenImports } from "./shrink.js";
+
+const [WASM, SCRIPT] = ["dist/situ.wasm", "dist/situ.js"];
+/** The passes that are left out make a module shorter, but worse to compress. */
+const OPTIMIZE = [
+  "--low-memory-unused",
+  "--zero-filled-memory",
+  "--no-inline=*",
+  "--skip-pass=merge-similar-functions",
+  "--skip-pass=local-cse",
+  "--skip-pass=code-folding",
+  "-Oz",
+];
+
+const run = (tool, ...args) =>
+  execFileSync(process.execPath, [`node_modules/.bin/${tool}`, ...args], { stdio: "inherit" });
+
+async function bundle(input, file) {
+  const build = await rolldown({ input, platform: "neutral" });
+  await build.write({ file, minify: true, comments: false });
+}
+
+run("tsc");
+rmSync("dist/types/conformance.d.ts");
+await bundle("js/index.ts", SCRIPT);
+run("wasm-opt", ...OPTIMIZE, "build/situ_web_bg.wasm", "-o", WASM);
+const [module, script] = shortenImports(readFileSync(WASM), readFileSync(SCRIPT, "utf8"));
+writeFileSync(SCRIPT, script);
+writeFileSync(WASM, nameInOrder(module));
+run("wasm-opt", "--reorder-functions-by-name", "--strip-target-features", WASM, "-o", WASM);
+for (const license of ["LICENSE-APACHE", "LICENSE-MIT"]) cpSync(`../${license}`, license);
+
+await bundle("js/conformance.ts", "build/conformance/conformance.js");
+cpSync("build/situ_web_conformance_bg.wasm", "build/conformance/conformance.wasm");
+cpSync("../crates/conformance/cases", "build/conformance/cases", { recursive: true });
+
+for (const file of [SCRIPT, WASM]) {
+  console.log(`${file}: ${gzipSync(readFileSync(file), { level: 9 }).length} bytes gzipped`);
+}

@@ -1,0 +1,72 @@
+// Users' own WGSL, run on tensors.
+
+import type { Device } from "./device.js";
+import { call } from "./engine.js";
+import { Resource, tidy } from "./memory.js";
+import { Tensor } from "./tensor.js";
+import { dispose } from "./training.js";
+import type { Shape } from "./types.js";
+
+/** The names that a kernel's WGSL uses, in order, each with a WGSL type such as `"f32"`. */
+export interface Declarations {
+  /** Read-only arrays. */
+  inputs?: Record<string, string>;
+  /** Writable arrays, which start as zeros. */
+  outputs: Record<string, string>;
+  /** The fields of `params`: `"f32"`, `"i32"` or `"u32"`. */
+  params?: Record<string, string>;
+}
+
+/** From the gradient of each output, that of each input, or `null` for one that has none. */
+export type GradientRule = (
+  inputs: Tensor[],
+  outputs: Tensor[],
+  gradients: Tensor[],
+) => readonly (Tensor | null | undefined)[];
+
+export interface RunOptions {
+  /** The shape of each output. */
+  outputs: readonly Shape[];
+  /** The count of workgroups along one to three axes. */
+  workgroups: number | readonly number[];
+  params?: Record<string, number>;
+  /** Where it runs if it has no inputs to tell. */
+  device?: Device | string;
+  /** What `backward` calls, in a `tidy` of its own. */
+  gradient?: GradientRule;
+}
+
+/** A compute shader with a `main` and no bindings: Situ declares them. `tidy` leaves it alone. */
+export class Kernel extends Resource {
+  constructor(name: string, wgsl: string, declarations: Declarations) {
+    const { inputs, outputs, params } = declarations ?? {};
+    super(call("newKernel", name, wgsl, inputs, outputs, params), true);
+  }
+
+  /** Gives the outputs at once. A mistake in the WGSL is a `Shader` error when one is awaited. */
+  run(inputs: readonly Tensor[], options: RunOptions): Tensor[] {
+    const rule = options?.gradient;
+    return call(
+      "run",
+      this,
+      inputs,
+      typeof rule === "function" ? { ...options, gradient: lending(rule) } : options,
+    );
+  }
+}
+
+/** Frees the handles that the engine made for `rule`, and gives the engine handles of its own. */
+function lending(rule: GradientRule): GradientRule {
+  return (...lists) => {
+    try {
+      return tidy(() => {
+        const gradients = rule(...lists);
+        return Array.isArray(gradients)
+          ? gradients.map((x) => (x instanceof Tensor ? x.clone() : x))
+          : gradients;
+      });
+    } finally {
+      dispose(lists);
+    }
+  };
+}

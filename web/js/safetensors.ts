@@ -1,0 +1,213 @@
+// Safetensors: a length, a JSON header of that length, and the tensors' data end to end.
+// They are read here rather than in the engine, so that a file streams and is never whole in memory.
+
+import { fromBytes } from "./create.js";
+import { call } from "./engine.js";
+import { SituError } from "./error.js";
+import { members } from "./members.js";
+import { ByteReader, type Source } from "./stream.js";
+import { Tensor } from "./tensor.js";
+import { dispose } from "./training.js";
+import type { DType, Options } from "./types.js";
+
+export type { Source };
+
+/** The format's own limit. */
+const MAX_HEADER = 100_000_000;
+/** Reading pauses for the device after this much, so that uploads do not pile up. */
+const MAX_UNSYNCED_BYTES = 32 << 20;
+const METADATA = "__metadata__";
+/** The bytes of each element type that Situ has. A file writes the names in capitals. */
+const SIZES = new Map(
+  Object.entries({
+    bool: 1,
+    u8: 1,
+    i8: 1,
+    i32: 4,
+    u32: 4,
+    i64: 8,
+    f16: 2,
+    bf16: 2,
+    f32: 4,
+    f64: 8,
+  }),
+);
+
+export interface Progress {
+  /** The bytes read so far. */
+  loaded: number;
+  /** The size of the file, as its header gives it. */
+  total: number;
+}
+
+export interface LoadOptions {
+  /** Where the tensors go, as for `tensor.to`. A dtype applies only to floats. */
+  to?: Options;
+  /** Which tensors to load, by default all. */
+  filter?: (name: string) => boolean;
+  onProgress?: (progress: Progress) => void;
+  /** Stops the download. The promise then rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+interface Entry {
+  name: string;
+  dtype: string;
+  shape: number[];
+  start: number;
+  end: number;
+}
+
+/**
+ * Reads a safetensors file. Each tensor goes to its device as soon as its bytes have arrived.
+ *
+ * A failed download is an `Io` error, and a truncated or damaged file a `Format` error. No tensor
+ * is left behind by either.
+ */
+export async function loadSafetensors(
+  source: Source | Promise<Source>,
+  options: LoadOptions = {},
+): Promise<Map<string, Tensor>> {
+  const { to, filter = () => true, onProgress, signal } = options;
+  const reader = await ByteReader.open(source, signal);
+  const tensors = new Map<string, Tensor>();
+  try {
+    const placeOnly = to instanceof Tensor ? to.device : call<string | undefined>("deviceIn", to);
+    const entries = await readHeader(reader);
+    const wanted = new Set(entries.filter(({ name }) => filter(name)));
+    for (const entry of wanted) checkDtype(entry, reader);
+    const total = (reader.total = reader.position + (entries.at(-1)?.end ?? 0));
+    reader.onProgress = (loaded) => onProgress?.({ loaded: Math.min(loaded, total), total });
+    reader.onProgress(reader.position);
+
+    let synced = 0;
+    for (const entry of entries) {
+      if (!wanted.has(entry)) {
+        await reader.skip(entry.end - entry.start);
+        continue;
+      }
+      const bytes = await reader.take(entry.end - entry.start);
+      const tensor = fromBytes(
+        bytes,
+        entry.dtype as DType,
+        entry.shape,
+        entry.dtype.includes("f") ? to : placeOnly,
+      );
+      tensors.set(entry.name, tensor);
+      if (entry.end - synced > MAX_UNSYNCED_BYTES) {
+        await tensor.ready();
+        synced = entry.end;
+      }
+    }
+    if (!(await reader.isAtEnd()))
+      throw reader.damaged(`it goes on past the ${total} bytes that its header lists`);
+    reader.onProgress(total);
+    return tensors;
+  } catch (error) {
+    dispose(tensors);
+    throw error;
+  } finally {
+    reader.close();
+  }
+}
+
+async function readHeader(reader: ByteReader): Promise<Entry[]> {
+  const first = await reader.take(8);
+  const length = Number(new DataView(first.buffer, first.byteOffset).getBigUint64(0, true));
+  const isPlausible = length > 0 && length <= MAX_HEADER;
+  const opening = isPlausible ? String.fromCharCode(...(await reader.take(1))) : "";
+  if (!/[{\s]/.test(opening)) {
+    throw new SituError("Format", `${reader.name} is not a safetensors file: ${diagnose(first)}`);
+  }
+  const text = opening + new TextDecoder().decode(await reader.take(length - 1));
+  let items: [string, { dtype?: unknown; shape?: unknown; data_offsets?: unknown } | null][];
+  try {
+    items = Object.entries(JSON.parse(text));
+  } catch {
+    throw reader.damaged("its header is not a JSON object");
+  }
+  const entries = items.flatMap(([name, item]): Entry[] => {
+    if (name === METADATA) return [];
+    const { dtype, shape, data_offsets: offsets } = item ?? {};
+    if (
+      typeof dtype !== "string" ||
+      !areCounts(shape) ||
+      !areCounts(offsets) ||
+      offsets.length !== 2
+    ) {
+      throw reader.damaged(`${JSON.stringify(name)} lacks a valid dtype, shape or offsets`);
+    }
+    return [{ name, dtype: dtype.toLowerCase(), shape, start: offsets[0], end: offsets[1] }];
+  });
+  entries.sort((a, b) => a.start - b.start || a.end - b.end);
+  let used = 0;
+  for (const { name, start, end } of entries) {
+    if (start !== used || end < start) {
+      throw reader.damaged(
+        `it puts ${JSON.stringify(name)} at bytes ${start} to ${end}, but the tensor before it ends at ${used}`,
+      );
+    }
+    used = end;
+  }
+  return entries;
+}
+
+function areCounts(value: unknown): value is number[] {
+  return Array.isArray(value) && value.every((count) => Number.isSafeInteger(count) && count >= 0);
+}
+
+function checkDtype({ name, dtype, shape, start, end }: Entry, reader: ByteReader): void {
+  const size = SIZES.get(dtype);
+  const quoted = JSON.stringify(name);
+  if (size === undefined) {
+    throw new SituError(
+      "Unsupported",
+      `${reader.name}: ${quoted} has the dtype ${dtype}, which Situ lacks; convert it, or \`filter\` it out`,
+    );
+  }
+  const needed = shape.reduce((count, axis) => count * axis, size);
+  if (needed !== end - start)
+    throw reader.damaged(`${quoted} takes ${needed} bytes, but has ${end - start}`);
+}
+
+/** What a file that starts with these bytes is likely to be. */
+function diagnose(first: Uint8Array): string {
+  const start = new TextDecoder().decode(first).trimStart();
+  if (start.startsWith("<"))
+    return "it is a web page, as servers send for a wrong address or a login; check the URL";
+  if (start.startsWith("version"))
+    return "it is a Git LFS pointer; fetch the file that it points to";
+  if (start.startsWith("PK"))
+    return "it is a zip archive, as .npz and PyTorch files are; convert it";
+  if (first[0] === 0x1f && first[1] === 0x8b)
+    return "it is gzipped; unpack it, or serve it with Content-Encoding";
+  return "it does not start with the length of a header; check the URL";
+}
+
+/** A safetensors file of every tensor in `model`, each under its dotted path. */
+export async function saveSafetensors(model: object): Promise<Blob> {
+  const tensors = [...members(model, Tensor)].map(([name, tensor]) => {
+    if (name === METADATA)
+      throw new SituError("Argument", `safetensors reserves the name ${name}; rename it`);
+    return { name, tensor, size: SIZES.get(tensor.dtype) as number };
+  });
+  // Wide elements go first, so that every tensor is aligned for readers that map the file.
+  tensors.sort((a, b) => b.size - a.size);
+  let used = 0;
+  const entries = tensors.map(({ name, tensor, size }) => {
+    const offsets = [used, (used += tensor.size * size)];
+    return [
+      name,
+      { dtype: tensor.dtype.toUpperCase(), shape: tensor.shape, data_offsets: offsets },
+    ];
+  });
+  const header = new TextEncoder().encode(JSON.stringify(Object.fromEntries(entries)));
+  const padding = " ".repeat(-header.length & 7);
+  const data = await Promise.all(tensors.map(({ tensor }) => tensor.bytes()));
+  return new Blob([
+    BigUint64Array.of(BigInt(header.length + padding.length)),
+    header,
+    padding,
+    ...data,
+  ]);
+}

@@ -1,0 +1,152 @@
+// Exact runs of bytes from a download, with errors that name it.
+
+import { SituError } from "./error.js";
+
+/** A file: its address, a response or a stream that brings it, or its bytes. */
+export type Source =
+  | string
+  | URL
+  | Response
+  | Blob
+  | ReadableStream<Uint8Array>
+  | ArrayBuffer
+  | Uint8Array;
+
+const EMPTY = new Uint8Array();
+
+/** The response for `source`, if it is a success. `what` names the file until it has an address. */
+export async function respond(
+  source: Source | Promise<Source>,
+  what: string,
+  signal?: AbortSignal,
+): Promise<Response> {
+  let response: Response;
+  try {
+    const given = await source;
+    if (typeof given === "string" || given instanceof URL) {
+      what = withoutQuery(String(given));
+      response = await fetch(given, { signal });
+    } else {
+      response = given instanceof Response ? given : new Response(given as BodyInit);
+    }
+  } catch (cause) {
+    signal?.throwIfAborted();
+    const advice = "check the connection, the address, and that the server allows this page (CORS)";
+    throw new SituError("Io", `cannot fetch ${what}: ${reason(cause)}; ${advice}`, { cause });
+  }
+  if (!response.ok) {
+    void response.body?.cancel().catch(() => {});
+    const status = `${response.status} ${response.statusText}`.trim();
+    throw new SituError(
+      "Io",
+      `cannot fetch ${withoutQuery(response.url) || what}: the server answered ${status}; check the address`,
+    );
+  }
+  return response;
+}
+
+/** A query may hold a signature, which does not belong in a message. */
+function withoutQuery(url: string): string {
+  return url.split("?")[0].slice(0, 200);
+}
+
+export function reason(cause: unknown): string {
+  return cause instanceof Error ? cause.message : String(cause);
+}
+
+export class ByteReader {
+  /** What errors call the file. */
+  readonly name: string;
+  /** The bytes taken so far. */
+  position = 0;
+  /** The bytes that the file should have, once that is known. */
+  total?: number;
+  onProgress: (received: number) => void = () => {};
+  readonly #chunks?: ReadableStreamDefaultReader<Uint8Array>;
+  readonly #signal?: AbortSignal;
+  #chunk: Uint8Array = EMPTY;
+
+  static async open(source: Source | Promise<Source>, signal?: AbortSignal): Promise<ByteReader> {
+    return new ByteReader(await respond(source, "the file", signal), signal);
+  }
+
+  private constructor(response: Response, signal?: AbortSignal) {
+    this.name = withoutQuery(response.url) || "the file";
+    if (response.bodyUsed || response.body?.locked) {
+      throw new SituError(
+        "Argument",
+        `${this.name} has been read already; pass a \`clone()\` of the response`,
+      );
+    }
+    this.#chunks = response.body?.getReader();
+    this.#signal = signal;
+    signal?.addEventListener("abort", this.close);
+  }
+
+  /** The next `count` bytes. */
+  async take(count: number): Promise<Uint8Array> {
+    if (count <= this.#chunk.length) return this.#cut(count);
+    // Pieces are gathered first, so that a damaged header cannot ask for memory that no data fills.
+    const pieces: Uint8Array[] = [];
+    await this.#read(count, (piece) => pieces.push(piece));
+    const bytes = new Uint8Array(count);
+    pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
+    return bytes;
+  }
+
+  skip(count: number): Promise<void> {
+    return this.#read(count, () => {});
+  }
+
+  async isAtEnd(): Promise<boolean> {
+    while (this.#chunk.length === 0) {
+      this.#signal?.throwIfAborted();
+      const next = await this.#chunks?.read().catch((cause: unknown) => {
+        this.#signal?.throwIfAborted();
+        throw new SituError(
+          "Io",
+          `the download of ${this.name} broke off ${this.#extent()} (${reason(cause)}); try again`,
+          { cause },
+        );
+      });
+      this.#signal?.throwIfAborted();
+      if (!next || next.done) return true;
+      this.#chunk = next.value;
+      this.onProgress(this.position + this.#chunk.length);
+    }
+    return false;
+  }
+
+  damaged(how: string): SituError {
+    return new SituError("Format", `${this.name} is damaged: ${how}; write or download it again`);
+  }
+
+  /** Ends the download, if it has not ended. */
+  readonly close = (): void => {
+    this.#signal?.removeEventListener("abort", this.close);
+    this.#chunks?.cancel().catch(() => {});
+  };
+
+  async #read(count: number, sink: (piece: Uint8Array) => void): Promise<void> {
+    for (const end = this.position + count; this.position < end;) {
+      if (await this.isAtEnd()) {
+        throw new SituError(
+          "Format",
+          `${this.name} is truncated: it ends ${this.#extent()}; download it again`,
+        );
+      }
+      sink(this.#cut(end - this.position));
+    }
+  }
+
+  #cut(most: number): Uint8Array {
+    const piece = this.#chunk.subarray(0, most);
+    this.#chunk = this.#chunk.subarray(piece.length);
+    this.position += piece.length;
+    return piece;
+  }
+
+  #extent(): string {
+    return `after ${this.position}${this.total === undefined ? "" : ` of ${this.total}`} bytes`;
+  }
+}

@@ -1,0 +1,44 @@
+import type { Device } from "./device.js";
+import type { Tensor } from "./tensor.js";
+
+/** The type of a tensor's elements. A browser's GPU has all but `f64`. */
+export type DType = "bool" | "u8" | "i8" | "i32" | "u32" | "i64" | "f16" | "bf16" | "f32" | "f64";
+
+/** The typed arrays that have a matching dtype. */
+export type TypedArray =
+  | Uint8Array
+  | Uint8ClampedArray
+  | Int8Array
+  | Int32Array
+  | Uint32Array
+  | BigInt64Array
+  | Float32Array
+  | Float64Array;
+
+/** One element. As an operand, a whole number keeps an integer tensor's dtype. */
+export type Scalar = number | bigint | boolean;
+
+/** A scalar, or arrays of them nested to any depth. */
+export type Nested = Scalar | TypedArray | readonly Nested[];
+
+/** A tensor, or a scalar that stands for one. */
+export type Operand = Tensor | Scalar;
+
+/** Sizes, or one size. Where the others settle it, one may be -1. */
+export type Shape = number | readonly number[];
+
+/** One axis or several, counted from the end if negative. Left out, it means all. */
+export type Axes = number | readonly number[];
+
+/** Where a tensor lives and what it holds, field by field. */
+export interface OptionFields {
+  /** Naming a device commits the tensor to it. */
+  device?: Device | string;
+  dtype?: DType;
+  /** Whether it is a leaf that gradients are found for. */
+  grad?: boolean;
+  memoryFormat?: "contiguous" | "channels_last" | "channels_last_3d" | "preserve";
+}
+
+/** Words such as `"gpu f16 grad"`, fields, a device, or a tensor whose device and dtype to take. */
+export type Options = string | OptionFields | Device | Tensor;

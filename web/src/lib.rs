@@ -1,0 +1,56 @@
+//! The wasm module of the npm package: a table of calls, which `js/engine.ts` makes by index.
+//!
+//! This crate is internal and changes without notice.
+
+#![cfg(target_family = "wasm")]
+
+#[macro_use]
+mod calls;
+mod arguments;
+mod devices;
+mod host;
+mod kernel;
+mod objects;
+mod ops;
+mod options;
+mod results;
+mod training;
+
+use wasm_bindgen::prelude::*;
+
+use calls::{Arguments, Call};
+use host::Host;
+
+fn all_calls() -> [&'static [Call]; 5] {
+    [ops::METHODS, ops::FUNCTIONS, training::CALLS, devices::CALLS, kernel::CALLS]
+}
+
+/// Opens the GPU, and promises a list of the calls. A name that starts with a dot is a method of tensors.
+#[wasm_bindgen]
+pub fn start(host: Host) -> JsValue {
+    host::install(host);
+    let methods = ops::METHODS.iter().map(|call| format!(".{}", call.name));
+    let others = all_calls().into_iter().skip(1).flatten().map(|call| call.name.into());
+    let names: Vec<String> = methods.chain(others).collect();
+    results::promise(async { situ::init().await.map(|()| names) })
+}
+
+/// Makes the call with this index in the list that [`start`] gave.
+#[wasm_bindgen]
+pub fn invoke(
+    index: usize,
+    a: &JsValue,
+    b: &JsValue,
+    c: &JsValue,
+    d: &JsValue,
+    e: &JsValue,
+) -> Result<JsValue, JsValue> {
+    let call = all_calls().into_iter().flatten().nth(index).ok_or(JsValue::UNDEFINED)?;
+    (call.run)(&mut Arguments::new(call.name, [a, b, c, d, e])).map_err(|thrown| thrown.0)
+}
+
+/// Drops the object with this handle.
+#[wasm_bindgen]
+pub fn release(handle: u32) {
+    objects::remove(handle);
+}

@@ -1,0 +1,245 @@
+//! The ops, one to a line. `js/ops.ts` and `js/create.ts` give their types.
+
+use js_sys::Uint8Array;
+use situ::{
+    AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, DType, Interpolation,
+};
+use situ::{LossOptions, Options, Padding, PoolOptions, Scalar, Slice, Tensor, VarOptions};
+use situ_core::error;
+use wasm_bindgen::JsValue;
+
+use crate::arguments::{Argument, FromJs, Held, Integers, Operand, either};
+use crate::calls::{Arguments, Call};
+use crate::host::Result;
+use crate::results::{Bytes, ToJs, promise};
+
+const EPS: f64 = 1e-5;
+
+type Made = situ::Result<Tensor>;
+
+macro_rules! operand {
+    ($op:ident) => {
+        |x, other| either!(other => x.$op(other))
+    };
+}
+
+macro_rules! over_axes {
+    ($op:ident, $keeping:ident) => {
+        |x, axes, keep| if keep { x.$keeping(axes) } else { x.$op(axes) }
+    };
+}
+
+/// The calls whose first argument is `this`.
+pub const METHODS: &[Call] = calls! {
+    [unary: neg = Tensor::neg, abs = Tensor::abs, sign = Tensor::sign, floor = Tensor::floor,
+        ceil = Tensor::ceil, round = Tensor::round, trunc = Tensor::trunc, relu = Tensor::relu,
+        sqrt = Tensor::sqrt, rsqrt = Tensor::rsqrt, reciprocal = Tensor::reciprocal,
+        exp = Tensor::exp, exp2 = Tensor::exp2, expm1 = Tensor::expm1, log = Tensor::log,
+        log2 = Tensor::log2, log1p = Tensor::log1p, sin = Tensor::sin, cos = Tensor::cos,
+        tan = Tensor::tan, asin = Tensor::asin, acos = Tensor::acos, atan = Tensor::atan,
+        sinh = Tensor::sinh, cosh = Tensor::cosh, tanh = Tensor::tanh, erf = Tensor::erf,
+        sigmoid = Tensor::sigmoid, silu = Tensor::silu, gelu = Tensor::gelu,
+        geluTanh = Tensor::gelu_tanh, isNaN = Tensor::isnan, isInf = Tensor::isinf,
+        isFinite = Tensor::isfinite, logicalNot = Tensor::logical_not,
+        bitwiseNot = Tensor::bitwise_not, t = Tensor::t, contiguous = Tensor::contiguous,
+        bernoulli = Tensor::bernoulli];
+    [binary: add = operand!(add), sub = operand!(sub), mul = operand!(mul), div = operand!(div),
+        floorDivide = operand!(floor_divide), remainder = operand!(remainder), pow = operand!(pow),
+        atan2 = operand!(atan2), maximum = operand!(maximum), minimum = operand!(minimum),
+        eq = operand!(eq), ne = operand!(ne), lt = operand!(lt), le = operand!(le),
+        gt = operand!(gt), ge = operand!(ge), logicalAnd = operand!(logical_and),
+        logicalOr = operand!(logical_or), logicalXor = operand!(logical_xor),
+        bitwiseAnd = operand!(bitwise_and), bitwiseOr = operand!(bitwise_or),
+        bitwiseXor = operand!(bitwise_xor), shiftLeft = operand!(shift_left),
+        shiftRight = operand!(shift_right)];
+    [reduction: sum = over_axes!(sum, sum_keepdim), prod = over_axes!(prod, prod_keepdim),
+        mean = over_axes!(mean, mean_keepdim), max = over_axes!(max, max_keepdim),
+        min = over_axes!(min, min_keepdim), any = over_axes!(any, any_keepdim),
+        all = over_axes!(all, all_keepdim), logsumexp = over_axes!(logsumexp, logsumexp_keepdim),
+        argmax = over_axes!(argmax, argmax_keepdim), argmin = over_axes!(argmin, argmin_keepdim)];
+
+    to(this: Held, options: Options) => this.to(options);
+    copyTo(this: Held, options: Options) => this.copy_to(options);
+    clone(this: Held) => *this;
+    storageId(this: Held) => this.storage_id();
+    isReady(this: Held) => this.is_ready();
+    ready(this: Held) => promise(async move { this.ready().await });
+    bytes(this: Held) => promise(async move { this.to_bytes_async().await.map(Bytes) });
+    detach(this: Held) => this.detach();
+    backward(this: Held, options: BackwardOptions) => this.backward_with(options);
+
+    leakyRelu(this: Held, slope: f64 = 0.01) => this.leaky_relu(slope);
+    softplus(this: Held, beta: f64 = 1.0, threshold: f64 = 20.0) => this.softplus_with(beta, threshold);
+    clamp(this: Held, min: Option<Scalar>, max: Option<Scalar>) => this.clamp(min, max);
+    maskedFill(this: Held, mask: Held, value: Scalar) => this.masked_fill(&mask, value);
+
+    var(this: Held, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.var_with(&or_all(axes, &this)[..], spread(keep, correction));
+    std(this: Held, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.std_with(&or_all(axes, &this)[..], spread(keep, correction));
+    norm(this: Held, p: f64 = 2.0, axes: Axes, keep: bool = false) => {
+        let axes = &or_all(axes, &this)[..];
+        if keep { this.norm_keepdim(p, axes) } else { this.norm(p, axes) }
+    };
+    cumsum(this: Held, axis: i64) => this.cumsum(axis);
+    cumprod(this: Held, axis: i64) => this.cumprod(axis);
+    sort(this: Held, axis: i64 = -1, descending: bool = false) => this.sort(axis, descending);
+    argsort(this: Held, axis: i64 = -1, descending: bool = false) => this.argsort(axis, descending);
+    topk(this: Held, k: i64, axis: i64 = -1, largest: bool = true) => this.topk(k, axis, largest);
+
+    reshape(this: Held, shape: Integers) => this.reshape(&*shape);
+    flatten(this: Held, first: i64 = 0, last: i64 = -1) => this.flatten(first, last);
+    squeeze(this: Held, axes: Axes) => axes.map_or_else(|| this.squeeze(..), |axes| this.squeeze(&*axes));
+    unsqueeze(this: Held, axis: i64) => this.unsqueeze(axis);
+    permute(this: Held, axes: Integers) => this.permute(&*axes);
+    transpose(this: Held, a: i64, b: i64) => this.transpose(a, b);
+    expand(this: Held, shape: Integers) => this.expand(&*shape);
+    narrow(this: Held, axis: i64, start: i64, length: i64) => this.narrow(axis, start, length);
+    slice(this: Held, axis: i64, start: i64 = 0, end: i64 = i64::MAX, step: i64 = 1) => this.slice(axis, Slice::from(start..end).step(step));
+    at(this: Held, index: i64, axis: i64 = 0) => at(&this, index, axis);
+    split(this: Held, size: Sizes, axis: i64 = 0) => match size {
+        Sizes::Equal(size) => this.split(size, axis),
+        Sizes::Each(sizes) => this.split_with_sizes(&*sizes, axis),
+    };
+    chunk(this: Held, chunks: i64, axis: i64 = 0) => this.chunk(chunks, axis);
+    repeat(this: Held, repeats: Integers) => this.repeat(&*repeats);
+    flip(this: Held, axes: Integers) => this.flip(&*axes);
+    roll(this: Held, shifts: Integers, axes: Axes) => match axes {
+        Some(axes) => this.roll(&*shifts, &*axes),
+        None => this.roll(&*shifts, ..),
+    };
+    pad(this: Held, widths: Integers, padding: Padding = 0.into()) => this.pad(&*widths, padding);
+    tril(this: Held, diagonal: i64 = 0) => this.tril(diagonal);
+    triu(this: Held, diagonal: i64 = 0) => this.triu(diagonal);
+
+    indexSelect(this: Held, axis: i64, index: Held) => this.index_select(axis, &index);
+    embedding(this: Held, weight: Held) => this.embedding(&weight);
+    gather(this: Held, axis: i64, index: Held) => this.gather(axis, &index);
+    scatter(this: Held, axis: i64, index: Held, source: Operand) => either!(source => this.scatter(axis, &index, source));
+    scatterAdd(this: Held, axis: i64, index: Held, source: Held) => this.scatter_add(axis, &index, &source);
+    indexAdd(this: Held, axis: i64, index: Held, source: Held) => this.index_add(axis, &index, &source);
+    sliceAssign(this: Held, axis: i64, range: Slice, source: Held) => this.slice_assign(axis, range, &source);
+    oneHot(this: Held, classes: i64) => this.one_hot(classes);
+    nonzero(this: Held) => promise(this.nonzero_async());
+    maskedSelect(this: Held, mask: Held) => promise(this.masked_select_async(&mask));
+    multinomial(this: Held, samples: i64, replacement: bool = false) => this.multinomial(samples, replacement);
+
+    matmul(this: Held, other: Held) => this.matmul(&other);
+    linear(this: Held, weight: Held, bias: Maybe) => this.linear(&weight, bias.as_deref());
+    softmax(this: Held, axis: i64 = -1) => this.softmax(axis);
+    logSoftmax(this: Held, axis: i64 = -1) => this.log_softmax(axis);
+    layerNorm(this: Held, shape: Integers, weight: Maybe, bias: Maybe, eps: f64 = EPS) => this.layer_norm(&*shape, weight.as_deref(), bias.as_deref(), eps);
+    rmsNorm(this: Held, shape: Integers, weight: Maybe, eps: f64 = EPS) => this.rms_norm(&*shape, weight.as_deref(), eps);
+    groupNorm(this: Held, groups: i64, weight: Maybe, bias: Maybe, eps: f64 = EPS) => this.group_norm(groups, weight.as_deref(), bias.as_deref(), eps);
+    batchNorm(this: Held, options: BatchNormOptions) => this.batch_norm(options);
+    attention(this: Held, keys: Held, values: Held, options: AttentionOptions) => this.attention(&keys, &values, options);
+    conv1d(this: Held, weight: Held, bias: Maybe, options: ConvOptions) => this.conv1d(&weight, bias.as_deref(), options);
+    conv2d(this: Held, weight: Held, bias: Maybe, options: ConvOptions) => this.conv2d(&weight, bias.as_deref(), options);
+    convTranspose2d(this: Held, weight: Held, bias: Maybe, options: ConvOptions) => this.conv_transpose2d(&weight, bias.as_deref(), options);
+    maxPool2d(this: Held, size: Integers, options: PoolOptions) => this.max_pool2d(&*size, options);
+    avgPool2d(this: Held, size: Integers, options: PoolOptions) => this.avg_pool2d(&*size, options);
+    adaptiveAvgPool2d(this: Held, size: Integers) => this.adaptive_avg_pool2d(&*size);
+    interpolate(this: Held, size: Integers, mode: Interpolation = Interpolation::Nearest) => this.interpolate(&*size, mode);
+    mseLoss(this: Held, target: Held, options: LossOptions) => this.mse_loss(&target, options);
+    crossEntropy(this: Held, target: Held, options: LossOptions) => this.cross_entropy(&target, options);
+    binaryCrossEntropyWithLogits(this: Held, target: Held, options: LossOptions) => this.binary_cross_entropy_with_logits(&target, options);
+};
+
+pub const FUNCTIONS: &[Call] = calls! {
+    fromBytes(bytes: Uint8Array, dtype: DType, shape: Integers, options: Options) => Tensor::from_bytes(&copy(&bytes)?, dtype, &*shape, options);
+    zeros(shape: Integers, options: Options) => Tensor::zeros(&*shape, options);
+    ones(shape: Integers, options: Options) => Tensor::ones(&*shape, options);
+    full(shape: Integers, value: Filling, options: Options) => Tensor::full(&*shape, value.0, options);
+    eye(size: Integers, options: Options) => Tensor::eye(&*size, options);
+    arange(start: Scalar, end: Scalar, step: Scalar, options: Options) => Tensor::arange_step(start, end, step, options);
+    linspace(start: f64, end: f64, steps: i64, options: Options) => Tensor::linspace(start, end, steps, options);
+    rand(shape: Integers, options: Options) => Tensor::rand(&*shape, options);
+    randn(shape: Integers, options: Options) => Tensor::randn(&*shape, options);
+    randint(low: i64, high: i64, shape: Integers, options: Options) => Tensor::randint(low, high, &*shape, options);
+    randperm(n: i64, options: Options) => Tensor::randperm(n, options);
+    cat(tensors: Vec<Tensor>, axis: i64 = 0) => Tensor::cat(tensors, axis);
+    stack(tensors: Vec<Tensor>, axis: i64 = 0) => Tensor::stack(tensors, axis);
+    einsum(equation: String, operands: Vec<Tensor>) => Tensor::einsum(&equation, operands);
+    where(condition: Held, yes: Operand, no: Operand) => either!(yes => either!(no => condition.where_cond(yes, no)));
+
+    shape(this: Held) => this.shape().to_vec();
+    dtype(this: Held) => this.dtype();
+    deviceOf(this: Held) => this.device().clone();
+    committed(this: Held) => this.is_committed();
+    requiresGrad(this: Held) => this.requires_grad();
+    dtypeIn(options: Options) => options.dtype;
+    deviceIn(options: Options) => options.device;
+};
+
+type Axes = Option<Integers>;
+type Maybe = Option<Held>;
+
+/// A scalar whose number is a float even if it is whole, so that it gives f32 as in `tensor`.
+struct Filling(Scalar);
+
+impl FromJs for Filling {
+    fn from_js(value: Argument<'_>) -> Result<Filling> {
+        value.value.as_f64().map_or_else(|| value.read(), |number| Ok(number.into())).map(Filling)
+    }
+}
+
+enum Sizes {
+    Equal(i64),
+    Each(Integers),
+}
+
+impl FromJs for Sizes {
+    fn from_js(sizes: Argument<'_>) -> Result<Sizes> {
+        if sizes.value.is_array() {
+            sizes.read().map(Sizes::Each)
+        } else {
+            sizes.read().map(Sizes::Equal)
+        }
+    }
+}
+
+#[inline(never)]
+fn unary(arguments: &mut Arguments<'_>, op: fn(&Tensor) -> Made) -> Result<JsValue> {
+    op(&arguments.next("this")?).to_js()
+}
+
+#[inline(never)]
+fn binary(arguments: &mut Arguments<'_>, op: fn(&Tensor, Operand) -> Made) -> Result<JsValue> {
+    op(&arguments.next("this")?, arguments.next("other")?).to_js()
+}
+
+#[inline(never)]
+fn reduction(
+    arguments: &mut Arguments<'_>,
+    op: fn(&Tensor, &[i64], bool) -> Made,
+) -> Result<JsValue> {
+    let this = arguments.next("this")?;
+    let axes = or_all(arguments.next("axes")?, &this);
+    op(&this, &axes, arguments.next::<Option<bool>>("keepDim")?.unwrap_or(false)).to_js()
+}
+
+fn or_all(axes: Axes, x: &Tensor) -> Vec<i64> {
+    axes.map_or_else(|| (0..x.rank() as i64).collect(), Vec::from)
+}
+
+fn spread(keep: bool, correction: f64) -> VarOptions {
+    VarOptions::new().keepdim(keep).correction(correction)
+}
+
+fn at(x: &Tensor, index: i64, axis: i64) -> Made {
+    let size = x.size(axis)? as i64;
+    if !(-size..size).contains(&index) {
+        return Err(error!(Index, "at: {index} is outside axis {axis} of size {size}"));
+    }
+    x.narrow(axis, index.rem_euclid(size), 1)?.squeeze(&[axis][..])
+}
+
+fn copy(bytes: &Uint8Array) -> situ::Result<Vec<u8>> {
+    let (mut copy, len) = (Vec::new(), bytes.length() as usize);
+    let no_room = |_| error!(OutOfMemory, "wasm has no room for {len} bytes; use smaller tensors");
+    copy.try_reserve_exact(len).map_err(no_room)?;
+    if len > 0 {
+        bytes.copy_to_uninit(&mut copy.spare_capacity_mut()[..len]);
+        // SAFETY: the call above has written these bytes.
+        unsafe { copy.set_len(len) };
+    }
+    Ok(copy)
+}
