@@ -6,7 +6,7 @@ import { Resource, tidy } from "./memory.js";
 import type { Ops } from "./ops.js";
 import type { DType, TypedArray } from "./types.js";
 
-// oxlint-disable-next-line no-unsafe-declaration-merging -- `init` adds the ops to the prototype.
+// oxlint-disable no-unsafe-declaration-merging -- `init` adds the ops to the prototype.
 export interface Tensor extends Ops {}
 
 /** An immutable array of numbers on one device. Ops return at once, and run when a result is read. */

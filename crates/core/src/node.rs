@@ -31,7 +31,7 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "boxing the recipe would cost each op an allocation")]
+#[allow(clippy::large_enum_variant, reason = "boxing the recipe would cost each op an allocation")]
 pub(crate) enum State {
     /// Not computed yet.
     Pending(Recipe),
