@@ -49,6 +49,8 @@ use_gpu() {
     [[ $(PATH=$PATH:/sbin ldconfig -p) == *libvulkan.so.1* ]] || apt_install libvulkan1
     # Mesa prints a complaint if this is unset.
     export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-$cache}
+    # The tests spend more time compiling shaders than running them, and this halves that.
+    export GALLIVM_PERF=${GALLIVM_PERF-nopt}
     [[ -z ${VK_ICD_FILENAMES:-} ]] || return 0
     export VK_ICD_FILENAMES=$cache/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json
     [[ -f $VK_ICD_FILENAMES ]] || conda_install "$cache/lavapipe" 'mesa-lavapipe=26'
