@@ -58,7 +58,7 @@ fn a_device_lost_in_mid_flight_fails_its_own_tensors_and_reopens() {
     alone(TWO_GPUS, || {
         let (doomed, other) = (Device::gpu(0)?, Device::gpu(1)?);
         let (old, safe) = (Tensor::ones([512, 512], &doomed)?, Tensor::ones([4], &other)?);
-        let uncommitted = Tensor::new(2.0)?;
+        let uncommitted = situ::with_default_device(&Device::cpu(), || Tensor::new(2.0))?;
         (&old * &uncommitted)?.block_until_ready()?;
         std::thread::scope(|scope| {
             let reader = scope.spawn(|| -> Result<()> {

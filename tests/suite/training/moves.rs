@@ -27,7 +27,7 @@ fn a_move_that_fails_half_way_changes_nothing() {
     alone(&[], || {
         let small = Sequential::new().then(Linear::new(2, 600, "cpu")?);
         let mut all = (small.then(Linear::new(600, 600, "cpu")?), Adam::new(0.1));
-        let x = Tensor::ones([2], ())?;
+        let x = Tensor::ones([2], "cpu")?;
         descend(&mut all.0, &mut all.1, &x)?;
         let outline = |all: &dyn Place| -> Vec<_> {
             all.named_tensors().values().map(|x| (x.storage_id(), x.options())).collect()
