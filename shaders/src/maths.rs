@@ -16,6 +16,8 @@ use crate::Target;
 /// An operand is a name, a call or anything in parentheses, and so is every result.
 pub struct Maths {
     int64: bool,
+    /// Whether the shader multiplies f16 matrices on the device's own terms.
+    pub(crate) matrix_units: bool,
     uses_f64: Cell<bool>,
     used: RefCell<library::Used>,
 }
@@ -23,13 +25,20 @@ pub struct Maths {
 impl Maths {
     /// Starts a shader for `target`.
     pub fn new(target: &Target) -> Maths {
-        Maths { int64: target.int64, uses_f64: Cell::new(false), used: RefCell::default() }
+        Maths {
+            int64: target.int64,
+            matrix_units: false,
+            uses_f64: Cell::new(false),
+            used: RefCell::default(),
+        }
     }
 
     /// The `enable` lines, which must open the shader, and the functions, which may go anywhere.
     pub fn finish(&self) -> (String, String) {
         let enables = if self.uses_f64.get() { "enable wgpu_f64;\n" } else { "" };
-        (enables.to_owned(), self.used.borrow().values().copied().collect())
+        let matrices =
+            if self.matrix_units { "enable f16, wgpu_cooperative_matrix;\n" } else { "" };
+        ([enables, matrices].concat(), self.used.borrow().values().copied().collect())
     }
 
     /// Includes the library functions that hand-written `code` calls, such as `is_nan_f32`.
@@ -179,6 +188,8 @@ impl Maths {
         match dtype {
             DType::Bool => format!("((({bits}) & 0xffu) != 0u)"),
             DType::U8 => format!("i32(({bits}) & 0xffu)"),
+            // The compiler cancels this against the conversion back.
+            DType::F16 if self.matrix_units => format!("unpack2x16float({bits}).x"),
             DType::I8 | DType::F16 | DType::BF16 => self.call(&format!("widen_{dtype}"), &[bits]),
             DType::I32 => format!("bitcast<i32>({bits})"),
             DType::U32 => format!("u32({bits})"),

@@ -139,6 +139,11 @@ impl<'a> Pass<'a> {
         self.add(Part::MultiplyAdd(lane))
     }
 
+    /// `SIDE`, and the cooperative matrices `FragmentA` and `FragmentB` of f16 and `FragmentC` of f32.
+    pub fn fragments(&mut self, side: u32) -> &mut Self {
+        self.constant("SIDE", side as usize).add(Part::Fragments(side))
+    }
+
     /// `name_read(p)` and `name_read4(p)`, in the dtype's lane. `p` counts elements of the buffer
     /// from the view's first, and a quad must be full.
     pub fn read(&mut self, name: impl Into<Name>, view: &View, aligned: bool) -> &mut Self {

@@ -67,7 +67,7 @@ fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
 fn reductions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
     let mut shapes = vec![(3, 1000, 1), (3, 5, 7)];
     if every_variant {
-        shapes.extend([(3, 5, 1), (1, 1 << 20, 1), (2, 1000, 8), (2, 5, 16)]);
+        shapes.extend([(3, 5, 1), (3, 100, 1), (1, 1 << 20, 1), (2, 1000, 8), (2, 5, 16)]);
     }
     let mut kernels = Vec::new();
     for (outer, len, inner) in shapes {
@@ -85,7 +85,7 @@ fn reductions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
 }
 
 fn row_ops(dtype: DType, every_variant: bool) -> Vec<Kernel> {
-    let widths: &[usize] = if every_variant { &[7, 768, 5001, 1 << 21] } else { &[768] };
+    let widths: &[usize] = if every_variant { &[7, 100, 301, 768, 5001, 1 << 21] } else { &[768] };
     let mut kernels = Vec::new();
     for &cols in widths {
         let (rows, odd) = (Rows { rows: 2, cols }, cols % 2 == 1);
@@ -100,7 +100,8 @@ fn row_ops(dtype: DType, every_variant: bool) -> Vec<Kernel> {
 fn products(dtype: DType, every_variant: bool) -> Vec<Kernel> {
     let mut sizes = vec![(1, 64, 64), (33, 33, 33)];
     if every_variant {
-        sizes.extend([(8, 64, 64), (64, 64, 64), (768, 64, 768), (2048, 64, 2048), (1, 40_001, 1)]);
+        sizes.extend([(8, 64, 64), (64, 64, 64), (1, 40_001, 1)]);
+        sizes.extend([768, 1024, 2048].map(|side| (side, 64, side)));
     }
     let mut kernels = Vec::new();
     for (m, k, n) in sizes {

@@ -102,6 +102,8 @@ pub(crate) enum Part {
     Binary(Name, BinaryOp, Lane),
     Cast(Name, Lane, Lane),
     MultiplyAdd(Lane),
+    /// The types of cooperative matrices with this side.
+    Fragments(u32),
     Storage(Name, Storage),
     AnyLayout,
     /// Positions by flat index, over this many axes. With none, they are the flat index.

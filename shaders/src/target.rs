@@ -13,6 +13,8 @@ pub struct Target {
     pub f64: bool,
     /// The narrowest and the widest subgroup, if the device has subgroups.
     pub subgroup_sizes: Option<(u32, u32)>,
+    /// The side of the f16 matrices that a subgroup multiplies at once, summing in f32.
+    pub matrix_side: Option<u32>,
     /// Threads in one workgroup.
     pub workgroup_threads: u32,
     /// Bytes of workgroup memory.
@@ -35,6 +37,7 @@ impl Target {
         int64: false,
         f64: false,
         subgroup_sizes: None,
+        matrix_side: None,
         workgroup_threads: 256,
         workgroup_bytes: 16 << 10,
         groups_per_axis: 65_535,

@@ -10,7 +10,9 @@ const DESKTOP: Target = Target {
     int64: true,
     f64: true,
     subgroup_sizes: Some((32, 32)),
+    matrix_side: Some(16),
     workgroup_threads: 1024,
+    workgroup_bytes: 48 << 10,
     bindings: 32,
     binding_bytes: 1 << 30,
     ..Target::WEBGPU
@@ -21,9 +23,12 @@ const TARGETS: [Target; 4] = [Target::WEBGPU, DESKTOP, SOFTWARE, PLAIN_SOFTWARE]
 
 /// Marks of the variants that are neither a file nor a flag: tiles, layouts and kinds of storage.
 const VARIANTS: &[&str] = &[
-    "SIDE = 8u;\nconst BLOCKS = 1u",
-    "SIDE = 8u;\nconst BLOCKS = 2u",
-    "SIDE = 16u;\nconst BLOCKS = 2u",
+    "DOWN = 16u;\nconst ACROSS = 16u;\nconst TALL = 2u;\nconst WIDE = 2u",
+    "DOWN = 8u;\nconst ACROSS = 16u;\nconst TALL = 2u;\nconst WIDE = 2u",
+    "DOWN = 8u;\nconst ACROSS = 16u;\nconst TALL = 2u;\nconst WIDE = 1u",
+    "DOWN = 8u;\nconst ACROSS = 8u;\nconst TALL = 1u;\nconst WIDE = 1u",
+    "TEAM = 8u",
+    "TEAM = 32u",
     "THREADS = 8u;\nconst BLOCKS = 2u",
     "THREADS = 8u;\nconst BLOCKS = 4u",
     "THREADS = 8u;\nconst BLOCKS = 8u",
@@ -54,16 +59,17 @@ fn validated(source: &str, target: &Target) -> (naga::Module, ModuleInfo) {
     allowed.set(Capabilities::FLOAT64, target.f64);
     allowed.set(Capabilities::SHADER_INT64, target.int64);
     allowed.set(Capabilities::SUBGROUP, target.subgroup_sizes.is_some());
+    let matrix_units = Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16;
+    allowed.set(matrix_units, target.matrix_side.is_some());
     let info = Validator::new(ValidationFlags::all(), allowed).validate(&module);
     let info = info.unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
     (module, info)
 }
 
-fn translate(name: &str, module: &naga::Module, info: &ModuleInfo, f64: bool) {
+fn translate(name: &str, module: &naga::Module, info: &ModuleInfo, vulkan_only: bool) {
     let options = spv::Options { lang_version: (1, 3), ..Default::default() };
     spv::write_vec(module, info, &options, None).unwrap_or_else(|error| panic!("{name}: {error}"));
-    // wgpu offers f64 on Vulkan alone.
-    if f64 {
+    if vulkan_only {
         return;
     }
     let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..Default::default() };
@@ -90,7 +96,8 @@ fn every_variant_fits_its_target_and_translates_to_spirv_msl_and_hlsl() {
             assert!(threads <= target.workgroup_threads, "{name} has {threads} threads");
             assert!(workgroup_bytes(&module) <= target.workgroup_bytes, "{name} takes too much");
             assert!(!source.contains("// unrolled"), "{name} keeps a loop that it should unroll");
-            translate(&name, &module, &info, source.contains("enable wgpu_f64"));
+            let vulkan_only = source.contains("wgpu_f64") || source.contains("wgpu_cooperative");
+            translate(&name, &module, &info, vulkan_only);
         }
     }
 }

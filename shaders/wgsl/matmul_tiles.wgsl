@@ -1,23 +1,28 @@
 // A matrix product for GPUs, through tiles in workgroup memory.
 //
-// Work:    SIDE x SIDE threads each keep BLOCKS x BLOCKS blocks of results in registers. The blocks
-//          lie SIDE quads apart, so neighbouring threads read neighbouring quads of a tile.
-// Prelude: SIDE, BLOCKS, DEPTH (of a tile), a_LAYOUT, b_LAYOUT, matmul.wgsl
+// Work:    DOWN x ACROSS threads each keep TALL x WIDE blocks of results in registers. While they
+//          multiply one pair of tiles, the next is on its way from memory into registers.
+// Prelude: DOWN, ACROSS (at least 8), TALL, WIDE, DEPTH (of a tile), UNROLL (divides it),
+//          a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl
 
-const THREADS = SIDE * SIDE;
-// The quads across a tile, and the blocks in one.
-const QUADS = SIDE * BLOCKS;
-const STAGED = QUADS * DEPTH / 4u;
+const THREADS = DOWN * ACROSS;
+// The quads across each tile, and the blocks in it. A thread brings in one of each at most.
+const A_QUADS = DOWN * TALL;
+const B_QUADS = ACROSS * WIDE;
+const A_BLOCKS = A_QUADS * DEPTH / 4u;
+const B_BLOCKS = B_QUADS * DEPTH / 4u;
 
-var<workgroup> a_tile: array<T4, DEPTH * QUADS>;
-var<workgroup> b_tile: array<T4, DEPTH * QUADS>;
+var<workgroup> a_tile: array<T4, DEPTH * A_QUADS>;
+var<workgroup> b_tile: array<T4, DEPTH * B_QUADS>;
 
-// The (quad, depth) of block `number` of a tile. Neighbours are neighbours in memory.
-fn staged(number: u32, quads: u32) -> vec2<u32> {
-    if quads == QUADS_ALONG_SIDE {
-        return vec2(number % QUADS, number / QUADS * 4u);
-    }
-    return vec2(number / (DEPTH / 4u), number % (DEPTH / 4u) * 4u);
+// A thread's (column, row) among the threads. Four neighbours form a square, and so read only two
+// quads of either tile.
+fn seat(thread: u32) -> vec2<u32> {
+    let run = thread / 32u;
+    return vec2(
+        run % (ACROSS / 8u) * 8u + thread / 2u % 8u,
+        run / (ACROSS / 8u) * 4u + thread / 16u % 2u * 2u + thread % 2u,
+    );
 }
 
 @compute @workgroup_size(THREADS)
@@ -26,43 +31,45 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if group >= params.groups {
         return;
     }
-    let tile = tile_of(group, 4u * QUADS, 4u * QUADS);
-    let x = thread % SIDE;
-    let y = thread / SIDE;
-    // The first STAGED threads bring in a block of `a`, and the last STAGED one of `b`.
-    let a_place = staged(thread % STAGED, a_LAYOUT);
-    let b_place = staged(thread % STAGED, b_LAYOUT);
+    let tile = tile_of(group, 4u * A_QUADS, 4u * B_QUADS);
+    let own = seat(thread);
+    let brings_a = A_BLOCKS == THREADS || thread < A_BLOCKS;
+    let brings_b = B_BLOCKS == THREADS || thread >= THREADS - B_BLOCKS;
+    let a_place = staged(thread % A_BLOCKS, A_QUADS, a_LAYOUT);
+    let b_place = staged(thread % B_BLOCKS, B_QUADS, b_LAYOUT);
     let rows = a_open(tile.batch, tile.m + 4u * a_place.x);
     let columns = b_open(tile.batch, tile.n + 4u * b_place.x);
 
-    var sums: array<array<Block, BLOCKS>, BLOCKS>;
+    var a_next: Block;
+    var b_next: Block;
+    if brings_a { a_next = a_block(rows, within(tile, tile.first_k + a_place.y)); }
+    if brings_b { b_next = b_block(columns, within(tile, tile.first_k + b_place.y)); }
+    var sums: array<array<Block, WIDE>, TALL>;
     for (var k = tile.first_k; k < tile.end_k; k += DEPTH) {
-        if thread < STAGED {
-            var block = Block();
-            if k + a_place.y < tile.end_k {
-                block = trimmed(a_block(rows, k + a_place.y), k + a_place.y);
-            }
+        if brings_a {
+            let block = before(tile.end_k, a_next, k + a_place.y);
             for (var d = 0u; d < 4u; d++) { // unrolled
-                a_tile[(a_place.y + d) * QUADS + a_place.x] = block[d];
+                a_tile[(a_place.y + d) * A_QUADS + a_place.x] = block[d];
             }
         }
-        if thread >= THREADS - STAGED {
-            var block = Block();
-            if k + b_place.y < tile.end_k {
-                block = trimmed(b_block(columns, k + b_place.y), k + b_place.y);
-            }
+        if brings_b {
+            let block = before(tile.end_k, b_next, k + b_place.y);
             for (var d = 0u; d < 4u; d++) { // unrolled
-                b_tile[(b_place.y + d) * QUADS + b_place.x] = block[d];
+                b_tile[(b_place.y + d) * B_QUADS + b_place.x] = block[d];
             }
         }
         workgroupBarrier();
-        for (var d = 0u; d < DEPTH; d++) {
-            for (var i = 0u; i < BLOCKS; i++) { // unrolled
-                let a = a_tile[d * QUADS + i * SIDE + y];
-                for (var j = 0u; j < BLOCKS; j++) { // unrolled
-                    let b = b_tile[d * QUADS + j * SIDE + x];
-                    for (var r = 0u; r < 4u; r++) { // unrolled
-                        sums[i][j][r] = multiply_add(a[r], b, sums[i][j][r]);
+        if brings_a { a_next = a_block(rows, within(tile, k + DEPTH + a_place.y)); }
+        if brings_b { b_next = b_block(columns, within(tile, k + DEPTH + b_place.y)); }
+        for (var top = 0u; top < DEPTH; top += UNROLL) {
+            for (var d = 0u; d < UNROLL; d++) { // unrolled
+                for (var i = 0u; i < TALL; i++) { // unrolled
+                    let a = a_tile[(top + d) * A_QUADS + i * DOWN + own.y];
+                    for (var j = 0u; j < WIDE; j++) { // unrolled
+                        let b = b_tile[(top + d) * B_QUADS + j * ACROSS + own.x];
+                        for (var r = 0u; r < 4u; r++) { // unrolled
+                            sums[i][j][r] = multiply_add(a[r], b, sums[i][j][r]);
+                        }
                     }
                 }
             }
@@ -71,17 +78,17 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     }
 
     // Blocks queue up in registers, so that the store program is compiled only once.
-    for (var number = 0u; number < BLOCKS * BLOCKS; number++) {
-        let m = tile.m + 4u * (number / BLOCKS * SIDE + y);
-        let n = tile.n + 4u * (number % BLOCKS * SIDE + x);
+    for (var number = 0u; number < TALL * WIDE; number++) {
+        let m = tile.m + 4u * (number / WIDE * DOWN + own.y);
+        let n = tile.n + 4u * (number % WIDE * ACROSS + own.x);
         var quads = arranged(sums[0][0]);
         for (var q = 0u; q < 4u; q++) {
             emit(tile, m, n, q, quads[0]);
             quads = Block(quads[1], quads[2], quads[3], quads[3]);
         }
-        for (var i = 0u; i < BLOCKS; i++) { // unrolled
-            for (var j = 0u; j < BLOCKS; j++) { // unrolled
-                sums[i][j] = sums[(i + (j + 1u) / BLOCKS) % BLOCKS][(j + 1u) % BLOCKS];
+        for (var i = 0u; i < TALL; i++) { // unrolled
+            for (var j = 0u; j < WIDE; j++) { // unrolled
+                sums[i][j] = sums[(i + (j + 1u) / WIDE) % TALL][(j + 1u) % WIDE];
             }
         }
     }

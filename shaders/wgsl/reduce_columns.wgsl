@@ -2,7 +2,7 @@
 //
 // Work:     a thread per quad of the result, so neighbours read neighbouring columns. Part p takes
 //           up to `part_len` rows, `row_step` apart, from row p * `part_step`.
-// Prelude:  THREADS, T, combine, load4, store4
+// Prelude:  THREADS, T, identity, combine, to_total, from_total, load4, store4
 // Numerics: parts are short, so the passes make the sum a tree.
 
 @compute @workgroup_size(THREADS)
@@ -20,7 +20,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 
     var totals = T4(identity(), identity(), identity(), identity());
     for (var row = first; row < end; row += params.row_step) {
-        totals = combine4(totals, load4(top + row * params.inner, n));
+        totals = combine4(totals, to_total4(load4(top + row * params.inner, n)));
     }
-    store4(part * params.inner + column, n, totals);
+    store4(part * params.inner + column, n, from_total4(totals));
 }

@@ -1,7 +1,7 @@
 // Reduces each part of each row of [rows, len] to one element of [rows, parts].
 //
 // Work:     a team per part; member t takes quads t, t + TEAM, ...
-// Prelude:  THREADS, a team file, T, identity, combine, load4, store
+// Prelude:  THREADS, a team file, T, identity, combine, to_total, from_total, load4, store
 // Numerics: parts are short, so passes, members and lanes make the sum a tree.
 
 alias Partial = T;
@@ -20,7 +20,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     var totals = T4(identity(), identity(), identity(), identity());
     for (var i = row + first + member * 4u; i < end; i += TEAM * 4u) {
         let n = min(end - i, 4u);
-        var quad = load4(i, n);
+        var quad = to_total4(load4(i, n));
         if !ALIGNED {
             for (var lane = 0u; lane < 4u; lane++) { // unrolled
                 quad[lane] = select(identity(), quad[lane], lane < n);
@@ -31,6 +31,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
     let total = team_combine(own, member);
     if member == 0u {
-        store(team, total);
+        store(team, from_total(total));
     }
 }

@@ -14,10 +14,15 @@ fn part_of(team: u32) -> Part {
     return Part(row + first, row + min(first + params.part_len, params.cols));
 }
 
+// The elements of the quad at `i` that lie before `end`.
+fn quad_len(i: u32, end: u32) -> u32 {
+    return select(min(end - i, 4u), 4u, ALIGNED);
+}
+
 fn summarise(part: Part, member: u32) -> Partial {
     var summary = nothing();
     for (var i = part.first + member * 4u; i < part.end; i += TEAM * 4u) {
-        let n = select(min(part.end - i, 4u), 4u, ALIGNED);
+        let n = quad_len(i, part.end);
         summary = observe(summary, load4(i, n), n);
     }
     return summary;

@@ -1,9 +1,7 @@
 
 // Teams of one thread, which need no barrier.
 //
-// Prelude: THREADS, Partial
-
-const TEAM = 1u;
+// Prelude: THREADS, TEAM (1), Partial
 
 fn team_index(id: vec3<u32>, thread: u32) -> u32 {
     return group_index(id) * THREADS + thread;

@@ -2,9 +2,7 @@
 // A workgroup as one team, which combines its members' results with one barrier and shuffles.
 // Each subgroup works out the total for itself, so its width and its place do not matter.
 //
-// Prelude: THREADS (a power of two), Partial (32-bit numbers), combine (commutative)
-
-const TEAM = THREADS;
+// Prelude: THREADS and TEAM (one power of two), Partial (32-bit numbers), combine (commutative)
 
 var<workgroup> team_partials: array<Partial, THREADS>;
 

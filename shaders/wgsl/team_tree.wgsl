@@ -1,9 +1,7 @@
 
 // A workgroup as one team, which combines its members' results as a tree in workgroup memory.
 //
-// Prelude: THREADS (a power of two), Partial, combine
-
-const TEAM = THREADS;
+// Prelude: THREADS and TEAM (one power of two), Partial, combine
 
 var<workgroup> team_partials: array<Partial, THREADS>;
 

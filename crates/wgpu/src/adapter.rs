@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::task::Poll;
 
 use situ_core::{Capabilities, Result, error};
+use situ_shaders::Target;
 
 use crate::context::{Context, catch, one_line};
 use crate::limits::{Limits, Request};
@@ -175,7 +176,10 @@ impl Adapter {
             let (name, cause) = (&self.name, one_line(&cause));
             error!(NoSuchDevice, "cannot open {name}: {cause}; update its driver or use `cpu`")
         })?;
-        Gpu::new(Context::owning(device, queue))
+        let gpu = Gpu::new(Context::owning(device, queue))?;
+        let matrix_side = Request::new(&self.raw, limits).matrix_side;
+        gpu.set_target(Target { matrix_side, ..gpu.target() });
+        Ok(gpu)
     }
 
     async fn request_device(&self, limits: Limits) -> Result<(wgpu::Device, wgpu::Queue), String> {
@@ -191,6 +195,9 @@ impl Adapter {
             required_limits: request.limits,
             // Situ pools buffers itself, so large blocks would only hold memory back.
             memory_hints: wgpu::MemoryHints::MemoryUsage,
+            // SAFETY: the one such feature is cooperative matrices. Situ's own shader keeps to the
+            // shapes that the adapter lists, and to its workgroup memory.
+            experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             ..Default::default()
         };
         adapter.request_device(&descriptor).await.map_err(|error| error.to_string())

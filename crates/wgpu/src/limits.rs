@@ -7,6 +7,9 @@ use wgpu::Features;
 /// More would only make longer shaders, and Metal has few slots.
 pub const MAX_BINDINGS: usize = 16;
 
+const MATRIX_UNITS: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16);
+
 /// How much of an adapter a device may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limits {
@@ -20,21 +23,28 @@ pub enum Limits {
 pub struct Request {
     pub features: Features,
     pub limits: wgpu::Limits,
+    pub matrix_side: Option<u32>,
 }
 
 impl Request {
     pub fn new(adapter: &wgpu::Adapter, limits: Limits) -> Request {
         let wanted = Features::SHADER_F64
             | Features::SHADER_INT64
+            | Features::SHADER_F16
             | Features::SUBGROUP
             | Features::TIMESTAMP_QUERY;
+        let matrix_side = matrix_side(adapter);
+        let wanted = if matrix_side.is_some() { wanted | MATRIX_UNITS } else { wanted };
         match limits {
-            Limits::Adapter => {
-                Request { features: adapter.features() & wanted, limits: adapter.limits() }
-            }
+            Limits::Adapter => Request {
+                features: adapter.features() & wanted,
+                limits: adapter.limits(),
+                matrix_side,
+            },
             Limits::WebGpu => Request {
                 features: Features::empty(),
                 limits: wgpu::Limits::defaults().or_worse_values_from(&adapter.limits()),
+                matrix_side: None,
             },
         }
     }
@@ -69,6 +79,24 @@ pub fn lacking(limits: &wgpu::Limits) -> Vec<String> {
     lacking
 }
 
+/// The side of the adapter's cooperative matrices, if they suit `matmul_cooperative.wgsl`.
+/// It loads them through vectors, whose strides only SPIR-V counts as it expects.
+fn matrix_side(adapter: &wgpu::Adapter) -> Option<u32> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let info = adapter.get_info();
+    let side = match (info.backend, info.subgroup_min_size, info.subgroup_max_size) {
+        (wgpu::Backend::Vulkan, 8, 8) => 8,
+        (wgpu::Backend::Vulkan, 32, 32) => 16,
+        _ => return None,
+    };
+    let suits = |shape: &wgpu::CooperativeMatrixProperties| {
+        [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
+            && (shape.ab_type, shape.cr_type) == (F16, F32)
+    };
+    let offered = adapter.features().contains(MATRIX_UNITS | Features::SUBGROUP);
+    (offered && adapter.cooperative_matrix_properties().iter().any(suits)).then_some(side)
+}
+
 pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limits) -> Target {
     let binding = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     Target {
@@ -80,6 +108,8 @@ pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limit
         subgroup_sizes: features
             .contains(Features::SUBGROUP)
             .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        // Only an adapter tells their shapes.
+        matrix_side: None,
         workgroup_threads: limits
             .max_compute_invocations_per_workgroup
             .min(limits.max_compute_workgroup_size_x),

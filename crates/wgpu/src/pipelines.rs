@@ -114,9 +114,13 @@ pub fn build(
         wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) };
     let checks = wgpu::ShaderRuntimeChecks {
         force_loop_bounding: trust == Trust::None,
+        // Clamping each index into workgroup memory costs a matrix product an eighth of its speed.
+        bounds_checks: trust == Trust::None
+            || device.adapter_info().backend != wgpu::Backend::Vulkan,
         ..wgpu::ShaderRuntimeChecks::checked()
     };
-    // SAFETY: only the guard against endless loops may be off, and all of Situ's own loops end.
+    // SAFETY: checks are off only for Situ's own shaders. Their loops end, and they index their
+    // arrays by thread numbers and constants. A Vulkan device bounds accesses to buffers by itself.
     let module = unsafe { device.create_shader_module_trusted(module, checks) };
     let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
         label,

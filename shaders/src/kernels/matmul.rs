@@ -1,7 +1,8 @@
 //! Matrix products, and what convolution shares with them.
 
-use situ_core::{Along, BinaryOp, Kernel, Lane, Layout, Primitive, ReduceOp, Result, View};
+use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Layout, Primitive, ReduceOp, Result, View};
 
+use super::tiles::Tiling;
 use crate::pass::Pass;
 use crate::planner::{Planner, count, reading, writing};
 use crate::shader::{Name, wgsl};
@@ -192,17 +193,15 @@ impl<'a> Planner<'a> {
             pass.include(rows).constant("THREADS", threads).constant("BLOCKS", blocks);
             return (pass, [4 * blocks, 4 * threads]);
         }
-        // The largest tile of which there are still enough to fill a GPU.
-        let fills = |size: usize| {
-            let tiles = product.a.batch.numel() * m.div_ceil(size) * n.div_ceil(size);
-            lane.dtype().size() == 4 && m.min(n) > size / 2 && tiles >= 128
-        };
-        let fits = |&(side, blocks): &(usize, usize)| {
-            fills(4 * side * blocks) && side * side <= self.target.workgroup_threads as usize
-        };
-        let (side, blocks) = [(16, 2), (8, 2)].into_iter().find(fits).unwrap_or((8, 1));
+        let halves = product.a.view.dtype == DType::F16 && m.min(n) >= 32;
+        if let Some(side) = self.target.matrix_side.filter(|_| halves) {
+            let mut pass = self.pass(wgsl!("matmul_cooperative"));
+            pass.include(wgsl!("matmul_staging")).fragments(side);
+            return (pass, [8 * side as usize; 2]);
+        }
+        let tiling = Tiling::choose(self.target, lane, [product.a.batch.numel(), m, n]);
         let mut pass = self.pass(wgsl!("matmul_tiles"));
-        pass.constant("SIDE", side).constant("BLOCKS", blocks).constant("DEPTH", 16);
-        (pass, [4 * side * blocks; 2])
+        tiling.describe(pass.include(wgsl!("matmul_staging")), lane);
+        (pass, tiling.size())
     }
 }

@@ -10,3 +10,4 @@ mod scan;
 mod scatter;
 mod sort;
 mod team;
+mod tiles;

@@ -13,7 +13,9 @@ impl Planner<'_> {
     pub(crate) fn reduce(&mut self, kernel: &Kernel, op: ReduceOp, along: Along) -> Result<()> {
         let Along { outer, len, inner } = along;
         count(&[outer, len, inner])?;
-        let lane = loaded_lane(kernel);
+        let loaded = loaded_lane(kernel);
+        // NVIDIA's Vulkan driver gives wrong answers for long rows of bools.
+        let lane = if loaded == Lane::Bool { Lane::U32 } else { loaded };
         let combine = match op {
             ReduceOp::Sum => BinaryOp::Add,
             ReduceOp::Prod => BinaryOp::Mul,
@@ -32,7 +34,7 @@ impl Planner<'_> {
             _ => steps,
         };
         let parts = len.div_ceil(part_len);
-        let partials = (parts > 1).then(|| self.scratch(lane.dtype(), &[outer, parts, inner]));
+        let partials = (parts > 1).then(|| self.scratch(loaded.dtype(), &[outer, parts, inner]));
         let first = partials.as_ref().map(|partials| writing(kernel, partials));
         let first = first.as_ref().unwrap_or(kernel);
 
@@ -47,6 +49,7 @@ impl Planner<'_> {
             self.columns(&mut pass, first, along, parts, part_len)
         };
         pass.alias("T", lane).binary("combine", combine, lane);
+        pass.cast("to_total", loaded, lane).cast("from_total", lane, loaded);
         pass.number("identity", lane, identity(combine, lane));
         pass.param("len", len).param("part_len", part_len).axis("parts", parts, 0);
         self.run(pass, groups, traffic(kernel, outer * len * inner))?;
@@ -119,9 +122,8 @@ impl Planner<'_> {
 /// The bits of the value that `combine` ignores.
 fn identity(combine: BinaryOp, lane: Lane) -> u64 {
     let (lowest, highest) = match lane {
-        Lane::Bool => (Number::Int(0), Number::Int(1)),
         Lane::I32 => (Number::Int(i32::MIN.into()), Number::Int(i32::MAX.into())),
-        Lane::U32 => (Number::Int(0), Number::Int(u32::MAX.into())),
+        Lane::Bool | Lane::U32 => (Number::Int(0), Number::Int(u32::MAX.into())),
         Lane::I64 => (Number::Int(i64::MIN), Number::Int(i64::MAX)),
         Lane::F32 | Lane::F64 => (Number::Float(f64::NEG_INFINITY), Number::Float(f64::INFINITY)),
     };

@@ -2,6 +2,7 @@
 
 use situ_core::{Kernel, Lane, Number, Result, Rows, UnaryOp};
 
+use super::team::SHARE;
 use crate::pass::Pass;
 use crate::planner::{Planner, count, loaded_lane, traffic};
 use crate::shader::wgsl;
@@ -56,6 +57,11 @@ impl Planner<'_> {
             (pass, groups)
         };
 
+        if !self.target.software && team.size > 1 && cols <= 4 * SHARE.min(steps) * team.size {
+            let (mut pass, groups) = start(self, wgsl!("rows_held"));
+            pass.constant("HELD", SHARE).store(kernel, aligned);
+            return self.run(pass, groups, 2 * cost);
+        }
         let (mut last, groups) = start(self, wgsl!("rows"));
         if parts > 1 {
             let summaries = self.scratch(lane.dtype(), &[rows, parts, 4]);

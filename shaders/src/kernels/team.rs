@@ -6,7 +6,10 @@ use crate::pass::Pass;
 use crate::planner::Planner;
 use crate::shader::{File, wgsl};
 
-/// One thread, or a whole workgroup.
+/// The quads that a GPU's thread takes of a row, unless the row is too long for the largest team.
+pub(crate) const SHARE: usize = 4;
+
+/// One thread, a part of a subgroup, or a whole workgroup.
 #[derive(Clone, Copy)]
 pub(crate) struct Team {
     /// The threads of a team.
@@ -14,6 +17,11 @@ pub(crate) struct Team {
     /// The threads of a workgroup.
     threads: usize,
     file: File,
+}
+
+/// Whether partial results made of `lane` can be shuffled.
+fn shuffles(lane: Option<Lane>) -> bool {
+    matches!(lane, Some(Lane::F32 | Lane::I32 | Lane::U32))
 }
 
 impl Planner<'_> {
@@ -26,10 +34,10 @@ impl Planner<'_> {
     /// The workgroup for a run of `len` elements. `lane` is that of its partial results, if they
     /// are numbers or vectors.
     pub(crate) fn workgroup(&self, len: usize, lane: Option<Lane>) -> Team {
-        let threads = self.threads(if len <= 4096 || self.target.software { 64 } else { 256 });
-        let shuffles = matches!(lane, Some(Lane::F32 | Lane::I32 | Lane::U32));
+        let most = if self.target.software { 64 } else { 256 };
+        let threads = self.threads(len.div_ceil(4 * SHARE).clamp(64, most).next_power_of_two());
         let file = match self.target.subgroup_sizes {
-            Some(_) if shuffles => wgsl!("team_subgroup"),
+            Some(_) if shuffles(lane) => wgsl!("team_subgroup"),
             _ => wgsl!("team_tree"),
         };
         Team { size: threads, threads, file }
@@ -37,14 +45,27 @@ impl Planner<'_> {
 
     /// The team for a run of `len` elements: on a GPU, short runs alone go without a workgroup.
     pub(crate) fn team(&self, len: usize, lane: Option<Lane>) -> Team {
-        if self.target.software || len <= 32 { self.solo() } else { self.workgroup(len, lane) }
+        if self.target.software || len <= 32 {
+            return self.solo();
+        }
+        // Spare teams return early, after which a browser allows no shuffle.
+        let lanes = self.target.subgroup_sizes.filter(|_| shuffles(lane) && !self.target.browser);
+        let fits = |&size: &usize| {
+            len <= 4 * SHARE * size && lanes.is_some_and(|(fewest, _)| size <= fewest as usize)
+        };
+        match [8, 32].into_iter().find(fits) {
+            Some(size) => Team { size, threads: self.threads(128), file: wgsl!("team_lanes") },
+            None => self.workgroup(len, lane),
+        }
     }
 }
 
 impl Team {
-    /// Gives `pass` this team's file, `THREADS` and `params.teams`, and returns its workgroups.
+    /// Gives `pass` this team's file, `THREADS`, `TEAM` and `params.teams`, and returns its
+    /// workgroups.
     pub fn join(self, pass: &mut Pass<'_>, teams: usize) -> usize {
-        pass.include(self.file).constant("THREADS", self.threads).param("teams", teams);
+        pass.include(self.file).constant("THREADS", self.threads).constant("TEAM", self.size);
+        pass.param("teams", teams);
         teams.div_ceil(self.threads / self.size)
     }
 }

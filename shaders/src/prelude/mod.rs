@@ -30,7 +30,8 @@ pub(crate) struct Prelude<'a> {
 impl Prelude<'_> {
     /// The `enable` lines, and the text that follows `files`.
     pub fn generate(parts: &[Part], files: &str, target: &Target) -> (String, String) {
-        let maths = Maths::new(target);
+        let mut maths = Maths::new(target);
+        maths.matrix_units = parts.iter().any(|part| matches!(part, Part::Fragments(_)));
         maths.require(files);
         let mut prelude = Prelude { parts, target, maths, text: String::new(), binding: 0 };
         prelude.params();
@@ -87,6 +88,11 @@ impl Prelude<'_> {
                 self.function(name, &["a"], from, to, &self.maths.cast(from, to, "a"));
             }
             Part::MultiplyAdd(lane) => self.multiply_add(lane),
+            Part::Fragments(side) => {
+                for (role, scalar) in [("A", "f16"), ("B", "f16"), ("C", "f32")] {
+                    emit!(self, "alias Fragment{role} = coop_mat{side}x{side}<{scalar}, {role}>;");
+                }
+            }
             Part::Storage(name, storage) => self.storage(name, storage),
             Part::Walk(name, rank) => self.walk(name, rank),
             Part::Input(name) => self.input(name),

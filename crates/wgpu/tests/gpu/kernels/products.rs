@@ -58,8 +58,28 @@ fn matmul_is_right_at_tile_edges_however_its_operands_lie() {
 #[test]
 fn the_large_tiles_of_a_gpu_are_right_at_their_edges() {
     let rig = Rig::hardware();
-    matmul(&rig, DType::F32, [128, 33, 20, 36], [false, true]);
-    matmul(&rig, DType::F32, [64, 65, 17, 129], [false, false]);
+    matmul(&rig, DType::F32, [128, 33, 36, 36], [false, true]);
+    matmul(&rig, DType::F32, [128, 36, 20, 68], [true, false]);
+    matmul(&rig, DType::F32, [64, 65, 33, 129], [false, false]);
+    matmul(&Rig::plain(), DType::F32, [64, 132, 20, 68], [false, true]);
+}
+
+#[test]
+fn a_gpu_with_memory_to_spare_unrolls_its_tiles() {
+    let roomy = |target| Target { software: false, workgroup_bytes: 48 << 10, ..target };
+    matmul(&Rig::new("roomy", roomy), DType::F32, [2, 36, 68, 40], [false, true]);
+}
+
+#[test]
+fn halves_are_right_on_matrix_units() {
+    let rig = Rig::hardware();
+    // Older lavapipe and many GPUs have none, and run these through plain tiles.
+    matmul(&rig, DType::F16, [2, 132, 68, 136], [false, true]);
+    matmul(&rig, DType::F16, [1, 33, 35, 131], [false, false]);
+    let (stride, padding, dilation, output) = ([1; 2], [1; 2], [1; 2], [0; 2]);
+    let conv = Convolution { stride, padding, dilation, output, groups: 1, channels_last: true };
+    let [image, weight] = [[2, 4, 6, 7], [36, 4, 3, 3]].map(|shape| stored(&shape, &[0, 2, 3, 1]));
+    convolve(&rig, DType::F16, image, weight, conv);
 }
 
 #[test]
@@ -128,7 +148,7 @@ fn an_infinity_spoils_only_its_own_row_and_column() {
     }
 }
 
-fn convolve(rig: &Rig, image: Layout, weight: Layout, mut conv: Convolution) {
+fn convolve(rig: &Rig, dtype: DType, image: Layout, weight: Layout, mut conv: Convolution) {
     let ([images, _, height, width], [filters, channels, taps_y, taps_x]) =
         (image.shape[..].try_into().unwrap(), weight.shape[..].try_into().unwrap());
     conv.output = [(0, height, taps_y), (1, width, taps_x)].map(
@@ -138,7 +158,7 @@ fn convolve(rig: &Rig, image: Layout, weight: Layout, mut conv: Convolution) {
                 + 1
         },
     );
-    let (image, weight) = (rig.seeded(DType::F32, image, 1), rig.seeded(DType::F32, weight, 2));
+    let (image, weight) = (rig.seeded(dtype, image, 1), rig.seeded(dtype, weight, 2));
     let (pixels, weights, [rows, columns]) = (image.values(), weight.values(), conv.output);
     let order = if conv.channels_last { [0, 2, 3, 1] } else { [0, 1, 2, 3] };
     let results = stored(&[images, filters, rows, columns], &order);
@@ -158,7 +178,7 @@ fn convolve(rig: &Rig, image: Layout, weight: Layout, mut conv: Convolution) {
         }
     }
     let views = [&image.view, &weight.view];
-    let mut kernel = rig.kernel(Primitive::Conv(conv), &views, DType::F32, want.len());
+    let mut kernel = rig.kernel(Primitive::Conv(conv), &views, dtype, want.len());
     rig.add_bias(&mut kernel, &mut want, filters);
     rig.check(kernel, &want, 0.0);
 }
@@ -183,7 +203,7 @@ fn convolution_is_right_for_any_geometry_and_memory_format() {
                     groups,
                     channels_last,
                 };
-                convolve(&rig, stored(&image, &order), stored(&weight, &order), conv);
+                convolve(&rig, DType::F32, stored(&image, &order), stored(&weight, &order), conv);
             }
         }
     }

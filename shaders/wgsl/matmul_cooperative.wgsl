@@ -1,0 +1,80 @@
+// A product of f16 matrices on a GPU's matrix units, which sum in f32.
+//
+// Work:    2 x 4 subgroups each keep 4 x 2 fragments of results, of SIDE x SIDE elements. Tiles pass
+//          through workgroup memory as in matmul_tiles.wgsl; a thread brings in one block of each.
+// Prelude: SIDE (its square is eight subgroups), the three kinds of fragment, a_LAYOUT, b_LAYOUT,
+//          matmul.wgsl, matmul_staging.wgsl
+
+const THREADS = SIDE * SIDE;
+const DEPTH = 2u * SIDE;
+// The quads across a fragment and across a tile. Padding spreads a tile's rows over the banks.
+const SPAN = SIDE / 4u;
+const QUADS = 8u * SPAN;
+const STRIDE = QUADS + 2u;
+
+var<workgroup> a_tile: array<vec4<f16>, DEPTH * STRIDE>;
+var<workgroup> b_tile: array<vec4<f16>, DEPTH * STRIDE>;
+var<workgroup> results: array<T4, 8u * SIDE * SPAN>;
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(subgroup_id) team: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+) {
+    // naga allows no return before a cooperative matrix, so a spare group only stores nothing.
+    let wanted = group_index(id) < params.groups;
+    let tile = tile_of(min(group_index(id), params.groups - 1u), 4u * QUADS, 4u * QUADS);
+    let own = vec2(team % 4u * 2u, team / 4u * 4u);
+    let a_place = staged(thread, QUADS, a_LAYOUT);
+    let b_place = staged(thread, QUADS, b_LAYOUT);
+    let rows = a_open(tile.batch, tile.m + 4u * a_place.x);
+    let columns = b_open(tile.batch, tile.n + 4u * b_place.x);
+
+    var a_next = a_block(rows, within(tile, tile.first_k + a_place.y));
+    var b_next = b_block(columns, within(tile, tile.first_k + b_place.y));
+    var sums: array<FragmentC, 8>;
+    for (var k = tile.first_k; k < tile.end_k; k += DEPTH) {
+        let a_now = before(tile.end_k, a_next, k + a_place.y);
+        let b_now = before(tile.end_k, b_next, k + b_place.y);
+        for (var d = 0u; d < 4u; d++) { // unrolled
+            a_tile[(a_place.y + d) * STRIDE + a_place.x] = vec4<f16>(a_now[d]);
+            b_tile[(b_place.y + d) * STRIDE + b_place.x] = vec4<f16>(b_now[d]);
+        }
+        workgroupBarrier();
+        a_next = a_block(rows, within(tile, k + DEPTH + a_place.y));
+        b_next = b_block(columns, within(tile, k + DEPTH + b_place.y));
+        for (var d = 0u; d < 2u; d++) { // unrolled
+            let left = coopLoadT<FragmentB>(&b_tile[d * SIDE * STRIDE + own.x * SPAN], STRIDE);
+            let right = coopLoadT<FragmentB>(&b_tile[d * SIDE * STRIDE + (own.x + 1u) * SPAN], STRIDE);
+            for (var i = 0u; i < 4u; i++) { // unrolled
+                let a = coopLoad<FragmentA>(&a_tile[d * SIDE * STRIDE + (own.y + i) * SPAN], STRIDE);
+                sums[2u * i] = coopMultiplyAdd(a, left, sums[2u * i]);
+                sums[2u * i + 1u] = coopMultiplyAdd(a, right, sums[2u * i + 1u]);
+            }
+        }
+        workgroupBarrier();
+    }
+
+    // Only memory tells which element of a fragment is which, so each passes through `results`.
+    let first = team * SIDE * SPAN;
+    for (var number = 0u; number < 8u; number++) {
+        var fragment = sums[0];
+        for (var i = 0u; i < 7u; i++) { // unrolled
+            sums[i] = sums[i + 1u];
+        }
+        if TRANSPOSE {
+            coopStore(fragment, &results[first], SPAN);
+        } else {
+            coopStoreT(fragment, &results[first], SPAN);
+        }
+        workgroupBarrier();
+        let corner = vec2(tile.m, tile.n) + (own.yx + vec2(number / 2u, number % 2u)) * SIDE;
+        for (var q = lane; wanted && q < SIDE * SPAN; q += THREADS / 8u) {
+            let start = corner + select(vec2(0u, q % SPAN * 4u), vec2(q % SPAN * 4u, 0u), TRANSPOSE);
+            emit(tile, start.x, start.y, q / SPAN, results[first + q]);
+        }
+        workgroupBarrier();
+    }
+}
