@@ -18,12 +18,18 @@ const OPTIMIZE = [
   "-Oz",
 ];
 
+/** A console shows an object by the name of its class. */
+const MINIFY = {
+  mangle: { keepNames: { class: true, function: false } },
+  compress: { keepNames: { class: true, function: false } },
+};
+
 const run = (tool, ...args) =>
   execFileSync(process.execPath, [`node_modules/.bin/${tool}`, ...args], { stdio: "inherit" });
 
 async function bundle(input, file) {
   const build = await rolldown({ input, platform: "neutral" });
-  await build.write({ file, minify: true, comments: false });
+  await build.write({ file, minify: MINIFY, comments: false });
 }
 
 run("tsc");

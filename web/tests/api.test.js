@@ -116,6 +116,15 @@ test("`tidy` spares only its result, what is kept, and parameters", async () => 
   assert.equal(handles(), before);
 });
 
+test("`tidy` walks a result that shares its parts once", () => {
+  const result = tidy(() => {
+    let shared = { x: situ.ones([1]) };
+    for (let depth = 0; depth < 64; depth++) shared = { x: shared.x, left: shared, right: shared };
+    return shared;
+  });
+  assert.deepEqual([result.x.disposed, result.x.constructor.name], [false, "Tensor"]);
+});
+
 test("the garbage collector frees what was forgotten", async () => {
   setFlagsFromString("--expose-gc");
   const collect = runInNewContext("gc");

@@ -35,6 +35,8 @@ export function launch({ gpu = true, args = [] } = {}) {
 /** Opens `url` in a new page. `page.complaints` collects uncaught errors, and the console's errors and warnings. */
 export async function open(browser, url, options = {}) {
   const page = await browser.newPage(options);
+  // A software adapter on a busy machine can take long, and no test is about time.
+  page.setDefaultTimeout(300_000);
   page.complaints = [];
   page.on("pageerror", (error) => page.complaints.push(String(error)));
   page.on("console", (message) => {
