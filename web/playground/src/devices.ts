@@ -1,0 +1,54 @@
+// The choice of device, which is Situ's default device, and recovery when the GPU is lost.
+
+import * as situ from "situ";
+import { byId, element, messageOf, say } from "./dom.ts";
+
+const notice = byId("notice");
+const chooser = byId<HTMLSelectElement>("runs-on");
+const listeners: ((lost: boolean) => void)[] = [];
+
+/** Calls `listener` when another device is chosen, or when the tensors of the chosen one are lost. */
+export function onDeviceChange(listener: (lost: boolean) => void): void {
+  listeners.push(listener);
+}
+
+/** The devices that work, which a GPU that could not be reopened does not. */
+export function usableDevices(): situ.Device[] {
+  return [...chooser.options].map(({ value }) => situ.device(value));
+}
+
+export async function start(): Promise<void> {
+  say(notice, "Loading Situ…");
+  const first = await situ.init();
+  const why = situ.whyNoGpu();
+  say(notice, why ? `Everything runs on the CPU here. ${why}` : "");
+  for (const device of situ.devices()) {
+    const label =
+      device.kind.toUpperCase() + (device.info.type === "software" ? " (software)" : "");
+    const option = element("option", { value: device.name }, label);
+    chooser.append(option);
+    device.onLost(() => recover(device, option));
+  }
+  chooser.value = first.name;
+  chooser.onchange = () => choose(false);
+}
+
+function choose(lost: boolean): void {
+  situ.setDefaultDevice(chooser.value);
+  for (const listener of listeners) listener(lost);
+}
+
+async function recover(gpu: situ.Device, option: HTMLOptionElement): Promise<void> {
+  const wasChosen = option.selected;
+  say(notice, "The GPU was lost. Reopening it…");
+  try {
+    await gpu.reopen();
+    const dismiss = element("button", { type: "button" }, "Dismiss");
+    dismiss.onclick = () => say(notice, "");
+    notice.replaceChildren("The GPU was lost, and is back. ", dismiss);
+  } catch (error) {
+    option.remove();
+    say(notice, `The GPU was lost, so everything now runs on the CPU. ${messageOf(error)}`);
+  }
+  choose(wasChosen);
+}

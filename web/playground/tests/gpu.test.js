@@ -1,0 +1,83 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { assertSays, press, setUp, trainingFigures } from "./support/playground.js";
+
+const { visit } = await setUp({ gpu: true });
+
+/** Waits until the net has taken `steps` more steps. */
+async function trainFor(page, steps) {
+  const reached = (goal) =>
+    Number(document.querySelector("#train-figures dd").textContent) >= goal ||
+    document.querySelector("#train-status.error");
+  await page.waitForFunction(reached, (await trainingFigures(page)).step + steps);
+  assert.deepEqual(await page.locator("#train-status.error").allTextContents(), []);
+  return trainingFigures(page);
+}
+
+test("training", async (t) => {
+  const page = await visit(t, "train", { device: "gpu:0" });
+  await page.evaluate(() => {
+    const { createCommandEncoder } = GPUDevice.prototype;
+    GPUDevice.prototype.createCommandEncoder = function (options) {
+      globalThis.deviceInUse = this;
+      return createCommandEncoder.call(this, options);
+    };
+  });
+  const destroyAndGoOn = async (notice, device) => {
+    await page.evaluate(() => globalThis.deviceInUse.destroy());
+    await assertSays(page, "notice", notice);
+    await assertSays(page, "train-status", /this is a new net/);
+    assert.equal((await trainFor(page, 4)).device, device);
+  };
+
+  await t.test("lowers the loss on the GPU, and goes on where it was on the CPU", async () => {
+    await press(page, "Train");
+    const early = await trainFor(page, 2);
+    const later = await trainFor(page, 20);
+    await page.getByLabel("Run on").selectOption("cpu");
+    const moved = await trainFor(page, 40);
+    assert.deepEqual([later.device, moved.device], ["gpu:0", "cpu"]);
+    const falls = early.loss > later.loss && later.loss > moved.loss;
+    assert.ok(falls, JSON.stringify([early, later, moved]));
+    assert.deepEqual(page.complaints, []);
+  });
+
+  await t.test("goes on after the device is destroyed", async () => {
+    await page.getByLabel("Run on").selectOption("gpu:0");
+    await destroyAndGoOn(/was lost, and is back/, "gpu:0");
+  });
+
+  await t.test("goes on on the CPU if no adapter is left", async () => {
+    await page.evaluate(() => (navigator.gpu.requestAdapter = async () => null));
+    await destroyAndGoOn(/now runs on the CPU/, "cpu");
+    assert.deepEqual(await page.locator("#runs-on option").allTextContents(), ["CPU"]);
+  });
+});
+
+test("the device panel shows the adapter's limits, and reports on a stopped corpus", async (t) => {
+  const page = await visit(t, "device", { device: "gpu:0" });
+  const threads = await page.evaluate(
+    async () => (await navigator.gpu.requestAdapter()).limits.maxComputeInvocationsPerWorkgroup,
+  );
+  assert.match(
+    await page.locator("#limits").innerText(),
+    new RegExp(`Threads in a workgroup\\s+${threads}\\s`),
+  );
+
+  await press(page, "Run the corpus");
+  await assertSays(page, "check-status", /^\d\d+ passed/);
+  await press(page, "Stop");
+  await page.getByLabel("Report").waitFor();
+  const report = await page.getByLabel("Report").inputValue();
+  assert.match(report, /^Situ [\d.]+ on gpu:0: \d+ passed, 0 failed, \d+ skipped, \d+ not run\n/);
+});
+
+test("the benchmark checks and charts every workload on both devices", async (t) => {
+  const page = await visit(t, "bench");
+  await press(page, "Measure");
+  await assertSays(page, "bench-status", /every result was right/);
+  const rows = await page.locator("#bench-chart td").allTextContents();
+  assert.equal(rows.length, 13);
+  for (const row of rows) assert.match(row, /^CPU[\d.]+ msGPU[\d.]+ ms$/);
+  assert.deepEqual(page.complaints, []);
+});

@@ -1,0 +1,98 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import {
+  assertEmbeddingsMatch,
+  assertSays,
+  MARKUP,
+  press,
+  search,
+  setUp,
+} from "./support/playground.js";
+
+const { hub, visit } = await setUp({ gpu: true });
+const LINES = ["Rates rose.", "A cat sleeps."];
+const WEIGHTS = "model.safetensors";
+
+test("MiniLM on the GPU", async (t) => {
+  const page = await visit(t, "search", { device: "gpu:0" });
+
+  await t.test("downloads nothing until it is asked, then shows progress", async () => {
+    assert.deepEqual(hub.asked, []);
+    hub.faults[WEIGHTS] = async (response, bytes) => {
+      response.write(bytes.subarray(0, 20e6));
+      await page.getByText("Loading the model: 20 of 91 MB").waitFor();
+      response.end(bytes.subarray(20e6));
+    };
+    assert.deepEqual(await search(page, "kitten", LINES), LINES.toReversed());
+    hub.faults = {};
+  });
+
+  await t.test("gives PyTorch's embeddings", async () => {
+    t.diagnostic(`largest error: ${await assertEmbeddingsMatch(page, "gpu:0")}`);
+  });
+
+  await t.test("comes back from the cache after the device is destroyed", async () => {
+    await page.getByRole("link", { name: "Device" }).click();
+    await press(page, "Simulate a lost GPU");
+    await assertSays(page, "notice", /was lost, and is back/);
+    await page.getByRole("link", { name: "Search" }).click();
+    assert.deepEqual(await search(page, "inflation", LINES), LINES);
+    await assertSays(page, "search-status", /on gpu:0/);
+    assert.deepEqual(hub.asked, ["tokenizer.json", WEIGHTS]);
+  });
+
+  await t.test("moves to the CPU, and leaves markup as text", async () => {
+    await page.getByLabel("Run on").selectOption("cpu");
+    assert.deepEqual(await search(page, MARKUP, [LINES[0], MARKUP]), [MARKUP, LINES[0]]);
+    assert.equal(await page.locator("main img, #matches span *").count(), 0);
+  });
+
+  await t.test("keeps the lines and the model across a reload, until it is deleted", async () => {
+    await page.reload();
+    await assertSays(page, "search-status", /from this browser’s cache/);
+    assert.equal(await page.getByLabel("Your lines").inputValue(), `${LINES[0]}\n${MARKUP}`);
+    await press(page, "Delete the cached model");
+    await assertSays(page, "search-status", /deleted/);
+    await page.reload();
+    await assertSays(page, "search-status", /downloads the model/);
+  });
+  assert.deepEqual(page.complaints, []);
+});
+
+test("a failed download says why, is not cached, and can be tried again", async (t) => {
+  const page = await visit(t, "search");
+  const start = (bytes) => bytes.subarray(0, 300_000);
+  const faults = [
+    ["tokenizer.json", (response) => response.destroy(), /no answer came/],
+    ["tokenizer.json", (response, bytes) => response.end(start(bytes)), /cut short/],
+    [WEIGHTS, (response) => response.writeHead(503).end(), /answered 503/],
+    [WEIGHTS, (response) => response.end("<!doctype html><p>Log in"), /it is a web page/],
+    [WEIGHTS, (response, bytes) => response.end(start(bytes)), /truncated/],
+    [
+      WEIGHTS,
+      (response, bytes) => response.write(start(bytes), () => response.destroy()),
+      /broke off/,
+    ],
+  ];
+  for (const [file, fault, message] of faults) {
+    hub.faults = { [file]: fault };
+    assert.deepEqual(await search(page, "kitten", LINES), []);
+    await assertSays(page, "search-status", new RegExp(`${file}.*${message.source}`));
+    assert.ok(await page.getByText("Delete the cached model").isHidden());
+  }
+  hub.faults = {};
+  assert.deepEqual(await search(page, "kitten"), LINES.toReversed());
+});
+
+test("too much text, or none, is refused before any download", async (t) => {
+  const page = await visit(t, "search");
+  hub.asked = [];
+  await search(page, "kitten", [" ", ""]);
+  await assertSays(page, "search-status", /Write some lines/);
+  await page.getByLabel("Your lines").evaluate((lines) => {
+    lines.value = Array.from({ length: 2001 }, (_, at) => at).join("\n");
+  });
+  await search(page, "kitten");
+  await assertSays(page, "search-status", /the limit is 2000 lines/);
+  assert.deepEqual(hub.asked, []);
+});
