@@ -80,7 +80,7 @@ test("markup that a program prints or throws stays text, and an error names its 
 });
 
 test("long tensors are shortened, and odd values survive printing", async (t) => {
-  const page = await visit(t, "code");
+  const page = await visit(t, "code", { device: "cpu" });
   await run(
     page,
     `const { arange } = await import("situ");

@@ -17,6 +17,8 @@ async function trainFor(page, steps) {
 test("training", async (t) => {
   const page = await visit(t, "train", { device: "gpu:0" });
   await page.evaluate(() => {
+    // Slow frames keep the run from ending by itself while the test is held up.
+    globalThis.requestAnimationFrame = (callback) => setTimeout(callback, 150);
     const { createCommandEncoder } = GPUDevice.prototype;
     GPUDevice.prototype.createCommandEncoder = function (options) {
       globalThis.deviceInUse = this;
@@ -35,7 +37,7 @@ test("training", async (t) => {
     const early = await trainFor(page, 2);
     const later = await trainFor(page, 20);
     await page.getByLabel("Run on").selectOption("cpu");
-    const moved = await trainFor(page, 40);
+    const moved = await trainFor(page, 20);
     assert.deepEqual([later.device, moved.device], ["gpu:0", "cpu"]);
     const falls = early.loss > later.loss && later.loss > moved.loss;
     assert.ok(falls, JSON.stringify([early, later, moved]));

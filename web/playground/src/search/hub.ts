@@ -1,5 +1,6 @@
 // Downloads the model's files from the Hugging Face Hub, and keeps them in the browser's cache.
 
+import type { SituError } from "situ";
 import { isDeviceLost, messageOf } from "../dom.ts";
 
 const MODEL = "sentence-transformers/all-MiniLM-L6-v2";
@@ -32,7 +33,8 @@ export async function load<T>(file: string, read: (response: Response) => Promis
     try {
       return await read(cached);
     } catch (error) {
-      if (isDeviceLost(error)) throw error;
+      // These are no fault of the file, so another download would not help.
+      if (isDeviceLost(error) || (error as SituError).kind === "OutOfMemory") throw error;
       await cache?.delete(url);
     }
   }

@@ -55,7 +55,7 @@ async function search(): Promise<void> {
   const ms = Math.round(performance.now() - start);
   const cut = found.filter((embedding) => embedding.cut).length;
   const note = cut > 0 ? ` Only the first ${MAX_TOKENS} tokens count in ${cut} of them.` : "";
-  say(status, `Searched ${texts.length} lines in ${ms} ms on ${defaultDevice()}.${note}`);
+  say(status, `Ranked ${texts.length} lines in ${ms} ms on ${defaultDevice()}.${note}`);
   matches.replaceChildren(...ranked.slice(0, SHOWN).map(matchItem));
   save.disabled = false;
   save.onclick = () =>
