@@ -145,7 +145,12 @@ fn no_shader_wins_by_a_tie_by_doing_nothing_or_by_never_ending() {
         folder.write(name, DOUBLE.replace("y[id.x] = 2.0 * x[id.x];", body));
     }
     folder.write("huge", DOUBLE.replace("THREADS = 4", "THREADS = 4096"));
-    let run = failed(bench(&folder, "right wrong idle huge --length 8 --threads 8"));
+    let half = DOUBLE.replace("2.0", "3.0")
+        + "@group(0) @binding(2) var<storage, read_write> z: array<f32>;";
+    folder.write("whole", half.replace("y[id.x] =", "z[id.x] = 1.0; y[id.x] ="));
+    folder.write("half", half);
+    let run = failed(bench(&folder, "right wrong idle huge whole half --length 8 --threads 8"));
+    assert_rejected(&run, "half", "never writes `z`, which whole does");
     assert_rejected(&run, "right", "no result has a majority");
     assert_rejected(&run, "wrong", "no result has a majority");
     assert_rejected(&run, "idle", "changed none of its buffers");

@@ -166,6 +166,7 @@ fn check(entrants: &[Entrant], args: &Args, shared: &Shared) -> Vec<Result<bool>
             }
             if !args.unchecked {
                 outcome.require_change(plan)?;
+                require_every_output(plan, entrants)?;
                 let vote = votes.entry(shape).or_insert_with(|| Vote::new(args.tolerance));
                 vote.add(id, &format!("{name} on {device}"), &plan.variant.program, outcome);
             }
@@ -176,6 +177,21 @@ fn check(entrants: &[Entrant], args: &Args, shared: &Shared) -> Vec<Result<bool>
         verdicts[id] = verdict;
     }
     verdicts
+}
+
+/// Refuses a shader that leaves a result out, since a vote compares only what both sides use. A
+/// buffer that it does not even declare may be the other's scratch space.
+fn require_every_output(plan: &Plan, entrants: &[Entrant]) -> Result<()> {
+    for other in entrants {
+        for Buffer { name, .. } in other.plan.variant.buffers.iter().filter(|x| x.is_written) {
+            ensure!(
+                !plan.variant.source.neglects(name),
+                "it never writes `{name}`, which {} does; if that is meant, do not declare it",
+                other.name
+            );
+        }
+    }
+    Ok(())
 }
 
 /// Times the entrants that were not rejected.

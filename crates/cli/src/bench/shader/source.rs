@@ -90,6 +90,16 @@ impl Source {
         text::items(&self.text).iter().flat_map(|item| &item.tokens).any(|token| token.1 == word)
     }
 
+    /// Whether it declares this binding, and no entry point uses it.
+    pub fn neglects(&self, name: &str) -> bool {
+        self.module.global_variables.iter().any(|(handle, variable)| {
+            let mut entries = 0..self.module.entry_points.len();
+            variable.binding.is_some()
+                && variable.name.as_deref() == Some(name)
+                && entries.all(|entry| self.info.get_entry_point(entry)[handle].is_empty())
+        })
+    }
+
     pub fn has_constant(&self, name: &str) -> bool {
         self.constants().any(|item| item.name().1 == name)
     }
