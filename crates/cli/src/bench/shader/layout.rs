@@ -45,6 +45,7 @@ pub struct Buffer {
     /// Whether the shader loads from it, other than atomically.
     pub is_read: bool,
     pub is_written: bool,
+    pub has_atomics: bool,
     pub fields: Vec<Field>,
     pub array: Option<Array>,
     /// Its size with one element of a run-time array.
@@ -84,6 +85,7 @@ pub fn buffers(source: &Source, entry: usize) -> Result<Vec<Buffer>> {
             is_writable,
             is_read: uses[handle].contains(GlobalUse::READ) && !has_atomics(module, variable.ty),
             is_written: uses[handle].intersects(GlobalUse::WRITE | GlobalUse::ATOMIC),
+            has_atomics: has_atomics(module, variable.ty),
             fields: Vec::new(),
             array: None,
             least_bytes: module.types[variable.ty].inner.size(module.to_ctx()) as usize,

@@ -61,9 +61,8 @@ impl Plan {
             let bytes = contents(&variant, role, buffer, shared)?;
             if buffer.is_writable {
                 outputs.push(buffer);
-                launch
-                    .outputs
-                    .push(Output { start: store(&bytes, shared)?, is_read: buffer.is_read });
+                let is_read = buffer.is_read || buffer.has_atomics;
+                launch.outputs.push(Output { start: store(&bytes, shared)?, is_read });
             } else if buffer.is_uniform && uniform.is_none() && bytes.len() <= MAX_UNIFORM_BYTES {
                 uniform = Some(&buffer.name);
                 launch.uniform =
