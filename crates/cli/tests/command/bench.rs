@@ -166,6 +166,7 @@ fn a_mistake_gets_a_message_that_names_it() {
     let folder = Folder::new();
     folder.write("s.wgsl", DOUBLE);
     folder.write("saved.wgsl", AS_SAVED);
+    folder.write("open.wgsl", format!("const N = 4; const K = N * 1e3;\n{DOUBLE}"));
     folder.write("syntax.wgsl", AS_SAVED.replace("+= params", "+= é params"));
     folder.write("types.wgsl", DOUBLE.replace("y[id.x] = 2.0", "x[id.x] = 2.0"));
     folder.write("comment.wgsl", format!("// situ bench: --input x=s.wgsl\n{DOUBLE}"));
@@ -183,6 +184,8 @@ fn a_mistake_gets_a_message_that_names_it() {
         ("s.wgsl --length z=8", "--length names `z`, but the arrays are x, y"),
         ("s.wgsl --sweep SIZE=1,2", "a field called `SIZE`"),
         ("s.wgsl --set THREADS=1.5", "cannot set `THREADS` to 1.5: it takes a whole number"),
+        ("open.wgsl --set N=1.5", "cannot set `N` to 1.5: it takes a whole number"),
+        ("open.wgsl --set K=1.5 --length 8", "the size of the grid is missing"),
         ("s.wgsl --input x.npy", "say which buffer it is for"),
         ("s.wgsl --entry go", "no entry point go, only main"),
         ("s.wgsl --entry main --entry go", "has an entry point `go`"),

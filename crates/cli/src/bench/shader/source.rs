@@ -141,8 +141,8 @@ impl Source {
             None if old.contains("vec") || old.contains("array") => {
                 bail!("it is not a single number")
             }
-            None if old.contains('.') || old.contains("e-") => (ScalarKind::Float, String::new()),
-            None => (ScalarKind::Sint, String::new()),
+            None if self.is_integer(name) => (ScalarKind::Sint, String::new()),
+            None => (ScalarKind::Float, String::new()),
         };
         if kind == ScalarKind::Bool {
             ensure!(matches!(value, "true" | "false" | "1" | "0"), "it takes true or false");
@@ -155,6 +155,12 @@ impl Source {
         ensure!(number.fract() == 0.0, "it takes a whole number");
         ensure!(number >= 0.0 || kind != ScalarKind::Uint, "it takes no negative number");
         Ok(format!("{wrapper}({number})"))
+    }
+
+    /// Whether a constant whose type is left open is an integer, as `4` is but `4e3` is not.
+    fn is_integer(&self, name: &str) -> bool {
+        let text = format!("{}\nconst situ_probe: i64 = {name};", self.text);
+        naga::front::wgsl::parse_str(&text).is_ok()
     }
 
     /// What a name means in another setting's value: a plain number that it was set to, or else
