@@ -59,6 +59,22 @@ fn a_mistake_has_the_line_and_column_of_the_users_text() {
 }
 
 #[test]
+fn a_crash_of_the_compiler_is_an_error_with_a_way_out_and_spoils_nothing() {
+    alone(&[], || {
+        let x = (Tensor::new([1.0, 2.0])?.to(gpu())? + 1.0)?;
+        let body = "if i < 2 { var a = array(x[0], x[1]); bump(&a[i]); y[i] = a[i]; }";
+        let wgsl = each(body) + "fn bump(p: ptr<function, f32>) { *p += 1.0; }";
+        // The text is valid, and only naga's SPIR-V writer fails on it.
+        match run(declared(&wgsl)) {
+            Ok(values) => assert_eq!(values, [2.0, 3.0]),
+            failed => assert_fails(failed, ErrorKind::Shader, &["`mine`", "`f(&a[i])`"]),
+        }
+        assert_eq!(x.to_vec::<f32>()?, [2.0, 3.0]);
+        Ok(())
+    });
+}
+
+#[test]
 fn limits_are_named_at_the_call_and_spoil_nothing() {
     alone(WEBGPU_LIMITS, || {
         let x = (Tensor::new([1.0, 2.0])?.to(gpu())? + 1.0)?;

@@ -20,7 +20,8 @@ pub fn compile(
         let scope = device.push_error_scope(ErrorFilter::Validation);
         (catch(|| build(device, shader.name(), &source, writable, Trust::None)), scope.pop())
     })?;
-    let (raw, layout, module) = built.map_err(|panic| shader.mistake(target, None, &panic))?;
+    let (raw, layout, module) =
+        built.map_err(|panic| shader.mistake(target, None, &crash(&panic)))?;
     let (shader, target) = (shader.clone(), target.clone());
     let check = settle(async move {
         check.await?;
@@ -30,6 +31,18 @@ pub fn compile(
         }
     });
     so_far(&check).map(|()| Pipeline { raw, layout, check })
+}
+
+/// What a user is told of a panic in the compiler.
+fn crash(panic: &str) -> String {
+    let advice = match panic.contains("is not cached") {
+        true => {
+            "if a function is given a pointer to a part of a variable, as in `f(&a[i])`, give it \
+             the whole variable or a copy of the part"
+        }
+        false => "this is a bug of the compiler's, so try writing it another way",
+    };
+    format!("the shader compiler failed ({panic}); {advice}")
 }
 
 async fn diagnose(
