@@ -122,9 +122,9 @@ fn gradients_work_on_an_adopted_device() -> Result<()> {
 fn frames_go_on_while_long_work_is_running() -> Result<()> {
     let app = App::new();
     let is_software = app.gpu.info().device_type == DeviceType::Software;
-    let (side, products) = if is_software { (1024, 1) } else { (4096, 32) };
     let texture = app.texture(wgpu::TextureFormat::R32Float, [1; 3], wgpu::TextureUsages::COPY_DST);
-    let outlasts_the_frames = || -> Result<bool> {
+    let outlasts_the_frames = |size: usize| -> Result<bool> {
+        let (side, products) = if is_software { (1024 * size, 1) } else { (4096, 32 * size) };
         let mut long = Tensor::full([side, side], 1.0 / side as f64, &app.gpu)?;
         for _ in 0..products {
             long = long.matmul(&long)?;
@@ -146,7 +146,7 @@ fn frames_go_on_while_long_work_is_running() -> Result<()> {
         pollster::block_on(submission.into_future())?;
         Ok(is_running)
     };
-    // A busy machine may spoil one try. A call that waits spoils them all.
-    assert!((0..5).any(|_| outlasts_the_frames().unwrap()));
+    // A busy or a fast machine may spoil one try, so the work grows. A call that waits spoils all.
+    assert!([1, 1, 2, 2, 3].into_iter().any(|size| outlasts_the_frames(size).unwrap()));
     Ok(())
 }
