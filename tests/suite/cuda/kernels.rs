@@ -20,7 +20,8 @@ fn a_users_kernel_gives_the_same_values_and_gradients() {
 fn a_users_kernel_cannot_stray_and_its_mistakes_are_placed() {
     on_cuda(|| {
         let stray = "y[i + 100000000u] = x[i + 200000000u] * 0.0; workgroupBarrier();";
-        let body = format!("{stray} if i < 2u {{ y[i] = tile[i] + f32(arrayLength(&x)); }}");
+        let far = "y[i64(i + 1u) << 40u] = 1.0;";
+        let body = format!("{far} {stray} if i < 2u {{ y[i] = tile[i] + f32(arrayLength(&x)); }}");
         assert_eq!(run(&(each(&body) + "var<workgroup> tile: array<f32, 2>;"))?, [2.0, 2.0]);
 
         assert_fails(

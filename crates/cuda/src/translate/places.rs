@@ -92,7 +92,8 @@ impl Body<'_, '_> {
                     Index::Computed(index) => self.value(index),
                 };
                 if self.unit.checked {
-                    place.guard = Some(format!("u32({index}) < {}", self.array_length(base)));
+                    // An index may be an i64, whose high bits must count.
+                    place.guard = Some(format!("u64({index}) < {}", self.array_length(base)));
                 }
                 format!("{whole}[{}]{}", bare(&index), self.unit.unwrap_element(&element))
             }
