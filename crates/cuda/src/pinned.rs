@@ -137,8 +137,10 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
+        // Pages that are too large to keep must not push all the others out.
+        let pages = self.pages.take().filter(|pages| pages.layout.size() <= MAX_SPARE_BYTES);
         let mut spare = lock(&self.pool.spare);
-        spare.extend(self.pages.take());
+        spare.extend(pages);
         let mut kept = 0;
         let newest_evicted = spare.iter().rposition(|pages| {
             kept += pages.layout.size();
