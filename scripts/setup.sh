@@ -117,9 +117,11 @@ use_chromium() {
         have google-chrome || apt_install chromium
 }
 
-# Changes PATH where rustup cannot download, so call it in a subshell.
+# Changes the target folder, and PATH where rustup cannot download, so call it in a subshell.
 use_cross_targets() {
     local prefix=$cache/rust-cross version=1.96.0
+    # A folder of its own: this may be another compiler, and runs beside the native build.
+    export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/cross
     if [[ ! -f $prefix/installed ]]; then
         if have rustup && rustup --quiet target add "${cross_targets[@]}" 2>/dev/null; then
             return
@@ -129,8 +131,6 @@ use_cross_targets() {
         touch "$prefix/installed"
     fi
     export PATH=$prefix/bin:$PATH
-    # Two compilers in one folder would keep rebuilding each other's work.
-    export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-target}/cross
 }
 
 # Call it after `use_cross_targets`, whose own compiler comes with the source.
