@@ -2,7 +2,7 @@
 //
 // Work:    DOWN x ACROSS threads each keep TALL x WIDE blocks of results in registers. While they
 //          multiply one pair of tiles, the next is on its way from memory into registers.
-// Prelude: DOWN, ACROSS (at least 8), TALL, WIDE, DEPTH (of a tile), UNROLL (divides it),
+// Prelude: DOWN, ACROSS (both at least 8), TALL, WIDE, DEPTH (of a tile), UNROLL (divides it),
 //          a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl
 
 const THREADS = DOWN * ACROSS;
@@ -23,6 +23,12 @@ fn seat(thread: u32) -> vec2<u32> {
         run % (ACROSS / 8u) * 8u + thread / 2u % 8u,
         run / (ACROSS / 8u) * 4u + thread / 16u % 2u * 2u + thread % 2u,
     );
+}
+
+// Neighbours that bring in different depths would write to one bank, so the quads of each eight
+// change places by this much.
+fn twist(depth: u32, lie: u32) -> u32 {
+    return select(depth / 4u % 4u * 2u, 0u, lie == QUADS_ALONG_SIDE);
 }
 
 @compute @workgroup_size(THREADS)
@@ -49,13 +55,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         if brings_a {
             let block = before(tile.end_k, a_next, k + a_place.y);
             for (var d = 0u; d < 4u; d++) { // unrolled
-                a_tile[(a_place.y + d) * A_QUADS + a_place.x] = block[d];
+                a_tile[(a_place.y + d) * A_QUADS + (a_place.x ^ twist(a_place.y, a_LAYOUT))] = block[d];
             }
         }
         if brings_b {
             let block = before(tile.end_k, b_next, k + b_place.y);
             for (var d = 0u; d < 4u; d++) { // unrolled
-                b_tile[(b_place.y + d) * B_QUADS + b_place.x] = block[d];
+                b_tile[(b_place.y + d) * B_QUADS + (b_place.x ^ twist(b_place.y, b_LAYOUT))] = block[d];
             }
         }
         workgroupBarrier();
@@ -64,9 +70,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         for (var top = 0u; top < DEPTH; top += UNROLL) {
             for (var d = 0u; d < UNROLL; d++) { // unrolled
                 for (var i = 0u; i < TALL; i++) { // unrolled
-                    let a = a_tile[(top + d) * A_QUADS + i * DOWN + own.y];
+                    let a = a_tile[(top + d) * A_QUADS + i * DOWN + (own.y ^ twist(top + d, a_LAYOUT))];
                     for (var j = 0u; j < WIDE; j++) { // unrolled
-                        let b = b_tile[(top + d) * B_QUADS + j * ACROSS + own.x];
+                        let b = b_tile[(top + d) * B_QUADS + j * ACROSS + (own.x ^ twist(top + d, b_LAYOUT))];
                         for (var r = 0u; r < 4u; r++) { // unrolled
                             sums[i][j][r] = multiply_add(a[r], b, sums[i][j][r]);
                         }
