@@ -155,7 +155,9 @@ fn a_kernel_runs_once_on_demand_and_a_new_size_compiles_nothing() {
                 let mut outputs = row_norm(&x)?.map(Some);
                 (0..2).filter(|i| !order.contains(i)).for_each(|i| outputs[i] = None);
                 for &i in order {
-                    assert_eq!(outputs[i].take().unwrap().to_vec::<f32>()?[0], [0.5, 6.0][i]);
+                    // WGSL lets a root and a quotient be a few ULP off, and NVIDIA's are.
+                    let got = outputs[i].take().unwrap().to_vec::<f32>()?[0];
+                    assert!((got / [0.5, 6.0][i] - 1.0).abs() < 1e-6, "{got}");
                 }
                 Ok(())
             })
