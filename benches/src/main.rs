@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use situ::{Device, DeviceKind, DeviceType};
+use situ::{AdapterType, Device, DeviceKind};
 use situ_bench::{Engine, Pace, Situ, Size, Suite, start};
 
 use crate::bare_wgpu::{BareWgpu, Gpu};
@@ -112,7 +112,7 @@ fn compare(args: &Args) -> Result<ExitCode> {
 fn peers(devices: &[Device]) -> Result<Vec<Box<dyn Engine>>> {
     let is_nvidia = |device: &Device| {
         device.kind() == DeviceKind::Cuda
-            || device.info().device_type == DeviceType::Discrete
+            || device.info().adapter_type == AdapterType::Discrete
                 && device.info().driver.contains("NVIDIA")
     };
     let wanted =

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use situ::prelude::*;
-use situ::{ConvOptions, Interpolation, Padding, PoolOptions, Slice};
+use situ::{ConvOptions, Interpolation, PadMode, PoolOptions, Slice};
 use situ_tests::*;
 
 #[test]
@@ -78,7 +78,7 @@ proptest! {
             a.reshape([i, j]), a.expand([i, j, k]), a.flatten(i, j), a.squeeze([i, j]), a.unsqueeze(i),
             a.permute([i, j]), a.transpose(i, j), a.narrow(i, j, k), a.slice(0, Slice::from(i..j).step(k)),
             a.i((i, j..=k)), a.repeat([i, j, k]), a.roll([i], [j]), a.roll(i, ..), a.flip([i]), a.tril(i),
-            a.pad([i, j], 0), a.pad([i, j, k, 0], Padding::Reflect), a.pad([i, j], Padding::Replicate),
+            a.pad([i, j], 0), a.pad([i, j, k, 0], PadMode::Reflect), a.pad([i, j], PadMode::Replicate),
             a.split(i, j).and_then(|parts| Tensor::cat(parts, j)), a.split_with_sizes([i, j], k).map(|_| a.clone()),
             a.chunk(i, j).map(|_| a.clone()), Tensor::cat([&a, &b], i), Tensor::stack([&a, &b], i),
             a.slice_assign(i, j..k, &b), a.sum([i, j]), a.argmax([i, j]), a.argmin(..), a.var(i), a.cumprod(i),

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use situ::prelude::*;
-use situ::{Padding, Slice};
+use situ::{PadMode, Slice};
 use situ_tests::*;
 
 const DTYPES: [&str; 9] = ["bool", "u8", "i8", "i32", "u32", "i64", "f16", "bf16", "f32"];
@@ -49,7 +49,7 @@ fn apply(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
         25 => a.cumsum(axis),
         26 => a.argsort(axis, n.is_multiple_of(2)),
         27 => {
-            a.pad([1, 2], if n.is_multiple_of(2) { Padding::from(1) } else { Padding::Replicate })
+            a.pad([1, 2], if n.is_multiple_of(2) { PadMode::from(1) } else { PadMode::Replicate })
         }
         28 => a.flip(axis),
         _ => a.tril(n as i64 % 3 - 1),

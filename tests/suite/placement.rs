@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use situ::prelude::*;
-use situ::{Api, DeviceKind, DeviceType, Guard, Layout, MemoryFormat};
+use situ::{AdapterType, Api, DeviceKind, Guard, Layout, MemoryFormat};
 use situ_tests::*;
 
 fn two_gpus() -> Result<[Device; 2]> {
@@ -56,7 +56,7 @@ fn p2_devices_are_listed_in_order_and_open_on_first_use() {
         assert_eq!(situ::devices_of(DeviceKind::Gpu), situ::devices()[1..]);
         assert_eq!(situ::devices_of(DeviceKind::Cpu), [Device::cpu()]);
         assert_eq!(situ::devices_of(DeviceKind::Cuda), []);
-        let is_software = |gpu: &Device| gpu.info().device_type == DeviceType::Software;
+        let is_software = |gpu: &Device| gpu.info().adapter_type == AdapterType::Software;
         assert!(situ::devices_of(DeviceKind::Gpu).iter().map(is_software).is_sorted());
 
         let [first, second] = two_gpus()?;
@@ -81,7 +81,7 @@ fn p2_a_broken_driver_only_shortens_the_list() {
 fn p3_the_default_is_hardware_or_the_cpu_until_it_is_overridden() {
     alone(TWO_GPUS, || {
         let [first, second] = two_gpus()?;
-        let is_software = first.info().device_type == DeviceType::Software;
+        let is_software = first.info().adapter_type == AdapterType::Software;
         assert_eq!(
             situ::default_device()?,
             if is_software { Device::cpu() } else { first.clone() }

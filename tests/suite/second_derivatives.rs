@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use situ::prelude::*;
 use situ::{AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, Interpolation};
-use situ::{LossOptions, Padding, PoolOptions, Slice};
+use situ::{LossOptions, PadMode, PoolOptions, Slice};
 use situ_tests::*;
 
 /// A function of two `[2, 2, 3, 4]` tensors whose elements are from 0.5 to 1.5.
@@ -178,7 +178,7 @@ fn of_views_lookups_and_writes() {
         Tensor::stack([a, b], -1),
         a.slice_assign(2, 1..2, &b.i((.., .., 2..))?),
         a.pad([1, 2, -1, 0], 1.0),
-        a.pad([2, 1], Padding::Reflect),
+        a.pad([2, 1], PadMode::Reflect),
         a.tril(0),
         a.gather(2, &index(&[2, 1, 5, 4])?),
         a.index_select(3, &index(&[5])?),
@@ -217,7 +217,7 @@ fn smooth_op(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
         12 => a.slice_assign(axis, 1.., &b.slice(axis, ..-1)?),
         13 => a.cumsum(axis),
         14 => a.softmax(axis),
-        15 => a.pad([1, 2], Padding::Replicate),
+        15 => a.pad([1, 2], PadMode::Replicate),
         16 => a.flip(axis),
         17 => a.conv2d(b, None, ConvOptions::new().padding(n % 2).stride(1 + n % 3))?.sin(),
         18 => a.attention(b, b, AttentionOptions::new().causal(n.is_multiple_of(2))),

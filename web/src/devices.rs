@@ -46,7 +46,7 @@ fn info(device: &Device) -> Result<JsValue> {
     record(&[
         ("api", info.api.to_string().into()),
         ("adapter", info.adapter.as_str().into()),
-        ("type", info.device_type.to_string().into()),
+        ("type", info.adapter_type.to_string().into()),
         ("maxBufferBytes", number(info.max_buffer_bytes)),
         ("maxBindingBytes", number(info.max_binding_bytes)),
     ])

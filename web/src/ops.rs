@@ -4,7 +4,7 @@ use js_sys::Uint8Array;
 use situ::{
     AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, DType, Interpolation,
 };
-use situ::{LossOptions, Options, Padding, PoolOptions, Scalar, Slice, Tensor, VarOptions};
+use situ::{LossOptions, Options, PadMode, PoolOptions, Scalar, Slice, Tensor, VarOptions};
 use situ_core::error;
 use wasm_bindgen::JsValue;
 
@@ -106,7 +106,7 @@ pub const METHODS: &[Call] = calls! {
         Some(axes) => this.roll(&*shifts, &*axes),
         None => this.roll(&*shifts, ..),
     };
-    pad(this: Held, widths: Integers, padding: Padding = 0.into()) => this.pad(&*widths, padding);
+    pad(this: Held, widths: Integers, padding: PadMode = 0.into()) => this.pad(&*widths, padding);
     tril(this: Held, diagonal: i64 = 0) => this.tril(diagonal);
     triu(this: Held, diagonal: i64 = 0) => this.triu(diagonal);
 

@@ -3,7 +3,7 @@
 use situ::{
     AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, DType, Device, Guard,
 };
-use situ::{Interpolation, IntoOptions, LossOptions, MemoryFormat, Options, Padding, PoolOptions};
+use situ::{Interpolation, IntoOptions, LossOptions, MemoryFormat, Options, PadMode, PoolOptions};
 use situ::{Reduction, Slice};
 
 use crate::arguments::{Argument, FromJs, Held, Integers, conversions};
@@ -142,8 +142,8 @@ conversions! {
         ("bilinear", Interpolation::Bilinear),
         ("bilinearAlignCorners", Interpolation::BilinearAlignCorners),
     ]);
-    Padding, r#"a number, "reflect" or "replicate""#, |x| {
-        let mode = x.word(&[("reflect", Padding::Reflect), ("replicate", Padding::Replicate)]);
-        mode.or_else(|| x.read().ok().map(Padding::Constant))
+    PadMode, r#"a number, "reflect" or "replicate""#, |x| {
+        let mode = x.word(&[("reflect", PadMode::Reflect), ("replicate", PadMode::Replicate)]);
+        mode.or_else(|| x.read().ok().map(PadMode::Constant))
     };
 }

@@ -102,7 +102,7 @@ fn describe_all() -> Result<Vec<Description>> {
             api: info.api.to_string(),
             adapter: info.adapter.to_string(),
             driver: info.driver.to_string(),
-            r#type: info.device_type.to_string(),
+            r#type: info.adapter_type.to_string(),
             max_buffer_bytes: info.max_buffer_bytes,
             max_binding_bytes: info.max_binding_bytes,
             dtypes: device.dtypes().iter().map(ToString::to_string).collect(),

@@ -1,7 +1,7 @@
 //! Calls the op that a case names.
 
 use serde_json::Value;
-use situ::{AttentionOptions, BatchNormOptions, ConvOptions, Interpolation, LossOptions, Padding};
+use situ::{AttentionOptions, BatchNormOptions, ConvOptions, Interpolation, LossOptions, PadMode};
 use situ::{PoolOptions, Reduction, Result, Tensor, VarOptions};
 
 use crate::arguments::Arguments;
@@ -137,9 +137,9 @@ fn single(op: &str, a: &Arguments) -> Result<Tensor> {
         "cat" => Tensor::cat(a.tensors(), dim()?),
         "stack" => Tensor::stack(a.tensors(), dim()?),
         "pad" => {
-            let constant = ("constant", Padding::Constant(a.scalar("value")?));
+            let constant = ("constant", PadMode::Constant(a.scalar("value")?));
             let modes =
-                [constant, ("reflect", Padding::Reflect), ("replicate", Padding::Replicate)];
+                [constant, ("reflect", PadMode::Reflect), ("replicate", PadMode::Replicate)];
             x()?.pad(a.list("pad")?, a.choice("mode", &modes)?)
         }
         "tril" => x()?.tril(a.int("diagonal")?),

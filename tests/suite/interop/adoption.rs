@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use situ::prelude::*;
 use situ::wgpu31::{self, wgpu};
-use situ::{DeviceKind, DeviceType};
+use situ::{AdapterType, DeviceKind};
 use situ_tests::{alone, assert_fails};
 
 use super::{App, Usage, open};
@@ -121,7 +121,7 @@ fn gradients_work_on_an_adopted_device() -> Result<()> {
 #[test]
 fn frames_go_on_while_long_work_is_running() -> Result<()> {
     let app = App::new();
-    let is_software = app.gpu.info().device_type == DeviceType::Software;
+    let is_software = app.gpu.info().adapter_type == AdapterType::Software;
     let texture = app.texture(wgpu::TextureFormat::R32Float, [1; 3], wgpu::TextureUsages::COPY_DST);
     let outlasts_the_frames = |size: usize| -> Result<bool> {
         let (side, products) = if is_software { (1024 * size, 1) } else { (4096, 32 * size) };

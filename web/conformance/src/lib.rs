@@ -58,7 +58,7 @@ impl Corpus {
     /// The device's name and kind.
     pub fn device(&self) -> String {
         let info = self.device.info();
-        format!("{} ({})", self.device, format!("{} {}", info.device_type, info.adapter).trim())
+        format!("{} ({})", self.device, format!("{} {}", info.adapter_type, info.adapter).trim())
     }
 
     /// The shaders compiled so far.

@@ -1,6 +1,6 @@
 //! The list of workloads, at two sizes.
 
-use situ::{DType, Device, DeviceType};
+use situ::{AdapterType, DType, Device};
 
 use super::{Workload, models, ops, peaks, training};
 
@@ -23,7 +23,7 @@ impl Size {
 
     /// The size that suits all of `devices`.
     pub fn of(devices: &[Device]) -> Size {
-        let is_discrete = |device: &Device| device.info().device_type == DeviceType::Discrete;
+        let is_discrete = |device: &Device| device.info().adapter_type == AdapterType::Discrete;
         if devices.iter().all(is_discrete) { Size::Large } else { Size::Standard }
     }
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, Mutex, Weak};
 
 use situ_core::{Backend, Engine, Result, error, lock};
-use situ_wgpu::{Gpu, wgpu};
+use situ_wgpu::Gpu;
 
 use super::{Blueprint, Device, DeviceKind, Slot, gpus};
 

@@ -7,7 +7,7 @@ use situ_cuda::Card;
 pub use situ_cuda::set_tf32;
 
 use super::discovery::{Gpus, virtual_gpus};
-use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
+use super::{AdapterType, Api, Blueprint, Device, DeviceInfo, DeviceKind};
 use crate::cuda::Library;
 
 pub(super) fn find() -> Gpus {
@@ -32,10 +32,10 @@ fn device((index, card): (usize, &'static Card)) -> Device {
             api: Api::Cuda,
             adapter: card.name.clone(),
             driver: card.driver(),
-            device_type: if card.integrated {
-                DeviceType::Integrated
+            adapter_type: if card.integrated {
+                AdapterType::Integrated
             } else {
-                DeviceType::Discrete
+                AdapterType::Discrete
             },
             max_buffer_bytes: capabilities.buffer_bytes as u64,
             max_binding_bytes: capabilities.binding_bytes as u64,

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use situ_core::{Error, Result, ensure, lock};
 
 use super::discovery::{cudas, gpus, setting};
-use super::{Device, DeviceKind, DeviceType, names};
+use super::{AdapterType, Device, DeviceKind, names};
 
 static DEFAULT: Mutex<Option<Device>> = Mutex::new(None);
 /// At most one of each kind.
@@ -108,7 +108,7 @@ fn choose_default() -> Result<Device> {
         return Err(error.clone());
     }
     let mut hardware =
-        gpus().listed.iter().filter(|gpu| gpu.info().device_type != DeviceType::Software);
+        gpus().listed.iter().filter(|gpu| gpu.info().adapter_type != AdapterType::Software);
     Ok(hardware.find(|gpu| gpu.engine().is_ok()).cloned().unwrap_or_else(Device::cpu))
 }
 

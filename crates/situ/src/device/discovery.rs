@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use situ_core::{Backend, Error, Result, block_on};
 use situ_cpu::Cpu;
 
-use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
+use super::{AdapterType, Api, Blueprint, Device, DeviceInfo, DeviceKind};
 
 /// The GPUs that wgpu reaches, or those that CUDA does.
 #[derive(Default)]
@@ -66,7 +66,7 @@ pub(super) fn cpu() -> &'static Device {
             api: Api::Cpu,
             adapter: situ_cpu::describe(),
             driver: String::new(),
-            device_type: DeviceType::Cpu,
+            adapter_type: AdapterType::Cpu,
             max_buffer_bytes: memory,
             max_binding_bytes: memory,
         };

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use situ_core::{Backend, Capabilities, Result, bail};
-use situ_wgpu::{Adapter, Limits, wgpu};
+use situ_wgpu::{Adapter, Limits};
 
 use super::discovery::{Gpus, setting, virtual_gpus};
-use super::{Api, Blueprint, Device, DeviceInfo, DeviceKind, DeviceType};
+use super::{AdapterType, Api, Blueprint, Device, DeviceInfo, DeviceKind};
 
 pub(super) async fn find() -> Gpus {
     let (limits, copies) = match settings() {
@@ -76,12 +76,12 @@ pub(super) fn describe(
         },
         adapter: adapter.name.clone(),
         driver: format!("{} {}", adapter.driver, adapter.driver_info).trim().to_owned(),
-        device_type: match adapter.device_type {
-            wgpu::DeviceType::DiscreteGpu => DeviceType::Discrete,
-            wgpu::DeviceType::IntegratedGpu => DeviceType::Integrated,
-            wgpu::DeviceType::VirtualGpu => DeviceType::Virtual,
-            wgpu::DeviceType::Cpu => DeviceType::Software,
-            wgpu::DeviceType::Other => DeviceType::Other,
+        adapter_type: match adapter.device_type {
+            wgpu::DeviceType::DiscreteGpu => AdapterType::Discrete,
+            wgpu::DeviceType::IntegratedGpu => AdapterType::Integrated,
+            wgpu::DeviceType::VirtualGpu => AdapterType::Virtual,
+            wgpu::DeviceType::Cpu => AdapterType::Software,
+            wgpu::DeviceType::Other => AdapterType::Other,
         },
         max_buffer_bytes: capabilities.buffer_bytes as u64,
         max_binding_bytes: capabilities.binding_bytes as u64,

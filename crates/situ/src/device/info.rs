@@ -54,7 +54,7 @@ named_enum! {
 
 named_enum! {
     /// The sort of hardware behind a device.
-    DeviceType {
+    AdapterType {
         /// The host's processor.
         Cpu = "cpu",
         /// A GPU with memory of its own.
@@ -81,7 +81,7 @@ pub struct DeviceInfo {
     /// The driver's name and version. It is empty for the CPU.
     pub driver: String,
     /// The sort of hardware.
-    pub device_type: DeviceType,
+    pub adapter_type: AdapterType,
     /// The size of the largest tensor.
     pub max_buffer_bytes: u64,
     /// How much of a buffer one shader binding reaches. Larger tensors take several.

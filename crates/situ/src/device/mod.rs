@@ -26,7 +26,7 @@ use situ_core::{block_on, ensure, lock, threefry};
 pub use defaults::{IntoDevice, current_device, default_device};
 pub use defaults::{set_current_device, set_default_device, with_default_device};
 pub use discovery::{devices, devices_of, init, set_seed};
-pub use info::{Api, DeviceInfo, DeviceKind, DeviceType};
+pub use info::{AdapterType, Api, DeviceInfo, DeviceKind};
 pub(crate) use names::is_device_name;
 pub use queue::{Submission, sync, sync_async};
 

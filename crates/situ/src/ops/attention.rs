@@ -15,7 +15,7 @@ pub struct AttentionOptions {
     scale: Option<f64>,
 }
 
-builder!(AttentionOptions {
+builder!(AttentionOptions or () {
     /// Broadcasts to `[.., heads, queries, keys]`. A bool mask keeps where it is true, and a float
     /// one is added to the scores.
     mask(&Tensor) = |mask| Some(mask.clone());

@@ -141,9 +141,9 @@ impl Argument {
 
 /// A limit for [`Tensor::clamp`]: a bare number, `None`, or an `Option<Scalar>`.
 /// Only Situ implements it.
-pub trait Bound: sealed::Limit {}
+pub trait ClampBound: sealed::Limit {}
 
-impl<T: sealed::Limit> Bound for T {}
+impl<T: sealed::Limit> ClampBound for T {}
 
 mod sealed {
     use crate::Scalar;
@@ -320,7 +320,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn clamp(&self, min: impl Bound, max: impl Bound) -> Result<Tensor> {
+    pub fn clamp(&self, min: impl ClampBound, max: impl ClampBound) -> Result<Tensor> {
         let bounds = [(min.limit(), BinaryOp::Max), (max.limit(), BinaryOp::Min)];
         ensure!(bounds.iter().any(|x| x.0.is_some()), Argument, "clamp: give `min`, `max` or both");
         let mut clamped = self.clone();

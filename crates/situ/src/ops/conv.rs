@@ -17,7 +17,7 @@ pub struct ConvOptions {
     groups: Option<i64>,
 }
 
-builder!(ConvOptions {
+builder!(ConvOptions or () {
     /// The step between windows. The default is 1.
     stride(impl IntoShape) = |stride| Some(stride.integers());
     /// The zeros added at each end. The default is 0.

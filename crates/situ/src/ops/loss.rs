@@ -29,7 +29,7 @@ pub struct LossOptions {
     label_smoothing: Option<f64>,
 }
 
-builder!(LossOptions {
+builder!(LossOptions or () {
     /// How losses are combined. The default is their mean.
     reduction(Reduction) = |reduction| reduction;
     /// For cross-entropy, a weight for each class; for its binary form, for each element.

@@ -21,19 +21,28 @@ mod unary;
 mod views;
 
 pub use attention::AttentionOptions;
-pub use binary::Bound;
+pub use binary::ClampBound;
 pub use conv::ConvOptions;
 pub use loss::{LossOptions, Reduction};
 pub use norm::BatchNormOptions;
 pub(crate) use norm::check_eps;
 pub use operators::Operand;
-pub use pad::Padding;
+pub use pad::PadMode;
 pub use pool::PoolOptions;
 pub use resize::Interpolation;
 pub use statistics::VarOptions;
 
-/// Gives an options struct its `new`, lets `()` stand for its defaults, and adds setters.
+/// Gives an options struct its `new` and its setters. With `or ()`, that stands for its defaults.
 macro_rules! builder {
+    ($type:ident or () $setters:tt) => {
+        builder!($type $setters);
+
+        impl From<()> for $type {
+            fn from((): ()) -> $type {
+                $type::default()
+            }
+        }
+    };
     ($type:ident { $($(#[$doc:meta])* $field:ident($argument:ty) = |$value:ident| $stored:expr;)* }) => {
         impl $type {
             /// The defaults.
@@ -48,12 +57,6 @@ macro_rules! builder {
                     self
                 }
             )*
-        }
-
-        impl From<()> for $type {
-            fn from((): ()) -> $type {
-                $type::default()
-            }
         }
     };
 }

@@ -7,7 +7,7 @@ use crate::{Integer, IntoShape, Scalar, Tensor, shape, site};
 /// What [`Tensor::pad`] fills with. A number converts to `Constant`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
-pub enum Padding {
+pub enum PadMode {
     /// One value.
     Constant(Scalar),
     /// The mirror image, without repeating the edge.
@@ -16,9 +16,9 @@ pub enum Padding {
     Replicate,
 }
 
-impl<T: Into<Scalar>> From<T> for Padding {
-    fn from(value: T) -> Padding {
-        Padding::Constant(value.into())
+impl<T: Into<Scalar>> From<T> for PadMode {
+    fn from(value: T) -> PadMode {
+        PadMode::Constant(value.into())
     }
 }
 
@@ -28,14 +28,14 @@ impl Tensor {
     /// PyTorch, and a negative width crops.
     ///
     /// ```
-    /// # use situ::{Padding, prelude::*};
+    /// # use situ::{PadMode, prelude::*};
     /// let x = Tensor::new([1, 2, 3])?;
     /// assert_eq!(x.pad([1, 0], 9)?.to_vec::<i32>()?, [9, 1, 2, 3]);
-    /// assert_eq!(x.pad([0, 2], Padding::Reflect)?.to_vec::<i32>()?, [1, 2, 3, 2, 1]);
+    /// assert_eq!(x.pad([0, 2], PadMode::Reflect)?.to_vec::<i32>()?, [1, 2, 3, 2, 1]);
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
-    pub fn pad(&self, widths: impl IntoShape, padding: impl Into<Padding>) -> Result<Tensor> {
+    pub fn pad(&self, widths: impl IntoShape, mode: impl Into<PadMode>) -> Result<Tensor> {
         let [x] = site::gather("pad", [self])?;
         let (widths, rank) = (widths.integers(), x.rank());
         ensure!(
@@ -57,13 +57,13 @@ impl Tensor {
             );
         }
         let shape = shape::exact("pad", &sizes)?;
-        match padding.into() {
-            Padding::Constant(value) => {
+        match mode.into() {
+            PadMode::Constant(value) => {
                 value.require_fit("pad", x.dtype())?;
                 Ok(x.framed(&borders, &shape, value))
             }
             mode => borders.into_iter().try_fold(x, |x, (axis, before, after)| {
-                x.extended(axis, before, after, mode == Padding::Reflect)
+                x.extended(axis, before, after, mode == PadMode::Reflect)
             }),
         }
     }

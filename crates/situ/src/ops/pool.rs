@@ -17,7 +17,7 @@ pub struct PoolOptions {
     count_include_pad: Option<bool>,
 }
 
-builder!(PoolOptions {
+builder!(PoolOptions or () {
     /// The step between windows. The default is the kernel's size.
     stride(impl IntoShape) = |stride| Some(stride.integers());
     /// What is added at each end: at most half the kernel. The default is 0.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use situ_core::{Backend, DType, Loan, Result, Value, ensure};
 
-use super::{backend, packed, wgpu};
+use super::{backend, packed};
 use crate::{Device, IntoShape, Tensor, shape};
 
 /// Uses the start of an application's buffer as a tensor, in row-major order, with no copy.

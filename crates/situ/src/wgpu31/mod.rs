@@ -31,7 +31,7 @@ mod textures;
 
 use situ_core::{Engine, Result, ensure, error};
 use situ_wgpu::Gpu;
-pub use situ_wgpu::wgpu;
+pub use wgpu;
 
 use crate::device::adopted;
 use crate::{Device, Tensor};

@@ -3,7 +3,7 @@
 use situ_core::{DType, Dims, Layout, Result, Value, bail, ensure};
 use wgpu::{TextureFormat, TextureUsages};
 
-use super::{backend, packed, wgpu};
+use super::{backend, packed};
 use crate::{Device, Submission, Tensor};
 
 /// Copies the first mip level of a texture into a tensor of shape `[height, width, channels]`.
