@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use situ::files::Reader;
+use situ_bench::Hardware;
 use situ_conformance::{Family, Outcome, Tally};
 
+use crate::arguments::DeviceArg;
 use crate::terminal::{self, say};
-use crate::{DeviceArg, text};
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,9 +51,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let runs = cases.chunks((cases.len() / parts).clamp(1, RUN)).skip(part - 1).step_by(parts);
     let cases: Vec<_> = runs.flatten().copied().collect();
 
-    let info = device.info();
-    let hardware = [&info.adapter, &info.driver].into_iter().filter(|part| !part.is_empty());
-    let hardware = hardware.cloned().collect::<Vec<_>>().join(", ");
+    let hardware = Hardware::of(&device).description();
     let place = terminal::escape(&format!("{device} ({hardware})"), &[]);
     say!("Checking {} cases on {place}", cases.len())?;
 

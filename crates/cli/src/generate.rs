@@ -9,7 +9,7 @@ use situ::Tensor;
 use situ_models::gpt2::{self, Gpt2};
 use tokenizers::Tokenizer;
 
-use crate::DeviceArg;
+use crate::arguments::{DeviceArg, not_negative};
 use crate::source::Source;
 use crate::terminal;
 
@@ -26,7 +26,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 50)]
     max_tokens: usize,
     /// Sample at this temperature, rather than take the likeliest token
-    #[arg(long, value_name = "T", value_parser = parse_temperature, allow_negative_numbers = true)]
+    #[arg(long, value_name = "T", value_parser = not_negative, allow_negative_numbers = true)]
     temperature: Option<f64>,
     /// Make sampling repeatable
     #[arg(long, value_name = "N")]
@@ -81,11 +81,6 @@ pub fn run(args: &Args) -> Result<()> {
         Some(stream) => stream.show(&(text + "\n")),
         None => terminal::print_json(&Output { ids, text }),
     }
-}
-
-fn parse_temperature(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or("give a number from 0 up, such as 0.8")
 }
 
 fn encode(tokenizer: &Tokenizer, config: &gpt2::Config, prompt: &str) -> Result<Vec<u32>> {

@@ -1,5 +1,6 @@
 //! The inside of the `situ` command. It is a library only for its tests, and may change at will.
 
+mod arguments;
 mod bench;
 mod check;
 mod classify;
@@ -17,7 +18,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use situ::Device;
 
 pub use crate::source::Source;
 
@@ -48,20 +48,6 @@ enum Command {
     Classify(classify::Args),
 }
 
-/// The `--device` option of several commands.
-#[derive(clap::Args)]
-struct DeviceArg {
-    /// Where to run: cpu, gpu, gpu:1, cuda, ... [default: a hardware GPU, else the CPU]
-    #[arg(long, value_name = "D")]
-    device: Option<String>,
-}
-
-impl DeviceArg {
-    fn open(&self) -> situ::Result<Device> {
-        self.device.as_deref().map_or_else(situ::default_device, str::parse)
-    }
-}
-
 fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => tour::run(),
@@ -80,7 +66,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::try_parse() {
         Ok(cli) => run(cli),
         Err(error) if error.use_stderr() => {
-            terminal::report("error", &one_line(&error));
+            terminal::report("error", &arguments::one_line(&error));
             return ExitCode::from(2);
         }
         Err(help) => help.print().map(|()| ExitCode::SUCCESS).map_err(Into::into),
@@ -93,16 +79,6 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// Joins clap's message and tips, without its usage text.
-fn one_line(error: &clap::Error) -> String {
-    let text = error.to_string();
-    let is_footer = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more");
-    let parts =
-        text.trim_start_matches("error: ").split("\n\n").take_while(|part| !is_footer(part));
-    let parts = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
-    parts.chain(["see --help".into()]).collect::<Vec<_>>().join("; ")
 }
 
 /// Whether the reader of our output has seen enough, as `head` does. That is not a failure.

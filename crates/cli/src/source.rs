@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use situ::Device;
+use situ::{Device, Tensor};
 use situ_models::Weights;
 use tokenizers::Tokenizer;
 
@@ -109,6 +109,16 @@ impl Source {
             None => Ok(Some(Path::new(&self.name).join(file)).filter(|path| path.exists())),
         }
     }
+}
+
+/// The values that a model gave. Damage to its weights shows only here.
+pub fn read_output(output: &Tensor) -> Result<Vec<f32>> {
+    let values = output.to_vec::<f32>()?;
+    ensure!(
+        values.iter().all(|value| value.is_finite()),
+        "the model gave values that are not numbers; its weights may be damaged"
+    );
+    Ok(values)
 }
 
 type Lookup = fn(&Repo, &str) -> Result<Option<PathBuf>>;

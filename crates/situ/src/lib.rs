@@ -36,6 +36,7 @@ mod options;
 pub mod parallel;
 mod place;
 mod profile;
+mod scalar;
 mod shape;
 mod site;
 mod slice;
@@ -48,7 +49,7 @@ pub use device::{AdapterType, Api, Device, DeviceInfo, DeviceKind, IntoDevice, S
 pub use device::{current_device, default_device, devices, devices_of, init};
 pub use device::{set_current_device, set_default_device, set_seed, with_default_device};
 pub use device::{sync, sync_async};
-pub use element::{Element, Scalar, TensorData};
+pub use element::{Element, TensorData};
 pub use grad::{BackwardOptions, Gradients, no_grad};
 pub use guard::{Guard, with_transfer_guard};
 pub use half::{bf16, f16};
@@ -58,6 +59,7 @@ pub use ops::{BatchNormOptions, PadMode, PoolOptions, Reduction, VarOptions};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use profile::{Profile, ProfileRow};
+pub use scalar::Scalar;
 pub use shape::{Integer, IntoShape};
 pub use situ_core::{Clock, DType, Error, ErrorKind, Result, Stats};
 pub use situ_derive::Place;
@@ -71,10 +73,11 @@ pub mod prelude {
     pub use crate::{DType, Device, Error, ErrorKind, Options, Place, PlaceExt, Result, Tensor};
 }
 
-/// For Situ's own tests. It is not part of the API, and changes without notice.
+/// For Situ's own crates and tests. It is not part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::run_shader;
+    pub use crate::kernel::text::{is_in_word, tokens};
 
     pub fn engine(device: &crate::Device) -> crate::Result<std::sync::Arc<situ_core::Engine>> {
         device.engine()

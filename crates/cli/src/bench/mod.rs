@@ -12,6 +12,7 @@ use situ::Device;
 use situ_bench::{Engine, Hardware, Pace, Results, Situ, Size, Suite, start};
 
 use self::baseline::Baseline;
+use crate::arguments::not_negative;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
@@ -49,11 +50,6 @@ pub struct Args {
     /// Be the process that runs shaders
     #[arg(long, hide = true, value_name = "D")]
     internal_worker: Option<String>,
-}
-
-fn not_negative(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or("it must be a number from 0 up, with no unit")
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {

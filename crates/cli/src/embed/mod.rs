@@ -10,9 +10,10 @@ use situ::{Device, Tensor};
 use situ_models::bert;
 
 use self::model::SentenceModel;
+use crate::arguments::DeviceArg;
 use crate::source::Source;
 use crate::terminal::{self, excerpt, say};
-use crate::{DeviceArg, text};
+use crate::text;
 
 /// The most texts whose every pair fits on a screen.
 const MAX_MATRIX: usize = 12;

@@ -9,7 +9,7 @@ use situ::{Device, Tensor};
 use situ_models::bert::{self, Batch, Bert, Pooling};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use crate::source::Source;
+use crate::source::{Source, read_output};
 use crate::terminal;
 
 /// The tokens in one forward pass, padding included. It bounds the memory that a file needs.
@@ -60,11 +60,7 @@ impl SentenceModel {
         for indices in batches(&tokens) {
             let texts: Vec<_> = indices.iter().map(|&index| &tokens[index]).collect();
             let batch = Batch::new(&texts, &self.device)?;
-            let values = self.head.forward(&self.bert.forward(&batch)?, &batch)?.to_vec::<f32>()?;
-            ensure!(
-                values.iter().all(|value| value.is_finite()),
-                "the model gave values that are not numbers; its weights may be damaged"
-            );
+            let values = read_output(&self.head.forward(&self.bert.forward(&batch)?, &batch)?)?;
             for (&index, row) in indices.iter().zip(values.chunks(values.len() / indices.len())) {
                 embeddings[index] = row.to_vec();
             }

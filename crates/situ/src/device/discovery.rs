@@ -1,7 +1,6 @@
 //! Finds the devices, once. A program that names the CPU, or makes it the default, loads no GPU
 //! driver.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use situ_core::{Backend, Error, Result, block_on};
@@ -29,7 +28,6 @@ impl Gpus {
 
 static GPUS: OnceLock<Gpus> = OnceLock::new();
 static CUDAS: OnceLock<Gpus> = OnceLock::new();
-static SHARED_SEED: AtomicU64 = AtomicU64::new(0);
 
 #[cfg(feature = "wgpu")]
 pub(super) use super::{adopted::all as adopted, gpus::find as find_gpus};
@@ -109,25 +107,11 @@ pub fn devices_of(kind: DeviceKind) -> Vec<Device> {
     }
 }
 
-/// Restarts every device's generator from `seed`.
-///
-/// ```
-/// # use situ::prelude::*;
-/// situ::set_seed(7);
-/// let (a, b) = (Tensor::rand([4], "cpu")?, Tensor::rand([4], "gpu")?);
-/// assert_eq!(a.to_vec::<f32>()?, b.to_vec::<f32>()?);
-/// # Ok::<(), Error>(())
-/// ```
-pub fn set_seed(seed: u64) {
-    SHARED_SEED.store(seed, Ordering::Relaxed);
+/// The devices that have been found so far. It looks for no more.
+pub(super) fn known() -> impl Iterator<Item = Device> {
     let found = GPUS.get().into_iter().flat_map(|gpus| &gpus.by_api);
     let found = found.chain(CUDAS.get().into_iter().flat_map(|cudas| &cudas.listed));
-    found.chain([cpu()]).chain(&adopted()).for_each(|device| device.set_seed(seed));
-}
-
-/// The seed for a device that is found after [`set_seed`].
-pub(super) fn shared_seed() -> u64 {
-    SHARED_SEED.load(Ordering::Relaxed)
+    found.chain([cpu()]).cloned().chain(adopted())
 }
 
 /// How many devices `SITU_VIRTUAL_GPUS` asks for.

@@ -9,6 +9,7 @@ pub(crate) mod cards;
 pub(crate) mod cards;
 mod defaults;
 mod discovery;
+mod generator;
 #[cfg(feature = "wgpu")]
 mod gpus;
 mod info;
@@ -21,11 +22,13 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
 use situ_core::{Backend, DTYPES, DType, Engine, Result, Stats};
-use situ_core::{block_on, ensure, lock, threefry};
+use situ_core::{block_on, ensure, lock};
 
 pub use defaults::{IntoDevice, current_device, default_device};
 pub use defaults::{set_current_device, set_default_device, with_default_device};
-pub use discovery::{devices, devices_of, init, set_seed};
+pub use discovery::{devices, devices_of, init};
+use generator::Generator;
+pub use generator::set_seed;
 pub use info::{AdapterType, Api, DeviceInfo, DeviceKind};
 pub(crate) use names::is_device_name;
 pub use queue::{Submission, sync, sync_async};
@@ -77,15 +80,10 @@ struct Opened {
     budget: Option<usize>,
 }
 
-struct Generator {
-    seed: u64,
-    draws: u64,
-}
-
 impl Device {
     fn new(blueprint: Blueprint) -> Device {
-        let generator = Mutex::new(Generator { seed: discovery::shared_seed(), draws: 0 });
-        Device::of(Arc::new(Slot { blueprint, opened: Mutex::default(), generator }))
+        let (opened, generator) = Default::default();
+        Device::of(Arc::new(Slot { blueprint, opened, generator }))
     }
 
     fn of(slot: Arc<Slot>) -> Device {
@@ -141,16 +139,6 @@ impl Device {
         self.engine_if_open().map(|engine| engine.stats()).unwrap_or_default()
     }
 
-    /// Restarts this device's generator from `seed`, and leaves the others alone.
-    pub fn set_seed(&self, seed: u64) {
-        self.set_generator_state([seed, 0]);
-    }
-
-    /// The seed that this device's generator started from. It is 0 until one is set.
-    pub fn seed(&self) -> u64 {
-        lock(&self.0.generator).seed
-    }
-
     /// Limits the bytes that the device holds, live and cached together, or lifts the limit.
     /// Work that needs more fails with [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
     pub fn set_memory_budget(&self, bytes: impl Into<Option<u64>>) {
@@ -201,23 +189,6 @@ impl Device {
 
     fn engine_if_open(&self) -> Option<Arc<Engine>> {
         lock(&self.0.opened).engine.clone()
-    }
-
-    /// The generator's seed, and the draws made since.
-    pub(crate) fn generator_state(&self) -> [u64; 2] {
-        let generator = lock(&self.0.generator);
-        [generator.seed, generator.draws]
-    }
-
-    pub(crate) fn set_generator_state(&self, [seed, draws]: [u64; 2]) {
-        *lock(&self.0.generator) = Generator { seed, draws };
-    }
-
-    /// The key of the generator's next draw.
-    pub(crate) fn next_key(&self) -> u64 {
-        let mut generator = lock(&self.0.generator);
-        generator.draws = generator.draws.wrapping_add(1);
-        threefry(generator.seed, generator.draws)
     }
 
     pub(crate) fn require(&self, op: &str, dtype: DType) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Users' own WGSL, run on tensors.
 
 mod call;
-mod text;
+pub(crate) mod text;
 mod variable;
 mod whole;
 

@@ -44,7 +44,7 @@ pub(super) fn check(shader: &CustomShader) -> Result<()> {
 }
 
 /// The compiler judges letters beyond ASCII, which spares a page the download of Unicode's tables.
-pub(super) fn is_in_word(c: char) -> bool {
+pub fn is_in_word(c: char) -> bool {
     c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !c.is_whitespace()
 }
 
@@ -53,7 +53,7 @@ fn find(tokens: &[(usize, &str)], words: &[&str]) -> Option<usize> {
 }
 
 /// The words and the single marks outside comments, each with its offset.
-fn tokens(source: &str) -> Vec<(usize, &str)> {
+pub fn tokens(source: &str) -> Vec<(usize, &str)> {
     let (mut tokens, mut offset, mut depth) = (Vec::new(), 0, 0usize);
     while let Some(first) = source[offset..].chars().next() {
         let rest = &source[offset..];

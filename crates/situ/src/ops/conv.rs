@@ -213,10 +213,6 @@ impl Tensor {
         canvas.i((.., .., cropped[0].., cropped[1]..))?.convolved(op, &reversed, bias, geometry)
     }
 
-    pub(crate) fn require_images(&self, op: &str) -> Result<()> {
-        self.require_rank(op, "input", &["batch", "channels", "height", "width"])
-    }
-
     fn prefers_channels_last(&self, weight: &Tensor) -> bool {
         [self, weight].iter().any(|x| x.memory_format() == MemoryFormat::ChannelsLast)
     }

@@ -2,6 +2,7 @@
 
 mod attention;
 mod binary;
+mod checks;
 mod conv;
 mod einsum;
 mod indexing;
@@ -22,10 +23,10 @@ mod views;
 
 pub use attention::AttentionOptions;
 pub use binary::ClampBound;
+pub(crate) use checks::check_eps;
 pub use conv::ConvOptions;
 pub use loss::{LossOptions, Reduction};
 pub use norm::BatchNormOptions;
-pub(crate) use norm::check_eps;
 pub use operators::Operand;
 pub use pad::PadMode;
 pub use pool::PoolOptions;

@@ -2,7 +2,7 @@
 
 use situ_core::{Dims, Primitive, Result, Rows, Value, bail, ensure, inverse};
 
-use super::builder;
+use super::{builder, check_eps};
 use crate::{Integer, IntoShape, Tensor, VarOptions, axes, shape, site};
 
 /// The arguments of [`Tensor::batch_norm`]. Each tensor has one element per channel.
@@ -212,9 +212,4 @@ impl Tensor {
         }
         Ok(vectors)
     }
-}
-
-pub(crate) fn check_eps(op: &str, eps: f64) -> Result<()> {
-    ensure!(eps >= 0.0, Argument, "{op}: eps is {eps}; it must be 0 or more");
-    Ok(())
 }

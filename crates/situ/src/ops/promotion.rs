@@ -1,6 +1,6 @@
 //! Which dtype an op computes in, by PyTorch's rules.
 
-use situ_core::{DType, Lane, Result, ensure};
+use situ_core::{DType, Lane, Result};
 
 use super::operators::Argument;
 use crate::Tensor;
@@ -58,27 +58,5 @@ impl Tensor {
     ) -> Result<Tensor> {
         let dtype = floating(self.dtype());
         Ok(formula(self.converted(Lane::of(dtype).dtype()))?.converted(dtype))
-    }
-
-    pub(crate) fn require_float(&self, op: &str) -> Result<()> {
-        let dtype = self.dtype();
-        ensure!(dtype.is_float(), DType, "{op}: {dtype} is not a float dtype; use `.to(\"f32\")`");
-        Ok(())
-    }
-
-    pub(crate) fn require_bool(&self, op: &str, role: &str) -> Result<()> {
-        let dtype = self.dtype();
-        ensure!(dtype == DType::Bool, DType, "{op}: the {role} is {dtype}, not bool; try `.ne(0)`");
-        Ok(())
-    }
-
-    pub(crate) fn require_same_dtype(&self, op: &str, other: &Tensor) -> Result<()> {
-        let (a, b) = (self.dtype(), other.dtype());
-        ensure!(
-            a == b,
-            DType,
-            "{op}: {a} and {b} must be one dtype; convert one with `.to(dtype)`"
-        );
-        Ok(())
     }
 }

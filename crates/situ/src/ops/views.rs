@@ -237,22 +237,4 @@ impl Tensor {
             }
         }
     }
-
-    /// An axis of a tensor that must have one.
-    pub(crate) fn real_axis(&self, op: &str, axis: impl Integer) -> Result<usize> {
-        ensure!(self.rank() > 0, Shape, "{op}: a scalar has no axes; reshape it to [1]");
-        axes::one(op, axis, self.rank())
-    }
-
-    pub(crate) fn require_rank(&self, op: &str, role: &str, axes: &[&str]) -> Result<()> {
-        let (shape, wanted) = (self.shape(), axes.join(", "));
-        ensure!(shape.len() == axes.len(), Shape, "{op}: the {role} is {shape:?}, not [{wanted}]");
-        Ok(())
-    }
-
-    pub(crate) fn require_shape(&self, op: &str, role: &str, wanted: &[usize]) -> Result<()> {
-        let shape = self.shape();
-        ensure!(shape == wanted, Shape, "{op}: the {role} is {shape:?}, but must be {wanted:?}");
-        Ok(())
-    }
 }

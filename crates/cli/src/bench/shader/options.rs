@@ -2,8 +2,9 @@
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Args as _, Command, FromArgMatches};
+use situ::__private::is_in_word;
 
-use crate::bench::not_negative;
+use crate::arguments::{not_negative, one_line};
 
 const DEFAULT_SECONDS: f64 = 20.0;
 
@@ -69,7 +70,7 @@ pub struct Setting {
 }
 
 fn maybe_named(text: &str) -> Result<Setting, &'static str> {
-    let is_name = |name: &str| name.trim().chars().all(|c| super::text::is_in_word(c) || c == '.');
+    let is_name = |name: &str| name.trim().chars().all(|c| is_in_word(c) || c == '.');
     let (name, value) =
         text.split_once('=').filter(|(name, _)| is_name(name)).unwrap_or(("", text));
     let setting = Setting { name: name.trim().into(), value: value.trim().into() };
@@ -117,7 +118,7 @@ impl Setup {
         let matches = Setup::augment_args(command).try_get_matches_from(words);
         matches
             .and_then(|matches| Setup::from_arg_matches(&matches))
-            .map_err(|error| anyhow!("in its `situ bench:` comment, {}", crate::one_line(&error)))
+            .map_err(|error| anyhow!("in its `situ bench:` comment, {}", one_line(&error)))
     }
 
     /// These options, overruled by `others`.

@@ -5,10 +5,6 @@ use std::ops::Range;
 
 const KEYWORDS: [&str; 6] = ["fn", "var", "const", "override", "struct", "enable"];
 
-pub fn is_in_word(c: char) -> bool {
-    c == '_' || c.is_alphanumeric()
-}
-
 /// A word or a single mark, and where it starts.
 #[derive(Clone, Copy)]
 pub struct Token<'a>(usize, pub &'a str);
@@ -67,7 +63,8 @@ impl<'a> Item<'a> {
 /// The declarations that begin with one of [`KEYWORDS`].
 pub fn items(source: &str) -> Vec<Item<'_>> {
     let (mut items, mut tokens, mut depth) = (Vec::new(), Vec::<Token>::new(), 0usize);
-    for token in self::tokens(source) {
+    for (start, word) in situ::__private::tokens(source) {
+        let token = Token(start, word);
         tokens.push(token);
         match token.1 {
             "{" => depth += 1,
@@ -81,29 +78,6 @@ pub fn items(source: &str) -> Vec<Item<'_>> {
         }
     }
     items
-}
-
-fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
-    let (mut at, mut comments) = (0, 0usize);
-    std::iter::from_fn(move || {
-        loop {
-            let rest = &source[at..];
-            let first = rest.chars().next()?;
-            let (start, is_token) = (at, comments == 0 && !first.is_whitespace());
-            if rest.starts_with("/*") {
-                (at, comments) = (at + 2, comments + 1);
-            } else if comments > 0 && rest.starts_with("*/") {
-                (at, comments) = (at + 2, comments - 1);
-            } else if comments == 0 && rest.starts_with("//") {
-                at += rest.find('\n').unwrap_or(rest.len());
-            } else if is_token {
-                at += rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()).max(first.len_utf8());
-                return Some(Token(start, &source[start..at]));
-            } else {
-                at += first.len_utf8();
-            }
-        }
-    })
 }
 
 /// Replacements of parts of a text that do not overlap.

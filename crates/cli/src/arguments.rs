@@ -1,0 +1,32 @@
+//! What the command lines of several commands share.
+
+use situ::Device;
+
+/// The `--device` option of several commands.
+#[derive(clap::Args)]
+pub struct DeviceArg {
+    /// Where to run: cpu, gpu, gpu:1, cuda, ... [default: a hardware GPU, else the CPU]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+}
+
+impl DeviceArg {
+    pub fn open(&self) -> situ::Result<Device> {
+        self.device.as_deref().map_or_else(situ::default_device, str::parse)
+    }
+}
+
+pub fn not_negative(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or("it must be a number from 0 up, with no unit")
+}
+
+/// Joins clap's message and tips, without its usage text.
+pub fn one_line(error: &clap::Error) -> String {
+    let text = error.to_string();
+    let is_footer = |part: &&str| part.starts_with("Usage:") || part.starts_with("For more");
+    let parts =
+        text.trim_start_matches("error: ").split("\n\n").take_while(|part| !is_footer(part));
+    let parts = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+    parts.chain(["see --help".into()]).collect::<Vec<_>>().join("; ")
+}

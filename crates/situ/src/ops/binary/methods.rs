@@ -1,0 +1,204 @@
+//! The elementwise methods of two or three operands.
+
+use situ_core::{BinaryOp, DType, Elementwise, Number, Result, Value, ensure};
+
+use super::{ADD, AND, DIV, MUL, OR, REMAINDER, SHIFT_LEFT, SHIFT_RIGHT, SUB, XOR};
+use super::{Binary, Takes, meet};
+use crate::ops::operators::{Argument, IntoArgument, Operand};
+use crate::ops::promotion::result_dtype;
+use crate::{Scalar, Tensor, site};
+
+/// A limit for [`Tensor::clamp`]: a bare number, `None`, or an `Option<Scalar>`.
+/// Only Situ implements it.
+pub trait ClampBound: sealed::Limit {}
+
+impl<T: sealed::Limit> ClampBound for T {}
+
+mod sealed {
+    use crate::Scalar;
+
+    pub trait Limit {
+        fn limit(self) -> Option<Scalar>;
+    }
+
+    impl<T: Into<Scalar>> Limit for T {
+        fn limit(self) -> Option<Scalar> {
+            Some(self.into())
+        }
+    }
+
+    impl Limit for Option<Scalar> {
+        fn limit(self) -> Option<Scalar> {
+            self
+        }
+    }
+}
+
+macro_rules! methods {
+    ($($(#[$doc:meta])* $name:ident = $binary:expr;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(&self, other: impl Operand) -> Result<Tensor> {
+            $binary.apply(self.into_argument()?, other.into_argument()?)
+        }
+    )*};
+}
+
+/// Elementwise ops of several operands. They broadcast, and promote dtypes as PyTorch does.
+impl Tensor {
+    methods! {
+        /// `self + other`. Integers wrap.
+        add = ADD;
+        /// `self - other`.
+        sub = SUB;
+        /// `self * other`.
+        mul = MUL;
+        /// `self / other`. Integers give f32; see [`floor_divide`](Tensor::floor_divide).
+        div = DIV;
+        /// The quotient rounded down. An integer divided by zero gives 0.
+        floor_divide = Binary("floor_divide", BinaryOp::FloorDiv, Takes::Numbers);
+        /// `self % other`, which has the sign of `other`, as in Python.
+        remainder = REMAINDER;
+        /// The angle of the point (`other`, `self`).
+        atan2 = Binary("atan2", BinaryOp::Atan2, Takes::AsFloats);
+        /// The larger of each pair. NaN wins.
+        maximum = Binary("maximum", BinaryOp::Max, Takes::Any);
+        /// The smaller of each pair. NaN wins.
+        minimum = Binary("minimum", BinaryOp::Min, Takes::Any);
+        /// Where `self == other`.
+        eq = Binary("eq", BinaryOp::Eq, Takes::Any);
+        /// Where `self != other`.
+        ne = Binary("ne", BinaryOp::Ne, Takes::Any);
+        /// Where `self < other`.
+        lt = Binary("lt", BinaryOp::Lt, Takes::Any);
+        /// Where `self <= other`.
+        le = Binary("le", BinaryOp::Le, Takes::Any);
+        /// `self & other`, for integers and bools.
+        bitwise_and = AND;
+        /// `self | other`, for integers and bools.
+        bitwise_or = OR;
+        /// `self ^ other`, for integers and bools.
+        bitwise_xor = XOR;
+        /// `self << other`.
+        shift_left = SHIFT_LEFT;
+        /// `self >> other`, which keeps the sign of a signed dtype.
+        shift_right = SHIFT_RIGHT;
+    }
+
+    /// Where `self > other`.
+    #[track_caller]
+    pub fn gt(&self, other: impl Operand) -> Result<Tensor> {
+        Binary("gt", BinaryOp::Lt, Takes::Any).mirrored(self, other.into_argument()?)
+    }
+
+    /// Where `self >= other`.
+    #[track_caller]
+    pub fn ge(&self, other: impl Operand) -> Result<Tensor> {
+        Binary("ge", BinaryOp::Le, Takes::Any).mirrored(self, other.into_argument()?)
+    }
+
+    /// `self` to the power `exponent`.
+    #[track_caller]
+    pub fn pow(&self, exponent: impl Operand) -> Result<Tensor> {
+        let (base, exponent) = (self.into_argument()?, exponent.into_argument()?);
+        if let Argument::Scalar(Scalar(number)) = exponent {
+            let dtype = result_dtype(&base, &exponent);
+            ensure!(
+                dtype.is_float() || !matches!(number, Number::Int(..0)),
+                Argument,
+                "pow: integers have no negative powers; use a float exponent"
+            );
+            if number.to_f64() == 2.0 {
+                let [x] = site::gather("pow", [self])?;
+                let x = x.converted(dtype);
+                return &x * &x;
+            }
+        }
+        Binary("pow", BinaryOp::Pow, Takes::Numbers).apply(base, exponent)
+    }
+
+    /// Where both are not zero.
+    #[track_caller]
+    pub fn logical_and(&self, other: impl Operand) -> Result<Tensor> {
+        self.logical("logical_and", BinaryOp::And, other.into_argument()?)
+    }
+
+    /// Where either is not zero.
+    #[track_caller]
+    pub fn logical_or(&self, other: impl Operand) -> Result<Tensor> {
+        self.logical("logical_or", BinaryOp::Or, other.into_argument()?)
+    }
+
+    /// Where exactly one is not zero.
+    #[track_caller]
+    pub fn logical_xor(&self, other: impl Operand) -> Result<Tensor> {
+        self.logical("logical_xor", BinaryOp::Xor, other.into_argument()?)
+    }
+
+    #[track_caller]
+    fn logical(&self, name: &'static str, op: BinaryOp, other: Argument) -> Result<Tensor> {
+        let mut arguments = [self.into_argument()?, other];
+        let (site, shape) = meet(name, &mut arguments)?;
+        let inputs = arguments.map(|x| x.spread(&site, DType::Bool, &shape));
+        Ok(site.tensor(Value::map(Elementwise::Binary(op), DType::Bool, inputs)))
+    }
+
+    /// `if_true` where this bool tensor is true, and `if_false` elsewhere.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([-1.0, 2.0])?;
+    /// assert_eq!(x.gt(0)?.where_cond(&x, 0.0)?.to_vec::<f32>()?, [0.0, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn where_cond(&self, if_true: impl Operand, if_false: impl Operand) -> Result<Tensor> {
+        self.require_bool("where_cond", "condition")?;
+        let (a, b) = (if_true.into_argument()?, if_false.into_argument()?);
+        self.choose("where_cond", result_dtype(&a, &b), a, b)
+    }
+
+    /// This tensor with `value` where `mask` is true. It keeps its dtype.
+    #[track_caller]
+    pub fn masked_fill(&self, mask: &Tensor, value: impl Into<Scalar>) -> Result<Tensor> {
+        mask.require_bool("masked_fill", "mask")?;
+        let value = Argument::Scalar(value.into());
+        mask.choose("masked_fill", self.dtype(), value, self.into_argument()?)
+    }
+
+    #[track_caller]
+    fn choose(&self, op: &'static str, dtype: DType, a: Argument, b: Argument) -> Result<Tensor> {
+        for argument in [&a, &b] {
+            if let Argument::Scalar(scalar) = argument {
+                scalar.require_fit(op, dtype)?;
+            }
+        }
+        let mut arguments = [self.into_argument()?, a, b];
+        let (site, shape) = meet(op, &mut arguments)?;
+        let dtypes = [DType::Bool, dtype, dtype];
+        let inputs = arguments.into_iter().zip(dtypes);
+        let inputs = inputs.map(|(x, dtype)| x.rounded_to(dtype).spread(&site, dtype, &shape));
+        Ok(site.tensor(Value::map(Elementwise::Select, dtype, inputs)))
+    }
+
+    /// Limits each element. Either bound may be `None`, and `max` wins if they cross.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([-5, 5])?.clamp(0, None)?.to_vec::<i32>()?, [0, 5]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn clamp(&self, min: impl ClampBound, max: impl ClampBound) -> Result<Tensor> {
+        let bounds = [(min.limit(), BinaryOp::Max), (max.limit(), BinaryOp::Min)];
+        ensure!(bounds.iter().any(|x| x.0.is_some()), Argument, "clamp: give `min`, `max` or both");
+        let mut clamped = self.clone();
+        for (bound, op) in bounds {
+            if let Some(bound) = bound {
+                let binary = Binary("clamp", op, Takes::Any);
+                clamped = binary.apply(Argument::Tensor(clamped), Argument::Scalar(bound))?;
+            }
+        }
+        Ok(clamped)
+    }
+}

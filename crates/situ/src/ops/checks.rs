@@ -1,0 +1,56 @@
+//! The checks that several ops make of their arguments.
+
+use situ_core::{DType, Result, ensure};
+
+use crate::{Integer, Tensor, axes};
+
+impl Tensor {
+    /// An axis of a tensor that must have one.
+    pub(crate) fn real_axis(&self, op: &str, axis: impl Integer) -> Result<usize> {
+        ensure!(self.rank() > 0, Shape, "{op}: a scalar has no axes; reshape it to [1]");
+        axes::one(op, axis, self.rank())
+    }
+
+    pub(crate) fn require_rank(&self, op: &str, role: &str, axes: &[&str]) -> Result<()> {
+        let (shape, wanted) = (self.shape(), axes.join(", "));
+        ensure!(shape.len() == axes.len(), Shape, "{op}: the {role} is {shape:?}, not [{wanted}]");
+        Ok(())
+    }
+
+    pub(crate) fn require_shape(&self, op: &str, role: &str, wanted: &[usize]) -> Result<()> {
+        let shape = self.shape();
+        ensure!(shape == wanted, Shape, "{op}: the {role} is {shape:?}, but must be {wanted:?}");
+        Ok(())
+    }
+
+    pub(crate) fn require_images(&self, op: &str) -> Result<()> {
+        self.require_rank(op, "input", &["batch", "channels", "height", "width"])
+    }
+
+    pub(crate) fn require_float(&self, op: &str) -> Result<()> {
+        let dtype = self.dtype();
+        ensure!(dtype.is_float(), DType, "{op}: {dtype} is not a float dtype; use `.to(\"f32\")`");
+        Ok(())
+    }
+
+    pub(crate) fn require_bool(&self, op: &str, role: &str) -> Result<()> {
+        let dtype = self.dtype();
+        ensure!(dtype == DType::Bool, DType, "{op}: the {role} is {dtype}, not bool; try `.ne(0)`");
+        Ok(())
+    }
+
+    pub(crate) fn require_same_dtype(&self, op: &str, other: &Tensor) -> Result<()> {
+        let (a, b) = (self.dtype(), other.dtype());
+        ensure!(
+            a == b,
+            DType,
+            "{op}: {a} and {b} must be one dtype; convert one with `.to(dtype)`"
+        );
+        Ok(())
+    }
+}
+
+pub(crate) fn check_eps(op: &str, eps: f64) -> Result<()> {
+    ensure!(eps >= 0.0, Argument, "{op}: eps is {eps}; it must be 0 or more");
+    Ok(())
+}

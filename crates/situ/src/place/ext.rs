@@ -1,0 +1,110 @@
+//! The calls that move, list and wait for the members of a [`Place`].
+
+use std::collections::BTreeMap;
+
+use situ_core::{Result, Value, Waiting, block_on};
+
+use super::{Change, Member, Place, Role, VisitorMut};
+use super::{distinct_devices, load, members, moves, replace};
+use crate::nn::Param;
+use crate::{Device, IntoOptions, Tensor};
+
+/// What can be done with any [`Place`].
+pub trait PlaceExt: Place {
+    /// Replaces every tensor with its [`to`](Tensor::to). If any fails, none is replaced. Tensors
+    /// that share storage still do afterwards, and a leaf stays the same leaf.
+    ///
+    /// In a value that holds a module or an optimizer, a dtype applies only to floats, and a memory
+    /// format only to tensors of its rank. `nograd` freezes the parameters, and `grad` thaws them.
+    fn move_to(&mut self, options: impl IntoOptions) -> Result<()> {
+        let moved = moves::together(&members(self), &options.into_options()?)?;
+        replace(self, moved);
+        Ok(())
+    }
+
+    /// The dotted name and the device of each tensor.
+    fn devices(&self) -> Vec<(String, Device)> {
+        members(self).into_iter().map(|member| (member.name, member.tensor.device)).collect()
+    }
+
+    /// Every tensor by its dotted name, detached: PyTorch's `state_dict`.
+    fn named_tensors(&self) -> BTreeMap<String, Tensor> {
+        members(self).into_iter().map(|member| (member.name, member.tensor.detach())).collect()
+    }
+
+    /// Takes each tensor's values from `tensors`, and keeps its device, dtype and identity: PyTorch's
+    /// `load_state_dict`. Tied parameters need only one of their names.
+    ///
+    /// # Errors
+    ///
+    /// [`Format`](crate::ErrorKind::Format), listing every missing, extra and mis-shaped name.
+    /// Nothing has changed then.
+    fn load_tensors(&mut self, tensors: BTreeMap<String, Tensor>) -> Result<()> {
+        load(self, tensors, "load_tensors")
+    }
+
+    /// A clone whose parameters are new ones, which start from the same values and are trained
+    /// apart. Parameters that were tied to each other still are. No elements are copied.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let layer = Linear::new(2, 2, ())?;
+    /// assert_eq!([layer.clone(), layer.clone()].parameters().len(), 2);
+    /// assert_eq!([layer.deep_clone(), layer].parameters().len(), 4);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn deep_clone(&self) -> Self
+    where
+        Self: Clone,
+    {
+        let mut clone = self.clone();
+        clone.visit_mut(&mut VisitorMut { change: Change::Ids(BTreeMap::new()) });
+        clone
+    }
+
+    /// A clone of each parameter, once, under its first name. To change their values in the
+    /// model, use [`load_tensors`](PlaceExt::load_tensors).
+    fn parameters(&self) -> Vec<(String, Param)> {
+        let mut seen = std::collections::BTreeSet::new();
+        let distinct = |Member { name, tensor, role }| match role {
+            Role::Param(id) if seen.insert(id) => Some((name, Param::with_id(id, tensor))),
+            _ => None,
+        };
+        members(self).into_iter().filter_map(distinct).collect()
+    }
+
+    /// Puts every module in training mode, in which they are made.
+    fn train(&mut self) {
+        self.visit_mut(&mut VisitorMut { change: Change::Training(true) });
+    }
+
+    /// Puts every module in evaluation mode: no dropout, and running statistics.
+    fn eval(&mut self) {
+        self.visit_mut(&mut VisitorMut { change: Change::Training(false) });
+    }
+
+    /// Waits for every tensor, and for all else that is issued to their devices.
+    fn sync(&self) -> Result<()> {
+        block_on("sync_async", finish(members(self), Waiting::Blocking))
+    }
+
+    /// As [`sync`](PlaceExt::sync), without blocking.
+    fn sync_async(&self) -> impl Future<Output = Result<()>> + Send {
+        finish(members(self), Waiting::Async)
+    }
+}
+
+impl<T: Place + ?Sized> PlaceExt for T {}
+
+async fn finish(members: Vec<Member>, waiting: Waiting) -> Result<()> {
+    let values = members.iter().map(|member| member.tensor.resting_value());
+    let values = values.collect::<Result<Vec<_>>>()?;
+    Value::start_all(&values)?;
+    for device in distinct_devices(&members) {
+        device.finish(waiting).await?;
+    }
+    for value in &values {
+        value.ready(waiting).await?;
+    }
+    Ok(())
+}
