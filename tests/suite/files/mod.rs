@@ -175,6 +175,24 @@ fn a_dtype_for_a_whole_file_leaves_integers_alone() -> Result<()> {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn an_open_file_is_no_second_copy_of_its_tensors() {
+    situ_tests::alone(&[("SITU_DEVICE", "cpu")], || {
+        const MIB: u64 = 1 << 20;
+        let folder = TempDir::new().unwrap();
+        let (path, part) = (folder.path().join("x.safetensors"), Tensor::ones(MIB as usize, ())?);
+        files::save(&path, (0..16).map(|index| (index.to_string(), &part)))?;
+
+        let (reader, before) = (Reader::open(&path)?, situ_tests::resident_bytes());
+        let tensors = reader.get_all("cpu")?;
+        let grown = situ_tests::resident_bytes().saturating_sub(before);
+        assert!(grown < 96 * MIB, "64 MiB of tensors took {} MiB", grown / MIB);
+        assert_eq!(reader.get("7", "cpu")?.to_bytes()?, tensors["7"].to_bytes()?);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_failed_save_leaves_the_old_file_and_nothing_else() -> Result<()> {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("x.NPZ");

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
@@ -35,6 +35,18 @@ impl Content<'_> {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(io_error)?;
         Ok(Content::Read(bytes))
+    }
+
+    /// Lets go of mapped pages that have been copied, which would count as a second copy.
+    #[cfg_attr(not(unix), expect(unused_variables))]
+    pub fn release(&self, bytes: Range<usize>) {
+        #[cfg(unix)]
+        if let Content::Mapped(map) = self {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: the map is shared and never written, so a page that is read again comes back
+            // from the file with the same bytes.
+            _ = unsafe { map.unchecked_advise_range(advice, bytes.start, bytes.len()) };
+        }
     }
 }
 

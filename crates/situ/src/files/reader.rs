@@ -191,7 +191,9 @@ impl<'a> Reader<'a> {
             }
             Tensor::from_bytes(&stored.decode(&data)?, dtype, &stored.shape[..], options)
         };
-        load().map_err(|error| within(format_args!("cannot load {name:?} from {label}"), error))
+        let loaded = load();
+        content.release(entry.bytes.clone());
+        loaded.map_err(|error| within(format_args!("cannot load {name:?} from {label}"), error))
     }
 }
 
