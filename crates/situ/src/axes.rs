@@ -9,6 +9,15 @@ use crate::shape::{Integer, Integers};
 
 /// Some of a tensor's axes: one, a list of them, or `..` for all. A negative axis counts from the
 /// end, and an empty list is no axes. Only Situ implements it.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let x = Tensor::ones([2, 3, 4], ())?;
+/// assert_eq!(x.sum(-1)?.shape(), [2, 3]);
+/// assert_eq!(x.sum([0, 2])?.shape(), [3]);
+/// assert_eq!(x.sum(..)?.rank(), 0);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait IntoAxes: sealed::Axes {}
 
 impl<T: sealed::Axes> IntoAxes for T {}

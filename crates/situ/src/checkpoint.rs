@@ -8,14 +8,14 @@
 //! ```
 //! use situ::{checkpoint, nn::Linear, optim::Adam, prelude::*};
 //!
-//! # let path = std::env::temp_dir().join(format!("situ-{}.safetensors", std::process::id()));
+//! # let folder = tempfile::tempdir().unwrap();
+//! # let path = folder.path().join("run.safetensors");
 //! let (model, optimizer) = (Linear::new(3, 2, "cpu")?, Adam::new(1e-3));
 //! checkpoint::save(&path, &model, &optimizer)?;
 //!
 //! let (mut resumed, mut optimizer) = (Linear::new(3, 2, "gpu")?, Adam::new(1e-3));
 //! checkpoint::load(&path, &mut resumed, &mut optimizer)?;
 //! assert_eq!(resumed.weight.to_vec::<f32>()?, model.weight.to_vec::<f32>()?);
-//! # _ = std::fs::remove_file(path);
 //! # Ok::<(), Error>(())
 //! ```
 
@@ -162,6 +162,17 @@ pub fn load(
 }
 
 /// Takes only the model from a checkpoint, as for inference. It fails as [`load`] does.
+///
+/// ```
+/// # use situ::{checkpoint, nn::Linear, optim::Sgd, prelude::*};
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("run.safetensors");
+/// let (trained, mut served) = (Linear::new(3, 2, ())?, Linear::new(3, 2, "f16")?);
+/// checkpoint::save(&path, &trained, &Sgd::new(0.1))?;
+/// checkpoint::load_model(&path, &mut served)?;
+/// assert_eq!(served.weight.to_bytes()?, trained.weight.to("f16")?.to_bytes()?);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn load_model(path: impl AsRef<Path>, model: &mut dyn Place) -> Result<()> {
     let mut tensors = read(path.as_ref())?;
     tensors.retain(|name, _| !name.starts_with(PREFIX));

@@ -4,6 +4,13 @@ use half::{bf16, f16};
 use situ_core::{DType, Dims};
 
 /// A Rust type that is the element of a [`DType`]. Only Situ implements it.
+///
+/// ```
+/// # use situ::{Element, f16, prelude::*};
+/// assert_eq!(f16::DTYPE, DType::F16);
+/// assert_eq!(Tensor::ones((), "f16")?.item::<f16>()?, f16::ONE);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Element: Copy + Send + Sync + sealed::Stored + 'static {
     /// The matching dtype.
     const DTYPE: DType;
@@ -11,6 +18,12 @@ pub trait Element: Copy + Send + Sync + sealed::Stored + 'static {
 
 /// What [`Tensor::new`](crate::Tensor::new) takes: a bool, an integer or an `f32`, or arrays,
 /// slices and vectors of them nested to any depth. Only Situ implements it.
+///
+/// ```
+/// # use situ::prelude::*;
+/// assert_eq!(Tensor::new(vec![[1, 2], [3, 4], [5, 6]])?.shape(), [3, 2]);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait TensorData: sealed::Nested {}
 
 impl<T: sealed::Nested + ?Sized> TensorData for T {}

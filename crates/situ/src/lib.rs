@@ -15,6 +15,24 @@
 //!
 //! Ops have PyTorch's names and meanings. They return at once, and are fused and run when a result
 //! is read or waited for. Every fallible call returns a [`Result`], operators included.
+//!
+//! | To | See |
+//! |---|---|
+//! | Make tensors and compute | [`Tensor`] |
+//! | Choose devices and dtypes | [`Tensor::to`], [`Options`], [`devices`], [`default_device`] |
+//! | Move a whole model or batch | [`Place`], [`PlaceExt`] |
+//! | Train | [`Tensor::backward`], [`nn`], [`optim`], [`checkpoint`], [`parallel`] |
+//! | Load and save | [`files`] |
+//! | Run your own WGSL | [`Kernel`] |
+//! | Count and time the work | [`Device::stats`], [`Device::profile`], [`Tensor::explain`] |
+//!
+//! | Cargo feature | Adds |
+//! |---|---|
+//! | `wgpu`, the default | The `gpu` devices, and the module `wgpu31` for an application's own. |
+//! | `cuda` | The `cuda` devices. It builds and starts without NVIDIA's software. |
+//! | `mpi` | `Group::mpi`, to train across machines. It needs an MPI and libclang to build. |
+//!
+//! What these pages show is the API. Hidden items, and the `situ-*` crates, change without notice.
 
 // The derive macro names this crate, and is used inside it too.
 extern crate self as situ;
@@ -61,7 +79,22 @@ pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use profile::{Profile, ProfileRow};
 pub use scalar::Scalar;
 pub use shape::{Integer, IntoShape};
-pub use situ_core::{Clock, DType, Error, ErrorKind, Result, Stats};
+/// ```
+/// # use situ::prelude::*;
+/// let x = Tensor::ones([3], DType::F16)?;
+/// assert_eq!(x.to_bytes()?.len(), 3 * x.dtype().size());
+/// # Ok::<(), Error>(())
+/// ```
+pub use situ_core::DType;
+/// ```
+/// # use situ::prelude::*;
+/// let error = Tensor::ones([2, 3], ())?.sum(5).unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Axis);
+/// assert_eq!(error.to_string(), "sum: axis 5 is out of range; it must be from -2 to 1");
+/// # Ok::<(), Error>(())
+/// ```
+pub use situ_core::Error;
+pub use situ_core::{Clock, ErrorKind, Result, Stats};
 pub use situ_derive::Place;
 pub use slice::{IntoIndex, Selector, Slice};
 pub use tensor::Tensor;

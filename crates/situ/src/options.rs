@@ -18,6 +18,13 @@ pub enum Layout {
 }
 
 /// The order of a tensor's elements in memory.
+///
+/// ```
+/// # use situ::{MemoryFormat, prelude::*};
+/// let images = Tensor::zeros([1, 3, 4, 4], MemoryFormat::ChannelsLast)?;
+/// assert_eq!(images.strides(), [48, 1, 12, 3]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MemoryFormat {
@@ -219,6 +226,14 @@ impl fmt::Display for Options {
 
 /// Anything that gives [`Options`]: `()`, a string, a [`DType`], a [`Device`], a [`MemoryFormat`],
 /// a tensor to be like, or a tuple of these. Two values for one field are an error.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let w = Tensor::zeros([4, 4], "cpu f16")?;
+/// let b = Tensor::zeros([4], (&w, DType::F32))?; // beside w, but in f32
+/// assert_eq!((b.device(), b.dtype()), (w.device(), DType::F32));
+/// # Ok::<(), Error>(())
+/// ```
 pub trait IntoOptions {
     /// Parses or gathers the options.
     fn into_options(self) -> Result<Options>;

@@ -5,6 +5,13 @@ use situ_core::{DType, Number, Result, ensure};
 
 /// A bool, an integer or a float. Beside a tensor only its kind counts, not its Rust type:
 /// `x * 0.5` keeps an f16 tensor f16.
+///
+/// ```
+/// # use situ::prelude::*;
+/// assert_eq!((Tensor::ones([2], "f16")? * 0.5)?.dtype(), DType::F16);
+/// assert_eq!((Tensor::ones([2], "i32")? * 0.5)?.dtype(), DType::F32);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scalar(pub(crate) Number);
 

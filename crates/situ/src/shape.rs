@@ -12,6 +12,15 @@ pub trait Integer: Copy + sealed::Widen {}
 
 /// A list of sizes: an array, a slice, a vector, a tuple such as `(batch, -1)`, one [`Integer`], or
 /// `()` for a scalar's shape. Only Situ implements it.
+///
+/// ```
+/// # use situ::{IntoShape, prelude::*};
+/// fn mask(shape: impl IntoShape) -> Result<Tensor> {
+///     Tensor::ones(shape, DType::Bool)
+/// }
+/// assert_eq!([mask(())?.rank(), mask(5)?.rank(), mask([2, 3])?.rank()], [0, 1, 2]);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait IntoShape: sealed::List {}
 
 impl<T: sealed::List> IntoShape for T {}

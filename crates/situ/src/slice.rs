@@ -26,6 +26,13 @@ pub struct Slice {
 
 impl Slice {
     /// Takes every `step`th position. It must be positive.
+    ///
+    /// ```
+    /// # use situ::{Slice, prelude::*};
+    /// let even = Tensor::arange(5, ())?.slice(0, Slice::from(..).step(2))?;
+    /// assert_eq!(even.to_vec::<i64>()?, [0, 2, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn step(self, step: impl Integer) -> Slice {
         Slice { step: step.widen(), ..self }
     }

@@ -80,6 +80,12 @@ mod sealed {
 /// # Errors
 ///
 /// If `SITU_DEVICE`, `SITU_GPU_LIMITS` or `SITU_VIRTUAL_GPUS` has a value that cannot be used.
+///
+/// ```
+/// # use situ::prelude::*;
+/// assert_eq!(Tensor::ones([2], ())?.device(), &situ::default_device()?);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn default_device() -> Result<Device> {
     if let Some(device) = SCOPED_DEFAULT.with_borrow(Clone::clone) {
         return Ok(device);
@@ -113,6 +119,13 @@ fn choose_default() -> Result<Device> {
 }
 
 /// Sets the default device of the whole process.
+///
+/// ```
+/// # use situ::prelude::*;
+/// situ::set_default_device("cpu")?;
+/// assert_eq!(Tensor::ones([2], ())?.device(), &Device::cpu());
+/// # Ok::<(), Error>(())
+/// ```
 pub fn set_default_device(device: impl IntoDevice) -> Result<()> {
     let device = device.device()?;
     *lock(&DEFAULT) = Some(device);
@@ -148,6 +161,13 @@ pub fn current_device(kind: DeviceKind) -> Result<Device> {
 }
 
 /// Makes `device` the [`current_device`] of its kind. A name must have an index.
+///
+/// ```
+/// # use situ::{DeviceKind, prelude::*};
+/// situ::set_current_device("gpu:0")?;
+/// assert_eq!(situ::current_device(DeviceKind::Gpu)?, "gpu".parse()?);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn set_current_device(device: impl IntoDevice) -> Result<()> {
     ensure!(
         device.has_index(),

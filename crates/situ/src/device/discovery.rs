@@ -77,6 +77,16 @@ pub(super) fn cpu() -> &'static Device {
 
 /// Finds and opens the GPU in a browser, where that cannot be done by blocking. Elsewhere it is
 /// optional. Having no GPU is not an error: [`Device::gpu`] says why there is none.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let start = async {
+///     situ::init().await?;
+///     Tensor::new([1, 2])?.sum(..)?.item_async::<i64>().await
+/// };
+/// assert_eq!(pollster::block_on(start)?, 3);
+/// # Ok::<(), Error>(())
+/// ```
 pub async fn init() -> Result<()> {
     #[cfg(target_family = "wasm")]
     if GPUS.get().is_none() {
@@ -94,11 +104,26 @@ pub async fn init() -> Result<()> {
 /// Every device: the CPU, then the GPUs from discrete to software, then the CUDA devices.
 ///
 /// A missing or broken driver only shortens the list.
+///
+/// ```
+/// # use situ::prelude::*;
+/// for device in situ::devices() {
+///     println!("{device}: {}", device.info().adapter);
+/// }
+/// assert_eq!(situ::devices()[0], Device::cpu());
+/// ```
 pub fn devices() -> Vec<Device> {
     [DeviceKind::Cpu, DeviceKind::Gpu, DeviceKind::Cuda].into_iter().flat_map(devices_of).collect()
 }
 
 /// The devices of one kind, in the order of their indices.
+///
+/// ```
+/// # use situ::{DeviceKind, prelude::*};
+/// for (index, gpu) in situ::devices_of(DeviceKind::Gpu).iter().enumerate() {
+///     assert_eq!(gpu.to_string(), format!("gpu:{index}"));
+/// }
+/// ```
 pub fn devices_of(kind: DeviceKind) -> Vec<Device> {
     match kind {
         DeviceKind::Cpu => vec![Device::cpu()],

@@ -36,11 +36,27 @@ pub fn set_seed(seed: u64) {
 
 impl Device {
     /// Restarts this device's generator from `seed`, and leaves the others alone.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let cpu = Device::cpu();
+    /// cpu.set_seed(7);
+    /// let first = Tensor::rand([4], &cpu)?.to_vec::<f32>()?;
+    /// cpu.set_seed(7);
+    /// assert_eq!(Tensor::rand([4], &cpu)?.to_vec::<f32>()?, first);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn set_seed(&self, seed: u64) {
         self.set_generator_state([seed, 0]);
     }
 
     /// The seed that this device's generator started from. It is 0 until one is set.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// situ::set_seed(7);
+    /// assert_eq!(Device::cpu().seed(), 7);
+    /// ```
     pub fn seed(&self) -> u64 {
         lock(&self.0.generator).seed
     }

@@ -53,7 +53,7 @@ named_enum! {
 }
 
 named_enum! {
-    /// The sort of hardware behind a device.
+    /// The sort of hardware behind a device, whichever [`DeviceKind`] of back end drives it.
     AdapterType {
         /// The host's processor.
         Cpu = "cpu",

@@ -91,6 +91,11 @@ impl Device {
     }
 
     /// The CPU, which is always there.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Device::cpu().to_string(), "cpu");
+    /// ```
     pub fn cpu() -> Device {
         discovery::cpu().clone()
     }
@@ -100,6 +105,12 @@ impl Device {
     /// # Errors
     ///
     /// [`NoSuchDevice`](crate::ErrorKind::NoSuchDevice), which says why and lists what exists.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let error = Device::gpu(99).unwrap_err();
+    /// assert!(error.to_string().contains("available: cpu"));
+    /// ```
     pub fn gpu(index: usize) -> Result<Device> {
         names::find(DeviceKind::Gpu, index)
     }
@@ -110,6 +121,11 @@ impl Device {
     }
 
     /// Whether this is the CPU, a wgpu GPU or a CUDA device.
+    ///
+    /// ```
+    /// # use situ::{DeviceKind, prelude::*};
+    /// assert_eq!(Device::cpu().kind(), DeviceKind::Cpu);
+    /// ```
     pub fn kind(&self) -> DeviceKind {
         self.0.blueprint.kind
     }
@@ -120,27 +136,64 @@ impl Device {
     }
 
     /// The hardware and its limits.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!(Device::cpu().info().max_buffer_bytes >= 1 << 28);
+    /// ```
     pub fn info(&self) -> &DeviceInfo {
         &self.0.blueprint.info
     }
 
     /// Whether the device computes in `dtype`. Only f64 can be missing.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!(Device::cpu().supports(DType::F64));
+    /// ```
     pub fn supports(&self, dtype: DType) -> bool {
         dtype != DType::F64 || self.0.blueprint.has_f64
     }
 
     /// The dtypes that the device supports.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!(situ::default_device()?.dtypes().contains(&DType::BF16));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn dtypes(&self) -> Vec<DType> {
         DTYPES.into_iter().filter(|&dtype| self.supports(dtype)).collect()
     }
 
     /// What the device has done since it was opened, and the memory that it holds.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let cpu = Device::cpu();
+    /// let x = Tensor::new([1.0, 2.0])?.to(&cpu)?;
+    /// let before = cpu.stats();
+    /// (x.exp()? + 1.0)?.log()?.block_until_ready()?;
+    /// assert_eq!(cpu.stats().dispatches - before.dispatches, 1);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn stats(&self) -> Stats {
         self.engine_if_open().map(|engine| engine.stats()).unwrap_or_default()
     }
 
     /// Limits the bytes that the device holds, live and cached together, or lifts the limit.
     /// Work that needs more fails with [`OutOfMemory`](crate::ErrorKind::OutOfMemory).
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let cpu = Device::cpu();
+    /// cpu.set_memory_budget(1 << 20);
+    /// let large = Tensor::rand([1 << 20], &cpu)?;
+    /// assert_eq!(large.block_until_ready().unwrap_err().kind(), ErrorKind::OutOfMemory);
+    /// cpu.set_memory_budget(None);
+    /// large.block_until_ready()?;
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn set_memory_budget(&self, bytes: impl Into<Option<u64>>) {
         let mut opened = lock(&self.0.opened);
         opened.budget = bytes.into().map(|bytes| bytes.try_into().unwrap_or(usize::MAX));
@@ -148,6 +201,15 @@ impl Device {
     }
 
     /// Gives back the free buffers that are kept for reuse.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let cpu = Device::cpu();
+    /// Tensor::rand([1024], &cpu)?.block_until_ready()?;
+    /// cpu.empty_cache();
+    /// assert_eq!(cpu.stats().cached_bytes, 0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn empty_cache(&self) {
         self.engine_if_open().inspect(|engine| engine.empty_cache());
     }

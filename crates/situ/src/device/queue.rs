@@ -11,6 +11,15 @@ use super::{Device, default_device};
 ///
 /// Work that needs a transfer which is still under way is sent by the first of these calls to find
 /// it finished. An index out of range fails only the tensors that it affects, not a submission.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let y = Tensor::ones([1024], "cpu")?.exp()?;
+/// let submission = y.device().submit()?;
+/// pollster::block_on(async { submission.await })?;
+/// assert!(y.is_ready());
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Submission {
     /// `None` if the device had not been opened, and so had no work.
     batch: Option<Batch>,
@@ -88,6 +97,14 @@ impl Device {
     }
 
     /// Sends the pending work, and waits for everything issued to the device.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let y = Tensor::ones([1024], "cpu")?.exp()?;
+    /// y.device().sync()?;
+    /// assert!(y.is_ready());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn sync(&self) -> Result<()> {
         block_on("sync_async", self.finish(Waiting::Blocking))
     }
@@ -107,6 +124,14 @@ impl Device {
 }
 
 /// [`Device::sync`] for the default device.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let y = Tensor::ones([1024], ())?.exp()?;
+/// situ::sync()?;
+/// assert!(y.is_ready());
+/// # Ok::<(), Error>(())
+/// ```
 pub fn sync() -> Result<()> {
     default_device()?.sync()
 }

@@ -73,6 +73,15 @@ pub fn load_npy(path: impl AsRef<Path>, options: impl IntoOptions) -> Result<Ten
 /// # Errors
 ///
 /// Those of [`to_bytes`], [`ErrorKind::Argument`] for another extension, and [`ErrorKind::Io`].
+///
+/// ```
+/// # use situ::{files, prelude::*};
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("data.npz");
+/// files::save(&path, [("labels", Tensor::new([3, 1])?)])?;
+/// assert_eq!(files::load(&path, "cpu")?["labels"].to_vec::<i32>()?, [3, 1]);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
     path: impl AsRef<Path>,
     tensors: impl IntoIterator<Item = (N, T)>,
@@ -93,6 +102,15 @@ pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
 /// # Errors
 ///
 /// [`ErrorKind::DType`] for bf16, which NumPy lacks, and [`ErrorKind::Io`].
+///
+/// ```
+/// # use situ::{files, prelude::*};
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let path = folder.path().join("x.npy");
+/// files::save_npy(&path, &Tensor::eye(3, ())?)?;
+/// assert_eq!(files::load_npy(&path, "cpu")?.shape(), [3, 3]);
+/// # Ok::<(), Error>(())
+/// ```
 pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
     disk::replace(path.as_ref(), |file| npy::write(file, tensor))
 }
@@ -103,6 +121,13 @@ pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
 ///
 /// [`ErrorKind::Argument`] for a repeated name, or for [`Format::Npy`] without exactly one tensor.
 /// [`ErrorKind::DType`] for bf16 in NumPy's formats. Any error of reading a tensor.
+///
+/// ```
+/// # use situ::{files, prelude::*};
+/// let bytes = files::to_bytes(files::Format::Npy, [("x", Tensor::new([1, 2])?)])?;
+/// assert!(bytes.starts_with(b"\x93NUMPY"));
+/// # Ok::<(), Error>(())
+/// ```
 pub fn to_bytes<N: AsRef<str>, T: Borrow<Tensor>>(
     format: Format,
     tensors: impl IntoIterator<Item = (N, T)>,

@@ -18,6 +18,16 @@ use crate::{IntoOptions, Options, Result, Tensor};
 ///
 /// Opening reads headers only. A tensor's data is read when it is asked for, and goes straight to
 /// its device. The array of a `.npy` file is named `arr_0`.
+///
+/// ```
+/// # use situ::{files::{self, Format, Reader}, prelude::*};
+/// let tensors = [("a", Tensor::new([1])?), ("b", Tensor::new([2])?)];
+/// let bytes = files::to_bytes(Format::Safetensors, tensors)?;
+/// let reader = Reader::from_bytes(&bytes)?;
+/// assert!(reader.names().eq(["a", "b"]));
+/// assert_eq!(reader.get("b", "cpu f32")?.item::<f32>()?, 2.0);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Reader<'a> {
     /// Each file, with its name for messages.
     files: Vec<(String, Content<'a>)>,

@@ -19,6 +19,14 @@ impl Gradients {
     /// # Errors
     ///
     /// [`Argument`](crate::ErrorKind::Argument) if the tensor is not a leaf.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (w, b) = (Tensor::new(2.0)?.to("grad")?, Tensor::new(1.0)?.to("grad")?);
+    /// let grads = ((&w * 5.0)? + &b)?.backward()?;
+    /// assert_eq!([grads.get(&w)?.item::<f32>()?, grads.get(&b)?.item()?], [5.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn get(&self, leaf: &Tensor) -> Result<Tensor> {
         let Some(key) = leaf.leaf_key() else {
             let tensor = leaf.summary();
@@ -34,11 +42,28 @@ impl Gradients {
     }
 
     /// Whether the loss depends on `leaf`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (used, unused) = (Tensor::ones((), "grad")?, Tensor::ones((), "grad")?);
+    /// let grads = used.exp()?.backward()?;
+    /// assert!(grads.contains(&used) && !grads.contains(&unused));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn contains(&self, leaf: &Tensor) -> bool {
         leaf.leaf_key().is_some_and(|key| self.by_key.contains_key(&key))
     }
 
     /// Adds `other`, as when a batch is taken in parts.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let w = Tensor::ones((), "grad")?;
+    /// let mut grads = (&w * 2.0)?.backward()?;
+    /// grads.accumulate(&(&w * 3.0)?.backward()?)?;
+    /// assert_eq!(grads.get(&w)?.item::<f32>()?, 5.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn accumulate(&mut self, other: &Gradients) -> Result<()> {
         let mut sum = self.clone();
         other.by_key.iter().try_for_each(|(&key, gradient)| sum.add(key, gradient.clone()))?;
@@ -49,6 +74,15 @@ impl Gradients {
 
     /// Drops the gradients of all leaves but those of `model`. Where a loss also passes through
     /// another model, or an input is a leaf, this keeps theirs out of [`clip_norm`](Self::clip_norm).
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let (model, input) = (Linear::new(2, 1, ())?, Tensor::ones([2], "grad")?);
+    /// let mut grads = model.forward(&input)?.backward()?;
+    /// grads.keep_only(&model);
+    /// assert!(grads.contains(&model.weight) && !grads.contains(&input));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn keep_only(&mut self, model: &dyn Place) {
         let members = place::members(model);
         let keys: BTreeSet<u64> = members.iter().filter_map(|x| x.tensor.leaf_key()).collect();
@@ -57,6 +91,15 @@ impl Gradients {
 
     /// Scales all gradients alike, so that their joint 2-norm is at most `max_norm`. It does not
     /// wait for the device. Returns the norm that they had.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let w = Tensor::ones([2], "grad")?;
+    /// let mut grads = (&w * Tensor::new([30.0, 40.0]))?.sum(..)?.backward()?;
+    /// assert_eq!(grads.clip_norm(5.0)?.round()?.item::<f32>()?, 50.0);
+    /// assert_eq!(grads.get(&w)?.round()?.to_vec::<f32>()?, [3.0, 4.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn clip_norm(&mut self, max_norm: f64) -> Result<Tensor> {
         ensure!(
             max_norm >= 0.0,
@@ -76,6 +119,15 @@ impl Gradients {
     }
 
     /// Limits each element to `-max..=max`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let w = Tensor::ones((), "grad")?;
+    /// let mut grads = (&w * 30.0)?.backward()?;
+    /// grads.clip_value(1.0)?;
+    /// assert_eq!(grads.get(&w)?.item::<f32>()?, 1.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn clip_value(&mut self, max: f64) -> Result<()> {
         ensure!(max >= 0.0, Argument, "clip_value: the limit is {max}, but cannot be negative");
         self.replace(|gradient| gradient.clamp(-max, max))

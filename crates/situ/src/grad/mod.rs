@@ -34,6 +34,15 @@ pub fn no_grad<T>(work: impl FnOnce() -> T) -> T {
 }
 
 /// The rarer arguments of [`Tensor::backward_with`].
+///
+/// ```
+/// # use situ::{BackwardOptions, prelude::*};
+/// let x = Tensor::new(3.0)?.to("grad")?;
+/// let y = (&x * &x)?;
+/// y.backward_with(BackwardOptions::new().retain_graph(true))?;
+/// assert_eq!(y.backward()?.get(&x)?.item::<f32>()?, 6.0);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct BackwardOptions {
     retain_graph: bool,
@@ -50,11 +59,24 @@ builder!(BackwardOptions {
 /// Gradients. `x.to("grad")` makes a *leaf*, and what is computed from leaves is recorded.
 impl Tensor {
     /// Whether this is a leaf, or was recorded as coming from one.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!(Tensor::ones([2], "grad")?.exp()?.requires_grad());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn requires_grad(&self) -> bool {
         self.value.tape().is_some()
     }
 
     /// The same tensor, through which no gradient flows.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new(3.0)?.to("grad")?;
+    /// assert_eq!((&x * x.detach())?.backward()?.get(&x)?.item::<f32>()?, 3.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn detach(&self) -> Tensor {
         self.with(self.value.detached())
     }

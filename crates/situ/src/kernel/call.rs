@@ -85,6 +85,18 @@ impl KernelCall {
     /// `rule(inputs, outputs, grads)` has the gradient of each output, which is zeros if nothing
     /// used it. It gives a `Tensor` or an `Option<Tensor>` for each input, in that input's shape,
     /// where `None` is zero. It may use ops and kernels.
+    ///
+    /// ```
+    /// # use situ::{Kernel, prelude::*};
+    /// let wgsl = "@compute @workgroup_size(1) fn main() { y[0] = x[0] * x[0]; }";
+    /// let square = Kernel::builder("square", wgsl).input("x", "f32").output("y", "f32").build()?;
+    ///
+    /// let x = Tensor::new([3.0])?.to("gpu grad")?;
+    /// let call = square.call([&x]).output(1).workgroups(1);
+    /// let [y] = call.gradient(|x, _, grads| Ok([(&grads[0] * (&x[0] * 2.0))?])).run()?;
+    /// assert_eq!(y.backward()?.get(&x)?.item::<f32>()?, 6.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn gradient<G: IntoIterator<Item: Into<Option<Tensor>>>>(
         mut self,
         rule: impl Fn(&[Tensor], &[Tensor], &[Tensor]) -> Result<G> + Send + Sync + 'static,

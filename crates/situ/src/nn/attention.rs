@@ -8,6 +8,14 @@ use crate::{AttentionOptions, IntoOptions, Place, Result, Tensor};
 
 /// Attention over `[.., length, width]`, as PyTorch's module with `batch_first`. As a [`Module`] it
 /// is self-attention with no mask.
+///
+/// ```
+/// # use situ::{AttentionOptions, nn::MultiheadAttention, prelude::*};
+/// let (layer, x) = (MultiheadAttention::new(16, 4, ())?, Tensor::ones([2, 10, 16], ())?);
+/// let y = layer.attend_to_self(&x, AttentionOptions::new().causal(true))?;
+/// assert_eq!(y.shape(), [2, 10, 16]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct MultiheadAttention {
     /// The projections of queries, keys and values: `[3 * width, width]`.
@@ -75,6 +83,14 @@ impl MultiheadAttention {
     }
 
     /// Attends from `queries` to `keys` and `values`.
+    ///
+    /// ```
+    /// # use situ::{nn::MultiheadAttention, prelude::*};
+    /// let (queries, memory) = (Tensor::ones([3, 16], ())?, Tensor::ones([10, 16], ())?);
+    /// let y = MultiheadAttention::new(16, 4, ())?.attend(&queries, &memory, &memory, ())?;
+    /// assert_eq!(y.shape(), [3, 16]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn attend(
         &self,

@@ -14,6 +14,14 @@ use crate::{Visitor, VisitorMut, no_grad, site};
 
 /// Normalises each channel of `[batch, channels, ..]`: by the batch's statistics in training, which
 /// also updates the running ones, and by the running ones in evaluation.
+///
+/// ```
+/// # use situ::{nn::BatchNorm, prelude::*};
+/// let norm = BatchNorm::new(1, ())?.momentum(0.5);
+/// norm.forward(&Tensor::new([[6.0], [10.0]])?)?;
+/// assert_eq!(norm.running_mean().round()?.item::<f32>()?, 4.0);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct BatchNorm {
     /// The scale of each channel.

@@ -68,10 +68,31 @@ macro_rules! convolutions {
 }
 convolutions! {
     /// A convolution of `[batch, channels, length]`.
+    ///
+    /// ```
+    /// # use situ::{nn::Conv1d, prelude::*};
+    /// let conv = Conv1d::new(4, 8, 3, (), ())?;
+    /// assert_eq!(conv.forward(&Tensor::ones([1, 4, 10], ())?)?.shape(), [1, 8, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
     Conv1d = conv1d, 1, false;
     /// A convolution of `[batch, channels, height, width]`.
+    ///
+    /// ```
+    /// # use situ::{ConvOptions, nn::Conv2d, prelude::*};
+    /// let conv = Conv2d::new(3, 16, 3, ConvOptions::new().padding(1), ())?;
+    /// assert_eq!(conv.forward(&Tensor::ones([1, 3, 8, 8], ())?)?.shape(), [1, 16, 8, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
     Conv2d = conv2d, 2, false;
     /// A transposed convolution of `[batch, channels, height, width]`.
+    ///
+    /// ```
+    /// # use situ::{ConvOptions, nn::ConvTranspose2d, prelude::*};
+    /// let up = ConvTranspose2d::new(8, 3, 2, ConvOptions::new().stride(2), ())?;
+    /// assert_eq!(up.forward(&Tensor::ones([1, 8, 4, 4], ())?)?.shape(), [1, 3, 8, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
     ConvTranspose2d = conv_transpose2d, 2, true;
 }
 

@@ -6,6 +6,13 @@ use super::{Mode, Module};
 use crate::{DType, Place, Result, Tensor, site};
 
 /// In training, zeroes elements at random and scales up the rest. In evaluation it does nothing.
+///
+/// ```
+/// # use situ::{nn::Dropout, prelude::*};
+/// let y = Dropout::new(0.5)?.forward(&Tensor::ones([100], ())?)?.to_vec::<f32>()?;
+/// assert!(y.contains(&0.0) && y.contains(&2.0));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct Dropout {
     probability: f64,

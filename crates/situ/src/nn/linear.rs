@@ -5,6 +5,12 @@ use super::{Module, Param};
 use crate::{IntoOptions, Place, Result, Tensor};
 
 /// `x @ weight.t() + bias`.
+///
+/// ```
+/// # use situ::{nn::Linear, prelude::*};
+/// assert_eq!(Linear::new(3, 5, ())?.forward(&Tensor::ones([8, 3], ())?)?.shape(), [8, 5]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 #[non_exhaustive]
 pub struct Linear {
@@ -28,6 +34,13 @@ impl Linear {
     }
 
     /// A layer of a weight `[outputs, inputs]`, and perhaps a bias `[outputs]`.
+    ///
+    /// ```
+    /// # use situ::{nn::{Linear, Param}, prelude::*};
+    /// let layer = Linear::from_weights(Param::new(&Tensor::new([[1.0, 10.0]])?)?, None)?;
+    /// assert_eq!(layer.forward(&Tensor::new([1.0, 2.0])?)?.item::<f32>()?, 21.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn from_weights(weight: Param, bias: Option<Param>) -> Result<Linear> {
         weight.require_rank("Linear", "weight", &["outputs", "inputs"])?;
         check_bias("Linear", &bias, &weight.shape()[..1])?;
@@ -48,6 +61,13 @@ impl Module for Linear {
 }
 
 /// A table with a row for each integer.
+///
+/// ```
+/// # use situ::{nn::Embedding, prelude::*};
+/// let words = Embedding::new(100, 16, ())?;
+/// assert_eq!(words.forward(&Tensor::new([[7, 42, 7]])?)?.shape(), [1, 3, 16]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 #[non_exhaustive]
 pub struct Embedding {

@@ -45,6 +45,22 @@ use crate::{Place, Result, Tensor, Visitor, VisitorMut};
 
 /// A function of one tensor, with parameters. Anything that is [`Place`] can be trained; this trait
 /// is what [`Sequential`] needs.
+///
+/// ```
+/// # use situ::{nn::Linear, prelude::*};
+/// #[derive(Place)]
+/// struct Residual(Linear);
+///
+/// impl Module for Residual {
+///     fn forward(&self, x: &Tensor) -> Result<Tensor> {
+///         x + self.0.forward(x)?.gelu()
+///     }
+/// }
+///
+/// let block = Residual(Linear::new(4, 4, ())?);
+/// assert_eq!(block.forward(&Tensor::ones([2, 4], ())?)?.shape(), [2, 4]);
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Module: Place {
     /// Applies the module.
     fn forward(&self, x: &Tensor) -> Result<Tensor>;
@@ -58,6 +74,16 @@ impl<M: Module + ?Sized> Module for Box<M> {
 
 /// A field that follows [`train`](crate::PlaceExt::train) and [`eval`](crate::PlaceExt::eval), for a
 /// module that acts differently in the two. It starts in training.
+///
+/// ```
+/// # use situ::{nn::Mode, prelude::*};
+/// #[derive(Default, Place)]
+/// struct Noise { mode: Mode }
+///
+/// let mut noise = Noise::default();
+/// noise.eval();
+/// assert!(!noise.mode.is_training());
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mode {
     is_evaluating: bool,

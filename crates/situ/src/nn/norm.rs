@@ -21,6 +21,13 @@ macro_rules! with_eps {
 with_eps!(LayerNorm: "1e-5", RmsNorm: "`f32::EPSILON`", GroupNorm: "1e-5");
 
 /// See [`Tensor::layer_norm`].
+///
+/// ```
+/// # use situ::{nn::LayerNorm, prelude::*};
+/// let y = LayerNorm::new(2, ())?.forward(&Tensor::new([[1.0, 5.0]])?)?;
+/// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct LayerNorm {
     /// The scale, in the normalised shape.
@@ -59,6 +66,13 @@ impl Module for LayerNorm {
 }
 
 /// See [`Tensor::rms_norm`].
+///
+/// ```
+/// # use situ::{nn::RmsNorm, prelude::*};
+/// let y = RmsNorm::new(2, ())?.eps(1e-6).forward(&Tensor::new([[3.0, -3.0]])?)?;
+/// assert_eq!(y.round()?.to_vec::<f32>()?, [1.0, -1.0]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct RmsNorm {
     /// The scale, in the normalised shape.
@@ -86,6 +100,13 @@ impl Module for RmsNorm {
 }
 
 /// See [`Tensor::group_norm`].
+///
+/// ```
+/// # use situ::{nn::GroupNorm, prelude::*};
+/// let y = GroupNorm::new(2, 4, ())?.forward(&Tensor::new([[1.0, 5.0, 90.0, 10.0]])?)?;
+/// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0, 1.0, -1.0]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct GroupNorm {
     /// The scale of each channel.

@@ -29,6 +29,13 @@ pub struct Param {
 
 impl Param {
     /// A new parameter that starts from `value`, which must be floats.
+    ///
+    /// ```
+    /// # use situ::{nn::Param, prelude::*};
+    /// let scale = Param::new(&Tensor::new(2.0)?)?;
+    /// assert_eq!((&scale * 3.0)?.backward()?.get(&scale)?.item::<f32>()?, 3.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn new(value: &Tensor) -> Result<Param> {
         value.require_float("Param::new")?;
         let id = next_tape_id();
@@ -42,12 +49,28 @@ impl Param {
 
     /// Whether it gets no gradient, and so no update. `move_to("nograd")` freezes the parameters of
     /// anything that is [`Place`], and `move_to("grad")` thaws them.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let mut layer = Linear::new(3, 2, ())?;
+    /// layer.move_to("nograd")?;
+    /// assert!(layer.weight.is_frozen());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn is_frozen(&self) -> bool {
         !self.tensor.requires_grad()
     }
 
     /// Gives it new values of the same shape, on its own device and in its own dtype. Clones keep
     /// the old ones, so set a tied parameter before tying it, or with `load_tensors`.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let mut layer = Linear::new(2, 2, ())?.without_bias();
+    /// layer.weight.set(&Tensor::eye(2, ())?)?;
+    /// assert_eq!(layer.forward(&Tensor::new([3.0, 4.0])?)?.to_vec::<f32>()?, [3.0, 4.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn set(&mut self, value: &Tensor) -> Result<()> {
         value.require_shape("set", "value", self.shape())?;
         let value = value.detach().to((&self.tensor, self.memory_format()))?;

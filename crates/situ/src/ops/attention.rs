@@ -8,6 +8,14 @@ use crate::{Tensor, shape, site};
 const OP: &str = "attention";
 
 /// The rarer arguments of [`Tensor::attention`]. `()` is the defaults.
+///
+/// ```
+/// # use situ::{AttentionOptions, prelude::*};
+/// let (x, values) = (Tensor::ones([2, 1], ())?, Tensor::new([[3.0], [7.0]])?);
+/// let only_second = AttentionOptions::new().mask(&Tensor::new([false, true])?);
+/// assert_eq!(x.attention(&x, &values, only_second)?.round()?.to_vec::<f32>()?, [7.0, 7.0]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct AttentionOptions {
     mask: Option<Tensor>,

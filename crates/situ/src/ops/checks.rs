@@ -12,8 +12,8 @@ impl Tensor {
     }
 
     pub(crate) fn require_rank(&self, op: &str, role: &str, axes: &[&str]) -> Result<()> {
-        let (shape, wanted) = (self.shape(), axes.join(", "));
-        ensure!(shape.len() == axes.len(), Shape, "{op}: the {role} is {shape:?}, not [{wanted}]");
+        let (shape, fits) = (self.shape(), self.rank() == axes.len());
+        ensure!(fits, Shape, "{op}: the {role} is {shape:?}, not [{}]", axes.join(", "));
         Ok(())
     }
 

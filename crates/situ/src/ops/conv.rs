@@ -8,6 +8,14 @@ use crate::{Integer, IntoShape, MemoryFormat, Tensor, site};
 
 /// The rarer arguments of a convolution. `()` is the defaults. A size is one number for all
 /// spatial axes, or one for each.
+///
+/// ```
+/// # use situ::{ConvOptions, prelude::*};
+/// let (x, weight) = (Tensor::ones([1, 4, 8, 8], ())?, Tensor::ones([4, 1, 3, 3], ())?);
+/// let depthwise = ConvOptions::new().groups(4).padding([1, 0]);
+/// assert_eq!(x.conv2d(&weight, None, depthwise)?.shape(), [1, 4, 8, 6]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct ConvOptions {
     stride: Option<Integers>,
@@ -90,6 +98,13 @@ impl ConvOptions {
 /// Convolutions of floats. A channels-last input or weight gives a channels-last result.
 impl Tensor {
     /// Convolves `[batch, in, length]` with `weight[out, in / groups, taps]`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (x, weight) = (Tensor::new([[[1.0, 4.0, 9.0]]])?, Tensor::new([[[-1.0, 1.0]]])?);
+    /// assert_eq!(x.conv1d(&weight, None, ())?.to_vec::<f32>()?, [3.0, 5.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn conv1d(
         &self,
@@ -135,6 +150,14 @@ impl Tensor {
     }
 
     /// The transpose of [`conv2d`](Tensor::conv2d), with `weight[in, out / groups, height, width]`.
+    ///
+    /// ```
+    /// # use situ::{ConvOptions, prelude::*};
+    /// let (x, weight) = (Tensor::ones([1, 8, 4, 4], ())?, Tensor::ones([8, 3, 2, 2], ())?);
+    /// let y = x.conv_transpose2d(&weight, None, ConvOptions::new().stride(2))?;
+    /// assert_eq!(y.shape(), [1, 3, 8, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn conv_transpose2d(
         &self,

@@ -26,6 +26,13 @@ impl Tensor {
     }
 
     /// The rows of `weight` that this tensor names, in a new last axis.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let table = Tensor::new([[0.0, 0.5], [1.0, 1.5]])?;
+    /// assert_eq!(Tensor::new([1, 0])?.embedding(&table)?.to_vec::<f32>()?, [1.0, 1.5, 0.0, 0.5]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn embedding(&self, weight: &Tensor) -> Result<Tensor> {
         let [index, weight] = site::gather("embedding", [self, weight])?;
@@ -35,6 +42,13 @@ impl Tensor {
     }
 
     /// Element `[i, j]` is `self[index[i, j], j]` for axis 0, and so on. It has the shape of `index`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (x, index) = (Tensor::new([[1, 2], [3, 4]])?, Tensor::new([[1], [0]])?);
+    /// assert_eq!(x.gather(1, &index)?.to_vec::<i32>()?, [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn gather(&self, axis: impl Integer, index: &Tensor) -> Result<Tensor> {
         let [x, index] = site::gather("gather", [self, index])?;
@@ -44,6 +58,13 @@ impl Tensor {
 
     /// The reverse of [`gather`](Tensor::gather): this tensor with `source`, a tensor or a number,
     /// written where `index` points. Of several writes to one element, the last wins.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (x, index) = (Tensor::new([1, 2, 3])?, Tensor::new([2, 0])?);
+    /// assert_eq!(x.scatter(0, &index, 0)?.to_vec::<i32>()?, [0, 2, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn scatter(
         &self,
@@ -68,6 +89,14 @@ impl Tensor {
     }
 
     /// As [`scatter`](Tensor::scatter), but it adds. The result is the same on every run.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (bins, values) = (Tensor::new([1, 0, 1])?, Tensor::new([1.0, 2.0, 4.0])?);
+    /// let totals = Tensor::zeros(2, ())?.scatter_add(0, &bins, &values)?;
+    /// assert_eq!(totals.to_vec::<f32>()?, [2.0, 5.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn scatter_add(
         &self,
@@ -81,6 +110,13 @@ impl Tensor {
 
     /// The reverse of [`index_select`](Tensor::index_select): adds each slice of `source` to the
     /// slice of `axis` that `index` names.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (x, row) = (Tensor::new([[1, 2], [3, 4]])?, Tensor::new([[10, 20]])?);
+    /// assert_eq!(x.index_add(0, &Tensor::new([1])?, &row)?.to_vec::<i32>()?, [1, 2, 13, 24]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn index_add(&self, axis: impl Integer, index: &Tensor, source: &Tensor) -> Result<Tensor> {
         let [x, index, source] = site::gather("index_add", [self, index, source])?;
@@ -91,6 +127,12 @@ impl Tensor {
     }
 
     /// For each index, `classes` i64 values in a new last axis: 1 at the index, and 0 elsewhere.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([2, 0])?.one_hot(3)?.to_vec::<i64>()?, [0, 0, 1, 1, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn one_hot(&self, classes: impl Integer) -> Result<Tensor> {
         let [index] = site::gather("one_hot", [self])?;
@@ -102,6 +144,12 @@ impl Tensor {
     /// The positions of the elements that are not zero, as i64 `[count, rank]`.
     ///
     /// The shape depends on the values, so this waits for the device.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[0, 7], [8, 0]])?.nonzero()?.to_vec::<i64>()?, [0, 1, 1, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn nonzero(&self) -> Result<Tensor> {
         let [x] = site::gather("nonzero", [self])?;
@@ -118,6 +166,13 @@ impl Tensor {
     /// The elements where `mask` is true, as a vector. The two broadcast.
     ///
     /// The shape depends on the values, so this waits for the device.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([3, -1, 4])?;
+    /// assert_eq!(x.masked_select(&x.gt(0)?)?.to_vec::<i32>()?, [3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn masked_select(&self, mask: &Tensor) -> Result<Tensor> {
         let placed = site::gather("masked_select", [self, mask])?;

@@ -41,6 +41,13 @@ impl Tensor {
     }
 
     /// Joins tensors of one shape along a new axis. Their dtypes promote.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (a, b) = (Tensor::new([1, 2])?, Tensor::new([3, 4])?);
+    /// assert_eq!(Tensor::stack([&a, &b], 1)?.to_vec::<i32>()?, [1, 3, 2, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn stack(
         tensors: impl IntoIterator<Item: Borrow<Tensor>>,
@@ -86,6 +93,12 @@ impl Tensor {
     }
 
     /// Tiles the tensor `repeats[i]` times along each axis. Extra repeats add leading axes.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2])?.repeat(2)?.to_vec::<i32>()?, [1, 2, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn repeat(&self, repeats: impl IntoShape) -> Result<Tensor> {
         let [x] = site::gather("repeat", [self])?;
@@ -103,6 +116,12 @@ impl Tensor {
     }
 
     /// Reverses the order along `axes`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]])?.flip(-1)?.to_vec::<i32>()?, [2, 1, 4, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn flip(&self, axes: impl IntoAxes) -> Result<Tensor> {
         let [x] = site::gather("flip", [self])?;
@@ -117,6 +136,12 @@ impl Tensor {
     }
 
     /// Shifts along each of `axes`, wrapping around. With `..`, one shift rolls the flattened tensor.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2, 3])?.roll(1, 0)?.to_vec::<i32>()?, [3, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn roll(&self, shifts: impl IntoShape, axes: impl IntoAxes) -> Result<Tensor> {
         let [x] = site::gather("roll", [self])?;

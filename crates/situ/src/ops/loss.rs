@@ -15,11 +15,19 @@ pub enum Reduction {
     Mean,
     /// Their sum.
     Sum,
-    /// They are not.
+    /// Each loss is kept.
     None,
 }
 
 /// The rarer arguments of a loss. `()` is the defaults. A loss refuses one that it has no use for.
+///
+/// ```
+/// # use situ::{LossOptions, Reduction, prelude::*};
+/// let (x, target) = (Tensor::new([1.0, 2.0])?, Tensor::new([0.0, 5.0])?);
+/// let each = x.mse_loss(&target, LossOptions::new().reduction(Reduction::None))?;
+/// assert_eq!(each.to_vec::<f32>()?, [1.0, 9.0]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct LossOptions {
     reduction: Reduction,
@@ -70,6 +78,13 @@ impl Reduction {
 /// Losses of floats.
 impl Tensor {
     /// The squared difference from `target`. The two broadcast.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let loss = Tensor::new([1.0, 2.0])?.mse_loss(&Tensor::new([0.0, 5.0])?, ())?;
+    /// assert!((loss.item::<f32>()? - 5.0).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn mse_loss(&self, target: &Tensor, options: impl Into<LossOptions>) -> Result<Tensor> {
         let options = options.into().only("mse_loss", &[])?;
@@ -81,6 +96,13 @@ impl Tensor {
     }
 
     /// The cross-entropy of `sigmoid(self)` against probabilities of the same shape.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let loss = Tensor::new([0.0])?.binary_cross_entropy_with_logits(&Tensor::new([1.0])?, ())?;
+    /// assert!((loss.item::<f32>()? - 2f32.ln()).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn binary_cross_entropy_with_logits(
         &self,

@@ -22,6 +22,13 @@ impl Tensor {
     }
 
     /// `self @ weight.t() + bias`, where `weight` is `[out, in]`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (weight, bias) = (Tensor::new([[1.0, 10.0]])?, Tensor::new([0.5])?);
+    /// assert_eq!(Tensor::new([1.0, 2.0])?.linear(&weight, Some(&bias))?.item::<f32>()?, 21.5);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
         let ([x, weight], [bias]) = site::gather_optional("linear", [self, weight], [bias])?;

@@ -41,12 +41,25 @@ builder!(BatchNormOptions {
 /// Softmax and normalisations of floats. Each is computed in f32 at least.
 impl Tensor {
     /// `exp(self) / sum(exp(self))` along `axis`, without overflow.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let shares = Tensor::new([1000.0, 1000.0])?.softmax(-1)?.to_vec::<f32>()?;
+    /// assert!(shares.iter().all(|share| (share - 0.5).abs() < 1e-5));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn softmax(&self, axis: impl Integer) -> Result<Tensor> {
         self.normalized_exp("softmax", axis, false)
     }
 
     /// The logarithm of [`softmax`](Tensor::softmax), computed directly.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([0.0, 500.0])?.log_softmax(-1)?.to_vec::<f32>()?[0], -500.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn log_softmax(&self, axis: impl Integer) -> Result<Tensor> {
         self.normalized_exp("log_softmax", axis, true)
@@ -54,6 +67,13 @@ impl Tensor {
 
     /// Gives the last axes, whose sizes are `normalized_shape`, mean 0 and variance 1, then scales
     /// by `weight` and shifts by `bias`. PyTorch's default `eps` is 1e-5.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let y = Tensor::new([[1.0, 5.0]])?.layer_norm(2, None, None, 1e-5)?;
+    /// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn layer_norm(
         &self,
@@ -66,6 +86,13 @@ impl Tensor {
     }
 
     /// Divides the last axes by their root mean square, then scales by `weight`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let y = Tensor::new([[3.0, -3.0]])?.rms_norm(2, Some(&Tensor::new([1.0, 2.0])?), 1e-6)?;
+    /// assert_eq!(y.round()?.to_vec::<f32>()?, [1.0, -2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn rms_norm(
         &self,
@@ -77,6 +104,13 @@ impl Tensor {
     }
 
     /// Normalises each of `groups` runs of channels in each sample of `[batch, channels, ..]`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let y = Tensor::new([[1.0, 5.0, 90.0, 10.0]])?.group_norm(2, None, None, 1e-5)?;
+    /// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0, 1.0, -1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn group_norm(
         &self,
@@ -101,6 +135,13 @@ impl Tensor {
     }
 
     /// Normalises each channel of `[batch, channels, ..]`. It changes no running statistics.
+    ///
+    /// ```
+    /// # use situ::{BatchNormOptions, prelude::*};
+    /// let y = Tensor::new([[1.0], [5.0]])?.batch_norm(BatchNormOptions::new().training(true))?;
+    /// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn batch_norm(&self, options: BatchNormOptions) -> Result<Tensor> {
         const OP: &str = "batch_norm";

@@ -8,6 +8,13 @@ use crate::{Scalar, Tensor};
 
 /// The other side of an elementwise op: a tensor, a parameter, a `Result<Tensor>`, or a [`Scalar`] such as `2`
 /// or `0.5`. Only Situ implements it.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let x = Tensor::new([1, 2])?;
+/// assert_eq!((&x + &x * 10)?.to_vec::<i32>()?, [11, 22]); // the product needs no `?`
+/// # Ok::<(), Error>(())
+/// ```
 pub trait Operand: sealed::IntoArgument {}
 
 impl<T: sealed::IntoArgument> Operand for T {}

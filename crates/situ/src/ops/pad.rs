@@ -98,6 +98,12 @@ impl Tensor {
     }
 
     /// Zeroes each matrix above a diagonal: 0 is the main one, and positive ones lie above it.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]])?.tril(0)?.to_vec::<i32>()?, [1, 0, 3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn tril(&self, diagonal: impl Integer) -> Result<Tensor> {
         let (x, diagonals) = self.diagonals("tril")?;
@@ -105,6 +111,12 @@ impl Tensor {
     }
 
     /// Zeroes each matrix below a diagonal, numbered as for [`tril`](Tensor::tril).
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]])?.triu(1)?.to_vec::<i32>()?, [0, 2, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn triu(&self, diagonal: impl Integer) -> Result<Tensor> {
         let (x, diagonals) = self.diagonals("triu")?;

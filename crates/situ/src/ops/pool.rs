@@ -8,6 +8,13 @@ use crate::shape::Integers;
 use crate::{IntoShape, Scalar, Tensor, site};
 
 /// The rarer arguments of pooling. `()` is the defaults. A size is one number, or height and width.
+///
+/// ```
+/// # use situ::{PoolOptions, prelude::*};
+/// let options = PoolOptions::new().stride(2).padding(1);
+/// assert_eq!(Tensor::ones([1, 3, 8, 8], ())?.max_pool2d(3, options)?.shape(), [1, 3, 4, 4]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct PoolOptions {
     stride: Option<Integers>,
@@ -96,6 +103,13 @@ impl Windows {
 /// Pooling of `[batch, channels, height, width]`. It keeps the memory format.
 impl Tensor {
     /// The largest element of each window. NaN wins. Of equal ones, the first gets the gradient.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::arange(8, "f32")?.reshape([1, 1, 2, 4])?;
+    /// assert_eq!(x.max_pool2d(2, ())?.to_vec::<f32>()?, [5.0, 7.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn max_pool2d(
         &self,
@@ -124,6 +138,13 @@ impl Tensor {
     }
 
     /// The mean of each window of floats.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([[[[1.0, 2.0], [3.0, 6.0]]]])?;
+    /// assert!((x.avg_pool2d(2, ())?.item::<f32>()? - 3.0).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn avg_pool2d(
         &self,
@@ -146,6 +167,12 @@ impl Tensor {
     }
 
     /// The mean of each of `output_size` windows that cover the image of floats.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::ones([2, 16, 7, 5], ())?.adaptive_avg_pool2d(1)?.shape(), [2, 16, 1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn adaptive_avg_pool2d(&self, output_size: impl IntoShape) -> Result<Tensor> {
         const OP: &str = "adaptive_avg_pool2d";

@@ -41,29 +41,83 @@ impl Tensor {
         /// ```
         sum, sum_keepdim(x, axes) = x.accumulator().reduced(ReduceOp::Sum, axes);
         /// The product. Integers and bools give i64.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([2, 3, 4])?.prod(..)?.item::<i64>()?, 24);
+        /// # Ok::<(), Error>(())
+        /// ```
         prod, prod_keepdim(x, axes) = x.accumulator().reduced(ReduceOp::Prod, axes);
         /// The largest element. NaN wins.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([[1, 9], [5, 2]])?.max(-1)?.to_vec::<i32>()?, [9, 5]);
+        /// # Ok::<(), Error>(())
+        /// ```
         max, max_keepdim(x, axes) = x.non_empty("max", axes)?.reduced(ReduceOp::Max, axes);
         /// The smallest element. NaN wins.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([[1, 9], [5, 2]])?.min(0)?.to_vec::<i32>()?, [1, 2]);
+        /// # Ok::<(), Error>(())
+        /// ```
         min, min_keepdim(x, axes) = x.non_empty("min", axes)?.reduced(ReduceOp::Min, axes);
         /// Whether any element is not zero.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([[0, 0], [0, 3]])?.any(-1)?.to_vec::<bool>()?, [false, true]);
+        /// # Ok::<(), Error>(())
+        /// ```
         any, any_keepdim(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Max, axes);
         /// Whether no element is zero.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert!(Tensor::new([1, 2, 3])?.gt(0)?.all(..)?.item::<bool>()?);
+        /// # Ok::<(), Error>(())
+        /// ```
         all, all_keepdim(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Min, axes);
         /// The i64 position of the first NaN, or else of the first largest element. Over several
         /// axes, positions count in row-major order.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([[1, 9], [5, 2]])?.argmax(-1)?.to_vec::<i64>()?, [1, 0]);
+        /// # Ok::<(), Error>(())
+        /// ```
         argmax, argmax_keepdim(x, axes) = Ok(x.non_empty("argmax", axes)?.located(ReduceOp::ArgMax, axes));
         /// As [`argmax`](Tensor::argmax), for the smallest element.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([[4, 9], [5, 2]])?.argmin(..)?.item::<i64>()?, 3);
+        /// # Ok::<(), Error>(())
+        /// ```
         argmin, argmin_keepdim(x, axes) = Ok(x.non_empty("argmin", axes)?.located(ReduceOp::ArgMin, axes));
     }
 
     /// The running sum along `axis`. Integers and bools give i64.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2, 3])?.cumsum(0)?.to_vec::<i64>()?, [1, 3, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn cumsum(&self, axis: impl Integer) -> Result<Tensor> {
         self.scanned("cumsum", ReduceOp::Sum, axis)
     }
 
     /// The running product along `axis`. Integers and bools give i64.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([2, 3, 4])?.cumprod(0)?.to_vec::<i64>()?, [2, 6, 24]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn cumprod(&self, axis: impl Integer) -> Result<Tensor> {
         self.scanned("cumprod", ReduceOp::Prod, axis)

@@ -20,6 +20,13 @@ pub enum Interpolation {
 /// Resizing.
 impl Tensor {
     /// Resizes `[batch, channels, height, width]` to `size`. It keeps the memory format.
+    ///
+    /// ```
+    /// # use situ::{Interpolation, prelude::*};
+    /// let wider = Tensor::new([[[[1.0, 2.0]]]])?.interpolate([1, 4], Interpolation::Nearest)?;
+    /// assert_eq!(wider.to_vec::<f32>()?, [1.0, 1.0, 2.0, 2.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn interpolate(&self, size: impl IntoShape, mode: Interpolation) -> Result<Tensor> {
         const OP: &str = "interpolate";

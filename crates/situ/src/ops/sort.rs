@@ -7,12 +7,26 @@ use crate::{Integer, Tensor, axes, shape, site};
 /// Sorting. It is stable; NaN is the largest value, and -0 ties with 0.
 impl Tensor {
     /// The values sorted along `axis`, and the i64 positions that they came from.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (values, positions) = Tensor::new([3, 9, 5])?.sort(0, false)?;
+    /// assert_eq!(values.to_vec::<i32>()?, [3, 5, 9]);
+    /// assert_eq!(positions.to_vec::<i64>()?, [0, 2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn sort(&self, axis: impl Integer, descending: bool) -> Result<(Tensor, Tensor)> {
         self.ranked("sort", axis, descending, None)
     }
 
     /// The i64 positions that would sort `axis`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([3, 9, 5])?.argsort(0, true)?.to_vec::<i64>()?, [1, 2, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn argsort(&self, axis: impl Integer, descending: bool) -> Result<Tensor> {
         Ok(self.ranked("argsort", axis, descending, None)?.1)

@@ -30,13 +30,31 @@ builder!(VarOptions {
 impl Tensor {
     reductions! {
         /// The mean.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert!((Tensor::new([1.0, 2.0, 6.0])?.mean(..)?.item::<f32>()? - 3.0).abs() < 1e-5);
+        /// # Ok::<(), Error>(())
+        /// ```
         mean, mean_keepdim(x, axes) = {
             x.require_float("mean")?;
             x.in_float(|x| x.sum_keepdim(axes)? / x.count_along(axes))
         };
         /// The sample variance.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert!((Tensor::new([1.0, 3.0, 5.0])?.var(..)?.item::<f32>()? - 4.0).abs() < 1e-5);
+        /// # Ok::<(), Error>(())
+        /// ```
         var, var_keepdim(x, axes) = x.var_with(axes, VarOptions::new().keepdim(true));
         /// The sample standard deviation.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert!((Tensor::new([1.0, 3.0, 5.0])?.std(..)?.item::<f32>()? - 2.0).abs() < 1e-5);
+        /// # Ok::<(), Error>(())
+        /// ```
         std, std_keepdim(x, axes) = x.std_with(axes, VarOptions::new().keepdim(true));
         /// `log(sum(exp(self)))` without overflow. Integers give f32.
         ///
@@ -56,6 +74,12 @@ impl Tensor {
             (&x - &shift)?.exp()?.sum_keepdim(axes)?.log()? + shift
         });
         /// The vector `p`-norm. `p` may be infinite, negative, or 0 to count what is not zero.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert!((Tensor::new([3.0, -4.0])?.norm(2.0, ..)?.item::<f32>()? - 5.0).abs() < 1e-5);
+        /// # Ok::<(), Error>(())
+        /// ```
         norm, norm_keepdim(x, axes, p: f64) = {
             x.require_float("norm")?;
             x.in_float(|x| match p {
@@ -74,12 +98,27 @@ impl Tensor {
     }
 
     /// As [`var`](Tensor::var), with a choice of correction.
+    ///
+    /// ```
+    /// # use situ::{VarOptions, prelude::*};
+    /// let of_population = VarOptions::new().correction(0.0);
+    /// let var = Tensor::new([1.0, 5.0])?.var_with(.., of_population)?;
+    /// assert!((var.item::<f32>()? - 4.0).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn var_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
         self.spread("var", &axes, options, Ok)
     }
 
     /// As [`std`](Tensor::std), with a choice of correction.
+    ///
+    /// ```
+    /// # use situ::{VarOptions, prelude::*};
+    /// let std = Tensor::new([1.0, 5.0])?.std_with(0, VarOptions::new().correction(0.0))?;
+    /// assert!((std.item::<f32>()? - 2.0).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn std_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
         self.spread("std", &axes, options, root)

@@ -25,6 +25,12 @@ impl Tensor {
     }
 
     /// Merges the axes from `first` to `last`, both included, as [`reshape`](Tensor::reshape) does.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3, 4], ())?.flatten(1, -1)?.shape(), [2, 12]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn flatten(&self, first: impl Integer, last: impl Integer) -> Result<Tensor> {
         let first = axes::one("flatten", first, self.rank())?;
         let last = axes::one("flatten", last, self.rank())?;
@@ -36,6 +42,12 @@ impl Tensor {
     }
 
     /// Removes those of `axes` whose size is 1.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([1, 3, 1], ())?.squeeze(..)?.shape(), [3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn squeeze(&self, axes: impl IntoAxes) -> Result<Tensor> {
         let mut axes = axes::many("squeeze", &axes, self.rank())?;
         axes.retain(|axis| self.shape()[*axis] == 1);
@@ -43,6 +55,12 @@ impl Tensor {
     }
 
     /// Inserts an axis of size 1, which is `axis` of the result.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3], ())?.unsqueeze(-1)?.shape(), [2, 3, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn unsqueeze(&self, axis: impl Integer) -> Result<Tensor> {
         let axis = axes::one("unsqueeze", axis, self.rank() + 1)?;
         let mut shape = Dims::from_slice(self.shape());
@@ -52,6 +70,12 @@ impl Tensor {
     }
 
     /// Reorders the axes: axis `i` of the result is `axes[i]`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([8, 6, 3], ())?.permute([2, 0, 1])?.shape(), [3, 8, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn permute(&self, axes: impl IntoAxes) -> Result<Tensor> {
         let (rank, order) = (self.rank(), axes::many("permute", &axes, self.rank())?);
         ensure!(order.len() == rank, Axis, "permute: {order:?} must name each of the {rank} axes");
@@ -59,6 +83,12 @@ impl Tensor {
     }
 
     /// Exchanges two axes.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3, 4], ())?.transpose(0, 1)?.shape(), [3, 2, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn transpose(&self, a: impl Integer, b: impl Integer) -> Result<Tensor> {
         let (a, b) =
             (axes::one("transpose", a, self.rank())?, axes::one("transpose", b, self.rank())?);
@@ -75,11 +105,23 @@ impl Tensor {
     }
 
     /// Exchanges the last two axes. A vector or a scalar is unchanged.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2], [3, 4]])?.t()?.to_vec::<i32>()?, [1, 3, 2, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn t(&self) -> Result<Tensor> {
         if self.rank() < 2 { Ok(self.clone()) } else { self.transpose(-2, -1) }
     }
 
     /// Repeats axes of size 1, and adds leading ones, to fill `shape`. A size of -1 keeps an axis.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[1], [2]])?.expand([-1, 2])?.to_vec::<i32>()?, [1, 1, 2, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn expand(&self, shape: impl IntoShape) -> Result<Tensor> {
         let mut sizes: Integers = shape.integers();
         for (size, &own) in sizes.iter_mut().rev().zip(self.shape().iter().rev()) {
@@ -91,6 +133,12 @@ impl Tensor {
     }
 
     /// `length` positions of `axis` from `start`, which may be negative. They must all exist.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::arange(6, ())?.narrow(0, 2, 3)?.to_vec::<i64>()?, [2, 3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn narrow(
         &self,
         axis: impl Integer,
@@ -111,6 +159,12 @@ impl Tensor {
     }
 
     /// A range of `axis`, with the meaning that [`Slice`] describes.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::arange(6, ())?.slice(0, 4..100)?.to_vec::<i64>()?, [4, 5]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn slice(&self, axis: impl Integer, range: impl Into<Slice>) -> Result<Tensor> {
         let axis = self.real_axis("slice", axis)?;
         let (start, len, step) = range.into().resolve("slice", self.shape()[axis])?;
@@ -143,6 +197,13 @@ impl Tensor {
     }
 
     /// Cuts `axis` into parts of `size`. The last may be shorter.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let parts = Tensor::arange(5, ())?.split(2, 0)?;
+    /// assert_eq!(parts.iter().map(Tensor::numel).collect::<Vec<_>>(), [2, 2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn split(&self, size: impl Integer, axis: impl Integer) -> Result<Vec<Tensor>> {
         let axis = self.real_axis("split", axis)?;
         let total = self.shape()[axis];
@@ -158,6 +219,13 @@ impl Tensor {
     }
 
     /// Cuts `axis` into parts of these sizes, which must add up to its own.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let parts = Tensor::arange(5, ())?.split_with_sizes([1, 4], 0)?;
+    /// assert_eq!(parts[1].to_vec::<i64>()?, [1, 2, 3, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn split_with_sizes(
         &self,
         sizes: impl IntoShape,
@@ -180,6 +248,13 @@ impl Tensor {
     }
 
     /// Cuts `axis` into at most `chunks` equal parts. The last may be shorter.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let parts = Tensor::arange(5, ())?.chunk(2, 0)?;
+    /// assert_eq!(parts.iter().map(Tensor::numel).collect::<Vec<_>>(), [3, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn chunk(&self, chunks: impl Integer, axis: impl Integer) -> Result<Vec<Tensor>> {
         let chunks = shape::count("chunk", "the number of chunks", chunks, 1)?;
         ensure!(

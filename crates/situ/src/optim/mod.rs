@@ -95,11 +95,23 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
     }
 
     /// The learning rate of the next step.
+    ///
+    /// ```
+    /// # use situ::{optim::{Schedule, Sgd}, prelude::*};
+    /// assert_eq!(Sgd::new(Schedule::constant(1.0).warmup(4)).learning_rate(), 0.25);
+    /// ```
     fn learning_rate(&self) -> f64 {
         self.rule(Key).state().schedule.at(self.steps())
     }
 
     /// Replaces the schedule with one rate.
+    ///
+    /// ```
+    /// # use situ::{optim::Sgd, prelude::*};
+    /// let mut optimizer = Sgd::new(0.5);
+    /// optimizer.set_learning_rate(optimizer.learning_rate() / 2.0);
+    /// assert_eq!(optimizer.learning_rate(), 0.25);
+    /// ```
     fn set_learning_rate(&mut self, rate: f64) {
         self.set_schedule(rate.into());
     }

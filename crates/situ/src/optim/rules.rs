@@ -11,6 +11,15 @@ const MEAN: &str = "exp_avg";
 const MEAN_SQUARE: &str = "exp_avg_sq";
 
 /// Stochastic gradient descent, with momentum if that is set.
+///
+/// ```
+/// # use situ::{nn::Param, optim::Sgd, prelude::*};
+/// let mut w = Param::new(&Tensor::new(3.0)?)?;
+/// let grads = w.pow(2)?.backward()?;
+/// Sgd::new(0.25).momentum(0.9).step(&mut w, &grads)?;
+/// assert_eq!(w.item::<f32>()?, 1.5);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug, Place)]
 pub struct Sgd {
     #[place(flatten)]
@@ -183,8 +192,26 @@ macro_rules! adams {
 }
 adams! {
     /// Adam. Its weight decay is added to the gradient.
+    ///
+    /// ```
+    /// # use situ::{nn::Param, optim::Adam, prelude::*};
+    /// let mut w = Param::new(&Tensor::new(3.0)?)?;
+    /// let grads = w.pow(2)?.backward()?;
+    /// Adam::new(0.1).betas(0.9, 0.95).step(&mut w, &grads)?;
+    /// assert!((w.item::<f32>()? - 2.9).abs() < 1e-5); // the first step is as long as the rate
+    /// # Ok::<(), Error>(())
+    /// ```
     Adam, 0.0, false;
     /// Adam whose weight decay shrinks the weights directly.
+    ///
+    /// ```
+    /// # use situ::{nn::Param, optim::AdamW, prelude::*};
+    /// let mut w = Param::new(&Tensor::new(3.0)?)?;
+    /// let grads = w.pow(2)?.backward()?;
+    /// AdamW::new(0.1).weight_decay(1.0).step(&mut w, &grads)?;
+    /// assert!((w.item::<f32>()? - 2.6).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
     AdamW, 0.01, true;
 }
 

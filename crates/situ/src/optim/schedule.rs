@@ -35,6 +35,11 @@ impl Schedule {
     }
 
     /// Sets the rate that a cosine ends at. The default is 0.
+    ///
+    /// ```
+    /// # use situ::{optim::Schedule, prelude::*};
+    /// assert_eq!(Schedule::cosine(0.1, 100).floor(0.01).at(500), 0.01);
+    /// ```
     pub fn floor(self, rate: f64) -> Schedule {
         Schedule { floor: rate, ..self }
     }

@@ -26,6 +26,13 @@ use situ_core::{Result, Value, ensure};
 use crate::{Device, Gradients, IntoDevice, Place, PlaceExt, Tensor, no_grad};
 
 /// Devices that train one model together, in this process or across machines.
+///
+/// ```
+/// # use situ::{parallel::Group, prelude::*};
+/// let group = Group::new(["cpu", "cpu"])?;
+/// assert_eq!((group.size(), group.rank()), (2, 0));
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Group {
     devices: Vec<Device>,
     #[cfg(feature = "mpi")]
@@ -86,6 +93,13 @@ impl Group {
 
     /// Cuts axis 0 of a batch into [`size`](Group::size) equal parts, and gives this process's, each
     /// on its device.
+    ///
+    /// ```
+    /// # use situ::{parallel::Group, prelude::*};
+    /// let parts = Group::new(["cpu", "cpu"])?.split(&Tensor::arange(4, ())?)?;
+    /// assert_eq!(parts[1].to_vec::<i64>()?, [2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn split(&self, batch: &Tensor) -> Result<Vec<Tensor>> {
         let (rows, parts) = (batch.shape()[batch.real_axis("split", 0)?], self.size());
         // With unequal parts, the mean of their gradients would not be the batch's.

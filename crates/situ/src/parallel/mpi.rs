@@ -53,6 +53,8 @@ impl Group {
     ///
     /// It starts MPI unless the program has, and then ends it when dropped, so make one group and
     /// keep it. Every process must make the same calls on it in the same order, from one thread.
+    ///
+    /// It needs the `mpi` feature.
     pub fn mpi<D: IntoDevice>(devices: impl IntoIterator<Item = D>) -> Result<Group> {
         static STARTING: Mutex<()> = Mutex::new(());
         let devices = Group::new(devices)?.devices;

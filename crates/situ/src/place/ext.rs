@@ -16,6 +16,14 @@ pub trait PlaceExt: Place {
     ///
     /// In a value that holds a module or an optimizer, a dtype applies only to floats, and a memory
     /// format only to tensors of its rank. `nograd` freezes the parameters, and `grad` thaws them.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let mut model = Linear::new(3, 2, ())?;
+    /// model.move_to("cpu f16")?;
+    /// assert_eq!(model.weight.dtype(), DType::F16);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn move_to(&mut self, options: impl IntoOptions) -> Result<()> {
         let moved = moves::together(&members(self), &options.into_options()?)?;
         replace(self, moved);
@@ -23,11 +31,24 @@ pub trait PlaceExt: Place {
     }
 
     /// The dotted name and the device of each tensor.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let pair = (Tensor::ones([2], "cpu")?, Tensor::ones([2], "cpu")?);
+    /// assert_eq!(pair.devices()[1], ("1".to_string(), Device::cpu()));
+    /// # Ok::<(), Error>(())
+    /// ```
     fn devices(&self) -> Vec<(String, Device)> {
         members(self).into_iter().map(|member| (member.name, member.tensor.device)).collect()
     }
 
     /// Every tensor by its dotted name, detached: PyTorch's `state_dict`.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// assert!(Linear::new(3, 2, ())?.named_tensors().keys().eq(["bias", "weight"]));
+    /// # Ok::<(), Error>(())
+    /// ```
     fn named_tensors(&self) -> BTreeMap<String, Tensor> {
         members(self).into_iter().map(|member| (member.name, member.tensor.detach())).collect()
     }
@@ -39,6 +60,14 @@ pub trait PlaceExt: Place {
     ///
     /// [`Format`](crate::ErrorKind::Format), listing every missing, extra and mis-shaped name.
     /// Nothing has changed then.
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let (trained, mut fresh) = (Linear::new(3, 2, ())?, Linear::new(3, 2, ())?);
+    /// fresh.load_tensors(trained.named_tensors())?;
+    /// assert_eq!(fresh.weight.to_vec::<f32>()?, trained.weight.to_vec::<f32>()?);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn load_tensors(&mut self, tensors: BTreeMap<String, Tensor>) -> Result<()> {
         load(self, tensors, "load_tensors")
     }
@@ -64,6 +93,13 @@ pub trait PlaceExt: Place {
 
     /// A clone of each parameter, once, under its first name. To change their values in the
     /// model, use [`load_tensors`](PlaceExt::load_tensors).
+    ///
+    /// ```
+    /// # use situ::{nn::Linear, prelude::*};
+    /// let count: usize = Linear::new(3, 2, ())?.parameters().iter().map(|(_, p)| p.numel()).sum();
+    /// assert_eq!(count, 8);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn parameters(&self) -> Vec<(String, Param)> {
         let mut seen = std::collections::BTreeSet::new();
         let distinct = |Member { name, tensor, role }| match role {
@@ -79,11 +115,27 @@ pub trait PlaceExt: Place {
     }
 
     /// Puts every module in evaluation mode: no dropout, and running statistics.
+    ///
+    /// ```
+    /// # use situ::{nn::Dropout, prelude::*};
+    /// let mut dropout = Dropout::new(0.5)?;
+    /// dropout.eval();
+    /// assert_eq!(dropout.forward(&Tensor::ones([3], ())?)?.to_vec::<f32>()?, [1.0; 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     fn eval(&mut self) {
         self.visit_mut(&mut VisitorMut { change: Change::Training(false) });
     }
 
     /// Waits for every tensor, and for all else that is issued to their devices.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let results = vec![Tensor::ones([8], "cpu")?.exp()?, Tensor::ones([8], "cpu")?.sin()?];
+    /// results.sync()?;
+    /// assert!(results.iter().all(Tensor::is_ready));
+    /// # Ok::<(), Error>(())
+    /// ```
     fn sync(&self) -> Result<()> {
         block_on("sync_async", finish(members(self), Waiting::Blocking))
     }

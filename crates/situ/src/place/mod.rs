@@ -66,6 +66,27 @@ pub(crate) struct Member {
 }
 
 /// Walks the members of a [`Place`].
+///
+/// ```
+/// # use situ::{Visitor, VisitorMut, prelude::*};
+/// struct Pair(Tensor, Tensor);
+///
+/// impl Place for Pair {
+///     fn visit(&self, visitor: &mut Visitor<'_>) {
+///         visitor.member("left", &self.0);
+///         visitor.member("right", &self.1);
+///     }
+///
+///     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+///         visitor.member("left", &mut self.0);
+///         visitor.member("right", &mut self.1);
+///     }
+/// }
+///
+/// let pair = Pair(Tensor::new(1)?, Tensor::new(2)?);
+/// assert_eq!(pair.named_tensors()["right"].item::<i32>()?, 2);
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Visitor<'a> {
     path: String,
     members: &'a mut Vec<Member>,

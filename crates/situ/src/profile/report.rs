@@ -10,6 +10,14 @@ use super::summary::Summary;
 
 /// The kernels that a device ran during [`Device::profile`](crate::Device::profile).
 /// It displays as a table.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let x = Tensor::ones([64, 64], "cpu")?;
+/// let (_, profile) = x.device().profile(|| x.matmul(&x))?;
+/// assert!(profile.kernel_time() <= profile.wall_time());
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Profile {
     device: String,
@@ -19,6 +27,15 @@ pub struct Profile {
 }
 
 /// The launches of one kernel with the same shapes.
+///
+/// ```
+/// # use situ::prelude::*;
+/// let x = Tensor::ones([64, 64], "cpu")?;
+/// let (_, profile) = x.device().profile(|| x.matmul(&x))?;
+/// let row = &profile.rows()[0];
+/// assert_eq!((row.name(), row.calls(), row.flops()), ("matmul", 1, 2 * 64 * 64 * 64));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct ProfileRow {
     summary: Summary,

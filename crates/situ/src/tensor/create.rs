@@ -88,6 +88,13 @@ impl Tensor {
     /// An uncommitted tensor that takes over `values`, in row-major order. One size may be -1.
     ///
     /// The data goes straight to the device that first needs it. The CPU uses it without a copy.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::from_vec(vec![0u8; 12], (3, -1))?;
+    /// assert_eq!((x.shape(), x.dtype()), (&[3, 4][..], DType::U8));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn from_vec<T: Element>(values: Vec<T>, shape: impl IntoShape) -> Result<Tensor> {
         let shape = shape::holding("from_vec", values.len(), &shape.integers())?;
         let site = Site::on("from_vec", default_device()?, false)?;
@@ -96,6 +103,13 @@ impl Tensor {
 
     /// A tensor from little-endian elements of `dtype`, which may have any alignment. They are
     /// copied to the device now, and then converted if `options` name another dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::from_bytes(&[1, 0, 0, 0, 0, 1, 0, 0], DType::I32, [2], "f32")?;
+    /// assert_eq!(x.to_vec::<f32>()?, [1.0, 256.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn from_bytes(
         bytes: &[u8],
         dtype: DType,
@@ -122,16 +136,34 @@ impl Tensor {
     }
 
     /// Zeros, in f32 unless `options` name a dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([3], DType::I32)?.to_vec::<i32>()?, [0, 0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn zeros(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         filled("zeros", shape, 0.0.into(), options)
     }
 
     /// Ones, in f32 unless `options` name a dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::ones([2], ())?.to_vec::<f32>()?, [1.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn ones(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         filled("ones", shape, 1.0.into(), options)
     }
 
     /// `value` everywhere: in bool, i64 or f32 after its kind, unless `options` name a dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::full([2], 7, ())?.to_vec::<i64>()?, [7, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn full(
         shape: impl IntoShape,
         value: impl Into<Scalar>,
@@ -141,6 +173,12 @@ impl Tensor {
     }
 
     /// `0, 1, …` up to but not including `end`: in i64 if that is an integer, else in f32.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::arange(3, ())?.to_vec::<i64>()?, [0, 1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn arange(end: impl Into<Scalar>, options: impl IntoOptions) -> Result<Tensor> {
         Tensor::arange_step(0, end, 1, options)
     }
@@ -183,6 +221,12 @@ impl Tensor {
     }
 
     /// `steps` evenly spaced floats from `start` to `end`, both included.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::linspace(0.0, 1.0, 3, ())?.to_vec::<f32>()?, [0.0, 0.5, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn linspace(
         start: f64,
         end: f64,
@@ -202,6 +246,12 @@ impl Tensor {
     }
 
     /// The identity matrix. `size` is one number, or rows and columns.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::eye(2, "i32")?.to_vec::<i32>()?, [1, 0, 0, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn eye(size: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         let sizes = size.integers();
         ensure!(

@@ -38,56 +38,126 @@ pub struct Tensor {
 
 impl Tensor {
     /// The size of each axis.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([[1, 2, 3]])?.shape(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn shape(&self) -> &[usize] {
         self.value.shape()
     }
 
     /// The size of one axis. A negative axis counts from the end.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3], ())?.size(-1)?, 3);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn size(&self, axis: impl Integer) -> Result<usize> {
         Ok(self.shape().get(axes::one("size", axis, self.rank())?).copied().unwrap_or(1))
     }
 
     /// The number of axes.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new(1.5)?.rank(), 0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn rank(&self) -> usize {
         self.shape().len()
     }
 
     /// The number of elements.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3], ())?.numel(), 6);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn numel(&self) -> usize {
         self.value.layout().numel()
     }
 
     /// The step in storage along each axis, in elements.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::zeros([2, 3], ())?.t()?.strides(), [1, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn strides(&self) -> &[usize] {
         &self.value.layout().strides
     }
 
     /// Whether the elements lie in row-major order with no gaps.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::zeros([2, 3], ())?;
+    /// assert!(x.is_contiguous() && !x.t()?.is_contiguous());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn is_contiguous(&self) -> bool {
         self.value.layout().is_contiguous()
     }
 
     /// The element type.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2])?.dtype(), DType::I32);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn dtype(&self) -> DType {
         self.value.dtype()
     }
 
     /// The device that it is on.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::ones([2], "cpu")?.device(), &Device::cpu());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn device(&self) -> &Device {
         &self.device
     }
 
     /// Whether it was placed by name. An uncommitted tensor follows committed ones into an op.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([1, 2])?;
+    /// assert!(!x.is_committed() && x.to("cpu")?.is_committed());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn is_committed(&self) -> bool {
         self.committed
     }
 
     /// A number that is equal for tensors that share storage, and for no others.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([[1, 2], [3, 4]])?;
+    /// assert_eq!(x.t()?.storage_id(), x.storage_id());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn storage_id(&self) -> u64 {
         self.value.storage_id()
     }
 
     /// All six options of this tensor.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::ones([2], "cpu f16 grad")?;
+    /// assert!(Tensor::zeros([5], x.options())?.requires_grad());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn options(&self) -> Options {
         let placed = Options::new().device(&self.device).dtype(self.dtype());
         placed

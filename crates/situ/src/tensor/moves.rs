@@ -62,6 +62,13 @@ impl Tensor {
     }
 
     /// As [`to`](Tensor::to), but the result always has storage of its own.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([1, 2])?.to("cpu")?;
+    /// assert_ne!(x.copy_to(())?.storage_id(), x.storage_id());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn copy_to(&self, options: impl IntoOptions) -> Result<Tensor> {
         let mut options = options.into_options()?;
         options.dtype_or("copy_to", self.dtype())?;
@@ -76,6 +83,13 @@ impl Tensor {
     }
 
     /// This tensor if it is contiguous, else a copy that is.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let transposed = Tensor::zeros([2, 3], ())?.t()?;
+    /// assert_eq!(transposed.contiguous()?.strides(), [2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn contiguous(&self) -> Result<Tensor> {
         self.formatted("contiguous", MemoryFormat::Contiguous)
     }

@@ -93,6 +93,12 @@ fn float_order(op: &'static str, options: impl IntoOptions) -> Result<Order> {
 
 impl Tensor {
     /// Uniform floats in `[0, 1)`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!(Tensor::rand([100], ())?.to_vec::<f32>()?.iter().all(|x| (0.0..1.0).contains(x)));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn rand(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         let shape = shape::exact("rand", &shape.integers())?;
         let order = float_order("rand", options)?;
@@ -100,6 +106,12 @@ impl Tensor {
     }
 
     /// Floats from the standard normal distribution.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!((Tensor::randn([1000], ())?.std(..)?.item::<f32>()? - 1.0).abs() < 0.2);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn randn(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         let shape = shape::exact("randn", &shape.integers())?;
         let order = float_order("randn", options)?;
@@ -111,6 +123,13 @@ impl Tensor {
 
     /// Uniform integers from `low` up to but not including `high`, in i64 unless `options` name a
     /// dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let dice = Tensor::randint(1, 7, [100], ())?.to_vec::<i64>()?;
+    /// assert!(dice.iter().all(|eyes| (1..=6).contains(eyes)));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn randint(
         low: impl Integer,
         high: impl Integer,
@@ -127,6 +146,13 @@ impl Tensor {
     }
 
     /// The integers `0..n` in a random order, in i64 unless `options` name a dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let shuffled = Tensor::randperm(4, ())?;
+    /// assert_eq!(shuffled.sort(0, false)?.0.to_vec::<i64>()?, [0, 1, 2, 3]);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn randperm(n: impl Integer, options: impl IntoOptions) -> Result<Tensor> {
         let n = shape::count("randperm", "n", n, 0)?;
         shape::check("randperm", &[n])?;
@@ -137,6 +163,12 @@ impl Tensor {
 
     /// Ones with the probabilities in this tensor, and zeros otherwise. Reading the result fails if
     /// any is not from 0 to 1.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([0.0, 1.0])?.bernoulli()?.to_vec::<f32>()?, [0.0, 1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn bernoulli(&self) -> Result<Tensor> {
         let [p] = site::gather("bernoulli", [self])?;
@@ -156,6 +188,13 @@ impl Tensor {
     ///
     /// Reading the result fails if a row has a negative or non-finite weight, or too few positive
     /// ones.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let drawn = Tensor::new([0.0, 3.0, 0.0])?.multinomial(2, true)?;
+    /// assert_eq!(drawn.to_vec::<i64>()?, [1, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn multinomial(&self, samples: impl Integer, replacement: bool) -> Result<Tensor> {
         let [weights] = site::gather("multinomial", [self])?;

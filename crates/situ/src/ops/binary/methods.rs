@@ -48,56 +48,184 @@ macro_rules! methods {
 impl Tensor {
     methods! {
         /// `self + other`. Integers wrap.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// let (column, row) = (Tensor::new([[10], [20]])?, Tensor::new([1, 2])?);
+        /// assert_eq!((column + row)?.to_vec::<i32>()?, [11, 12, 21, 22]);
+        /// # Ok::<(), Error>(())
+        /// ```
         add = ADD;
         /// `self - other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((10 - Tensor::new([1, 2])?)?.to_vec::<i32>()?, [9, 8]);
+        /// # Ok::<(), Error>(())
+        /// ```
         sub = SUB;
         /// `self * other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new([1, 2])? * 0.5)?.to_vec::<f32>()?, [0.5, 1.0]);
+        /// # Ok::<(), Error>(())
+        /// ```
         mul = MUL;
         /// `self / other`. Integers give f32; see [`floor_divide`](Tensor::floor_divide).
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert!(((Tensor::new(7)? / 2)?.item::<f32>()? - 3.5).abs() < 1e-5);
+        /// # Ok::<(), Error>(())
+        /// ```
         div = DIV;
         /// The quotient rounded down. An integer divided by zero gives 0.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([7, -7])?.floor_divide(2)?.to_vec::<i32>()?, [3, -4]);
+        /// # Ok::<(), Error>(())
+        /// ```
         floor_divide = Binary("floor_divide", BinaryOp::FloorDiv, Takes::Numbers);
         /// `self % other`, which has the sign of `other`, as in Python.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new([7, -7])? % 3)?.to_vec::<i32>()?, [1, 2]);
+        /// # Ok::<(), Error>(())
+        /// ```
         remainder = REMAINDER;
         /// The angle of the point (`other`, `self`).
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// let angle = Tensor::new(1.0)?.atan2(-1.0)?.item::<f32>()?;
+        /// assert_eq!(angle.to_degrees().round(), 135.0);
+        /// # Ok::<(), Error>(())
+        /// ```
         atan2 = Binary("atan2", BinaryOp::Atan2, Takes::AsFloats);
         /// The larger of each pair. NaN wins.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([1, 5])?.maximum(3)?.to_vec::<i32>()?, [3, 5]);
+        /// # Ok::<(), Error>(())
+        /// ```
         maximum = Binary("maximum", BinaryOp::Max, Takes::Any);
         /// The smaller of each pair. NaN wins.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([1, 5])?.minimum(3)?.to_vec::<i32>()?, [1, 3]);
+        /// # Ok::<(), Error>(())
+        /// ```
         minimum = Binary("minimum", BinaryOp::Min, Takes::Any);
         /// Where `self == other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([1, 2, 3])?.eq(2)?.to_vec::<bool>()?, [false, true, false]);
+        /// # Ok::<(), Error>(())
+        /// ```
         eq = Binary("eq", BinaryOp::Eq, Takes::Any);
         /// Where `self != other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([1, 2, 3])?.ne(2)?.to_vec::<bool>()?, [true, false, true]);
+        /// # Ok::<(), Error>(())
+        /// ```
         ne = Binary("ne", BinaryOp::Ne, Takes::Any);
         /// Where `self < other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([1, 2, 3])?.lt(2)?.to_vec::<bool>()?, [true, false, false]);
+        /// # Ok::<(), Error>(())
+        /// ```
         lt = Binary("lt", BinaryOp::Lt, Takes::Any);
         /// Where `self <= other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!(Tensor::new([1, 2, 3])?.le(2)?.to_vec::<bool>()?, [true, true, false]);
+        /// # Ok::<(), Error>(())
+        /// ```
         le = Binary("le", BinaryOp::Le, Takes::Any);
         /// `self & other`, for integers and bools.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new(0b1100)? & 0b1010)?.item::<i32>()?, 0b1000);
+        /// # Ok::<(), Error>(())
+        /// ```
         bitwise_and = AND;
         /// `self | other`, for integers and bools.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new(0b1100)? | 0b1010)?.item::<i32>()?, 0b1110);
+        /// # Ok::<(), Error>(())
+        /// ```
         bitwise_or = OR;
         /// `self ^ other`, for integers and bools.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new(0b1100)? ^ 0b1010)?.item::<i32>()?, 0b0110);
+        /// # Ok::<(), Error>(())
+        /// ```
         bitwise_xor = XOR;
         /// `self << other`.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new([1, 3])? << 2)?.to_vec::<i32>()?, [4, 12]);
+        /// # Ok::<(), Error>(())
+        /// ```
         shift_left = SHIFT_LEFT;
         /// `self >> other`, which keeps the sign of a signed dtype.
+        ///
+        /// ```
+        /// # use situ::prelude::*;
+        /// assert_eq!((Tensor::new([8, -8])? >> 2)?.to_vec::<i32>()?, [2, -2]);
+        /// # Ok::<(), Error>(())
+        /// ```
         shift_right = SHIFT_RIGHT;
     }
 
     /// Where `self > other`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2, 3])?.gt(2)?.to_vec::<bool>()?, [false, false, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn gt(&self, other: impl Operand) -> Result<Tensor> {
         Binary("gt", BinaryOp::Lt, Takes::Any).mirrored(self, other.into_argument()?)
     }
 
     /// Where `self >= other`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([1, 2, 3])?.ge(2)?.to_vec::<bool>()?, [false, true, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn ge(&self, other: impl Operand) -> Result<Tensor> {
         Binary("ge", BinaryOp::Le, Takes::Any).mirrored(self, other.into_argument()?)
     }
 
     /// `self` to the power `exponent`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([2, 3])?.pow(3)?.to_vec::<i32>()?, [8, 27]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand) -> Result<Tensor> {
         let (base, exponent) = (self.into_argument()?, exponent.into_argument()?);
@@ -118,18 +246,39 @@ impl Tensor {
     }
 
     /// Where both are not zero.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (a, b) = (Tensor::new([0, 0, 5])?, Tensor::new([0, 2, 2])?);
+    /// assert_eq!(a.logical_and(&b)?.to_vec::<bool>()?, [false, false, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn logical_and(&self, other: impl Operand) -> Result<Tensor> {
         self.logical("logical_and", BinaryOp::And, other.into_argument()?)
     }
 
     /// Where either is not zero.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (a, b) = (Tensor::new([0, 0, 5])?, Tensor::new([0, 2, 2])?);
+    /// assert_eq!(a.logical_or(&b)?.to_vec::<bool>()?, [false, true, true]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn logical_or(&self, other: impl Operand) -> Result<Tensor> {
         self.logical("logical_or", BinaryOp::Or, other.into_argument()?)
     }
 
     /// Where exactly one is not zero.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let (a, b) = (Tensor::new([0, 0, 5])?, Tensor::new([0, 2, 2])?);
+    /// assert_eq!(a.logical_xor(&b)?.to_vec::<bool>()?, [false, true, false]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn logical_xor(&self, other: impl Operand) -> Result<Tensor> {
         self.logical("logical_xor", BinaryOp::Xor, other.into_argument()?)
@@ -159,6 +308,13 @@ impl Tensor {
     }
 
     /// This tensor with `value` where `mask` is true. It keeps its dtype.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let x = Tensor::new([1.0, f32::NAN])?;
+    /// assert_eq!(x.masked_fill(&x.isnan()?, 0)?.to_vec::<f32>()?, [1.0, 0.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn masked_fill(&self, mask: &Tensor, value: impl Into<Scalar>) -> Result<Tensor> {
         mask.require_bool("masked_fill", "mask")?;
