@@ -44,6 +44,11 @@ use_rust() {
     fi
 }
 
+use_actionlint() {
+    PATH=$PATH:$cache/actionlint/bin
+    have actionlint || conda_install "$cache/actionlint" actionlint=1.7.12
+}
+
 # Lavapipe is a software GPU. Debian's own is too old to have f16, f64 and subgroups of 8.
 use_gpu() {
     [[ $(PATH=$PATH:/sbin ldconfig -p) == *libvulkan.so.1* ]] || apt_install libvulkan1

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 use situ::prelude::*;
+use situ::wgpu31::wgpu::Features;
 use situ::{Clock, Kernel, Profile, ProfileRow};
 use situ_tests::*;
 
@@ -56,7 +57,11 @@ fn check_profile(device: &Device, clock: Clock, words: &str) -> Result<()> {
 fn a_profile_counts_each_kernel_and_names_its_clock() {
     alone(&[], || {
         check_profile(&Device::cpu(), Clock::Host, "by the host's clock")?;
-        check_profile(&gpu(), Clock::Timestamps, "by GPU timestamps")
+        // The GPU of a virtual Mac has no timestamps.
+        match crate::interop::adapter().features().contains(Features::TIMESTAMP_QUERY) {
+            true => check_profile(&gpu(), Clock::Timestamps, "by GPU timestamps"),
+            false => check_profile(&gpu(), Clock::Host, "by the host's clock"),
+        }
     });
 }
 

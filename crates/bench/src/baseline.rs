@@ -28,7 +28,7 @@ pub enum Verdict {
 }
 
 impl Change<'_> {
-    /// A change counts if more than [`NOISE`] lies between the middle halves of the two runs.
+    /// A change counts if more than `NOISE` lies between the middle halves of the two runs.
     pub fn verdict(&self) -> Verdict {
         let is_above = |upper: Timing, lower: Timing| upper.low > lower.high * (1.0 + NOISE);
         match (is_above(self.new, self.old), is_above(self.old, self.new)) {

@@ -59,7 +59,7 @@ impl Error {
         Error(Arc::new(Failure { kind, message: message.into() }))
     }
 
-    /// What [`error!`] calls, so that each use of it is one call.
+    /// What `error!` calls, so that each use of it is one call.
     #[doc(hidden)]
     #[cold]
     #[inline(never)]
@@ -96,7 +96,7 @@ macro_rules! error {
     };
 }
 
-/// Returns an [`error!`].
+/// Returns an [`error!`](crate::error!).
 #[macro_export]
 macro_rules! bail {
     ($($error:tt)+) => {
@@ -104,7 +104,7 @@ macro_rules! bail {
     };
 }
 
-/// Returns an [`error!`] unless the condition holds.
+/// Returns an [`error!`](crate::error!) unless the condition holds.
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($error:tt)+) => {

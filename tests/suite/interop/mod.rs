@@ -10,7 +10,7 @@ use situ::prelude::*;
 use situ::wgpu31::{self, wgpu};
 use wgpu::BufferUsages as Usage;
 
-fn adapter() -> wgpu::Adapter {
+pub fn adapter() -> wgpu::Adapter {
     pollster::block_on(wgpu::Instance::default().request_adapter(&Default::default())).unwrap()
 }
 

@@ -112,7 +112,12 @@ fn the_example_matmuls_agree_and_one_with_a_planted_bug_is_rejected() {
 #[test]
 fn a_shader_as_people_save_it_gives_the_expected_values() {
     let folder = Folder::new();
-    folder.write("<b>&.wgsl", AS_SAVED);
+    // Windows allows no angle brackets in a file's name.
+    let (name, in_page) = match cfg!(windows) {
+        true => ("b&.wgsl", "b&#38;.wgsl"),
+        false => ("<b>&.wgsl", "&#60;b&#62;&#38;.wgsl"),
+    };
+    folder.write(name, AS_SAVED);
     // NumPy's default is f64.
     let x = Tensor::from_vec(vec![1.0f64, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3]).unwrap();
     files::save_npy(folder.join("points.npy"), &x).unwrap();
@@ -121,15 +126,15 @@ fn a_shader_as_people_save_it_gives_the_expected_values() {
     };
     save("in.safetensors", [0.5; 6]);
     save("out.safetensors", [5.5, 24.5, 304.5, 8.5, 54.5, 604.5]);
-    let words = "<b>&.wgsl --entry axpy --input x=points.npy --input in.safetensors \
+    let words = "--entry axpy --input x=points.npy --input in.safetensors \
                  --expect out.safetensors --set params.scale=1,10,100 --set shift=-3 --set tag=7 \
                  --sweep count=2,1 --set THREADS=32 --threads count --report r.html";
-    let run = failed(bench(&folder, words));
-    assert!(row(&run, "<b>&.wgsl:axpy count=2")["seconds"].is_object(), "{run}");
+    let run = failed(bench(&folder, &format!("{name} {words}")));
+    assert!(row(&run, &format!("{name}:axpy count=2"))["seconds"].is_object(), "{run}");
     let wrong = "number 3 of `y` is 0.5, not 8.5 (3 of 6 differ)";
-    assert_rejected(&run, "<b>&.wgsl:axpy count=1", wrong);
+    assert_rejected(&run, &format!("{name}:axpy count=1"), wrong);
     let page = fs::read_to_string(folder.join("r.html")).unwrap();
-    assert!(page.contains("&#60;b&#62;&#38;.wgsl") && !page.contains("<b>"), "{page}");
+    assert!(page.contains(in_page) && !page.contains("<b>"), "{page}");
 }
 
 #[test]

@@ -32,7 +32,10 @@ fn check(folder: &Path) -> std::process::Command {
 #[test]
 fn a_filter_runs_part_of_the_built_in_corpus_and_only_f64_is_skipped() {
     let mut command = situ(&["check", "--device", "gpu", "--filter", "eye/dtype"]);
-    assert!(command.text().ends_with("\n10 passed, 0 failed, 0 skipped\n"));
+    // Only Vulkan has f64.
+    if situ::Device::gpu(0).unwrap().info().api == situ::Api::Vulkan {
+        assert!(command.text().ends_with("\n10 passed, 0 failed, 0 skipped\n"));
+    }
     let limited = command.env("SITU_GPU_LIMITS", "webgpu").text();
     assert!(limited.ends_with("\n9 passed, 0 failed, 1 skipped\n"), "{limited}");
 }
