@@ -27,8 +27,16 @@ const MINIFY = {
 const run = (tool, ...args) =>
   execFileSync(process.execPath, [`node_modules/.bin/${tool}`, ...args], { stdio: "inherit" });
 
+/** How many arguments each of a tensor's methods takes by its type, in alphabetical order. */
+function argumentCounts() {
+  const types = readFileSync("js/ops.ts", "utf8").split("interface Ops")[1];
+  const signatures = types.match(/(?<=^ {2})\w+\([^)]*/gm).sort();
+  return signatures.map((signature) => signature.split(":").length - 1).join("");
+}
+
 async function bundle(input, file) {
-  const build = await rolldown({ input, platform: "neutral" });
+  const define = { ARGUMENT_COUNTS: JSON.stringify(argumentCounts()) };
+  const build = await rolldown({ input, platform: "neutral", transform: { define } });
   await build.write({ file, minify: MINIFY, comments: false });
 }
 

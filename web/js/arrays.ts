@@ -1,7 +1,8 @@
 // Between JavaScript's arrays and flat runs of elements.
 
+import { describe, refuse } from "./checks.js";
 import { SituError } from "./error.js";
-import type { DType, Nested, Scalar, TypedArray } from "./types.js";
+import type { DType, TensorData, Scalar, TypedArray } from "./types.js";
 
 export const ARRAYS = {
   u8: Uint8Array,
@@ -15,6 +16,11 @@ export const ARRAYS = {
 } as const;
 
 const MAX_RANK = 64;
+const SCALAR_DTYPES: Partial<Record<string, DType>> = {
+  number: "f32",
+  bigint: "i64",
+  boolean: "bool",
+};
 const INTEGER_RANGES: Partial<Record<DType, [number, number]>> = {
   u8: [0, 2 ** 8],
   i8: [-(2 ** 7), 2 ** 7],
@@ -30,7 +36,7 @@ export interface Flat {
 }
 
 /** The elements of `data`. Plain numbers are stored as `wanted`, so that none is rounded twice. */
-export function flatten(data: Nested, wanted: DType | undefined): Flat {
+export function flatten(data: TensorData, wanted: DType | undefined): Flat {
   const own = dtypeOf(data);
   if (own) return { values: data as TypedArray, dtype: own, shape: [(data as TypedArray).length] };
 
@@ -40,20 +46,29 @@ export function flatten(data: Nested, wanted: DType | undefined): Flat {
     shape.push(first.length);
     row = first;
   }
-  const natural =
-    dtypeOf(row) ??
-    (typeof first === "boolean" ? "bool" : typeof first === "bigint" ? "i64" : "f32");
-  const dtype = wanted === "f16" || wanted === "bf16" ? "f32" : (wanted ?? natural);
+  const natural = dtypeOf(row) ?? SCALAR_DTYPES[typeof first];
+  const dtype = wanted === "f16" || wanted === "bf16" ? "f32" : (wanted ?? natural ?? "f32");
   const scalars: Scalar[] = [];
-  const visit = (item: unknown, depth: number): void => {
+  const visit = (item: unknown, depth: number, rowType?: DType): void => {
     if (isList(item) ? item.length !== shape[depth] : depth < shape.length) {
       throw new SituError(
         "Shape",
         `tensor: the rows differ in length; the first ones give shape [${shape.join(", ")}]`,
       );
     }
-    if (!isList(item)) scalars.push(element(item, dtype));
-    else for (let i = 0; i < item.length; i++) visit(item[i], depth + 1);
+    if (isList(item)) {
+      const type = dtypeOf(item);
+      for (let i = 0; i < item.length; i++) visit(item[i], depth + 1, type);
+      return;
+    }
+    const type = rowType ?? SCALAR_DTYPES[typeof item];
+    if (!type) {
+      const advice = "use numbers, bigints or booleans, or `stack` for tensors";
+      refuse("tensor", `an element is ${describe(item)}; ${advice}`);
+    }
+    if (!wanted && type !== natural)
+      refuse("tensor", `the elements mix ${natural} and ${type}; name a dtype, such as "f32"`);
+    scalars.push(convert(item as Scalar, dtype));
   };
   visit(data, 0);
   return { values: new ARRAYS[dtype as keyof typeof ARRAYS](scalars as never), dtype, shape };
@@ -72,20 +87,13 @@ function isList(value: unknown): value is ArrayLike<unknown> {
   return Array.isArray(value) || (ArrayBuffer.isView(value) && "length" in value);
 }
 
-function element(value: unknown, dtype: DType): Scalar {
-  if (typeof value !== "number" && typeof value !== "bigint" && typeof value !== "boolean") {
-    const found = value === null ? "null" : typeof value;
-    throw new SituError(
-      "Argument",
-      `tensor: an element is ${found}; use numbers, bigints or booleans`,
-    );
-  }
+function convert(value: Scalar, dtype: DType): Scalar {
   if (dtype === "bool") return Number(value) !== 0;
   const range = INTEGER_RANGES[dtype];
   if (!range) return Number(value);
   const whole = typeof value === "bigint" ? value : Math.trunc(Number(value));
   if (!(whole >= range[0] && whole < range[1])) {
-    throw new SituError("Argument", `tensor: ${value} does not fit in ${dtype}; use a wider dtype`);
+    refuse("tensor", `${value} does not fit in ${dtype}; use a wider dtype`);
   }
   return dtype === "i64" ? BigInt(whole) : Number(whole);
 }

@@ -1,35 +1,49 @@
 // Functions that make a tensor, or take several.
 
 import { flatten } from "./arrays.js";
-import { call } from "./engine.js";
-import { Tensor } from "./tensor.js";
-import type { DType, Nested, Operand, Options, Scalar, Shape } from "./types.js";
+import { atMost } from "./checks.js";
+import { call, callAs } from "./engine.js";
+import type { Tensor } from "./tensor.js";
+import type { DType, TensorData, Operand, Options, Scalar, Shape } from "./types.js";
 
-/** Gives a type to one of the engine's calls. */
-const op = <F>(name: string): F => call.bind(undefined, name) as F;
+/** Gives a type to one of the engine's calls, which takes `most` arguments. */
+const op = <F extends (...args: never[]) => Tensor>(
+  name: string,
+  most: Required<Parameters<F>>["length"],
+): F =>
+  ((...args: unknown[]): unknown => {
+    atMost(most, name, args);
+    return call(name, ...args);
+  }) as unknown as F;
 
 /**
  * A tensor with a copy of `data`: a scalar, a typed array or nested arrays. Unless `options` name a
  * dtype, numbers give `f32`, bigints `i64`, booleans `bool`, and a typed array its own type.
+ * A mixture of those needs a dtype.
  */
-export function tensor(data: Nested, options?: Options): Tensor;
+export function tensor(data: TensorData, options?: Options): Tensor;
 /** As above, with the elements in row-major order and in this shape. */
-export function tensor(data: Nested, shape: readonly number[], options?: Options): Tensor;
+export function tensor(data: TensorData, shape: readonly number[], options?: Options): Tensor;
 export function tensor(
-  data: Nested,
+  data: TensorData,
   second?: Options | readonly number[],
   third?: Options,
 ): Tensor {
+  atMost(
+    second === undefined || second === null || Array.isArray(second) ? 3 : 2,
+    "tensor",
+    arguments,
+  );
   const [shape, options] = Array.isArray(second)
     ? [second, third]
     : [undefined, (second as Options) ?? third];
   const wanted = ArrayBuffer.isView(data)
     ? undefined
-    : options instanceof Tensor
-      ? options.dtype
-      : call<DType | undefined>("dtypeIn", options);
+    : callAs<DType | undefined>("tensor", "dtypeIn", options);
   const { values, dtype, shape: own } = flatten(data, wanted);
-  return fromBytes(
+  return callAs(
+    "tensor",
+    "fromBytes",
     new Uint8Array(values.buffer, values.byteOffset, values.byteLength),
     dtype,
     shape ?? own,
@@ -38,43 +52,56 @@ export function tensor(
 }
 
 /** A tensor with a copy of these little-endian elements of `dtype`. */
-export const fromBytes =
-  op<(bytes: Uint8Array, dtype: DType, shape: Shape, options?: Options) => Tensor>("fromBytes");
+export const fromBytes = op<
+  (bytes: Uint8Array, dtype: DType, shape: Shape, options?: Options) => Tensor
+>("fromBytes", 4);
 /** Zeros, in `f32` by default. */
-export const zeros = op<(shape: Shape, options?: Options) => Tensor>("zeros");
+export const zeros = op<(shape: Shape, options?: Options) => Tensor>("zeros", 2);
 /** Ones, in `f32` by default. */
-export const ones = op<(shape: Shape, options?: Options) => Tensor>("ones");
+export const ones = op<(shape: Shape, options?: Options) => Tensor>("ones", 2);
 /** `value` everywhere. A number gives `f32` by default. */
-export const full = op<(shape: Shape, value: Scalar, options?: Options) => Tensor>("full");
+export const full = op<(shape: Shape, value: Scalar, options?: Options) => Tensor>("full", 3);
 /** Ones on the diagonal of a square, or of `[rows, columns]`. */
-export const eye = op<(size: Shape, options?: Options) => Tensor>("eye");
+export const eye = op<(size: Shape, options?: Options) => Tensor>("eye", 2);
 /** `steps` evenly spaced values, with both ends. */
-export const linspace =
-  op<(start: number, end: number, steps: number, options?: Options) => Tensor>("linspace");
+export const linspace = op<
+  (start: number, end: number, steps: number, options?: Options) => Tensor
+>("linspace", 4);
 /** Uniform in `[0, 1)`. One seed gives the same values on every device. */
-export const rand = op<(shape: Shape, options?: Options) => Tensor>("rand");
+export const rand = op<(shape: Shape, options?: Options) => Tensor>("rand", 2);
 /** Standard normal values. */
-export const randn = op<(shape: Shape, options?: Options) => Tensor>("randn");
+export const randn = op<(shape: Shape, options?: Options) => Tensor>("randn", 2);
 /** Uniform integers in `[low, high)`. */
-export const randint =
-  op<(low: number, high: number, shape: Shape, options?: Options) => Tensor>("randint");
+export const randint = op<(low: number, high: number, shape: Shape, options?: Options) => Tensor>(
+  "randint",
+  4,
+);
 /** The integers below `n`, shuffled. */
-export const randperm = op<(n: number, options?: Options) => Tensor>("randperm");
+export const randperm = op<(n: number, options?: Options) => Tensor>("randperm", 2);
 /** Joins tensors along an axis that they have, by default the first. */
-export const cat = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("cat");
+export const cat = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("cat", 2);
 /** Joins tensors along a new axis, by default the first. */
-export const stack = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("stack");
+export const stack = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("stack", 2);
 /** Einstein summation, as in `einsum("ij,jk->ik", [a, b])`. */
-export const einsum = op<(equation: string, operands: readonly Tensor[]) => Tensor>("einsum");
-/** `ifTrue` where `condition` holds, and `ifFalse` elsewhere. */
-export const where = op<(condition: Tensor, ifTrue: Operand, ifFalse: Operand) => Tensor>("where");
+export const einsum = op<(equation: string, operands: readonly Tensor[]) => Tensor>("einsum", 2);
+/** `yes` where `condition` holds, and `no` elsewhere. */
+export const where = op<(condition: Tensor, yes: Operand, no: Operand) => Tensor>("where", 3);
 
 /** `0, 1, …` below `end`: in `i64` by default if all arguments are whole, and in `f32` if not. */
-export function arange(end: number, options?: Options): Tensor;
-export function arange(start: number, end: number, options?: Options): Tensor;
-export function arange(start: number, end: number, step: number, options?: Options): Tensor;
+export function arange(end: number | bigint, options?: Options): Tensor;
+export function arange(start: number | bigint, end: number | bigint, options?: Options): Tensor;
+export function arange(
+  start: number | bigint,
+  end: number | bigint,
+  step: number | bigint,
+  options?: Options,
+): Tensor;
 export function arange(...args: unknown[]): Tensor {
-  const options = typeof args.at(-1) === "number" ? undefined : args.pop();
-  const [start, end, step = 1] = args.length === 1 ? [0, args[0]] : args;
+  atMost(4, "arange", args);
+  while (args.length > 1 && args.at(-1) === undefined) args.pop();
+  const endsInOptions =
+    args.length > 3 || (args.length > 1 && !/^(number|bigint)/.test(typeof args.at(-1)));
+  const options = endsInOptions ? args.pop() : undefined;
+  const [start, end, step = 1] = args.length < 2 ? [0, args[0]] : args;
   return call("arange", start, end, step, options);
 }

@@ -1,6 +1,7 @@
 // Devices, and the choice among them.
 
-import { call } from "./engine.js";
+import { atMost, checkSynchronous, expected, oneItem, refuse } from "./checks.js";
+import { call, callAs } from "./engine.js";
 import { SituError } from "./error.js";
 import type { DType } from "./types.js";
 
@@ -13,11 +14,12 @@ export interface DeviceInfo {
   type: "cpu" | "software" | "other" | (string & {});
   /** The size of the largest tensor. */
   maxBufferBytes: number;
+  /** The most of a tensor that a `Kernel` can be given. */
   maxBindingBytes: number;
 }
 
 /** A device's totals since it was opened, and its memory now. */
-export interface Stats {
+export interface DeviceStats {
   dispatches: number;
   submits: number;
   /** Shaders compiled. */
@@ -34,9 +36,9 @@ export interface Stats {
 }
 
 /** WebGPU's `GPUDevice` where the program has types for it. */
-export type WebGpuDevice = typeof globalThis extends { GPUDevice: { prototype: infer T } }
-  ? T
-  : any;
+type WebGpuDevice = typeof globalThis extends { GPUDevice: { prototype: infer T } } ? T : any;
+
+const known = new Map<string, Device>();
 
 /** A place where tensors live and ops run. There is one object for each, so `===` compares them. */
 export class Device {
@@ -46,10 +48,18 @@ export class Device {
   #watched?: WebGpuDevice;
   #reopening?: Promise<void>;
 
-  /** @internal */
-  constructor(name: string) {
+  private constructor(name: string, key: unknown) {
+    if (key !== known) refuse("new Device", "only Situ calls this; use `device(name)`");
     this.name = name;
     this.#watch();
+    // Frameworks do not wrap a frozen object in a proxy, which `===` would tell from it.
+    Object.freeze(this);
+  }
+
+  /** @internal The device itself, for a method whose `this` may be a proxy with no private fields. */
+  static named(name: string): Device {
+    if (!known.has(name)) known.set(name, new Device(name, known));
+    return known.get(name) as Device;
   }
 
   get kind(): "cpu" | "gpu" {
@@ -71,50 +81,63 @@ export class Device {
     return call("webgpu", this);
   }
 
+  /** Whether it can hold tensors of this dtype. */
   supports(dtype: DType): boolean {
+    atMost(1, "supports", arguments);
     return call("supports", this, dtype);
   }
 
-  stats(): Stats {
+  stats(): DeviceStats {
+    atMost(0, "stats", arguments);
     return call("stats", this);
   }
 
   /** Sends the device its pending work, which is every live tensor that no op has consumed. */
   submit(): void {
+    atMost(0, "submit", arguments);
     call("submit", this);
   }
 
   /** Sends the pending work, and waits for all that the device has been given. */
   async sync(): Promise<void> {
+    atMost(0, "sync", arguments);
     return call("sync", this);
   }
 
   /** Restarts this device's generator. */
   setSeed(seed: number | bigint): void {
-    call("seedDevice", this, seed);
+    atMost(1, "setSeed", arguments);
+    callAs("setSeed", "seedDevice", this, seed);
   }
 
   /** Limits the bytes that it holds, or lifts the limit. Work that needs more is `OutOfMemory`. */
   setMemoryBudget(bytes?: number): void {
+    atMost(1, "setMemoryBudget", arguments);
     call("setMemoryBudget", this, bytes);
   }
 
   /** Destroys the free buffers that are kept for reuse. */
   emptyCache(): void {
+    atMost(0, "emptyCache", arguments);
     call("emptyCache", this);
   }
 
   /** Calls `listener` each time the device is lost. Returns a function that stops the calls. */
   onLost(listener: (error: SituError) => void): () => void {
-    this.#listeners.add(listener);
-    return () => void this.#listeners.delete(listener);
+    atMost(1, "onLost", arguments);
+    if (typeof listener !== "function") expected("onLost", "listener", "a function", listener);
+    const listeners = Device.named(this.name).#listeners;
+    listeners.add(listener);
+    return () => void listeners.delete(listener);
   }
 
   /** Gives a lost device a fresh start. Its old tensors stay lost. A healthy device is unchanged. */
   reopen(): Promise<void> {
-    return (this.#reopening ??= call<Promise<void>>("reopen", this)
-      .then(() => this.#watch())
-      .finally(() => (this.#reopening = undefined)));
+    atMost(0, "reopen", arguments);
+    const self = Device.named(this.name);
+    return (self.#reopening ??= call<Promise<void>>("reopen", self)
+      .then(() => self.#watch())
+      .finally(() => (self.#reopening = undefined)));
   }
 
   toString(): string {
@@ -133,22 +156,21 @@ export class Device {
   }
 }
 
-const known = new Map<string, Device>();
-
 /** The device with this name. A missing one is a `NoSuchDevice` error that says why. */
 export function device(name: string): Device {
-  const canonical = known.has(name) ? name : call<string>("device", name);
-  if (!known.has(canonical)) known.set(canonical, new Device(canonical));
-  return known.get(canonical) as Device;
+  oneItem("device", arguments);
+  return known.get(name) ?? Device.named(call("device", name));
 }
 
 /** The CPU, then the GPU if there is one. */
 export function devices(): Device[] {
-  return call<string[]>("devices").map(device);
+  atMost(0, "devices", arguments);
+  return call<string[]>("devices").map(Device.named);
 }
 
 /** Why there is no GPU and the way out, or `undefined` if there is one. */
 export function whyNoGpu(): string | undefined {
+  atMost(0, "whyNoGpu", arguments);
   try {
     device("gpu");
     return undefined;
@@ -160,24 +182,35 @@ export function whyNoGpu(): string | undefined {
 
 /** Where uncommitted tensors are made and computed: at first a hardware GPU, or else the CPU. */
 export function defaultDevice(): Device {
+  atMost(0, "defaultDevice", arguments);
   return device(call("defaultDevice"));
 }
 
-export function setDefaultDevice(chosen: Device | string): void {
-  call("setDefaultDevice", chosen);
+/** Chooses where uncommitted tensors are made and computed from now on. */
+export function setDefaultDevice(device: Device | string): void {
+  atMost(1, "setDefaultDevice", arguments);
+  call("setDefaultDevice", device);
 }
 
-/** Runs `work` with another default device. It does not reach past an `await`. */
-export function withDefaultDevice<T>(chosen: Device | string, work: () => T): T {
-  return call("withDefaultDevice", chosen, work);
+/** Runs `work`, which cannot be async, with another default device. */
+export function withDefaultDevice<T>(device: Device | string, work: () => T): T {
+  atMost(2, "withDefaultDevice", arguments);
+  checkSynchronous("withDefaultDevice", "work", work);
+  return call("withDefaultDevice", device, work);
 }
 
-/** Runs `work`, in which an op that would copy an operand to another device is a `Transfer` error. */
+/**
+ * Runs `work`, which cannot be async. With `"deny"`, an op in it that would copy an operand to
+ * another device is a `Transfer` error.
+ */
 export function withTransferGuard<T>(guard: "deny" | "allow", work: () => T): T {
+  atMost(2, "withTransferGuard", arguments);
+  checkSynchronous("withTransferGuard", "work", work);
   return call("withTransferGuard", guard, work);
 }
 
 /** Restarts every device's generator. */
 export function setSeed(seed: number | bigint): void {
+  atMost(1, "setSeed", arguments);
   call("setSeed", seed);
 }

@@ -5,9 +5,19 @@ export * from "./device.js";
 export { type ErrorKind, SituError } from "./error.js";
 export { type InitOptions, init } from "./init.js";
 export * from "./kernel.js";
-export { keep, type Memory, memory, tidy } from "./memory.js";
-export type * from "./ops.js";
+export { dispose, keep, type MemoryStats, memory, tidy } from "./memory.js";
+export type {
+  AttentionOptions,
+  BackwardOptions,
+  BatchNormOptions,
+  ConvOptions,
+  LossOptions,
+  Pair,
+  PoolOptions,
+  Slice,
+} from "./ops.js";
 export * from "./safetensors.js";
+export type { FileSource } from "./stream.js";
 export { Tensor } from "./tensor.js";
 export * from "./training.js";
 export type * from "./types.js";

@@ -1,14 +1,14 @@
 // Users' own WGSL, run on tensors.
 
+import { atMost, checkOptions } from "./checks.js";
 import type { Device } from "./device.js";
-import { call } from "./engine.js";
-import { Resource, tidy } from "./memory.js";
+import { call, callAs } from "./engine.js";
+import { dispose, Hold, Resource, tidy } from "./memory.js";
 import { Tensor } from "./tensor.js";
-import { dispose } from "./training.js";
 import type { Shape } from "./types.js";
 
 /** The names that a kernel's WGSL uses, in order, each with a WGSL type such as `"f32"`. */
-export interface Declarations {
+export interface KernelDeclarations {
   /** Read-only arrays. */
   inputs?: Record<string, string>;
   /** Writable arrays, which start as zeros. */
@@ -24,7 +24,7 @@ export type GradientRule = (
   gradients: Tensor[],
 ) => readonly (Tensor | null | undefined)[];
 
-export interface RunOptions {
+export interface KernelRunOptions {
   /** The shape of each output. */
   outputs: readonly Shape[];
   /** The count of workgroups along one to three axes. */
@@ -38,13 +38,16 @@ export interface RunOptions {
 
 /** A compute shader with a `main` and no bindings: Situ declares them. `tidy` leaves it alone. */
 export class Kernel extends Resource {
-  constructor(name: string, wgsl: string, declarations: Declarations) {
+  constructor(name: string, wgsl: string, declarations: KernelDeclarations) {
+    atMost(3, "Kernel", arguments);
+    checkOptions("Kernel", declarations, ["inputs", "outputs", "params"]);
     const { inputs, outputs, params } = declarations ?? {};
-    super(call("newKernel", name, wgsl, inputs, outputs, params), true);
+    super(new Hold(callAs("Kernel", "newKernel", name, wgsl, inputs, outputs, params), true));
   }
 
   /** Gives the outputs at once. A mistake in the WGSL is a `Shader` error when one is awaited. */
-  run(inputs: readonly Tensor[], options: RunOptions): Tensor[] {
+  run(inputs: readonly Tensor[], options: KernelRunOptions): Tensor[] {
+    atMost(2, "run", arguments);
     const rule = options?.gradient;
     return call(
       "run",

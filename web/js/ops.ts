@@ -1,4 +1,5 @@
-// The types of a tensor's methods. Each is one line of `src/ops.rs`, and one here.
+// The types of a tensor's methods. Each is one line of `src/ops.rs`, and one here, from which
+// `bundle.js` counts its arguments.
 
 import type { Tensor } from "./tensor.js";
 import type { Gradients } from "./training.js";
@@ -63,7 +64,7 @@ export interface BackwardOptions {
 }
 
 /** Part of an axis, as `Array.prototype.slice` takes it. */
-export interface Range {
+export interface Slice {
   start?: number;
   end?: number;
   step?: number;
@@ -130,7 +131,7 @@ export interface Ops {
   logicalNot(): Tensor;
   bitwiseNot(): Tensor;
   /** The default slope is 0.01. */
-  leakyRelu(negativeSlope?: number): Tensor;
+  leakyRelu(slope?: number): Tensor;
   /** The defaults are 1 and 20. */
   softplus(beta?: number, threshold?: number): Tensor;
 
@@ -218,7 +219,7 @@ export interface Ops {
   scatterAdd(axis: number, index: Tensor, source: Tensor): Tensor;
   indexAdd(axis: number, index: Tensor, source: Tensor): Tensor;
   /** The tensor with `source` in place of one range of `axis`. */
-  sliceAssign(axis: number, range: Range, source: Tensor): Tensor;
+  sliceAssign(axis: number, range: Slice, source: Tensor): Tensor;
   oneHot(classes: number): Tensor;
   /** The indices of the elements that are not zero. Its shape must be read from the device. */
   nonzero(): Promise<Tensor>;
@@ -244,9 +245,12 @@ export interface Ops {
   conv1d(weight: Tensor, bias?: Tensor | null, options?: ConvOptions): Tensor;
   conv2d(weight: Tensor, bias?: Tensor | null, options?: ConvOptions): Tensor;
   convTranspose2d(weight: Tensor, bias?: Tensor | null, options?: ConvOptions): Tensor;
-  maxPool2d(kernelSize: Pair, options?: PoolOptions): Tensor;
-  avgPool2d(kernelSize: Pair, options?: PoolOptions): Tensor;
-  adaptiveAvgPool2d(outputSize: Pair): Tensor;
+  /** `size` is the kernel's. */
+  maxPool2d(size: Pair, options?: PoolOptions): Tensor;
+  /** `size` is the kernel's. */
+  avgPool2d(size: Pair, options?: PoolOptions): Tensor;
+  /** `size` is the result's. */
+  adaptiveAvgPool2d(size: Pair): Tensor;
   /** Resizes the last two axes. The default mode is `"nearest"`. */
   interpolate(size: Pair, mode?: "nearest" | "bilinear" | "bilinearAlignCorners"): Tensor;
   mseLoss(target: Tensor, options?: LossOptions): Tensor;

@@ -1,21 +1,29 @@
 // Safetensors: a length, a JSON header of that length, and the tensors' data end to end.
 // They are read here rather than in the engine, so that a file streams and is never whole in memory.
 
-import { fromBytes } from "./create.js";
-import { call } from "./engine.js";
+import {
+  atMost,
+  checkModel,
+  checkOptions,
+  checkSynchronous,
+  expected,
+  oneItem,
+  refuse,
+} from "./checks.js";
+import { callAs } from "./engine.js";
 import { SituError } from "./error.js";
 import { members } from "./members.js";
-import { ByteReader, type Source } from "./stream.js";
+import { dispose } from "./memory.js";
+import { ByteReader, type FileSource } from "./stream.js";
 import { Tensor } from "./tensor.js";
-import { dispose } from "./training.js";
-import type { DType, Options } from "./types.js";
-
-export type { Source };
+import type { Options } from "./types.js";
 
 /** The format's own limit. */
 const MAX_HEADER = 100_000_000;
 /** Reading pauses for the device after this much, so that uploads do not pile up. */
 const MAX_UNSYNCED_BYTES = 32 << 20;
+const LOAD = "loadSafetensors";
+const SAVE = "saveSafetensors";
 const METADATA = "__metadata__";
 /** The bytes of each element type that Situ has. A file writes the names in capitals. */
 const SIZES = new Map(
@@ -33,7 +41,7 @@ const SIZES = new Map(
   }),
 );
 
-export interface Progress {
+export interface LoadProgress {
   /** The bytes read so far. */
   loaded: number;
   /** The size of the file, as its header gives it. */
@@ -45,7 +53,7 @@ export interface LoadOptions {
   to?: Options;
   /** Which tensors to load, by default all. */
   filter?: (name: string) => boolean;
-  onProgress?: (progress: Progress) => void;
+  onProgress?: (progress: LoadProgress) => void;
   /** Stops the download. The promise then rejects with the signal's reason. */
   signal?: AbortSignal;
 }
@@ -65,16 +73,22 @@ interface Entry {
  * is left behind by either.
  */
 export async function loadSafetensors(
-  source: Source | Promise<Source>,
-  options: LoadOptions = {},
+  source: FileSource | Promise<FileSource>,
+  options?: LoadOptions,
 ): Promise<Map<string, Tensor>> {
-  const { to, filter = () => true, onProgress, signal } = options;
+  atMost(2, LOAD, arguments);
+  checkOptions(LOAD, options, ["to", "filter", "onProgress", "signal"]);
+  const { to, filter, onProgress, signal } = options ?? {};
+  if (filter) checkSynchronous(LOAD, "filter", filter);
+  if (onProgress && typeof onProgress !== "function")
+    expected(LOAD, "onProgress", "a function", onProgress);
+  if (signal && !signal.throwIfAborted) expected(LOAD, "signal", "an AbortSignal", signal);
   const reader = await ByteReader.open(source, signal);
   const tensors = new Map<string, Tensor>();
   try {
-    const placeOnly = to instanceof Tensor ? to.device : call<string | undefined>("deviceIn", to);
+    const placeOnly = callAs<string | undefined>(LOAD, "deviceIn", to);
     const entries = await readHeader(reader);
-    const wanted = new Set(entries.filter(({ name }) => filter(name)));
+    const wanted = new Set(entries.filter(({ name }) => !filter || filter(name)));
     for (const entry of wanted) checkDtype(entry, reader);
     const total = (reader.total = reader.position + (entries.at(-1)?.end ?? 0));
     reader.onProgress = (loaded) => onProgress?.({ loaded: Math.min(loaded, total), total });
@@ -87,9 +101,11 @@ export async function loadSafetensors(
         continue;
       }
       const bytes = await reader.take(entry.end - entry.start);
-      const tensor = fromBytes(
+      const tensor = callAs<Tensor>(
+        LOAD,
+        "fromBytes",
         bytes,
-        entry.dtype as DType,
+        entry.dtype,
         entry.shape,
         entry.dtype.includes("f") ? to : placeOnly,
       );
@@ -184,13 +200,17 @@ function diagnose(first: Uint8Array): string {
   return "it does not start with the length of a header; check the URL";
 }
 
-/** A safetensors file of every tensor in `model`, each under its dotted path. */
+/** A safetensors file of every tensor in `model`, each under its dotted path. An optimizer's state is left out. */
 export async function saveSafetensors(model: object): Promise<Blob> {
+  oneItem(SAVE, arguments);
+  checkModel(SAVE, model);
+  if (model instanceof Tensor) refuse(SAVE, "a tensor needs a name; pass `{ name: tensor }`");
   const tensors = [...members(model, Tensor)].map(([name, tensor]) => {
-    if (name === METADATA)
-      throw new SituError("Argument", `safetensors reserves the name ${name}; rename it`);
-    return { name, tensor, size: SIZES.get(tensor.dtype) as number };
+    if (name === METADATA) refuse(SAVE, `the format reserves the name ${name}; rename it`);
+    return { name, tensor, size: SIZES.get(callAs(SAVE, "dtype", tensor)) as number };
   });
+  if (tensors.length === 0)
+    refuse(SAVE, "`model` holds no tensor; arrays need `tensor`, and #private fields are not seen");
   // Wide elements go first, so that every tensor is aligned for readers that map the file.
   tensors.sort((a, b) => b.size - a.size);
   let used = 0;

@@ -1,9 +1,10 @@
 // Exact runs of bytes from a download, with errors that name it.
 
+import { describe } from "./checks.js";
 import { SituError } from "./error.js";
 
-/** A file: its address, a response or a stream that brings it, or its bytes. */
-export type Source =
+/** A file: its address, a response or a stream that brings it, or its bytes. Node takes `file:` URLs. */
+export type FileSource =
   | string
   | URL
   | Response
@@ -12,26 +13,47 @@ export type Source =
   | ArrayBuffer
   | Uint8Array;
 
+interface NodeFiles {
+  open(url: URL): Promise<{ createReadStream(): BodyInit }>;
+}
+
 const EMPTY = new Uint8Array();
+
+/** Node cannot fetch a file. It is asked for its module in a way that bundlers leave alone. */
+const nodeFiles = (): NodeFiles | undefined =>
+  (
+    globalThis as { process?: { getBuiltinModule?(name: string): NodeFiles } }
+  ).process?.getBuiltinModule?.("node:fs/promises");
 
 /** The response for `source`, if it is a success. `what` names the file until it has an address. */
 export async function respond(
-  source: Source | Promise<Source>,
+  source: FileSource | Promise<FileSource>,
   what: string,
   signal?: AbortSignal,
 ): Promise<Response> {
+  const files = nodeFiles();
+  let advice = files
+    ? "check the connection and the address; give a local file as a file: URL, with no `fetch`"
+    : "check the connection, the address, and that the server allows this page (CORS)";
   let response: Response;
   try {
     const given = await source;
     if (typeof given === "string" || given instanceof URL) {
       what = withoutQuery(String(given));
-      response = await fetch(given, { signal });
+      const isLocal = what.startsWith("file:");
+      if (isLocal) advice = files ? "check the path" : "serve it over HTTP";
+      response =
+        isLocal && files
+          ? new Response((await files.open(new URL(given))).createReadStream())
+          : await fetch(given, { signal });
+    } else if (Object(given) !== given || Array.isArray(given) || given.constructor === Object) {
+      advice = "give a URL, a response, a blob, a stream or bytes";
+      throw new TypeError(`the source is ${describe(given)}`);
     } else {
       response = given instanceof Response ? given : new Response(given as BodyInit);
     }
   } catch (cause) {
     signal?.throwIfAborted();
-    const advice = "check the connection, the address, and that the server allows this page (CORS)";
     throw new SituError("Io", `cannot fetch ${what}: ${reason(cause)}; ${advice}`, { cause });
   }
   if (!response.ok) {
@@ -66,7 +88,10 @@ export class ByteReader {
   readonly #signal?: AbortSignal;
   #chunk: Uint8Array = EMPTY;
 
-  static async open(source: Source | Promise<Source>, signal?: AbortSignal): Promise<ByteReader> {
+  static async open(
+    source: FileSource | Promise<FileSource>,
+    signal?: AbortSignal,
+  ): Promise<ByteReader> {
     return new ByteReader(await respond(source, "the file", signal), signal);
   }
 

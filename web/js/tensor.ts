@@ -1,6 +1,7 @@
 import { ARRAYS, nest } from "./arrays.js";
+import { atMost, refuse } from "./checks.js";
 import { type Device, device } from "./device.js";
-import { call } from "./engine.js";
+import { call, callAs } from "./engine.js";
 import { SituError } from "./error.js";
 import { Resource, tidy } from "./memory.js";
 import type { Ops } from "./ops.js";
@@ -9,14 +10,14 @@ import type { DType, TypedArray } from "./types.js";
 // oxlint-disable no-unsafe-declaration-merging -- `init` adds the ops to the prototype.
 export interface Tensor extends Ops {}
 
-/** An immutable array of numbers on one device. Ops return at once, and run when a result is read. */
+/**
+ * An immutable array of numbers on one device. Ops return at once, and run when a result is read.
+ * Make one with `tensor`, `zeros` and the like.
+ */
 export class Tensor extends Resource {
-  #shape?: readonly number[];
-
   /** The size of each axis. */
   get shape(): readonly number[] {
-    if (this.disposed) this.#shape = undefined;
-    return (this.#shape ??= Object.freeze(call<number[]>("shape", this)));
+    return (this.hold().shape ??= Object.freeze(call<number[]>("shape", this)));
   }
 
   /** The number of axes. */
@@ -34,7 +35,7 @@ export class Tensor extends Resource {
   }
 
   get device(): Device {
-    return device(call("deviceOf", this));
+    return device(callAs("device", "deviceOf", this));
   }
 
   /** Whether its device was named. If not, it follows the other operands of an op. */
@@ -49,7 +50,8 @@ export class Tensor extends Resource {
 
   /** The elements in row-major order. Bools are 0 or 1, and `f16` and `bf16` come as `f32`. */
   async data<T extends TypedArray = TypedArray>(): Promise<T> {
-    const { dtype } = this;
+    atMost(0, "data", arguments);
+    const dtype = callAs<DType>("data", "dtype", this);
     const isHalf = dtype === "f16" || dtype === "bf16";
     const bytes = await tidy(() => (isHalf ? this.detach().to("f32") : this).bytes());
     return new ARRAYS[isHalf ? "f32" : dtype](bytes.buffer) as T;
@@ -57,13 +59,16 @@ export class Tensor extends Resource {
 
   /** The elements as nested arrays, of booleans for `bool` and of numbers for every other dtype. */
   async toArray<T = unknown>(): Promise<T> {
-    const { shape, dtype } = this;
+    atMost(0, "toArray", arguments);
+    const dtype = callAs<DType>("toArray", "dtype", this);
+    const { shape } = this;
     return nest(await this.data(), shape, dtype) as T;
   }
 
   /** The only element, as a number. */
   async item(): Promise<number> {
-    if (this.size !== 1) {
+    atMost(0, "item", arguments);
+    if (callAs<number[]>("item", "shape", this).some((size) => size !== 1)) {
       throw new SituError(
         "Shape",
         `item: the tensor has ${this.size} elements, not one; use \`toArray\``,
@@ -76,6 +81,19 @@ export class Tensor extends Resource {
   override toString(): string {
     if (this.disposed) return "Tensor (disposed)";
     return `Tensor ${this.dtype}[${this.shape.join(", ")}] on ${this.device}`;
+  }
+
+  /** What `toString` gives. To store the values, use `toArray` or `saveSafetensors`. */
+  toJSON(): string {
+    return this.toString();
+  }
+
+  /** @internal Without this, `loss > 0` would compare a string. */
+  override valueOf(): never {
+    refuse(
+      String(this),
+      "operators such as + and > do not work on a tensor; use `add` or `gt`, `await x.item()` for a number, or `String(x)`",
+    );
   }
 
   /** @internal */

@@ -1,8 +1,9 @@
 // Gradients, parameters and optimizers. A model is any object, array or map that holds parameters.
 
-import { call } from "./engine.js";
+import { atMost, checkModel, checkSynchronous, expected, oneItem, refuse } from "./checks.js";
+import { call, callAs } from "./engine.js";
 import { members } from "./members.js";
-import { Resource } from "./memory.js";
+import { Hold, Resource } from "./memory.js";
 import { Tensor } from "./tensor.js";
 import type { Options } from "./types.js";
 
@@ -10,32 +11,39 @@ import type { Options } from "./types.js";
 export class Gradients extends Resource {
   /** The gradient of `leaf`, in its dtype and on its device. It is zero if the loss ignores it. */
   get(leaf: Tensor): Tensor {
-    return call("gradient", this, leaf);
+    atMost(1, "get", arguments);
+    return callAs("get", "gradient", this, leaf);
   }
 
   /** Whether the loss depends on `leaf`. */
   has(leaf: Tensor): boolean {
-    return call("hasGradient", this, leaf);
+    atMost(1, "has", arguments);
+    return callAs("has", "hasGradient", this, leaf);
   }
 
   /** Adds `other`, as when a batch is taken in parts. */
   accumulate(other: Gradients): void {
+    atMost(1, "accumulate", arguments);
     call("accumulate", this, other);
   }
 
   /** Scales all alike so that their joint 2-norm is at most `max`. Returns the norm that they had. */
   clipNorm(max: number): Tensor {
+    atMost(1, "clipNorm", arguments);
     return call("clipNorm", this, max);
   }
 
   /** Limits each element to `±max`. */
   clipValue(max: number): void {
+    atMost(1, "clipValue", arguments);
     call("clipValue", this, max);
   }
 }
 
-/** Runs `work` without recording it for gradients. It does not reach past an `await`. */
+/** Runs `work`, which cannot be async, without recording it for gradients. */
 export function noGrad<T>(work: () => T): T {
+  oneItem("noGrad", arguments);
+  checkSynchronous("noGrad", "work", work);
   return call("noGrad", work);
 }
 
@@ -43,20 +51,24 @@ export function noGrad<T>(work: () => T): T {
 export class Param extends Tensor {
   /** A parameter that starts from `value`, which must be floats. */
   constructor(value: Tensor) {
-    super(call("newParam", value), true);
+    atMost(1, "Param", arguments);
+    super(new Hold(callAs("Param", "newParam", value), true));
   }
 
   /** Gives it new values of the same shape, on its own device and in its own dtype. */
   set(value: Tensor): void {
-    call("setParam", this, value);
+    atMost(1, "set", arguments);
+    callAs("set", "setParam", this, value);
   }
 }
 
 /** Each parameter in `model` once, by its dotted path. */
 export function parameters(model: object): Map<string, Param> {
-  const seen = new Set<Param>();
+  oneItem("parameters", arguments);
+  checkModel("parameters", model);
+  const seen = new Set<Hold>();
   return new Map(
-    [...members(model, Param)].filter(([, param]) => !seen.has(param) && seen.add(param)),
+    [...members(model, Param)].filter(([, { hold }]) => !seen.has(hold()) && seen.add(hold())),
   );
 }
 
@@ -65,19 +77,33 @@ export function parameters(model: object): Map<string, Param> {
  * only to floats. `"nograd"` freezes parameters, and `"grad"` thaws them.
  */
 export function moveTo(model: object, options: Options): void {
+  atMost(2, "moveTo", arguments);
+  checkModel("moveTo", model);
   call("moveTo", [...new Set(members(model, Tensor).values())], options);
-}
-
-/** Disposes of every tensor, parameter and optimizer in `value`. */
-export function dispose(value: unknown): void {
-  for (const resource of members(value, Resource).values()) resource.dispose();
 }
 
 /** What every optimizer does. Its state follows each parameter's device. `tidy` leaves it alone. */
 export abstract class Optimizer extends Resource {
-  /** Updates each parameter in `model` that has a gradient. If it fails, nothing has changed. */
+  /**
+   * Updates each parameter in `model` that has a gradient. If it fails, nothing has changed. It is
+   * an error if a tensor there has a gradient but is no `Param`, since that one would not learn.
+   */
   step(model: object, gradients: Gradients): void {
-    call("step", this, [...parameters(model).values()], gradients);
+    atMost(2, "step", arguments);
+    checkModel("step", model);
+    if (!(gradients instanceof Gradients))
+      expected("step", "gradients", "what `backward` gave", gradients);
+    const params: Param[] = [];
+    for (const [path, tensor] of members(model, Tensor)) {
+      if (tensor instanceof Param) params.push(tensor);
+      else if (!tensor.disposed && !gradients.disposed && gradients.has(tensor)) {
+        refuse(
+          "step",
+          `the tensor ${JSON.stringify(path)} has a gradient, but only a \`Param\` is trained; make it one with \`new Param\`, or \`detach\` it`,
+        );
+      }
+    }
+    call("step", this, params, gradients);
   }
 
   /** The steps taken so far. */
@@ -91,7 +117,7 @@ export abstract class Optimizer extends Resource {
   }
 
   set learningRate(rate: number) {
-    call("setLearningRate", this, rate);
+    callAs("learningRate", "setLearningRate", this, rate);
   }
 }
 
@@ -109,21 +135,27 @@ export interface AdamOptions {
 
 /** Stochastic gradient descent, with PyTorch's formula and defaults. */
 export class Sgd extends Optimizer {
-  constructor(learningRate: number, options?: SgdOptions) {
-    super(call("newSgd", learningRate, options), true);
+  /** `rate` is the learning rate. The model is given to each `step`. */
+  constructor(rate: number, options?: SgdOptions) {
+    atMost(2, "Sgd", arguments);
+    super(new Hold(callAs("Sgd", "newSgd", rate, options), true));
   }
 }
 
 /** Adam, with PyTorch's formula and defaults. */
 export class Adam extends Optimizer {
-  constructor(learningRate: number, options?: AdamOptions) {
-    super(call("newAdam", learningRate, options), true);
+  /** `rate` is the learning rate. The model is given to each `step`. */
+  constructor(rate: number, options?: AdamOptions) {
+    atMost(2, "Adam", arguments);
+    super(new Hold(callAs("Adam", "newAdam", rate, options), true));
   }
 }
 
 /** Adam with decoupled weight decay, with PyTorch's formula and defaults. */
 export class AdamW extends Optimizer {
-  constructor(learningRate: number, options?: AdamOptions) {
-    super(call("newAdamW", learningRate, options), true);
+  /** `rate` is the learning rate. The model is given to each `step`. */
+  constructor(rate: number, options?: AdamOptions) {
+    atMost(2, "AdamW", arguments);
+    super(new Hold(callAs("AdamW", "newAdamW", rate, options), true));
   }
 }

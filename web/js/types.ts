@@ -18,8 +18,8 @@ export type TypedArray =
 /** One element. As an operand, a whole number keeps an integer tensor's dtype. */
 export type Scalar = number | bigint | boolean;
 
-/** A scalar, or arrays of them nested to any depth. */
-export type Nested = Scalar | TypedArray | readonly Nested[];
+/** A scalar, a typed array, or arrays of them nested to any depth. */
+export type TensorData = Scalar | TypedArray | readonly TensorData[];
 
 /** A tensor, or a scalar that stands for one. */
 export type Operand = Tensor | Scalar;

@@ -63,7 +63,7 @@ test("bad input is an error that names it", async () => {
   endless.push(endless);
   fails(() => tensor([[1, 2], [3]]), "Shape", /rows differ/);
   fails(() => tensor(endless), "Shape", /tensor:/);
-  fails(() => tensor(["1"]), "Argument", /an element is string/);
+  fails(() => tensor(["1"]), "Argument", /an element is "1"/);
   fails(() => tensor([300], "u8"), "Argument", /300 does not fit in u8/);
   fails(() => tensor([1], "gpu"), "NoSuchDevice", /available: cpu/);
   fails(() => x.add([1, 2]), "Argument", /add: `other` must be a tensor or a number, not an array/);

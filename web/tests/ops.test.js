@@ -83,6 +83,7 @@ function apply(op, inputs, args) {
   );
 }
 
+const RUST_NAME = /[a-z]_[a-z]|::/;
 const SPECIAL = { nan: Number.NaN, inf: Infinity, "-inf": -Infinity };
 const parse = (line) =>
   JSON.parse(line, (key, value) =>
@@ -129,7 +130,15 @@ for (const file of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))
         [await apply(spec.op, (spec.inputs ?? []).map(input), spec.args ?? {})].flat();
       if (spec.error) {
         const read = async () => Promise.all((await run()).map((output) => output.data()));
-        await assert.rejects(read, (error) => error.kind.toLowerCase() === spec.error, spec.name);
+        await assert.rejects(
+          read,
+          ({ kind, message }) => {
+            assert.equal(kind.toLowerCase(), spec.error, spec.name);
+            assert.doesNotMatch(message, RUST_NAME);
+            return true;
+          },
+          spec.name,
+        );
         continue;
       }
       const outputs = await run();
@@ -148,7 +157,7 @@ for (const file of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))
 test("the types declare exactly the methods that the engine gives", () => {
   const text = readFileSync(inRepository("web/js/ops.ts"), "utf8").split("interface Ops")[1];
   const declared = [...text.matchAll(/^ {2}(\w+)\(/gm)].map((match) => match[1]);
-  const ownMethods = ["constructor", "data", "toArray", "item", "toString"];
+  const ownMethods = ["constructor", "data", "toArray", "item", "toString", "toJSON", "valueOf"];
   const given = Object.entries(Object.getOwnPropertyDescriptors(situ.Tensor.prototype))
     .filter(([name, { value }]) => value && !ownMethods.includes(name))
     .map(([name]) => name);

@@ -3,13 +3,15 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
 import * as situ from "situ";
 import { serve } from "./support/server.js";
 import { inRepository } from "./support/session.js";
 
 await situ.init();
-const digits = readFileSync(inRepository("tests/data/digits.safetensors"));
+const DIGITS = inRepository("tests/data/digits.safetensors");
+const digits = readFileSync(DIGITS);
 const server = await serve({
   "/digits": (_, response) => response.end(digits),
   "/stalled": (_, response) => response.write(digits.subarray(0, 1000)),
@@ -35,6 +37,8 @@ test("a file gives the same tensors however it arrives, with progress to its end
   for (const source of [
     url,
     fetch(url),
+    pathToFileURL(DIGITS),
+    pathToFileURL(DIGITS).href,
     new Blob([digits]),
     inPieces(digits, 1001),
     ReadableStream.from([digits.subarray(0, 3), digits.subarray(3, 8), digits.subarray(8)]),
@@ -98,6 +102,9 @@ test("a bad file is named for what it is, and leaves no tensor behind", async ()
     [file(entry("U8", [2 ** 40], [0, 2 ** 40]), 8), "Format", /truncated/],
     [file(entry("F8_E4M3", [1], [0, 1]), 1), "Unsupported", /f8_e4m3/],
     [`${server.url}/missing?token=secret`, "Io", /missing: the server answered 404/],
+    [pathToFileURL(`${DIGITS}.missing`), "Io", /ENOENT.*; check the path$/],
+    [DIGITS, "Io", /give a local file as a file: URL/],
+    [undefined, "Io", /the source is undefined; give a URL/],
   ];
   const before = situ.memory().handles;
   for (const [source, kind, message] of cases)
