@@ -84,6 +84,22 @@ fn a_value_that_was_fused_away_is_right_and_is_stored_when_it_is_used_again() {
 }
 
 #[test]
+fn a_remembered_plan_takes_the_sizes_values_and_views_of_each_graph() {
+    for device in test_devices() {
+        for (len, shift, scale) in
+            [(4, 0, 2.0), (9, 0, -3.0), (9, 2, 0.5), (5, 1, 7.0), (4, 0, 1.0)]
+        {
+            let x = Tensor::from_vec((0..12).map(|i| i as f32).collect(), [12]).unwrap();
+            let x = x.to(&device).unwrap();
+            // With no shift the two views are one, which the kernel binds once.
+            let [a, b] = [0, shift].map(|start| x.narrow(0, start, len).unwrap());
+            let want: Vec<f64> = (0..len).map(|i| i as f64 * scale + (i + shift) as f64).collect();
+            assert_close(&(a * scale + b).unwrap(), &want, 0.0);
+        }
+    }
+}
+
+#[test]
 fn a_new_length_or_scalar_compiles_no_pipeline() {
     alone(&[], || {
         let (w, b) = (input(&[24, 24], &gpu())?, input(&[24], &gpu())?);

@@ -1,5 +1,6 @@
 //! Views, aliases, empty tensors and odd sizes, which drivers and other engines get wrong.
 
+use situ::PoolOptions;
 use situ::prelude::*;
 use situ_tests::*;
 
@@ -29,6 +30,26 @@ on_every_device! {
         let (x, weight) = (input(&[1, 3, 6, 5], 1, device)?, input(&[2, 3, 3, 4], 2, device)?.permute([3, 1, 0, 2])?);
         let dense = Tensor::from_vec(weight.to_vec::<f32>()?, weight.shape())?;
         assert_close(&x.conv2d(&weight, None, ())?, &values(&x.to("cpu")?.conv2d(&dense, None, ())?)?, 1e-5);
+    }
+
+    fn pooling_a_long_axis_is_right_at_its_padded_ends(device) {
+        for (size, kernel, stride, format) in [(40, 3, 1, "contiguous"), (66, 3, 2, "channels_last"), (131, 5, 2, "contiguous")] {
+            let x = input(&[1, 2, 1, size], 1, device)?.to(format)?.to("grad")?;
+            let (image, half) = (values(&x)?, kernel / 2);
+            let options = PoolOptions::new().stride(stride).padding([0, half]);
+            let (mut largest, mut means, mut wins) = (vec![], vec![], vec![0.0; 2 * size]);
+            for (row, centre) in [0, size].into_iter().flat_map(|row| (0..size).step_by(stride).map(move |i| (row, i))) {
+                let window = row + centre.saturating_sub(half)..row + size.min(centre + half + 1);
+                let winner = window.clone().max_by(|&i, &j| image[i].total_cmp(&image[j])).unwrap();
+                largest.push(image[winner]);
+                wins[winner] += 1.0;
+                means.push(image[window].iter().sum::<f64>() / kernel as f64);
+            }
+            let pooled = x.max_pool2d([1, kernel], options.clone())?;
+            assert_close(&pooled, &largest, 0.0);
+            assert_close(&pooled.sum(..)?.backward()?.get(&x)?, &wins, 0.0);
+            assert_close(&x.avg_pool2d([1, kernel], options)?, &means, 1e-6);
+        }
     }
 
     fn a_reduction_of_a_permuted_expression_is_right(device) {

@@ -14,6 +14,7 @@ mod interop;
 mod kernel_mistakes;
 mod kernels;
 mod layouts;
+mod model_costs;
 mod numbers;
 mod placement;
 mod printing;

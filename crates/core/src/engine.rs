@@ -1,6 +1,6 @@
 //! An open device: its back end, its memory and the work that it has yet to be given.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashSet;
@@ -9,6 +9,7 @@ use crate::evaluate::Purpose;
 use crate::graph::Graph;
 use crate::memory::Pool;
 use crate::node::{Causes, Node, State, Stored};
+use crate::plans::Plans;
 use crate::timing::Observers;
 use crate::wait::{Waiting, issue};
 use crate::{Backend, Capabilities, Counter, Event, HostData, Kernel, Result, Stats};
@@ -28,10 +29,10 @@ pub struct Engine {
     backend: Arc<dyn Backend>,
     capabilities: Capabilities,
     pub(crate) pool: Arc<Pool>,
-    pub(crate) evaluating: Mutex<()>,
+    /// Held for a whole evaluation, so that there is one at a time.
+    pub(crate) plans: Mutex<Plans>,
     /// Oldest first.
     pending: Mutex<Vec<Weak<Node>>>,
-    fuses: AtomicBool,
     pub(crate) observers: Observers,
     pub(crate) bytes_in: Counter,
     pub(crate) bytes_out: Counter,
@@ -43,11 +44,10 @@ impl Engine {
         Arc::new(Engine {
             capabilities: backend.capabilities(),
             pool: Pool::new(backend.clone(), name.clone()),
+            plans: Mutex::new(Plans::new(backend.capabilities().bindings, true)),
             name,
             backend,
-            evaluating: Mutex::default(),
             pending: Mutex::default(),
-            fuses: AtomicBool::new(true),
             observers: Observers::default(),
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
@@ -94,11 +94,7 @@ impl Engine {
 
     /// Turns fusion off or on, for tests that compare the two.
     pub fn set_fusion(&self, fuses: bool) {
-        self.fuses.store(fuses, Relaxed);
-    }
-
-    pub(crate) fn fuses(&self) -> bool {
-        self.fuses.load(Relaxed)
+        *lock(&self.plans) = Plans::new(self.capabilities.bindings, fuses);
     }
 
     pub(crate) fn launch(&self, kernel: Kernel) -> Result<Event> {
@@ -121,7 +117,7 @@ impl Engine {
     }
 
     pub(crate) fn upload(&self, bytes: &[u8]) -> Result<Stored> {
-        let storage = Arc::new(self.pool.allocate(bytes.len())?);
+        let storage = Arc::new(self.pool.allocate_snug(bytes.len())?);
         let mut stored = Stored { storage, causes: Causes::default() };
         self.write(&mut stored, 0, bytes)?;
         Ok(stored)

@@ -6,10 +6,11 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::custom::{Call, placeholder};
-use crate::fusion::{Members, partition};
-use crate::graph::{Edge, EntryId, Graph};
-use crate::lower::assemble;
+use crate::fusion::Members;
+use crate::graph::Graph;
+use crate::lower::Plan;
 use crate::node::{Causes, Node, Op, State, Stored, out_of_order};
+use crate::outline::{Edge, EntryId};
 use crate::{Engine, Error, Instruction, Kernel, Lane, Primitive, Program, Result, View};
 use crate::{Value, Work, lock};
 
@@ -31,16 +32,17 @@ pub(crate) enum Progress {
 
 /// Issues all that can be, and returns the first error of any root.
 pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -> Result<Progress> {
-    let _one_at_a_time = lock(&engine.evaluating);
+    let mut plans = lock(&engine.plans);
     let graph = Graph::collect(roots);
     if !graph.arrivals.is_empty() {
         return Ok(Progress::Needs(graph.arrivals));
     }
-    let kernels = partition(&graph, engine.capabilities(), engine.fuses());
+    let kernels = plans.of(&graph.outline);
     let mut run = Run { engine, graph, purpose, failures: FxHashMap::default() };
-    kernels.iter().for_each(|members| run.issue(members));
-    let mut roots = (0..run.graph.entries.len()).filter(|&id| run.graph.entries[id].is_root);
-    let outcome = roots.try_for_each(|id| match run.graph.entries[id].op {
+    kernels.iter().for_each(|plan| run.issue(plan));
+    let entries = &run.graph.outline.entries;
+    let mut roots = (0..entries.len()).filter(|&id| entries[id].is_root);
+    let outcome = roots.try_for_each(|id| match run.graph.details[id].op {
         Some(_) => run.failures.get(&id).cloned().map_or(Ok(()), Err),
         None => run.stored(id).map(drop),
     });
@@ -52,19 +54,15 @@ pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -
 impl Value {
     /// Shows `visit` the kernels that would compute this value now, and changes nothing.
     pub fn explain(&self, mut visit: impl FnMut(Work<'_>)) -> Result<()> {
-        let engine = self.engine();
-        let _one_at_a_time = lock(&engine.evaluating);
+        let mut plans = lock(&self.engine().plans);
         let graph = Graph::collect(std::slice::from_ref(&self.node));
-        let view = |edge: &Edge| {
-            let (dtype, layout) = (graph.entries[edge.entry].dtype, edge.layout.clone());
-            Ok(View { buffer: placeholder(), dtype, layout })
-        };
-        for members in partition(&graph, engine.capabilities(), engine.fuses()) {
+        let view = |edge: &Edge| Ok(graph.view(edge, placeholder()));
+        for plan in plans.of(&graph.outline).iter() {
             let written = (placeholder(), std::iter::repeat_with(placeholder));
-            match &graph.entries[members.store[0]].op {
+            match &graph.details[plan.members.store[0]].op {
                 Some(Op::Uninitialised | Op::Sibling) => {}
                 Some(Op::Custom(call)) => visit(Work::Custom(&call.kernel)),
-                _ => visit(Work::Fused(&assemble(&graph.entries, &members, written, view)?)),
+                _ => visit(Work::Fused(&plan.assemble(&graph, written, view)?)),
             }
         }
         Ok(())
@@ -79,16 +77,16 @@ struct Run<'engine> {
 }
 
 impl Run<'_> {
-    fn issue(&mut self, members: &Members) {
-        let id = members.store[0];
-        let entry = &self.graph.entries[id];
+    fn issue(&mut self, plan: &Plan) {
+        let (members, id) = (&plan.members, plan.members.store[0]);
+        let detail = &self.graph.details[id];
         if let Purpose::Relief { spare_from } = self.purpose
-            && entry.readers == 0
-            && entry.node.as_ref().is_some_and(|node| node.id >= spare_from)
+            && detail.readers == 0
+            && detail.node.as_ref().is_some_and(|node| node.id >= spare_from)
         {
             return;
         }
-        let outcome = self.launch(members);
+        let outcome = self.launch(plan);
         for (position, &id) in [id].iter().chain(&members.extras).enumerate() {
             let state = match &outcome {
                 Ok(outputs) => State::Stored(outputs[position].clone()),
@@ -98,7 +96,7 @@ impl Run<'_> {
                 }
             };
             if outcome.is_ok() || self.purpose != Purpose::Request {
-                self.graph.entries[id].node.iter().for_each(|node| node.settle(state.clone()));
+                self.graph.details[id].node.iter().for_each(|node| node.settle(state.clone()));
             }
         }
         self.retire(members, outcome.is_ok());
@@ -106,15 +104,15 @@ impl Run<'_> {
 
     /// Lets go of every node that this kernel was the last to read.
     fn retire(&mut self, members: &Members, launched: bool) {
-        let entries = &mut self.graph.entries;
+        let Graph { outline, details, .. } = &mut self.graph;
         let all = || members.store.iter().chain(&members.load).copied();
         // A sum that was fused away is small, but keeps its large input alive. So it stays owed.
-        let op = members.primitive.and_then(|id| entries[id].op.as_ref());
+        let op = members.primitive.and_then(|id| details[id].op.as_ref());
         let reduces =
             matches!(op, Some(Op::Primitive(op)) if matches!(**op, Primitive::Reduce(..)));
         let stays_owed = |id| launched && reduces && members.store[1..].contains(&id);
         for id in all() {
-            let Some(node) = &entries[id].node else { continue };
+            let Some(node) = &details[id].node else { continue };
             if !stays_owed(id) {
                 node.settled.set();
             }
@@ -122,26 +120,23 @@ impl Run<'_> {
                 node.fused_away.set();
             }
         }
-        for id in all() {
-            for edge in std::mem::take(&mut entries[id].inputs) {
-                let input = &mut entries[edge.entry];
-                input.readers -= 1;
-                if input.readers == 0 && !input.is_root {
-                    input
-                        .node
-                        .take()
-                        .filter(|_| input.constant().is_some())
-                        .inspect(|node| node.settled.set());
-                }
+        for &Edge { entry: id, .. } in all().flat_map(|id| outline.inputs(id)) {
+            details[id].readers -= 1;
+            if details[id].readers == 0
+                && !outline.entries[id].is_root
+                && let Some(node) = details[id].node.take()
+                && outline.is_constant(id)
+            {
+                node.settled.set();
             }
         }
     }
 
     /// Returns the kernel's output, then its extra ones.
-    fn launch(&self, members: &Members) -> Result<SmallVec<[Stored; 1]>> {
-        let (entries, id) = (&self.graph.entries, members.store[0]);
-        let inputs = &entries[id].inputs;
-        let mut output = match &entries[id].op {
+    fn launch(&self, plan: &Plan) -> Result<SmallVec<[Stored; 1]>> {
+        let (members, id) = (&plan.members, plan.members.store[0]);
+        let inputs = self.graph.outline.inputs(id);
+        let mut output = match &self.graph.details[id].op {
             Some(Op::Uninitialised) => return Ok(smallvec![self.allocate(id)?]),
             Some(Op::Custom(call)) => return Ok(smallvec![self.launch_custom(call, inputs)?]),
             Some(Op::Sibling) => {
@@ -154,7 +149,7 @@ impl Run<'_> {
             members.extras.iter().map(|&id| self.allocate(id)).collect::<Result<_>>()?;
         let buffer = |stored: &Stored| stored.storage.buffer.clone();
         let written = (buffer(&output), extras.iter().map(buffer));
-        let kernel = assemble(entries, members, written, |x| self.view(x, &mut output.causes))?;
+        let kernel = plan.assemble(&self.graph, written, |x| self.view(x, &mut output.causes))?;
         output.causes.add(&self.engine.launch(kernel)?);
         let extras =
             extras.into_iter().map(|extra| Stored { causes: output.causes.clone(), ..extra });
@@ -217,8 +212,7 @@ impl Run<'_> {
     fn view(&self, edge: &Edge, causes: &mut Causes) -> Result<View> {
         let stored = self.stored(edge.entry)?;
         causes.inherit(&stored.causes);
-        let dtype = self.graph.entries[edge.entry].dtype;
-        Ok(View { buffer: stored.storage.buffer.clone(), dtype, layout: edge.layout.clone() })
+        Ok(self.graph.view(edge, stored.storage.buffer.clone()))
     }
 
     fn stored(&self, id: EntryId) -> Result<Stored> {
@@ -233,6 +227,6 @@ impl Run<'_> {
     }
 
     fn node(&self, id: EntryId) -> Result<&Arc<Node>> {
-        self.graph.entries[id].node.as_ref().ok_or_else(out_of_order)
+        self.graph.details[id].node.as_ref().ok_or_else(out_of_order)
     }
 }

@@ -5,51 +5,48 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::node::{Elementwise, Node, Op, Recipe, State};
-use crate::{DType, Layout};
+use crate::node::{Elementwise, Node, Op, State};
+use crate::outline::{Edge, Entry, EntryId, Outline, Role};
+use crate::value::covers;
+use crate::{Buffer, Layout, Value, View, lock};
 
-/// The position of an entry in its [`Graph`].
-pub(crate) type EntryId = usize;
+/// A view is compared with this many earlier ones of its node. A match saves a binding.
+const RECENT_VIEWS: usize = 16;
 
-/// Entries in an order where each follows its inputs.
+/// An outline, and all that it leaves out.
 #[derive(Default)]
 pub(crate) struct Graph {
-    pub entries: Vec<Entry>,
+    pub outline: Outline,
+    /// One for each entry.
+    pub details: Vec<Detail>,
+    layouts: Vec<Layout>,
     /// Nodes that must come from another device before any of this can be issued.
     pub arrivals: Vec<Arc<Node>>,
 }
 
-pub(crate) struct Entry {
+pub(crate) struct Detail {
     /// Taken once its last reader is issued, so that its buffer can serve the next kernel.
     pub node: Option<Arc<Node>>,
-    pub dtype: DType,
     pub len: usize,
     /// `None` if there is nothing to compute.
     pub op: Option<Op>,
-    pub inputs: SmallVec<[Edge; 2]>,
     /// The edges to this entry that have not been issued yet.
     pub readers: usize,
-    pub is_root: bool,
+    views: SmallVec<[usize; 2]>,
 }
 
-#[derive(Clone, PartialEq)]
-pub(crate) struct Edge {
-    pub entry: EntryId,
-    pub layout: Layout,
-}
-
-impl Entry {
-    /// The bits of a constant. Any view of one is the same constant, so it needs no buffer.
-    pub fn constant(&self) -> Option<u64> {
+impl Detail {
+    /// The value of a constant, or the key of a draw.
+    pub fn bits(&self) -> u64 {
         match self.op {
-            Some(Op::Elementwise(Elementwise::Constant(bits))) => Some(bits),
-            _ => None,
+            Some(Op::Elementwise(Elementwise::Constant(bits) | Elementwise::Random(bits))) => bits,
+            _ => 0,
         }
     }
 
-    /// The inputs that a program reads, and those that must be in memory.
-    pub fn split_inputs(&self) -> (&[Edge], &[Edge]) {
-        self.inputs.split_at(self.op.as_ref().map_or(0, |op| op.program_inputs(self.inputs.len())))
+    /// Whether anything holds the node but the graph and its readers' recipes.
+    fn is_held(&self) -> bool {
+        self.node.as_ref().is_some_and(|node| Arc::strong_count(node) > self.readers + 1)
     }
 }
 
@@ -58,66 +55,95 @@ impl Graph {
     pub fn collect(roots: &[Arc<Node>]) -> Graph {
         let mut graph = Graph::default();
         let mut ids: FxHashMap<u64, EntryId> = FxHashMap::default();
-        // A node is pushed bare to be opened, then with its recipe to be added after its inputs.
-        let mut stack: Vec<(Arc<Node>, Option<Recipe>)> =
-            roots.iter().rev().map(|root| (root.clone(), None)).collect();
-        while let Some((node, recipe)) = stack.pop() {
-            if ids.contains_key(&node.id) {
-                continue;
-            }
-            if recipe.is_none() {
-                match node.state() {
-                    State::Pending(recipe) => {
-                        let place = stack.len();
-                        stack.extend(recipe.inputs.iter().rev().map(|x| (x.node.clone(), None)));
-                        stack.insert(place, (node, Some(recipe)));
-                        continue;
-                    }
-                    State::Arriving(_) => graph.arrivals.push(node.clone()),
-                    _ => {}
+        // A node is opened when it first comes to the top, and added when it does so again.
+        let mut stack: Vec<_> = roots.iter().rev().map(|root| (root.clone(), false)).collect();
+        while let Some((node, is_open)) = stack.pop() {
+            if is_open {
+                ids.insert(node.id, graph.details.len());
+                graph.add(node, &ids);
+            } else if !ids.contains_key(&node.id) {
+                let place = stack.len();
+                if let State::Pending(recipe) = &*lock(&node.state) {
+                    let inputs = recipe.inputs.iter().rev().map(|input| &input.node);
+                    let unseen = inputs.filter(|input| !ids.contains_key(&input.id));
+                    stack.extend(unseen.map(|input| (input.clone(), false)));
                 }
+                stack.insert(place, (node, true));
             }
-            ids.insert(node.id, graph.entries.len());
-            graph.add(node, recipe, &ids);
         }
         for root in roots {
-            graph.entries[ids[&root.id]].is_root = true;
+            graph.outline.entries[ids[&root.id]].is_root = true;
+        }
+        for (entry, detail) in graph.outline.entries.iter_mut().zip(&graph.details) {
+            entry.is_kept = entry.is_kept && detail.is_held();
         }
         graph
     }
 
+    /// What `edge` reads, if its entry is in `buffer`.
+    pub fn view(&self, edge: &Edge, buffer: Buffer) -> View {
+        let dtype = self.outline.entries[edge.entry].dtype;
+        View { buffer, dtype, layout: self.layouts[edge.view].clone() }
+    }
+
     /// The data that only recipes hold, and that evaluating them would free.
     pub fn hoarded_bytes(&self) -> usize {
-        let inputs = self.entries.iter().filter(|entry| entry.op.is_none());
-        let is_hoarded = |entry: &Entry, node| Arc::strong_count(node) == entry.readers + 1;
-        let nodes =
-            inputs.filter_map(|entry| entry.node.as_ref().filter(|node| is_hoarded(entry, node)));
-        nodes.map(|node| node.bytes()).sum()
+        let hoarded = self.details.iter().filter(|detail| detail.op.is_none() && !detail.is_held());
+        hoarded.flat_map(|detail| &detail.node).map(|node| node.bytes()).sum()
     }
 
     /// The roots that need nothing from another device.
     pub fn self_sufficient_roots(self) -> Vec<Arc<Node>> {
-        let mut waits = Vec::with_capacity(self.entries.len());
-        for Entry { node, inputs, .. } in &self.entries {
+        let (mut waits, mut roots) = (Vec::new(), Vec::new());
+        for (id, Detail { node, .. }) in self.details.into_iter().enumerate() {
             let is_arriving = node.iter().any(|node| matches!(node.state(), State::Arriving(_)));
-            waits.push(is_arriving || inputs.iter().any(|edge| waits[edge.entry]));
+            waits.push(is_arriving || self.outline.inputs(id).iter().any(|edge| waits[edge.entry]));
+            roots.extend(node.filter(|_| self.outline.entries[id].is_root && !waits[id]));
         }
-        let entries = self.entries.into_iter().zip(waits);
-        entries
-            .filter_map(|(entry, waits)| entry.node.filter(|_| entry.is_root && !waits))
-            .collect()
+        roots
     }
 
-    fn add(&mut self, node: Arc<Node>, recipe: Option<Recipe>, ids: &FxHashMap<u64, EntryId>) {
-        let (op, values) = recipe.map(|recipe| (recipe.op, recipe.inputs)).unzip();
-        let mut inputs = SmallVec::new();
-        for value in values.into_iter().flatten() {
-            let entry = ids[&value.node.id];
-            self.entries[entry].readers += 1;
-            inputs.push(Edge { entry, layout: value.layout });
+    fn add(&mut self, node: Arc<Node>, ids: &FxHashMap<u64, EntryId>) {
+        let (first, mut op) = (self.outline.edges.len(), None);
+        match &*lock(&node.state) {
+            State::Pending(recipe) => {
+                recipe.inputs.iter().for_each(|input| self.link(ids[&input.node.id], input));
+                op = Some(recipe.op.clone());
+            }
+            State::Arriving(_) => self.arrivals.push(node.clone()),
+            _ => {}
         }
-        let (dtype, len) = (node.dtype, node.len);
-        let node = Some(node);
-        self.entries.push(Entry { node, dtype, len, op, inputs, readers: 0, is_root: false });
+        let end = self.outline.edges.len();
+        let in_program = op.as_ref().map_or(0, |op| op.program_inputs(end - first));
+        self.outline.entries.push(Entry {
+            role: Role::of(op.as_ref()),
+            dtype: node.dtype,
+            inputs: [first, first + in_program, end],
+            windows: windows(&node),
+            is_root: false,
+            is_kept: node.keep.is_set(),
+            was_fused_away: node.fused_away.is_set(),
+        });
+        let (len, views) = (node.len, SmallVec::new());
+        self.details.push(Detail { node: Some(node), len, op, readers: 0, views });
     }
+
+    fn link(&mut self, entry: EntryId, Value { layout, .. }: &Value) {
+        let (detail, layouts) = (&mut self.details[entry], &mut self.layouts);
+        detail.readers += 1;
+        let mut recent = detail.views.iter().rev().take(RECENT_VIEWS).copied();
+        let view = recent.find(|&view| layouts[view] == *layout).unwrap_or_else(|| {
+            detail.views.push(layouts.len());
+            layouts.push(layout.clone());
+            layouts.len() - 1
+        });
+        self.outline.edges.push(Edge { entry, view, covers: covers(layout, detail.len) });
+    }
+}
+
+fn windows(node: &Node) -> usize {
+    let (bytes, limits) = (node.bytes(), node.engine.capabilities());
+    // What no buffer can hold will be fused in its turn, or else fail anyway.
+    let is_one = bytes <= limits.binding_bytes || bytes > limits.buffer_bytes;
+    if is_one { 1 } else { bytes.div_ceil(limits.binding_bytes) }
 }

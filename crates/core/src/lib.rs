@@ -19,6 +19,8 @@ mod loan;
 mod lower;
 mod memory;
 mod node;
+mod outline;
+mod plans;
 mod program;
 mod random;
 mod stats;

@@ -3,109 +3,119 @@
 use smallvec::SmallVec;
 
 use crate::fusion::Members;
-use crate::graph::{Edge, Entry, EntryId};
+use crate::graph::Graph;
 use crate::node::{Elementwise, Op};
+use crate::outline::{Edge, EntryId, Outline, Role};
 use crate::{Buffer, DType, Instruction, Kernel, Lane, Layout, Primitive, Program, Register};
 use crate::{Result, View};
 
-/// A kernel's programs, and what they read.
-#[derive(Default)]
-struct Programs<'graph> {
+/// A kernel without its sizes, values and buffers.
+pub(crate) struct Plan {
+    pub members: Members,
     load: Program,
     store: Program,
     extras: Vec<Program>,
-    inputs: SmallVec<[&'graph Edge; 8]>,
-    constants: Vec<u64>,
+    reads: Reads,
 }
 
-/// The kernel of `members`, given the buffers of its output and of its extra ones.
-pub(crate) fn assemble(
-    entries: &[Entry],
-    members: &Members,
-    (output, extras): (Buffer, impl Iterator<Item = Buffer>),
-    mut view: impl FnMut(&Edge) -> Result<View>,
-) -> Result<Kernel> {
-    let (entry, primitive) = (&entries[members.store[0]], members.primitive.map(|id| &entries[id]));
-    let operands = primitive.map_or(&[][..], |entry| entry.split_inputs().1);
-    let whole = || Layout::contiguous(&[entry.len]);
-    let (op, operands, layout) = match primitive.and_then(|entry| entry.op.as_ref()) {
-        Some(Op::InPlace(op)) => (op.0, &operands[..operands.len() - 1], op.1.clone()),
-        Some(Op::Primitive(op)) => (**op, operands, whole()),
-        _ => (Primitive::Map, operands, whole()),
-    };
-    let programs = lower(entries, members);
-    let extras = members.extras.iter().zip(extras).map(|(&id, buffer)| View {
-        buffer,
-        dtype: entries[id].dtype,
-        layout: layout.clone(),
-    });
-    Ok(Kernel {
-        op,
-        operands: operands.iter().map(&mut view).collect::<Result<_>>()?,
-        inputs: programs.inputs.into_iter().map(view).collect::<Result<_>>()?,
-        load: programs.load,
-        store: programs.store,
-        constants: programs.constants,
-        extras: programs.extras.into_iter().zip(extras).collect(),
-        output: View { buffer: output, dtype: entry.dtype, layout },
-    })
+/// What a kernel's programs read.
+#[derive(Default)]
+struct Reads {
+    inputs: Vec<Edge>,
+    constants: Vec<EntryId>,
 }
 
-fn lower<'graph>(entries: &'graph [Entry], members: &Members) -> Programs<'graph> {
-    let mut programs = Programs::default();
-    let primitive = members.primitive.map(|id| &entries[id]);
-    if let Some([loaded]) = primitive.map(|entry| entry.split_inputs().0) {
-        let mut writer = Writer::new(entries, &mut programs);
-        members.load.iter().rev().for_each(|&id| writer.compute(id, false));
-        writer.read(loaded);
-        programs.load = writer.program;
-    }
-    if !primitive.is_some_and(|entry| matches!(entry.op, Some(Op::InPlace(_)))) {
-        let mut writer = Writer::new(entries, &mut programs);
-        members.store.iter().rev().for_each(|&id| writer.compute(id, id == members.store[0]));
-        programs.store = writer.program;
-    }
-    for &extra in &members.extras {
-        // Each member is listed before its inputs, so one walk finds all that the extra needs.
-        let mut needed = vec![extra];
-        let reads = |reader: &EntryId, id| entries[*reader].inputs.iter().any(|x| x.entry == id);
-        for &id in &members.store {
-            if needed.iter().any(|reader| reads(reader, id)) {
-                needed.push(id);
-            }
+impl Plan {
+    pub fn new(outline: &Outline, members: Members) -> Plan {
+        let mut reads = Reads::default();
+        let (mut load, mut store) = (Program::default(), Program::default());
+        if let Some(&[loaded]) = members.primitive.map(|id| outline.split_inputs(id).0) {
+            let mut writer = Writer::new(outline, &mut reads);
+            members.load.iter().rev().for_each(|&id| writer.compute(id, false));
+            writer.read(loaded);
+            load = writer.program;
         }
-        let mut writer = Writer::new(entries, &mut programs);
-        needed.iter().rev().for_each(|&id| writer.compute(id, id == extra));
-        let program = writer.program;
-        programs.extras.push(program);
+        let mut storing = |ids: &[EntryId]| {
+            let mut writer = Writer::new(outline, &mut reads);
+            ids.iter().rev().for_each(|&id| writer.compute(id, id == ids[0]));
+            writer.program
+        };
+        if members.primitive.is_none_or(|id| outline.entries[id].role != Role::InPlace) {
+            store = storing(&members.store);
+        }
+        let extras = members.extras.iter().map(|&id| storing(&needs(outline, id, &members.store)));
+        Plan { extras: extras.collect(), members, load, store, reads }
     }
-    programs
+
+    /// The kernel for `graph`, given the buffers of its output and of its extra ones.
+    pub fn assemble(
+        &self,
+        graph: &Graph,
+        (output, extras): (Buffer, impl Iterator<Item = Buffer>),
+        mut view: impl FnMut(&Edge) -> Result<View>,
+    ) -> Result<Kernel> {
+        let (Members { store, primitive, .. }, details) = (&self.members, &graph.details);
+        let operands = primitive.map_or(&[][..], |id| graph.outline.split_inputs(id).1);
+        let whole = || Layout::contiguous(&[details[store[0]].len]);
+        let (op, operands, layout) = match primitive.and_then(|id| details[id].op.as_ref()) {
+            Some(Op::InPlace(op)) => (op.0, &operands[..operands.len() - 1], op.1.clone()),
+            Some(Op::Primitive(op)) => (**op, operands, whole()),
+            _ => (Primitive::Map, operands, whole()),
+        };
+        let written = |(&id, buffer): (&EntryId, Buffer)| View {
+            buffer,
+            dtype: graph.outline.entries[id].dtype,
+            layout: layout.clone(),
+        };
+        let extras = self.members.extras.iter().zip(extras).map(written);
+        Ok(Kernel {
+            op,
+            operands: operands.iter().map(&mut view).collect::<Result<_>>()?,
+            inputs: self.reads.inputs.iter().map(view).collect::<Result<_>>()?,
+            load: self.load.clone(),
+            store: self.store.clone(),
+            constants: self.reads.constants.iter().map(|&id| details[id].bits()).collect(),
+            extras: self.extras.iter().cloned().zip(extras).collect(),
+            output: written((&store[0], output)),
+        })
+    }
 }
 
-struct Writer<'graph, 'programs> {
-    entries: &'graph [Entry],
-    shared: &'programs mut Programs<'graph>,
+/// `result`, then the `members` that it needs. Each is listed before its inputs, so one walk does.
+fn needs(outline: &Outline, result: EntryId, members: &[EntryId]) -> Vec<EntryId> {
+    let mut needed = vec![result];
+    for &id in members {
+        if needed.iter().any(|&reader| outline.inputs(reader).iter().any(|edge| edge.entry == id)) {
+            needed.push(id);
+        }
+    }
+    needed
+}
+
+struct Writer<'a> {
+    outline: &'a Outline,
+    reads: &'a mut Reads,
     program: Program,
     computed: SmallVec<[(EntryId, Register); 16]>,
 }
 
-impl<'graph, 'programs> Writer<'graph, 'programs> {
-    fn new(entries: &'graph [Entry], shared: &'programs mut Programs<'graph>) -> Self {
-        Writer { entries, shared, program: Program::default(), computed: SmallVec::new() }
+impl<'a> Writer<'a> {
+    fn new(outline: &'a Outline, reads: &'a mut Reads) -> Self {
+        Writer { outline, reads, program: Program::default(), computed: SmallVec::new() }
     }
 
     fn compute(&mut self, id: EntryId, is_stored: bool) {
-        let entry = &self.entries[id];
+        let (entry, inputs) = (&self.outline.entries[id], self.outline.inputs(id));
         let (dtype, lane) = (entry.dtype, Lane::of(entry.dtype));
         // Small integers wrap at every step, but halves round only when they are cast or stored.
         let mut must_narrow = matches!(dtype, DType::U8 | DType::I8);
-        let mut register = match entry.op {
-            Some(Op::Elementwise(op)) => {
+        let mut register = match entry.role {
+            Role::Elementwise(op) => {
                 let args: SmallVec<[Register; 3]> =
-                    entry.inputs.iter().map(|edge| self.read(edge)).collect();
+                    inputs.iter().map(|&edge| self.read(edge)).collect();
                 match op {
-                    Elementwise::Constant(bits) => self.constant(Instruction::Constant, bits, lane),
-                    Elementwise::Random(key) => self.constant(Instruction::Random, key, lane),
+                    Elementwise::Constant(_) => self.constant(Instruction::Constant, id, lane),
+                    Elementwise::Random(_) => self.constant(Instruction::Random, id, lane),
                     Elementwise::Index => self.program.push(Instruction::Index, lane),
                     Elementwise::Unary(op) => {
                         self.program.push(Instruction::Unary(op, args[0]), lane)
@@ -117,7 +127,7 @@ impl<'graph, 'programs> Writer<'graph, 'programs> {
                         self.program.push(Instruction::Select(args[0], args[1], args[2]), lane)
                     }
                     Elementwise::Cast => {
-                        let from = self.entries[entry.inputs[0].entry].dtype;
+                        let from = self.outline.entries[inputs[0].entry].dtype;
                         must_narrow = from != dtype;
                         if from == dtype { args[0] } else { self.cast(args[0], from, lane) }
                     }
@@ -131,16 +141,15 @@ impl<'graph, 'programs> Writer<'graph, 'programs> {
         self.computed.push((id, register));
     }
 
-    fn read(&mut self, edge: &'graph Edge) -> Register {
+    fn read(&mut self, edge: Edge) -> Register {
         if let Some(&(_, register)) = self.computed.iter().rfind(|(id, _)| *id == edge.entry) {
             return register;
         }
-        let entry = &self.entries[edge.entry];
-        let lane = Lane::of(entry.dtype);
-        if let Some(bits) = entry.constant() {
-            return self.constant(Instruction::Constant, bits, lane);
+        let lane = Lane::of(self.outline.entries[edge.entry].dtype);
+        if self.outline.is_constant(edge.entry) {
+            return self.constant(Instruction::Constant, edge.entry, lane);
         }
-        let inputs = &mut self.shared.inputs;
+        let inputs = &mut self.reads.inputs;
         let input = inputs.iter().position(|known| *known == edge).unwrap_or_else(|| {
             inputs.push(edge);
             inputs.len() - 1
@@ -153,9 +162,14 @@ impl<'graph, 'programs> Writer<'graph, 'programs> {
     }
 
     /// Equal values still get a slot each, so that values never change a program's text.
-    fn constant(&mut self, instruction: fn(u16) -> Instruction, bits: u64, lane: Lane) -> Register {
-        self.shared.constants.push(bits);
-        self.program.push(instruction(self.shared.constants.len() as u16 - 1), lane)
+    fn constant(
+        &mut self,
+        instruction: fn(u16) -> Instruction,
+        id: EntryId,
+        lane: Lane,
+    ) -> Register {
+        self.reads.constants.push(id);
+        self.program.push(instruction(self.reads.constants.len() as u16 - 1), lane)
     }
 
     fn cast(&mut self, mut register: Register, from: DType, to: Lane) -> Register {

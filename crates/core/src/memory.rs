@@ -10,6 +10,7 @@ use crate::{Backend, Buffer, ErrorKind, HostData, Result, Stats, block_on, ensur
 
 /// Free buffers may always take this much, and otherwise twice the most that was ever live.
 const MIN_CACHE_BYTES: usize = 256 << 20;
+const SNUG_STEP: usize = 64 << 10;
 
 /// Hands out buffers, and takes them back when their [`Storage`] drops.
 ///
@@ -45,9 +46,9 @@ pub(crate) struct Storage {
 
 /// Rounds up by at most a sixteenth. Only equal sizes are reused, so a repeated sequence of
 /// requests finds all its buffers the second time.
-fn size_class(bytes: usize) -> usize {
+fn size_class(bytes: usize, max_step: usize) -> usize {
     let step = (1 << bytes.max(1).ilog2()) / 16;
-    bytes.max(1).next_multiple_of(usize::max(step, 256))
+    bytes.max(1).next_multiple_of(usize::clamp(step, 256, max_step))
 }
 
 impl Pool {
@@ -56,6 +57,15 @@ impl Pool {
     }
 
     pub fn allocate(self: &Arc<Pool>, wanted: usize) -> Result<Storage> {
+        self.allocate_within(wanted, usize::MAX)
+    }
+
+    /// For data from elsewhere. It is mostly weights, which would waste their slack for good.
+    pub fn allocate_snug(self: &Arc<Pool>, wanted: usize) -> Result<Storage> {
+        self.allocate_within(wanted, SNUG_STEP)
+    }
+
+    fn allocate_within(self: &Arc<Pool>, wanted: usize, max_step: usize) -> Result<Storage> {
         let (device, limit) = (&self.device, self.backend.capabilities().buffer_bytes / 16 * 16);
         ensure!(
             wanted <= limit,
@@ -63,7 +73,7 @@ impl Pool {
             "a tensor of {wanted} bytes is past the largest buffer of {device}, {limit} bytes; \
              split it or use a narrower dtype"
         );
-        let bytes = size_class(wanted).min(limit);
+        let bytes = size_class(wanted, max_step).min(limit);
         let buffer = match self.reserve(bytes, true)? {
             Some(buffer) => buffer,
             None => self.allocate_fresh(bytes).inspect_err(|_| lock(&self.books).live -= bytes)?,

@@ -51,7 +51,7 @@ pub(crate) struct Recipe {
 }
 
 /// A function of each element's inputs.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Elementwise {
     /// These bits, in the node's lane.
     Constant(u64),

@@ -41,7 +41,7 @@ impl Outbound {
         pinned: Option<&Arc<dyn Pinned>>,
     ) -> Result<Outbound> {
         // The end of a loan gives a stored node another buffer, under this lock.
-        let _one_at_a_time = lock(&node.engine.evaluating);
+        let _one_at_a_time = lock(&node.engine.plans);
         let (engine, mut source) = (node.engine.clone(), node.stored()?);
         let (backend, buffer) = (engine.backend(), &source.storage.buffer);
         let download = match pinned {
@@ -241,7 +241,7 @@ fn send(source: &Arc<Node>, elements: Range<usize>, to: &Arc<Engine>) -> Result<
         return Ok(Node::new(to, dtype, len, State::Stored(stored)));
     }
     drop(state);
-    let storage = Arc::new(to.pool.allocate(bytes.len())?);
+    let storage = Arc::new(to.pool.allocate_snug(bytes.len())?);
     start_transfer(source, elements, to, Stored { storage, causes: Causes::default() }, None)
 }
 

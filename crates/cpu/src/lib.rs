@@ -2,6 +2,7 @@
 //!
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
+mod bulk;
 mod element;
 mod interpreter;
 mod kernels;
@@ -20,6 +21,7 @@ use situ_core::{
     ensure,
 };
 
+pub use bulk::append;
 use memory::Memory;
 pub use memory::advise_huge_pages;
 use stream::{Stream, Work};

@@ -5,15 +5,14 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, TryLockError};
 
 use situ_core::{Buffer, Error, Event, Kernel, Result, lock};
 
-use crate::kernels;
 use crate::memory::Memory;
 use crate::threads::{self, Resources};
+use crate::{bulk, kernels};
 
 /// A caller that makes the queue this long works it off.
 const QUEUE_LIMIT: usize = 2048;
 /// Work of fewer cycles runs in the call that brings it, if nothing is ahead of it.
 const INLINE_CYCLES: usize = 20_000;
-const UPLOAD_PIECE: usize = 2 << 20;
 
 #[allow(clippy::large_enum_variant, reason = "nearly all work is a kernel")]
 pub enum Work {
@@ -216,17 +215,8 @@ impl Shared {
     }
 
     fn upload(&self, _: &Turn<'_>, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<()> {
-        self.resources.run(bytes.len() / 8, &|| {
-            threads::share(bytes.len().div_ceil(UPLOAD_PIECE), &|tasks| {
-                for start in tasks.map(|task| task * UPLOAD_PIECE) {
-                    let piece = &bytes[start..bytes.len().min(start + UPLOAD_PIECE)];
-                    let to = Memory::of(buffer).raw().cast::<u8>().wrapping_add(offset + start);
-                    // SAFETY: `Cpu::upload` checked the range, we have the turn, and the pieces
-                    // are disjoint.
-                    unsafe { to.copy_from(piece.as_ptr(), piece.len()) };
-                }
-                Ok(())
-            })
-        })
+        let to = Memory::of(buffer).raw().cast::<u8>().wrapping_add(offset);
+        // SAFETY: `Cpu::upload` checked the range, and we have the turn.
+        unsafe { bulk::copy(self.resources, bytes, to) }
     }
 }

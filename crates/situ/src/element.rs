@@ -29,11 +29,11 @@ pub trait TensorData: sealed::Nested {}
 impl<T: sealed::Nested + ?Sized> TensorData for T {}
 
 pub(crate) mod sealed {
-    use super::{Dims, Element};
+    use super::{Dims, Element, Result};
 
     pub trait Stored: bytemuck::NoUninit {
         /// Appends the elements in `bytes`, which may have any alignment.
-        fn append(values: &mut Vec<Self>, bytes: &[u8]);
+        fn append(values: &mut Vec<Self>, bytes: &[u8]) -> Result<()>;
     }
 
     pub trait Nested {
@@ -52,8 +52,9 @@ impl Element for bool {
 }
 
 impl sealed::Stored for bool {
-    fn append(values: &mut Vec<bool>, bytes: &[u8]) {
+    fn append(values: &mut Vec<bool>, bytes: &[u8]) -> Result<()> {
         values.extend(bytes.iter().map(|&byte| byte != 0));
+        Ok(())
     }
 }
 
@@ -64,11 +65,8 @@ macro_rules! numeric_elements {
         }
 
         impl sealed::Stored for $type {
-            fn append(values: &mut Vec<$type>, bytes: &[u8]) {
-                match bytemuck::try_cast_slice(bytes) {
-                    Ok(aligned) => values.extend_from_slice(aligned),
-                    Err(_) => values.append(&mut bytemuck::pod_collect_to_vec(bytes)),
-                }
+            fn append(values: &mut Vec<$type>, bytes: &[u8]) -> Result<()> {
+                situ_cpu::append(values, bytes)
             }
         }
     )*};

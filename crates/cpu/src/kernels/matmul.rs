@@ -60,6 +60,25 @@ impl Products for Matmul<'_> {
     }
 }
 
+/// The product as `(rightᵀ leftᵀ)ᵀ`, which reads a layer's weights where they lie. So they are
+/// never packed, and need no packed copy.
+struct Mirrored<'a>(Matmul<'a>);
+
+impl Products for Mirrored<'_> {
+    fn left(&self, batch: usize) -> Matrix<'_> {
+        self.0.right.matrix(batch).transposed()
+    }
+
+    fn pack(&self, batch: usize, [row, col]: [usize; 2], [rows, cols]: [usize; 2], to: Target<'_>) {
+        self.0.left.matrix(batch).transposed().at(row, col).copy_to(rows, cols, to);
+    }
+
+    fn place(&self, batch: usize) -> [usize; 3] {
+        let [origin, row_step, col_step] = self.0.place(batch);
+        [origin, col_step, row_step]
+    }
+}
+
 pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
     let (left, right) = (launch.operands[0], launch.operands[1]);
     let [ref batch @ .., rows, depth] = left.layout.shape[..] else {
@@ -71,7 +90,14 @@ pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
     if rows.min(cols) == 1 && lane.dtype().is_float() {
         return matvec::matvec(launch, lane, &sizes);
     }
-    multiply(launch, lane, &sizes, &Matmul { left, right, rows, cols })
+    let matmul = Matmul { left, right, rows, cols };
+    // Mirroring transposes the left operand and the result, and spares the right one.
+    let copies_less = rows.saturating_mul(depth + cols) < depth.saturating_mul(cols);
+    if copies_less && right.matrix(0).transposed().is_dense() {
+        let sizes = Sizes { rows: cols, cols: rows, ..sizes };
+        return multiply(launch, lane, &sizes, &Mirrored(matmul));
+    }
+    multiply(launch, lane, &sizes, &matmul)
 }
 
 pub(super) fn multiply(

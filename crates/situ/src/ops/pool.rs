@@ -1,5 +1,7 @@
 //! Pooling, one axis at a time. A window's taps are shifted views, which fuse into one kernel.
 
+use std::ops::Range;
+
 use situ_core::{DType, Result, ensure};
 
 use super::builder;
@@ -83,11 +85,24 @@ impl Windows {
         combine: fn(&Tensor, Tensor) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let Windows { axis, size, count, kernel, stride, padding, dilation } = self;
-        let needed = (count - 1) * stride + (kernel - 1) * dilation + 1;
-        let border = [padding, needed.saturating_sub(size + padding)];
-        let x = x.pad([&[0, 0][..2 * (3 - axis)], &border].concat(), fill)?;
-        let tap = |tap: usize| x.view(x.value.layout().sliced(axis, tap * dilation, count, stride));
-        (1..kernel).try_fold(tap(0), |so_far, next| combine(&so_far, tap(next)))
+        let reach = (kernel - 1) * dilation + 1;
+        let fold = |windows: Range<usize>| {
+            let [start, last] = [windows.start, windows.end - 1].map(|i| (i * stride) as i64);
+            // A negative border crops, which is a view.
+            let border = [padding as i64 - start, last + reach as i64 - (size + padding) as i64];
+            let x = x.pad([&[0, 0][..2 * (3 - axis)], &border].concat(), fill)?;
+            let layout = x.value.layout();
+            let tap = |tap| x.view(layout.sliced(axis, tap * dilation, windows.len(), stride));
+            (1..kernel).try_fold(tap(0), |so_far, next| combine(&so_far, tap(next)))
+        };
+        // Padding copies, so on a long axis only the few windows that reach into it are padded.
+        let first = padding.div_ceil(stride);
+        let end = (size + padding).checked_sub(reach).map_or(0, |room| room / stride + 1);
+        if end.saturating_sub(first) < count - count / 16 {
+            return fold(0..count);
+        }
+        let parts = [0..first, first..end, end..count].into_iter().filter(|part| !part.is_empty());
+        Tensor::cat(parts.map(fold).collect::<Result<Vec<_>>>()?, axis)
     }
 
     /// How many taps of each window count towards its mean.

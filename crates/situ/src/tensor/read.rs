@@ -102,8 +102,13 @@ impl Tensor {
     }
 
     pub(crate) async fn only_element<T: Element>(&self, waiting: Waiting) -> Result<T> {
-        let (count, tensor) = (self.numel(), self.summary());
-        ensure!(count == 1, Shape, "item: {tensor} has {count} elements, not one; use `to_vec`");
+        let count = self.numel();
+        ensure!(
+            count == 1,
+            Shape,
+            "item: {} has {count} elements, not one; use `to_vec`",
+            self.summary()
+        );
         Ok(self.elements("item", waiting).await?[0])
     }
 
@@ -126,8 +131,7 @@ impl Tensor {
                 values.try_reserve_exact(bytes / size_of::<T>()).map_err(no_room)?;
                 situ_cpu::advise_huge_pages(values.spare_capacity_mut());
             }
-            T::append(&mut values, piece);
-            Ok(())
+            T::append(&mut values, piece)
         };
         self.resting_value()?.read(waiting, sink).await?;
         Ok(values)
