@@ -56,6 +56,8 @@ use_gpu() {
     export XDG_RUNTIME_DIR=${XDG_RUNTIME_DIR:-$cache}
     # The tests spend more time compiling shaders than running them, and this halves that.
     export GALLIVM_PERF=${GALLIVM_PERF-nopt}
+    # No test may run kernels that an earlier tuning chose.
+    export SITU_CACHE=off
     [[ -z ${VK_ICD_FILENAMES:-} ]] || return 0
     export VK_ICD_FILENAMES=$cache/lavapipe/share/vulkan/icd.d/lvp_icd.$(uname -m).json
     [[ -f $VK_ICD_FILENAMES ]] || conda_install "$cache/lavapipe" 'mesa-lavapipe=26'

@@ -16,8 +16,8 @@ use crate::Target;
 /// An operand is a name, a call or anything in parentheses, and so is every result.
 pub struct Maths {
     int64: bool,
-    /// Whether the shader multiplies f16 matrices on the device's own terms.
-    pub(crate) matrix_units: bool,
+    /// The `enable` line of a shader that keeps f16 values on the device's own terms.
+    pub(crate) f16_enables: Option<&'static str>,
     uses_f64: Cell<bool>,
     used: RefCell<library::Used>,
 }
@@ -27,7 +27,7 @@ impl Maths {
     pub fn new(target: &Target) -> Maths {
         Maths {
             int64: target.int64,
-            matrix_units: false,
+            f16_enables: None,
             uses_f64: Cell::new(false),
             used: RefCell::default(),
         }
@@ -36,9 +36,10 @@ impl Maths {
     /// The `enable` lines, which must open the shader, and the functions, which may go anywhere.
     pub fn finish(&self) -> (String, String) {
         let enables = if self.uses_f64.get() { "enable wgpu_f64;\n" } else { "" };
-        let matrices =
-            if self.matrix_units { "enable f16, wgpu_cooperative_matrix;\n" } else { "" };
-        ([enables, matrices].concat(), self.used.borrow().values().copied().collect())
+        (
+            [enables, self.f16_enables.unwrap_or("")].concat(),
+            self.used.borrow().values().copied().collect(),
+        )
     }
 
     /// Includes the library functions that hand-written `code` calls, such as `is_nan_f32`.
@@ -189,7 +190,7 @@ impl Maths {
             DType::Bool => format!("((({bits}) & 0xffu) != 0u)"),
             DType::U8 => format!("i32(({bits}) & 0xffu)"),
             // The compiler cancels this against the conversion back.
-            DType::F16 if self.matrix_units => format!("unpack2x16float({bits}).x"),
+            DType::F16 if self.f16_enables.is_some() => format!("unpack2x16float({bits}).x"),
             DType::I8 | DType::F16 | DType::BF16 => self.call(&format!("widen_{dtype}"), &[bits]),
             DType::I32 => format!("bitcast<i32>({bits})"),
             DType::U32 => format!("u32({bits})"),

@@ -1,6 +1,8 @@
 //! What the planner gives a GPU back end to run.
 
-use situ_core::Buffer;
+use std::borrow::Cow;
+
+use situ_core::{Buffer, Result};
 
 /// The most that a dispatch's parameters take.
 pub const MAX_PARAMS_BYTES: usize = 4096;
@@ -51,4 +53,44 @@ pub enum Resource {
     /// One word that starts as zero, and that a shader sets when it meets a bad index.
     /// The back end chooses where it lies.
     Fault,
+}
+
+/// A plan with a back end's pipeline for each dispatch.
+pub struct Compiled<P> {
+    /// As [`Plan::scratch`].
+    pub scratch: Vec<usize>,
+    /// The dispatches.
+    pub steps: Vec<Step<P>>,
+}
+
+/// A dispatch and its pipeline.
+#[allow(missing_docs)]
+pub struct Step<P> {
+    pub dispatch: Dispatch,
+    pub pipeline: P,
+    /// In a remembered plan: where the parameters hold which of the kernel's scalars.
+    pub(crate) scalars: Vec<(usize, usize)>,
+}
+
+impl Plan {
+    /// Finds the pipeline of each dispatch.
+    pub fn compile<P>(self, pipeline: impl Fn(&Dispatch) -> Result<P>) -> Result<Compiled<P>> {
+        let mut steps = Vec::with_capacity(self.dispatches.len());
+        for dispatch in self.dispatches {
+            steps.push(Step { pipeline: pipeline(&dispatch)?, dispatch, scalars: Vec::new() });
+        }
+        Ok(Compiled { scratch: self.scratch, steps })
+    }
+}
+
+impl<P> Step<P> {
+    /// The contents of the uniform, for a kernel with these scalars.
+    pub fn params(&self, constants: &[u64]) -> Cow<'_, [u32]> {
+        let mut params = Cow::from(&self.dispatch.params[..]);
+        for &(word, index) in self.scalars.iter().filter(|_| !crate::WASM) {
+            let bits = constants[index];
+            params.to_mut()[word..word + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
+        }
+        params
+    }
 }

@@ -9,7 +9,7 @@ use situ_core::{
 
 use crate::pass::Pass;
 use crate::shader::File;
-use crate::{Plan, Resource, Target};
+use crate::{Choice, Plan, Resource, Target};
 
 /// The most elements that a shader indexes. It leaves room to step past the end in a `u32`.
 pub(crate) const MAX_ELEMENTS: usize = 4_000_000_000;
@@ -79,6 +79,12 @@ impl<'a> Planner<'a> {
             }
             Primitive::Scatter { axis, indexed, add } => self.scatter(kernel, axis, indexed, add),
         }
+    }
+
+    /// What overrules the planner. A browser does not tune.
+    #[inline(always)]
+    pub fn choice(&self) -> Choice {
+        if crate::WASM { Choice::PLANNER } else { self.target.choice }
     }
 
     /// Starts a dispatch of the `main` in `file`.

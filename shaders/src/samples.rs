@@ -8,7 +8,7 @@ use situ_core::{
     Primitive, Program, ReduceOp, Result, Rows, UnaryOp, View,
 };
 
-use crate::{Shader, Target, plan};
+use crate::{Choice, Shader, Target, plan};
 
 /// The distinct shaders of a spread of kernels: every variant that `target` can be given, each in
 /// f32 and most in every other kind of dtype.
@@ -19,6 +19,12 @@ pub fn samples(target: &Target) -> Result<Vec<Shader>> {
             let planned = plan(&kernel, target)?.dispatches.into_iter();
             shaders.extend(planned.map(|d| d.shader).filter(|shader| seen.insert(shader.clone())));
         }
+    }
+    if target.f16 {
+        let choice = Choice { tile: 1, halves: true, ..Choice::PLANNER };
+        let kernel = &products(DType::F16, false)[2];
+        let planned = plan(kernel, &Target { choice, ..target.clone() })?.dispatches;
+        shaders.extend(planned.into_iter().map(|dispatch| dispatch.shader));
     }
     Ok(shaders)
 }

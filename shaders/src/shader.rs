@@ -104,6 +104,8 @@ pub(crate) enum Part {
     MultiplyAdd(Lane),
     /// The types of cooperative matrices with this side.
     Fragments(u32),
+    /// A quad of f16, as `Staged4`.
+    Halves,
     Storage(Name, Storage),
     AnyLayout,
     /// Positions by flat index, over this many axes. With none, they are the flat index.
@@ -158,10 +160,24 @@ impl Shader {
             }
             Part::Constant(name, value) => Some(format!("{name}={value}")),
             Part::Flag(name, true) => Some(name.to_string()),
+            Part::Halves if !crate::WASM => Some("HALVES".to_owned()),
             _ => None,
         };
         let choices = self.parts.iter().filter_map(choice);
         choices.fold(self.name.to_owned(), |variant, choice| format!("{variant} {choice}"))
+    }
+
+    /// For each scalar of the kernel that it reads: its first word in the uniform, and its index.
+    pub(crate) fn scalars(&self) -> Vec<(usize, usize)> {
+        let axes = self.parts.iter().filter(|part| matches!(part, Part::Axis(..))).count();
+        let params = self.parts.iter().filter(|part| matches!(part, Part::Param(_)));
+        let scalar = |(word, part): (usize, &Part)| match *part {
+            Part::Param(Name { stem: "constant", number, field: "low" }) => {
+                Some((word, number?.into()))
+            }
+            _ => None,
+        };
+        (4 * axes..).zip(params).filter_map(scalar).collect()
     }
 
     /// The name of the file that holds `main`.

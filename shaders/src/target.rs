@@ -11,6 +11,8 @@ pub struct Target {
     pub int64: bool,
     /// Whether WGSL's `f64` exists.
     pub f64: bool,
+    /// Whether WGSL's `f16` exists.
+    pub f16: bool,
     /// The narrowest and the widest subgroup, if the device has subgroups.
     pub subgroup_sizes: Option<(u32, u32)>,
     /// The side of the f16 matrices that a subgroup multiplies at once, summing in f32.
@@ -27,6 +29,32 @@ pub struct Target {
     pub binding_bytes: usize,
     /// What the offset of a binding is a multiple of.
     pub binding_alignment: usize,
+    /// What tuning has found best for the kernel in hand.
+    pub choice: Choice,
+}
+
+/// Overrules the planner, where that applies. Zero leaves a matter to the planner, and any value
+/// gives a right result for any kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Choice {
+    /// Which of its shader's tiles a product uses, from 1.
+    pub tile: usize,
+    /// The slices that a product's depth is cut into.
+    pub slices: usize,
+    /// Whether f16 operands stay f16 in workgroup memory.
+    pub halves: bool,
+    /// The threads that share a row.
+    pub team: usize,
+}
+
+impl Choice {
+    /// Leaves everything to the planner.
+    pub const PLANNER: Choice = Choice { tile: 0, slices: 0, halves: false, team: 0 };
+
+    /// The chosen one of `tiles`, if any.
+    pub(crate) fn among<T: Copy>(self, tiles: &[T]) -> Option<T> {
+        tiles.get(self.tile.checked_sub(1)?).copied()
+    }
 }
 
 impl Target {
@@ -36,6 +64,7 @@ impl Target {
         browser: false,
         int64: false,
         f64: false,
+        f16: false,
         subgroup_sizes: None,
         matrix_side: None,
         workgroup_threads: 256,
@@ -44,5 +73,6 @@ impl Target {
         bindings: 8,
         binding_bytes: 128 << 20,
         binding_alignment: 256,
+        choice: Choice::PLANNER,
     };
 }

@@ -9,6 +9,7 @@ use situ_shaders::{Target, samples};
 const DESKTOP: Target = Target {
     int64: true,
     f64: true,
+    f16: true,
     subgroup_sizes: Some((32, 32)),
     matrix_side: Some(16),
     workgroup_threads: 1024,
@@ -45,6 +46,7 @@ const VARIANTS: &[&str] = &[
     "array<vec2<u64>>",
     "array<i64>",
     "array<f64>",
+    "Staged4 = vec4<f16>",
 ];
 
 fn sources(target: &Target) -> Vec<(String, String)> {
@@ -59,8 +61,8 @@ fn validated(source: &str, target: &Target) -> (naga::Module, ModuleInfo) {
     allowed.set(Capabilities::FLOAT64, target.f64);
     allowed.set(Capabilities::SHADER_INT64, target.int64);
     allowed.set(Capabilities::SUBGROUP, target.subgroup_sizes.is_some());
-    let matrix_units = Capabilities::COOPERATIVE_MATRIX | Capabilities::SHADER_FLOAT16;
-    allowed.set(matrix_units, target.matrix_side.is_some());
+    allowed.set(Capabilities::SHADER_FLOAT16, target.f16);
+    allowed.set(Capabilities::COOPERATIVE_MATRIX, target.matrix_side.is_some());
     let info = Validator::new(ValidationFlags::all(), allowed).validate(&module);
     let info = info.unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
     (module, info)

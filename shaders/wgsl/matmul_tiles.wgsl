@@ -3,7 +3,7 @@
 // Work:    DOWN x ACROSS threads each keep TALL x WIDE blocks of results in registers. While they
 //          multiply one pair of tiles, the next is on its way from memory into registers.
 // Prelude: DOWN, ACROSS (both at least 8), TALL, WIDE, DEPTH (of a tile), UNROLL (divides it),
-//          a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl
+//          Staged4 (holds an operand exactly), a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl
 
 const THREADS = DOWN * ACROSS;
 // The quads across each tile, and the blocks in it. A thread brings in one of each at most.
@@ -12,8 +12,8 @@ const B_QUADS = ACROSS * WIDE;
 const A_BLOCKS = A_QUADS * DEPTH / 4u;
 const B_BLOCKS = B_QUADS * DEPTH / 4u;
 
-var<workgroup> a_tile: array<T4, DEPTH * A_QUADS>;
-var<workgroup> b_tile: array<T4, DEPTH * B_QUADS>;
+var<workgroup> a_tile: array<Staged4, DEPTH * A_QUADS>;
+var<workgroup> b_tile: array<Staged4, DEPTH * B_QUADS>;
 
 // A thread's (column, row) among the threads. Four neighbours form a square, and so read only two
 // quads of either tile.
@@ -55,13 +55,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         if brings_a {
             let block = before(tile.end_k, a_next, k + a_place.y);
             for (var d = 0u; d < 4u; d++) { // unrolled
-                a_tile[(a_place.y + d) * A_QUADS + (a_place.x ^ twist(a_place.y, a_LAYOUT))] = block[d];
+                a_tile[(a_place.y + d) * A_QUADS + (a_place.x ^ twist(a_place.y, a_LAYOUT))] = Staged4(block[d]);
             }
         }
         if brings_b {
             let block = before(tile.end_k, b_next, k + b_place.y);
             for (var d = 0u; d < 4u; d++) { // unrolled
-                b_tile[(b_place.y + d) * B_QUADS + (b_place.x ^ twist(b_place.y, b_LAYOUT))] = block[d];
+                b_tile[(b_place.y + d) * B_QUADS + (b_place.x ^ twist(b_place.y, b_LAYOUT))] = Staged4(block[d]);
             }
         }
         workgroupBarrier();
@@ -70,9 +70,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         for (var top = 0u; top < DEPTH; top += UNROLL) {
             for (var d = 0u; d < UNROLL; d++) { // unrolled
                 for (var i = 0u; i < TALL; i++) { // unrolled
-                    let a = a_tile[(top + d) * A_QUADS + i * DOWN + (own.y ^ twist(top + d, a_LAYOUT))];
+                    let a = T4(a_tile[(top + d) * A_QUADS + i * DOWN + (own.y ^ twist(top + d, a_LAYOUT))]);
                     for (var j = 0u; j < WIDE; j++) { // unrolled
-                        let b = b_tile[(top + d) * B_QUADS + j * ACROSS + (own.x ^ twist(top + d, b_LAYOUT))];
+                        let b = T4(b_tile[(top + d) * B_QUADS + j * ACROSS + (own.x ^ twist(top + d, b_LAYOUT))]);
                         for (var r = 0u; r < 4u; r++) { // unrolled
                             sums[i][j][r] = multiply_add(a[r], b, sums[i][j][r]);
                         }

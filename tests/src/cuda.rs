@@ -40,7 +40,7 @@ pub fn command_on_cuda<F: FnOnce() -> Result<()>>(test: F) -> Command {
     if is_real() {
         command.env("SITU_VIRTUAL_GPUS", "2");
     } else {
-        command.env("SITU_CUDA_LIBRARIES", standin()).env("SITU_CUDA_CACHE", "off");
+        command.env("SITU_CUDA_LIBRARIES", standin()).env("SITU_CACHE", "off");
     }
     command
 }

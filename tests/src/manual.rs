@@ -19,4 +19,5 @@ pages! {
     profiling: "docs/profiling.md",
     tensors: "docs/tensors.md",
     training: "docs/training.md",
+    tuning: "docs/tuning.md",
 }

@@ -23,4 +23,5 @@ mod random;
 mod second_derivatives;
 mod sizes;
 mod training;
+mod tuning;
 mod waiting;

@@ -15,9 +15,14 @@ pub const COLD: &str = "start";
 /// The workload whose processes find what an earlier one cached.
 pub const WARM: &str = "start_warm";
 
-/// Where Situ's CUDA back end, and Mesa's and NVIDIA's drivers, keep compiled shaders.
-const CACHE_VARIABLES: [&str; 4] =
-    ["XDG_CACHE_HOME", "MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH", "CUDA_CACHE_PATH"];
+/// Where Situ, and Mesa's and NVIDIA's drivers, keep compiled shaders and the results of tuning.
+const CACHE_VARIABLES: [&str; 5] = [
+    "SITU_CACHE",
+    "XDG_CACHE_HOME",
+    "MESA_SHADER_CACHE_DIR",
+    "__GL_SHADER_DISK_CACHE_PATH",
+    "CUDA_CACHE_PATH",
+];
 
 /// The line that a new process prints as soon as it is done.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,17 +8,16 @@ use rustc_hash::FxHashSet;
 use situ_core::{Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel};
 use situ_core::{Clock, CustomKernel, ErrorKind, Pinned, Result, Scratch, ShaderInfo, Timer};
 use situ_core::{Primitive, error, lock};
-use situ_shaders::{Dispatch, Plan};
+use situ_shaders::{Compiled, Plan, Plans, Step, views};
 use smallvec::SmallVec;
 
 use crate::blas::Blas;
 use crate::card::{Card, TARGET};
 use crate::context::Context;
 use crate::gemm::{Gemm, epilogue, packed, sums};
-use crate::kernels::Kernels;
+use crate::kernels::{Function, Kernels};
 use crate::library::{Cublas, cublas, driver, nvrtc};
 use crate::memory::Memory;
-use crate::plans::{Compiled, Plans, views};
 use crate::stream::Stream;
 
 /// An NVIDIA GPU that runs kernels in the order of the calls.
@@ -26,7 +25,7 @@ pub struct Cuda {
     capabilities: Capabilities,
     pub(crate) stream: Arc<Stream>,
     kernels: Kernels,
-    plans: Plans,
+    plans: Plans<Arc<Function>>,
     blas: Mutex<Option<Blas>>,
     /// The contexts that this one has asked to reach.
     pub(crate) peers: Mutex<FxHashSet<usize>>,
@@ -55,26 +54,25 @@ impl Cuda {
         self.stream.finish();
     }
 
-    fn compile(&self, plan: Plan) -> Result<Compiled> {
-        let function = |dispatch: &Dispatch| self.kernels.get(&self.stream, &dispatch.shader);
-        Ok(Compiled {
-            functions: plan.dispatches.iter().map(function).collect::<Result<_>>()?,
-            plan,
-        })
+    fn compile(&self, plan: Plan) -> Result<Compiled<Arc<Function>>> {
+        plan.compile(|dispatch| self.kernels.get(&self.stream, &dispatch.shader))
     }
 
     /// Queues a plan. `indexed` is the axis whose error a fault word stands for.
     fn run(
         &self,
-        Compiled { plan, functions }: &Compiled,
+        compiled: &Compiled<Arc<Function>>,
         indexed: Option<IndexedAxis>,
+        constants: &[u64],
         scratch: &[&Buffer],
         timer: Option<&Timer>,
     ) -> Result<Event> {
         let Stream { context, counters, .. } = &*self.stream;
         self.stream.queue(indexed, |turn| {
-            plan.dispatches.iter().zip(functions).try_for_each(|(dispatch, function)| {
-                turn.timed(timer, |turn| function.launch(turn, context, dispatch, scratch))?;
+            compiled.steps.iter().try_for_each(|step @ Step { dispatch, pipeline, .. }| {
+                turn.timed(timer, |turn| {
+                    pipeline.launch(turn, context, dispatch, step.params(constants), scratch)
+                })?;
                 counters.dispatches.add(1);
                 Ok(())
             })
@@ -92,12 +90,14 @@ impl Cuda {
         {
             return Ok(event);
         }
-        let compiled = self.plans.get(kernel, |plan| self.compile(plan))?;
+        let compiled = self.plans.get(kernel, |kernel| {
+            self.compile(crate::catch(|| situ_shaders::plan(kernel, &TARGET))?)
+        })?;
         let scratch: SmallVec<[_; 4]> =
-            compiled.plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
+            compiled.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
         let buffers: SmallVec<[_; TARGET.bindings]> =
             scratch.iter().chain(views(kernel).map(|view| &view.buffer)).collect();
-        self.run(&compiled, kernel.op.indexed_axis(), &buffers, timer)
+        self.run(&compiled, kernel.op.indexed_axis(), &kernel.constants, &buffers, timer)
     }
 
     /// Queues a product and then its epilogue, unless cuBLAS cannot do it.
@@ -136,10 +136,9 @@ impl Cuda {
     }
 
     /// The plan of a user's kernel, compiled and checked.
-    fn plan_custom(&self, kernel: &CustomKernel) -> Result<Compiled> {
+    fn plan_custom(&self, kernel: &CustomKernel) -> Result<Compiled<Arc<Function>>> {
         let compiled = self.compile(situ_shaders::plan_custom(kernel, &TARGET)?)?;
-        let mut dispatches = compiled.functions.iter().zip(&compiled.plan.dispatches);
-        dispatches.try_for_each(|(function, dispatch)| function.check(dispatch))?;
+        compiled.steps.iter().try_for_each(|step| step.pipeline.check(&step.dispatch))?;
         Ok(compiled)
     }
 }
@@ -204,7 +203,7 @@ impl Backend for Cuda {
     }
 
     fn launch_custom(&self, kernel: &CustomKernel, timer: Option<&Timer>) -> Result<Event> {
-        self.run(&self.plan_custom(kernel)?, None, &[], timer)
+        self.run(&self.plan_custom(kernel)?, None, &[], &[], timer)
     }
 
     fn clock(&self) -> Clock {

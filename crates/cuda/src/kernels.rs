@@ -1,5 +1,6 @@
 //! Shaders as CUDA kernels: translating, compiling and launching them.
 
+use std::borrow::Cow;
 use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::{Arc, Mutex};
@@ -7,10 +8,9 @@ use std::sync::{Arc, Mutex};
 use cudarc::driver::sys::{CUdeviceptr, CUfunc_st};
 use rustc_hash::FxHashMap;
 use situ_core::{Buffer, ErrorKind, Result, error, lock};
-use situ_shaders::{Dispatch, Resource, Shader};
+use situ_shaders::{Cache, Dispatch, Resource, Shader};
 use smallvec::SmallVec;
 
-use crate::cache::Cache;
 use crate::card::TARGET;
 use crate::context::Context;
 use crate::library::{Architecture, Handle, Nvrtc};
@@ -117,9 +117,9 @@ impl Function {
         turn: &Turn,
         context: &Context,
         dispatch: &Dispatch,
+        mut uniform: Cow<'_, [u32]>,
         scratch: &[&Buffer],
     ) -> Result<()> {
-        let mut uniform = std::borrow::Cow::from(&dispatch.params[..]);
         let mut words = SmallVec::<[CUdeviceptr; ARGUMENTS]>::new();
         for parameter in &self.parameters {
             let binding = || {

@@ -3,7 +3,6 @@
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
 mod blas;
-mod cache;
 mod card;
 mod context;
 mod copies;
@@ -15,7 +14,6 @@ mod library;
 mod marker;
 mod memory;
 mod pinned;
-mod plans;
 mod stopwatch;
 mod stream;
 pub mod translate;

@@ -4,7 +4,6 @@ use std::pin::pin;
 use std::task::Poll;
 
 use situ_core::{Capabilities, Result, error};
-use situ_shaders::Target;
 
 use crate::context::{Context, catch, one_line};
 use crate::limits::{Limits, Request};
@@ -176,10 +175,7 @@ impl Adapter {
             let (name, cause) = (&self.name, one_line(&cause));
             error!(NoSuchDevice, "cannot open {name}: {cause}; update its driver or use `cpu`")
         })?;
-        let gpu = Gpu::new(Context::owning(device, queue))?;
-        let matrix_side = Request::new(&self.raw, limits).matrix_side;
-        gpu.set_target(Target { matrix_side, ..gpu.target() });
-        Ok(gpu)
+        Gpu::new(Context::owning(device, queue), Request::new(&self.raw, limits).matrix_side)
     }
 
     async fn request_device(&self, limits: Limits) -> Result<(wgpu::Device, wgpu::Queue), String> {

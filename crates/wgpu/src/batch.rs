@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use situ_core::{Event, Result, Timer};
-use situ_shaders::MAX_PARAMS_BYTES;
+use situ_shaders::{MAX_PARAMS_BYTES, Step};
 use wgpu::BufferUsages as Usage;
 
 use crate::context::{Context, so_far};
@@ -134,8 +134,8 @@ impl Recorder {
 
     pub fn dispatch(
         &mut self,
-        pipeline: Arc<Pipeline>,
-        dispatch: &situ_shaders::Dispatch,
+        Step { dispatch, pipeline, .. }: &Step<Arc<Pipeline>>,
+        params: &[u32],
         windows: &[Window],
         timer: Option<&Timer>,
     ) -> Result<()> {
@@ -145,9 +145,10 @@ impl Recorder {
         self.depend_on(&pipeline.check);
         let start = self.words.len().next_multiple_of(self.params_alignment / 4);
         self.words.resize(start, 0);
-        self.words.extend(&dispatch.params);
+        self.words.extend(params);
         self.batch.cost = self.batch.cost.saturating_add(dispatch.cost);
         let (params_offset, groups, timer) = (4 * start as u32, dispatch.groups, timer.cloned());
+        let pipeline = pipeline.clone();
         self.batch.dispatches.push(Recorded { pipeline, bind_group, params_offset, groups, timer });
         Ok(())
     }

@@ -17,6 +17,8 @@ pub struct Context {
     lost: Arc<OnceLock<Error>>,
     /// Shared by the readers of mapped memory, which destroying the device frees.
     mapped: RwLock<()>,
+    #[cfg(not(target_family = "wasm"))]
+    pub pipeline_cache: OnceLock<wgpu::PipelineCache>,
 }
 
 impl Context {
@@ -29,7 +31,7 @@ impl Context {
         device.on_uncaptured_error(Arc::new(move |cause: wgpu::Error| {
             drop(on_error.set(loss(&cause.to_string())));
         }));
-        Context { device, queue, is_shared: false, lost, mapped: RwLock::new(()) }
+        Context::new(device, queue, false, lost)
     }
 
     /// Leaves the callbacks to the application that owns the device.
@@ -40,7 +42,32 @@ impl Context {
             let lost = lost.clone();
             device.set_device_lost_callback(move |_, _| drop(lost.set(shared_loss())));
         }
-        Context { device, queue, is_shared: true, lost, mapped: RwLock::new(()) }
+        Context::new(device, queue, true, lost)
+    }
+
+    fn new(
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        is_shared: bool,
+        lost: Arc<OnceLock<Error>>,
+    ) -> Context {
+        Context {
+            device,
+            queue,
+            is_shared,
+            lost,
+            mapped: RwLock::new(()),
+            #[cfg(not(target_family = "wasm"))]
+            pipeline_cache: OnceLock::new(),
+        }
+    }
+
+    /// Where the driver keeps what it compiles, if that can be saved.
+    pub fn pipeline_cache(&self) -> Option<&wgpu::PipelineCache> {
+        cfg_select! {
+            target_family = "wasm" => { None }
+            _ => { self.pipeline_cache.get() }
+        }
     }
 
     pub fn health(&self) -> Result<()> {

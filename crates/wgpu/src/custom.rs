@@ -18,7 +18,7 @@ pub fn compile(
     let ((built, complaint), check) = context.checked("a shader", || {
         // What fails validation is the user's to mend, so it gets a scope of its own.
         let scope = device.push_error_scope(ErrorFilter::Validation);
-        (catch(|| build(device, shader.name(), &source, writable, Trust::None)), scope.pop())
+        (catch(|| build(context, shader.name(), &source, writable, Trust::None)), scope.pop())
     })?;
     let (raw, layout, module) =
         built.map_err(|panic| shader.mistake(target, None, &crash(&panic)))?;

@@ -1,23 +1,24 @@
 //! An open device, as the rest of Situ sees it.
 
 mod adopted;
+mod launch;
+#[cfg(not(target_family = "wasm"))]
+mod tuning;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use situ_core::{
-    Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel, Result, Scratch,
-    ensure, lock,
+    Backend, Buffer, Capabilities, Counters, Download, Event, Kernel, Result, Scratch,
 };
-use situ_core::{Clock, CustomKernel, ShaderInfo, Timer};
-use situ_shaders::{Binding, Dispatch, MAX_PARAMS_BYTES, Plan, Resource, Target};
-use smallvec::SmallVec;
+use situ_core::{Clock, CustomKernel, ShaderInfo, Timer, ensure, lock};
+use situ_shaders::Target;
 
 use crate::batch::{Recorder, UPLOAD_BYTES};
-use crate::context::{Context, catch, refusal, so_far};
+use crate::context::{Context, catch};
 use crate::flights::{Fault, Flights, Outcome};
 use crate::limits;
-use crate::memory::{Memory, Storage, Window};
+use crate::memory::{Memory, Storage};
 use crate::pipelines::Pipelines;
 use crate::readback::{PIECE_BYTES, Readback, StagingPool};
 
@@ -33,20 +34,26 @@ pub struct Gpu {
     status: Arc<Storage>,
     flights: Arc<Flights>,
     counters: Counters,
+    #[cfg(not(target_family = "wasm"))]
+    tuner: tuning::Tuner,
     completion_thread: Option<std::thread::JoinHandle<()>>,
 }
 
 impl Gpu {
-    pub(crate) fn new(context: Context) -> Result<Gpu> {
+    /// `matrix_side` is as in [`Target`]. Only an adapter tells it.
+    pub(crate) fn new(context: Context, matrix_side: Option<u32>) -> Result<Gpu> {
         let context = Arc::new(context);
         let limits = context.device.limits();
         let target =
             limits::target(&context.device.adapter_info(), context.device.features(), &limits);
+        let target = Target { matrix_side, ..target };
         let memory = Arc::new(Memory::default());
         let staging = Arc::new(StagingPool::new(context.clone()));
         let recorder = Recorder::new(context.clone(), memory.clone(), staging.clone())?;
         let flights = Arc::new(Flights::new(context.clone()));
         Ok(Gpu {
+            #[cfg(not(target_family = "wasm"))]
+            tuner: tuning::Tuner::new(&context, &target)?,
             completion_thread: spawn_completion_thread(flights.clone())?,
             pipelines: Mutex::new(Arc::new(Pipelines::new(target))),
             status: recorder.status(),
@@ -87,103 +94,6 @@ impl Gpu {
         self.submit();
         self.flights.land();
         self.context.destroy();
-    }
-
-    /// Queues a plan that was made for this device's [`target`](Gpu::target).
-    ///
-    /// `indexed` is the axis whose error a set fault word stands for.
-    pub fn run(
-        &self,
-        plan: &Plan,
-        indexed: Option<IndexedAxis>,
-        scratch: Scratch<'_>,
-    ) -> Result<Event> {
-        self.run_timed(plan, indexed, scratch, None)
-    }
-
-    fn plan_and_run(
-        &self,
-        kernel: &Kernel,
-        scratch: Scratch<'_>,
-        timer: Option<&Timer>,
-    ) -> Result<Event> {
-        let plan = catch(|| situ_shaders::plan(kernel, &self.target()));
-        let plan = plan.map_err(|panic| refusal("a kernel", &panic))??;
-        self.run_timed(&plan, kernel.op.indexed_axis(), scratch, timer)
-    }
-
-    /// The plan of a user's kernel, and whether a browser has yet to say that it compiled.
-    fn compile_custom(&self, kernel: &CustomKernel) -> Result<(Plan, bool)> {
-        self.context.health()?;
-        let cache = lock(&self.pipelines).clone();
-        let plan = situ_shaders::plan_custom(kernel, &cache.target)?;
-        let check = &cache.get(&self.context, &plan.dispatches[0], &self.counters)?.check;
-        so_far(check).map(|()| (plan, check.outcome().is_none()))
-    }
-
-    fn run_timed(
-        &self,
-        plan: &Plan,
-        indexed: Option<IndexedAxis>,
-        scratch: Scratch<'_>,
-        timer: Option<&Timer>,
-    ) -> Result<Event> {
-        self.context.health()?;
-        self.flights.admit()?;
-        let cache = lock(&self.pipelines).clone();
-        let pipeline = |dispatch: &Dispatch| {
-            ensure!(
-                4 * dispatch.params.len() <= MAX_PARAMS_BYTES,
-                Unsupported,
-                "a kernel has too many axes in all; call `contiguous` on its inputs"
-            );
-            cache.get(&self.context, dispatch, &self.counters)
-        };
-        let pipelines =
-            plan.dispatches.iter().map(pipeline).collect::<Result<SmallVec<[_; 2]>>>()?;
-        let scratch =
-            plan.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<Vec<_>>>()?;
-
-        self.flights.throttle();
-        let mut recorder = lock(&self.recorder);
-        // The launch has an event of its own if it may fault, or spans several submissions.
-        let mut own = indexed.map(|_| Event::default());
-        let mut fault = None;
-        let recorded =
-            plan.dispatches.iter().zip(pipelines).try_for_each(|(dispatch, pipeline)| {
-                if recorder.is_full() {
-                    self.split(&mut recorder, own.get_or_insert_default(), fault.take());
-                }
-                fault = fault.or_else(|| indexed.map(|axis| (recorder.fault_slot(), axis)));
-                let window =
-                    |binding| self.window(binding, &scratch, fault.map_or(0, |fault| fault.0));
-                let windows =
-                    dispatch.bindings.iter().map(window).collect::<Result<SmallVec<[_; 8]>>>()?;
-                ensure_disjoint(&windows)?;
-                recorder.dispatch(pipeline, dispatch, &windows, timer)?;
-                self.counters.dispatches.add(1);
-                Ok(())
-            });
-        let event = self.finish(&mut recorder, own, fault);
-        recorded.map(|()| event)
-    }
-
-    fn window<'a>(
-        &'a self,
-        binding: &'a Binding,
-        scratch: &'a [Buffer],
-        fault: usize,
-    ) -> Result<Window<'a>> {
-        let (storage, offset, size) = match &binding.resource {
-            Resource::Buffer(buffer) => {
-                (self.memory.storage(buffer)?, binding.offset, binding.size)
-            }
-            Resource::Scratch(i) => {
-                (self.memory.storage(&scratch[*i])?, binding.offset, binding.size)
-            }
-            Resource::Fault => (&*self.status, fault, 4),
-        };
-        Ok(Window { storage, offset: offset as u64, size: size as u64, writable: binding.writable })
     }
 
     /// Submits in the middle of a call, whose `event` then depends on both parts.
@@ -289,7 +199,7 @@ impl Backend for Gpu {
     }
 
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event> {
-        self.plan_and_run(&kernel, scratch, None)
+        self.run_fused(&kernel, scratch, None)
     }
 
     fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {
@@ -297,13 +207,7 @@ impl Backend for Gpu {
     }
 
     fn launch_custom(&self, kernel: &CustomKernel, timer: Option<&Timer>) -> Result<Event> {
-        let (plan, is_in_doubt) = self.compile_custom(kernel)?;
-        // A refused shader takes its whole submission with it, so one in doubt goes alone.
-        let isolate = || drop(is_in_doubt.then(|| self.submit()));
-        isolate();
-        let event = self.run_timed(&plan, None, &mut |bytes| self.allocate(bytes), timer);
-        isolate();
-        event
+        self.run_custom(kernel, timer)
     }
 
     fn clock(&self) -> Clock {
@@ -313,11 +217,12 @@ impl Backend for Gpu {
     }
 
     fn launch_timed(&self, kernel: Kernel, scratch: Scratch<'_>, timer: &Timer) -> Result<Event> {
-        self.plan_and_run(&kernel, scratch, Some(timer))
+        self.run_fused(&kernel, scratch, Some(timer))
     }
 
     fn describe(&self, kernel: &Kernel, with_source: bool) -> Vec<ShaderInfo> {
-        catch(|| situ_shaders::describe(kernel, &self.target(), with_source)).unwrap_or_default()
+        let target = self.target_for(kernel, &self.target());
+        catch(|| situ_shaders::describe(kernel, &target, with_source)).unwrap_or_default()
     }
 
     fn submit(&self) -> Event {
@@ -354,18 +259,6 @@ impl Drop for Gpu {
         if let Some(thread) = self.completion_thread.take().filter(elsewhere) {
             drop(thread.join());
         }
-    }
-}
-
-/// Browsers refuse a dispatch whose writable windows overlap. wgpu would let it race.
-fn ensure_disjoint(windows: &[Window]) -> Result<()> {
-    let clash = |a: &Window, b: &Window| {
-        let overlap = a.offset < b.offset + b.size && b.offset < a.offset + a.size;
-        std::ptr::eq(a.storage, b.storage) && (a.writable != b.writable || a.writable && overlap)
-    };
-    match (1..windows.len()).any(|i| windows[..i].iter().any(|a| clash(a, &windows[i]))) {
-        true => Err(refusal("a dispatch", "it binds a buffer that it writes twice")),
-        false => Ok(()),
     }
 }
 

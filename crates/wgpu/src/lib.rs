@@ -14,6 +14,8 @@ mod limits;
 mod memory;
 mod pipelines;
 mod readback;
+#[cfg(not(target_family = "wasm"))]
+mod saved;
 mod stamps;
 
 #[cfg(not(target_family = "wasm"))]

@@ -1,7 +1,7 @@
 //! What to ask of an adapter, and what the answer means for the planners.
 
 use situ_core::Capabilities;
-use situ_shaders::Target;
+use situ_shaders::{Choice, Target};
 use wgpu::Features;
 
 /// More would only make longer shaders, and Metal has few slots.
@@ -32,6 +32,7 @@ impl Request {
             | Features::SHADER_INT64
             | Features::SHADER_F16
             | Features::SUBGROUP
+            | Features::PIPELINE_CACHE
             | Features::TIMESTAMP_QUERY;
         let matrix_side = matrix_side(adapter);
         let wanted = if matrix_side.is_some() { wanted | MATRIX_UNITS } else { wanted };
@@ -105,6 +106,7 @@ pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limit
         int64: features.contains(Features::SHADER_INT64),
         // The maths library reads an f64's bits through a u64.
         f64: features.contains(Features::SHADER_F64 | Features::SHADER_INT64),
+        f16: features.contains(Features::SHADER_F16),
         subgroup_sizes: features
             .contains(Features::SUBGROUP)
             .then_some((info.subgroup_min_size, info.subgroup_max_size)),
@@ -118,6 +120,7 @@ pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limit
         bindings: MAX_BINDINGS.min(limits.max_storage_buffers_per_shader_stage as usize),
         binding_bytes: 1 << binding.clamp(1, 1 << 30).ilog2(),
         binding_alignment: limits.min_storage_buffer_offset_alignment.max(16) as usize,
+        choice: Choice::PLANNER,
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use situ_core::{Counters, Event, Result, lock};
-use situ_shaders::{Dispatch, Shader, Target};
+use situ_shaders::{Dispatch, Plans, Shader, Target};
 
 use crate::context::{Context, catch, refusal, so_far};
 use crate::custom;
@@ -24,15 +24,18 @@ pub struct Pipeline {
     pub check: Event,
 }
 
-/// The pipelines of one target, refused ones included.
+pub type Compiled = situ_shaders::Compiled<Arc<Pipeline>>;
+
+/// The pipelines of one target, refused ones included, and the plans that use them.
 pub struct Pipelines {
     pub target: Target,
+    pub plans: Plans<Arc<Pipeline>>,
     compiled: Mutex<FxHashMap<Shader, Result<Arc<Pipeline>>>>,
 }
 
 impl Pipelines {
     pub fn new(target: Target) -> Pipelines {
-        Pipelines { target, compiled: Mutex::default() }
+        Pipelines { target, plans: Plans::default(), compiled: Mutex::default() }
     }
 
     /// The pipeline of `dispatch`. Other threads carry on while it compiles.
@@ -72,7 +75,7 @@ impl Pipelines {
 /// Compiles a shader with its parameters at binding 0 and a storage buffer for each of `writable`.
 pub fn compile(context: &Context, name: &str, source: &str, writable: &[bool]) -> Result<Pipeline> {
     // A panic in the shader's translation leaves the device as it was.
-    let build = || catch(|| build(&context.device, name, source, writable, Trust::Full));
+    let build = || catch(|| build(context, name, source, writable, Trust::Full));
     let (built, check) = context.checked("a shader", build)?;
     so_far(&check)?;
     let (raw, layout, _) = built.map_err(|panic| refusal("a shader", &panic))?;
@@ -80,13 +83,13 @@ pub fn compile(context: &Context, name: &str, source: &str, writable: &[bool]) -
 }
 
 pub fn build(
-    device: &wgpu::Device,
+    context: &Context,
     name: &str,
     source: &str,
     writable: &[bool],
     trust: Trust,
 ) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout, wgpu::ShaderModule) {
-    let label = Some(name);
+    let (device, label) = (&context.device, Some(name));
     let storage = writable.iter().map(|&w| wgpu::BufferBindingType::Storage { read_only: !w });
     let entries: Vec<_> = (0..)
         .zip(std::iter::once(wgpu::BufferBindingType::Uniform).chain(storage))
@@ -132,7 +135,7 @@ pub fn build(
             zero_initialize_workgroup_memory: trust == Trust::None,
             ..Default::default()
         },
-        cache: None,
+        cache: context.pipeline_cache(),
     });
     (pipeline, group, module)
 }

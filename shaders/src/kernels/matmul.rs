@@ -2,13 +2,18 @@
 
 use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Layout, Primitive, ReduceOp, Result, View};
 
-use super::tiles::Tiling;
+use super::tiles::ENOUGH_TILES;
 use crate::pass::Pass;
 use crate::planner::{Planner, count, reading, writing};
 use crate::shader::{Name, wgsl};
 
 /// The most depth that one thread sums over. Deeper products are cut into slices.
 const MAX_DEPTH: usize = 1 << 14;
+/// The least depth of a slice, below which adding the slices costs more than they gain.
+const MIN_DEPTH: usize = 128;
+/// The quads and the splits of `matmul_vector.wgsl` that tuning tries, on a CPU and on a GPU.
+const VECTOR_TILES: [[(usize, usize); 4]; 2] =
+    [[(8, 1), (4, 2), (2, 4), (1, 8)], [(32, 4), (16, 8), (4, 32), (1, 64)]];
 
 /// How an operand lies in memory. The values are those of `matmul.wgsl`.
 #[derive(Clone, Copy, PartialEq)]
@@ -131,7 +136,7 @@ impl<'a> Planner<'a> {
         let (lane, outputs) = (Lane::of(a.view.dtype), count(&[batches, m, n])?);
         let (mut pass, [rows, columns]) = self.variant(product, lane);
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
-        let slice_depth = self.slice_depth(depth, batches * down * across);
+        let slice_depth = self.slice_depth(depth, batches * down * across, rows);
         let slices = depth.div_ceil(slice_depth);
         count(&[slices, outputs])?;
         let groups = slices * batches * down * across;
@@ -157,17 +162,25 @@ impl<'a> Planner<'a> {
         self.kernel(&reading(kernel, sum, &partials))
     }
 
-    /// The depth of one slice. A GPU wants several if a deep product has too few tiles to fill it.
-    fn slice_depth(&self, depth: usize, tiles: usize) -> usize {
-        match !self.target.software && depth > 4096 && tiles < 32 {
-            true => (depth / 64).next_multiple_of(4).clamp(1024, MAX_DEPTH),
-            false => MAX_DEPTH,
-        }
+    /// The depth of one slice. A GPU wants several if a deep product has too few tiles, each of
+    /// this many `rows`, to fill it.
+    fn slice_depth(&self, depth: usize, tiles: usize, rows: usize) -> usize {
+        let slices = match self.choice().slices {
+            0 if self.target.software => 1,
+            // A vector's workgroups already share out the depth among their threads.
+            0 if rows == 1 && depth > 4096 && tiles < 32 => (depth / 1024).min(64),
+            0 if rows > 1 && depth >= 1024 && tiles < ENOUGH_TILES => {
+                (2 * ENOUGH_TILES / tiles).min(depth / (2 * MIN_DEPTH))
+            }
+            chosen => chosen.max(1),
+        };
+        depth.div_ceil(slices).next_multiple_of(32).clamp(MIN_DEPTH, MAX_DEPTH)
     }
 
     /// The shader for `product`, and the rows and columns that one of its workgroups gives.
     fn variant(&self, product: &Product, lane: Lane) -> (Pass<'a>, [usize; 2]) {
         let (m, n, software) = (product.a.side.0, product.n, self.target.software);
+        let choice = self.choice();
         let few_rows = m <= if software { 1 } else { 4 };
         if (few_rows && !product.transpose) || (lane == Lane::I64 && !self.target.int64) {
             let (quads, splits) = match product.b_quads {
@@ -176,6 +189,8 @@ impl<'a> Planner<'a> {
                 Quads::AlongSide => (8, self.threads(256) / 8),
                 _ => (2, 32),
             };
+            let chosen = choice.among(&VECTOR_TILES[usize::from(!software)]);
+            let (quads, splits) = chosen.unwrap_or((quads, splits));
             let mut pass = self.pass(wgsl!("matmul_vector"));
             pass.constant("QUADS", quads).constant("SPLITS", splits);
             pass.binary("plus", BinaryOp::Add, lane);
@@ -188,20 +203,24 @@ impl<'a> Planner<'a> {
                 }
                 _ => (8, 4, wgsl!("matmul_rows_uniform")),
             };
-            let blocks = if m <= 8 { 2 } else { most_blocks };
+            let chosen = choice.among(&[2, 4, most_blocks]);
+            let blocks = chosen.unwrap_or(if m <= 8 { 2 } else { most_blocks });
             let mut pass = self.pass(wgsl!("matmul_registers"));
             pass.include(rows).constant("THREADS", threads).constant("BLOCKS", blocks);
             return (pass, [4 * blocks, 4 * threads]);
         }
-        let halves = product.a.view.dtype == DType::F16 && m.min(n) >= 32;
-        if let Some(side) = self.target.matrix_side.filter(|_| halves) {
+        let is_f16 = !crate::WASM && product.a.view.dtype == DType::F16;
+        let on_matrix_units = is_f16 && m.min(n) >= 32 && choice.tile == 0;
+        if let Some(side) = self.target.matrix_side.filter(|_| on_matrix_units) {
             let mut pass = self.pass(wgsl!("matmul_cooperative"));
             pass.include(wgsl!("matmul_staging")).fragments(side);
             return (pass, [8 * side as usize; 2]);
         }
-        let tiling = Tiling::choose(self.target, lane, [product.a.batch.numel(), m, n]);
+        let tiling = self.tiling(lane, [product.a.batch.numel(), m, n]);
+        let staged =
+            if is_f16 && choice.halves && self.target.f16 { DType::F16 } else { lane.dtype() };
         let mut pass = self.pass(wgsl!("matmul_tiles"));
-        tiling.describe(pass.include(wgsl!("matmul_staging")), lane);
+        tiling.describe(pass.include(wgsl!("matmul_staging")), staged);
         (pass, tiling.size())
     }
 }

@@ -34,8 +34,12 @@ impl Planner<'_> {
     /// The workgroup for a run of `len` elements. `lane` is that of its partial results, if they
     /// are numbers or vectors.
     pub(crate) fn workgroup(&self, len: usize, lane: Option<Lane>) -> Team {
-        let most = if self.target.software { 64 } else { 256 };
-        let threads = self.threads(len.div_ceil(4 * SHARE).clamp(64, most).next_power_of_two());
+        let wanted = match self.choice().team {
+            0 if self.target.software => 64,
+            0 => len.div_ceil(4 * SHARE),
+            chosen => chosen,
+        };
+        let threads = self.threads(wanted.clamp(64, 256).next_power_of_two());
         let file = match self.target.subgroup_sizes {
             Some(_) if shuffles(lane) => wgsl!("team_subgroup"),
             _ => wgsl!("team_tree"),
@@ -45,13 +49,18 @@ impl Planner<'_> {
 
     /// The team for a run of `len` elements: on a GPU, short runs alone go without a workgroup.
     pub(crate) fn team(&self, len: usize, lane: Option<Lane>) -> Team {
-        if self.target.software || len <= 32 {
+        let wanted = match self.choice().team {
+            0 if self.target.software || len <= 32 => 1,
+            0 => len.div_ceil(4 * SHARE),
+            chosen => chosen,
+        };
+        if wanted == 1 {
             return self.solo();
         }
         // Spare teams return early, after which a browser allows no shuffle.
         let lanes = self.target.subgroup_sizes.filter(|_| shuffles(lane) && !self.target.browser);
         let fits = |&size: &usize| {
-            len <= 4 * SHARE * size && lanes.is_some_and(|(fewest, _)| size <= fewest as usize)
+            wanted <= size && lanes.is_some_and(|(fewest, _)| size <= fewest as usize)
         };
         match [8, 32].into_iter().find(fits) {
             Some(size) => Team { size, threads: self.threads(128), file: wgsl!("team_lanes") },

@@ -31,7 +31,12 @@ impl Prelude<'_> {
     /// The `enable` lines, and the text that follows `files`.
     pub fn generate(parts: &[Part], files: &str, target: &Target) -> (String, String) {
         let mut maths = Maths::new(target);
-        maths.matrix_units = parts.iter().any(|part| matches!(part, Part::Fragments(_)));
+        let extensions = |part: &Part| match part {
+            Part::Fragments(_) => Some("enable f16, wgpu_cooperative_matrix;\n"),
+            Part::Halves => Some("enable f16;\n"),
+            _ => None,
+        };
+        maths.f16_enables = parts.iter().find_map(extensions).filter(|_| !crate::WASM);
         maths.require(files);
         let mut prelude = Prelude { parts, target, maths, text: String::new(), binding: 0 };
         prelude.params();
@@ -88,6 +93,8 @@ impl Prelude<'_> {
                 self.function(name, &["a"], from, to, &self.maths.cast(from, to, "a"));
             }
             Part::MultiplyAdd(lane) => self.multiply_add(lane),
+            Part::Fragments(_) | Part::Halves if crate::WASM => {}
+            Part::Halves => emit!(self, "alias Staged4 = vec4<f16>;"),
             Part::Fragments(side) => {
                 for (role, scalar) in [("A", "f16"), ("B", "f16"), ("C", "f32")] {
                     emit!(self, "alias Fragment{role} = coop_mat{side}x{side}<{scalar}, {role}>;");

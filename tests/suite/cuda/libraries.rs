@@ -124,7 +124,7 @@ on_the_standin! {
         symlink(nvrtc, wheel.join("lib")).unwrap();
         symlink(standin().join("libcuda.so.1"), driver.join("libcuda.so.1")).unwrap();
         command.env_remove("SITU_CUDA_LIBRARIES").env("LD_LIBRARY_PATH", driver);
-        assert_passes(command.env("VIRTUAL_ENV", root.path()).env("SITU_CUDA_CACHE", &cache), 1);
+        assert_passes(command.env("VIRTUAL_ENV", root.path()).env("SITU_CACHE", &cache), 1);
         let file = std::fs::read(cache.read_dir().unwrap().next().unwrap().unwrap().path()).unwrap();
         let holds = |part: &[u8]| file.windows(part.len()).any(|window| window == part);
         assert!(holds(b"=sm_90\n") && holds(b"\0\x7fELF") && holds(b".nv.info.situ_main"));
@@ -150,7 +150,7 @@ fn the_disk_cache_spares_the_compiler_and_survives_damage() {
     });
     let folder = tempfile::tempdir().unwrap();
     let mut run = |cache: &Path, compiled: usize| {
-        let log = assert_passes(command.env("SITU_CUDA_CACHE", cache), 1);
+        let log = assert_passes(command.env("SITU_CACHE", cache), 1);
         assert!(is_real() || log.contains(&format!("compiled {compiled}")), "{log}");
     };
     run(folder.path(), 1);

@@ -224,7 +224,7 @@ fn wgpu_and_the_cuda_stand_in_confirm_each_other() {
     let words = "s.wgsl --entry axpy --device cuda --json --length 96 --threads 32 --set count=32 \
                  --set scale=1,2,3 --set shift=-3 --set tag=7 --set THREADS=16";
     let mut command = bench(&folder, words);
-    command.env("SITU_CUDA_LIBRARIES", standin.trim_end()).env("SITU_CUDA_CACHE", "off");
+    command.env("SITU_CUDA_LIBRARIES", standin.trim_end()).env("SITU_CACHE", "off");
     let run = command.env_remove("CUDA_VISIBLE_DEVICES").json();
     for index in 0..2 {
         let (row, device) = (&run["results"][index], &run["devices"][index]);

@@ -15,6 +15,7 @@ mod gpus;
 mod info;
 mod names;
 mod queue;
+mod tuning;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};

@@ -23,7 +23,7 @@ impl Gpu {
             "adopt: the device's limits are too tight: {lacking}; request it with \
              `wgpu::Limits::default()` or more"
         );
-        Gpu::new(Context::sharing(device.clone(), queue.clone()))
+        Gpu::new(Context::sharing(device.clone(), queue.clone()), None)
     }
 
     /// The application's device and queue, if this was made of them.

@@ -1,9 +1,11 @@
 //! The order of work, its events, and what faults do to them.
 
+use std::time::{Duration, Instant};
+
 use pollster::block_on;
 use situ_core::{
-    Backend, BinaryOp, DType, ErrorKind, Event, IndexedAxis, Instruction, Kernel, Layout,
-    Primitive, View,
+    Along, Backend, BinaryOp, DType, ErrorKind, Event, IndexedAxis, Instruction, Kernel, Lane,
+    Layout, Primitive, ReduceOp, Rows, View,
 };
 use situ_shaders::{Plan, Target};
 use situ_wgpu::{AdapterKind, Gpu, Limits};
@@ -66,6 +68,54 @@ fn many_dispatches_share_a_submit_a_pipeline_and_an_event() {
         let counters = gpu.counters();
         assert_eq!((counters.dispatches.get(), counters.pipelines.get()), (3000, 1));
         assert!((10..100).contains(&counters.submits.get()));
+    }
+}
+
+#[test]
+fn a_remembered_plan_takes_other_buffers_and_scalars() {
+    let gpu = open();
+    for (scale, shift) in [(2, 1 << 33), (-3, 5), (2, 7i64)] {
+        // Long enough for two passes, of which each reads one of the scalars.
+        let (len, sum) = (70_000, empty(&gpu, DType::I64, &[1]));
+        let op = Primitive::Reduce(ReduceOp::Sum, Along { outer: 1, len, inner: 1 });
+        let mut kernel = kernel(op, vec![put(&gpu, DType::I64, &vec![scale as f64; len])], &sum);
+        kernel.constants = vec![shift as u64, scale as u64];
+        for (program, index, op) in
+            [(&mut kernel.load, 1, BinaryOp::Mul), (&mut kernel.store, 0, BinaryOp::Add)]
+        {
+            let scalar = program.push(Instruction::Constant(index), Lane::I64);
+            program.push(Instruction::Binary(op, 0, scalar), Lane::I64);
+        }
+        launch(&gpu, kernel).unwrap();
+        assert_eq!(get(&gpu, &sum), [(len as i64 * scale * scale + shift) as f64]);
+    }
+}
+
+#[test]
+#[ignore = "it is timed, and needs --release"]
+fn issuing_a_dispatch_takes_the_host_at_most_5_microseconds() {
+    // Fewer than fill a batch, so that wgpu is not called.
+    const RUNS: usize = 50;
+    let gpu = open();
+    let [x, y] = [(); 2].map(|()| empty(&gpu, DType::F32, &[32, 32]));
+    let flat = |view: &View| View { layout: view.layout.coalesced(), ..view.clone() };
+    let rows = Primitive::Softmax { rows: Rows { rows: 32, cols: 32 }, log: false };
+    for kernel in [
+        add(&flat(&x), &flat(&x), &flat(&y)),
+        kernel(rows, vec![flat(&x)], &flat(&y)),
+        kernel(Primitive::Matmul, vec![x.clone(), x.clone()], &flat(&y)),
+    ] {
+        let sample = |_| {
+            let (kernels, start) = (vec![kernel.clone(); RUNS], Instant::now());
+            kernels.into_iter().for_each(|kernel| drop(launch(&gpu, kernel).unwrap()));
+            let each = start.elapsed() / RUNS as u32;
+            gpu.submit_and_help();
+            each
+        };
+        let mut samples: Vec<_> = (0..101).map(sample).collect();
+        samples.sort();
+        println!("{:?}: {:?}", kernel.op, samples[50]);
+        assert!(samples[50] <= Duration::from_micros(5));
     }
 }
 
@@ -165,7 +215,7 @@ fn a_bad_index_early_in_a_launch_of_several_submissions_still_fails_it() {
             .flat_map(|kernel| situ_shaders::plan(kernel, &gpu.target()).unwrap().dispatches);
         let plan = Plan { scratch: Vec::new(), dispatches: dispatches.collect() };
         let event =
-            gpu.run(&plan, good.op.indexed_axis(), &mut |bytes| gpu.allocate(bytes)).unwrap();
+            gpu.run(plan, good.op.indexed_axis(), &mut |bytes| gpu.allocate(bytes)).unwrap();
         gpu.submit();
         assert_eq!(kind(event), want);
     }
@@ -191,7 +241,7 @@ fn refused_work_is_an_error_and_the_device_goes_on() {
     assert_eq!(get(&gpu, &y), [2.0]);
     let mut plan = situ_shaders::plan(&add(&x, &x, &y), &target).unwrap();
     plan.dispatches[0].groups = [u32::MAX; 3];
-    let too_wide = gpu.run(&plan, None, &mut |bytes| gpu.allocate(bytes)).unwrap();
+    let too_wide = gpu.run(plan, None, &mut |bytes| gpu.allocate(bytes)).unwrap();
     gpu.submit();
     assert_eq!(kind(too_wide), Some(ErrorKind::Shader));
 

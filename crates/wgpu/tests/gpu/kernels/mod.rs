@@ -4,3 +4,4 @@ mod elementwise;
 mod products;
 mod reductions;
 mod rig;
+mod subgroups;

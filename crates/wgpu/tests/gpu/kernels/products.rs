@@ -1,5 +1,5 @@
-use situ_core::{Convolution, DType, Layout, Primitive, inverse};
-use situ_shaders::Target;
+use situ_core::{Backend, Convolution, DType, Layout, Primitive, inverse};
+use situ_shaders::{Choice, Target};
 
 use super::rig::{Data, Rig, strided};
 use crate::support::Random;
@@ -28,7 +28,7 @@ fn multiply(rig: &Rig, a: &Data, b: &Data) {
 }
 
 /// A batch of products, with either operand perhaps stored transposed.
-fn matmul(rig: &Rig, dtype: DType, [batch, m, k, n]: [usize; 4], transposed: [bool; 2]) {
+pub fn matmul(rig: &Rig, dtype: DType, [batch, m, k, n]: [usize; 4], transposed: [bool; 2]) {
     let [a, b] = transposed.map(|transposed| if transposed { [0, 2, 1] } else { [0, 1, 2] });
     let a = rig.seeded(dtype, stored(&[batch, m, k], &a), 1);
     multiply(rig, &a, &rig.seeded(dtype, stored(&[batch, k, n], &b), 2));
@@ -95,6 +95,57 @@ fn a_deep_product_is_summed_in_slices() {
         matmul(&rig, DType::F32, [1, 1, 300_001, 1], [false; 2]);
         matmul(&rig, DType::F32, [2, 5, 16_391, 3], [false; 2]);
     }
+}
+
+#[test]
+fn a_gpu_slices_a_product_that_is_deep_and_has_few_tiles() {
+    let rig = Rig::plain();
+    for (sizes, dispatches) in
+        [([2, 33, 1023, 35], 1), ([2, 33, 1025, 35], 2), ([128, 5, 1025, 3], 1)]
+    {
+        let before = rig.dispatches();
+        matmul(&rig, DType::F32, sizes, [false; 2]);
+        assert_eq!(rig.dispatches() - before, dispatches, "{sizes:?}");
+    }
+}
+
+#[test]
+fn every_tile_that_tuning_can_choose_is_right_in_slices() {
+    // The large tiles of a GPU have a test of their own.
+    for (rig, tiles) in [(Rig::software(), 1..=3), (Rig::plain(), 3..=4)] {
+        for tile in tiles {
+            rig.force(Choice { tile, slices: tile, ..Choice::PLANNER });
+            matmul(&rig, DType::F32, [2, 37, 420, 68], [false, true]);
+        }
+        for tile in 1..=4 {
+            rig.force(Choice { tile, slices: tile, ..Choice::PLANNER });
+            matmul(&rig, DType::F32, [2, 1, 420, 132], [false, tile % 2 == 0]);
+        }
+    }
+}
+
+#[test]
+fn a_choice_that_makes_no_sense_is_harmless() {
+    let rig = Rig::plain();
+    rig.force(Choice { tile: usize::MAX, slices: usize::MAX, halves: true, team: usize::MAX });
+    matmul(&rig, DType::F32, [2, 33, 1025, 35], [false; 2]);
+    matmul(&rig, DType::F32, [1, 1, 9001, 1], [false; 2]);
+}
+
+#[test]
+fn halves_that_stay_halves_in_workgroup_memory_still_sum_in_f32() {
+    let rig = Rig::hardware();
+    rig.force(Choice { tile: 4, halves: true, ..Choice::PLANNER });
+    matmul(&rig, DType::F16, [2, 33, 67, 35], [false; 2]);
+    // In f16 the products would overflow, and the ones would be lost beside 2048.
+    let row = [[2048.0].as_slice(), &[1.0; 62], &[60_000.0; 2], &[1.0; 2]].concat();
+    let column = [[1.0; 63].as_slice(), &[2.0, -2.0], &[0.0; 2]].concat();
+    let a = rig.upload(DType::F16, strided(&[1, 33, 67], &[0, 0, 1], 0), row);
+    let b = rig.upload(DType::F16, strided(&[1, 67, 35], &[0, 1, 0], 0), column);
+    let kernel = rig.kernel(Primitive::Matmul, &[&a.view, &b.view], DType::F16, 33 * 35);
+    let variant = &rig.gpu.describe(&kernel, false)[0].variant;
+    assert_eq!(variant.contains("HALVES"), rig.gpu.target().f16, "{variant}");
+    rig.check(kernel, &[2110.0; 33 * 35], 0.0);
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use situ_core::{
     Along, BinaryOp, DType, ErrorKind, Instruction, Lane, Layout, Primitive, ReduceOp, Rows,
 };
-use situ_shaders::Target;
+use situ_shaders::{Choice, Target};
 
 use super::rig::{Data, Rig, strided};
 
@@ -172,6 +172,22 @@ fn softmax_and_norms_are_right_on_short_and_long_rows() {
             softmax(&rig, &data, cols, cols == 260, 2e-5);
             normalize(&rig, &data, cols, cols != 32, 2e-5);
         }
+    }
+}
+
+/// A sum and a softmax of rows that leave some members of any team with less to do.
+pub fn sum_and_softmax(rig: &Rig, [rows, cols]: [usize; 2]) {
+    let data = seeded(rig, DType::F32, &[rows, cols]);
+    reduce(rig, ReduceOp::Sum, &data, [rows, cols, 1]);
+    softmax(rig, &data, cols, false, 2e-5);
+}
+
+#[test]
+fn every_team_that_tuning_can_choose_is_right() {
+    let rig = Rig::hardware();
+    for (team, cols) in [(1, 301), (8, 301), (32, 7), (256, 7)] {
+        rig.force(Choice { team, ..Choice::PLANNER });
+        sum_and_softmax(&rig, [19, cols]);
     }
 }
 

@@ -4,7 +4,7 @@ use situ_core::{
     Backend, BinaryOp, Buffer, DType, Instruction, Kernel, Lane, Layout, Primitive, Program,
     Result, View,
 };
-use situ_shaders::Target;
+use situ_shaders::{Choice, Target};
 use situ_wgpu::Gpu;
 
 use crate::support::{Random, decode, encode, get, is_close, launch, open};
@@ -56,6 +56,11 @@ impl Rig {
 
     pub fn all() -> [Rig; 3] {
         [Rig::software(), Rig::hardware(), Rig::plain()]
+    }
+
+    /// Plans every later kernel as if tuning had made this choice.
+    pub fn force(&self, choice: Choice) {
+        self.gpu.set_target(Target { choice, ..self.gpu.target() });
     }
 
     pub fn has(&self, dtype: DType) -> bool {

@@ -1,7 +1,7 @@
-//! Compiled kernels on disk, so that a later run skips NVRTC.
+//! What a later run should not work out again: compiled kernels, and the winners of tuning.
 //!
-//! A file is [`MAGIC`], the CRC-32 of the rest, the recipe that it was compiled from, a zero byte
-//! and the image. One that differs in any of these is a miss, and so is any failure to read it.
+//! A file is [`MAGIC`], the CRC-32 of the rest, the recipe that it was made from, a zero byte and
+//! the image. One that differs in any of these is a miss, and so is any failure to read it.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,26 +9,31 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The last character is the version of the format.
-const MAGIC: &[u8] = b"SITU-CU1";
+const MAGIC: &[u8] = b"SITU-KC1";
 const EXTENSION: &str = "kernel";
 /// Past this size, a process that adds to the cache first removes the oldest files.
 const MAX_BYTES: u64 = 512 << 20;
 
+/// A folder of images, each under its recipe.
 pub struct Cache {
     folder: PathBuf,
     pruned: Once,
 }
 
 impl Cache {
-    /// The cache in `SITU_CUDA_CACHE` or else in the user's cache folder, unless it is turned off.
+    /// The cache in `SITU_CACHE` or else in the user's cache folder, unless it is turned off.
     pub fn of_user() -> Option<Cache> {
         let variable = |name| std::env::var_os(name).filter(|x| !x.is_empty()).map(PathBuf::from);
-        let folder = variable("SITU_CUDA_CACHE").or_else(|| {
+        let folder = variable("SITU_CACHE").or_else(|| {
             let own = variable(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_CACHE_HOME" });
-            Some(own.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("situ/cuda"))
+            Some(own.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("situ/kernels"))
         })?;
-        (!folder.as_os_str().eq_ignore_ascii_case("off"))
-            .then(|| Cache { folder, pruned: Once::new() })
+        (!folder.as_os_str().eq_ignore_ascii_case("off")).then(|| Cache::at(folder))
+    }
+
+    /// The cache in `folder`, which need not exist.
+    pub fn at(folder: PathBuf) -> Cache {
+        Cache { folder, pruned: Once::new() }
     }
 
     fn path(&self, recipe: &str) -> PathBuf {
@@ -36,6 +41,7 @@ impl Cache {
         self.folder.join(format!("{sum:08x}-{len:x}.{EXTENSION}"))
     }
 
+    /// The image that was stored under `recipe`, if it is whole.
     pub fn load(&self, recipe: &str) -> Option<Vec<u8>> {
         let file = fs::read(self.path(recipe)).ok()?;
         let (sum, rest) = file.strip_prefix(MAGIC)?.split_first_chunk()?;
@@ -88,7 +94,7 @@ mod tests {
     use super::*;
 
     fn cache_in(folder: &tempfile::TempDir) -> Cache {
-        Cache { folder: folder.path().join("new folder"), pruned: Once::new() }
+        Cache::at(folder.path().join("new folder"))
     }
 
     #[test]
@@ -99,7 +105,7 @@ mod tests {
         let path = cache.path("recipe");
         let file = fs::read(&path).unwrap();
         // The checksum is zlib's.
-        assert_eq!(file, b"SITU-CU1\x62\x6a\xf6\x2erecipe\0image");
+        assert_eq!(file, b"SITU-KC1\x62\x6a\xf6\x2erecipe\0image");
         assert_eq!(cache.load("recipe").unwrap(), b"image");
         for at in 0..file.len() {
             let mut flipped = file.clone();

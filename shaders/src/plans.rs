@@ -1,44 +1,42 @@
-//! Plans that have been made before. A launch that repeats one, on any buffers, skips the planner
-//! and the search for its shaders.
+//! Plans that have been made before. A launch that repeats one, on any buffers and with any
+//! scalars, skips the planner and the search for its shaders.
 
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::{FxHashMap, FxHasher};
 use situ_core::{Kernel, Primitive, Program, Result, View, lock};
-use situ_shaders::{Plan, Resource};
 
-use crate::card::TARGET;
-use crate::kernels::Function;
+use crate::{Compiled, Resource};
 
-/// Sizes and scalars are part of a plan, so there can be any number. This many are kept at most.
+/// Sizes are part of a plan, so there can be any number. This many are kept at most.
 const MAX_PLANS: usize = 4096;
 
-/// A plan with the function of each dispatch.
-pub struct Compiled {
-    pub plan: Plan,
-    pub functions: Vec<Arc<Function>>,
-}
-
-struct Entry {
+struct Entry<P> {
     kernel: Kernel,
-    compiled: Arc<Compiled>,
+    compiled: Arc<Compiled<P>>,
 }
 
 /// Stands for the buffer of the view at this place among a kernel's [`views`].
 struct Slot(usize);
 
-#[derive(Default)]
-pub struct Plans(Mutex<FxHashMap<u64, Entry>>);
+/// The plans of one device, whose pipelines are `P`.
+pub struct Plans<P>(Mutex<FxHashMap<u64, Entry<P>>>);
 
-impl Plans {
-    /// The plan of `kernel`, which `compile` completes if it is new. It holds no buffer: its
+impl<P> Default for Plans<P> {
+    fn default() -> Self {
+        Plans(Mutex::default())
+    }
+}
+
+impl<P> Plans<P> {
+    /// The plan of `kernel`, which `make` makes of a copy if it is new. It holds no buffer: its
     /// [`Resource::Scratch`] indices run on past the scratch buffers, through the kernel's [`views`].
     pub fn get(
         &self,
         kernel: &Kernel,
-        compile: impl FnOnce(Plan) -> Result<Compiled>,
-    ) -> Result<Arc<Compiled>> {
+        make: impl FnOnce(&Kernel) -> Result<Compiled<P>>,
+    ) -> Result<Arc<Compiled<P>>> {
         let key = fingerprint(kernel);
         if let Some(entry) = lock(&self.0).get(&key).filter(|entry| same(&entry.kernel, kernel)) {
             return Ok(entry.compiled.clone());
@@ -51,21 +49,29 @@ impl Plans {
         {
             view.buffer = Arc::new(Slot(slot));
         }
-        let mut plan = crate::catch(|| situ_shaders::plan(&kernel, &TARGET))?;
-        for binding in plan.dispatches.iter_mut().flat_map(|dispatch| &mut dispatch.bindings) {
-            if let Resource::Buffer(buffer) = &binding.resource
-                && let Some(Slot(slot)) = buffer.downcast_ref()
-            {
-                binding.resource = Resource::Scratch(plan.scratch.len() + slot);
+        let mut compiled = make(&kernel)?;
+        for step in &mut compiled.steps {
+            step.scalars = step.dispatch.shader.scalars();
+            for binding in &mut step.dispatch.bindings {
+                if let Resource::Buffer(buffer) = &binding.resource
+                    && let Some(Slot(slot)) = buffer.downcast_ref()
+                {
+                    binding.resource = Resource::Scratch(compiled.scratch.len() + slot);
+                }
             }
         }
-        let compiled = Arc::new(compile(plan)?);
+        let compiled = Arc::new(compiled);
         let mut entries = lock(&self.0);
         if entries.len() >= MAX_PLANS {
             entries.clear();
         }
         entries.insert(key, Entry { kernel, compiled: compiled.clone() });
         Ok(compiled)
+    }
+
+    /// Forgets them all.
+    pub fn clear(&self) {
+        lock(&self.0).clear();
     }
 }
 
@@ -82,21 +88,28 @@ fn programs(kernel: &Kernel) -> impl Iterator<Item = &Program> {
 /// Equal for kernels that are the [`same`].
 fn fingerprint(kernel: &Kernel) -> u64 {
     let mut hasher = FxHasher::default();
-    (std::mem::discriminant(&kernel.op), &kernel.constants).hash(&mut hasher);
+    std::mem::discriminant(&kernel.op).hash(&mut hasher);
     // These often differ in nothing else. Other ops that collide only evict each other.
-    if let Primitive::Reduce(op, along) | Primitive::Scan(op, along) = kernel.op {
-        (op, along.outer).hash(&mut hasher);
+    match kernel.op {
+        Primitive::Reduce(op, along) | Primitive::Scan(op, along) => {
+            (op, along.outer, along.len).hash(&mut hasher);
+        }
+        Primitive::Softmax { rows, log: flag }
+        | Primitive::Normalize { rows, center: flag, .. } => {
+            (rows.cols, flag).hash(&mut hasher);
+        }
+        _ => {}
     }
     programs(kernel).for_each(|program| program.hash(&mut hasher));
     views(kernel).for_each(|view| (view.dtype, &view.layout).hash(&mut hasher));
     hasher.finish()
 }
 
-/// Whether two kernels differ in their buffers alone.
+/// Whether two kernels differ in their buffers and scalars alone.
 fn same(a: &Kernel, b: &Kernel) -> bool {
     // Naming every field makes a new one an error here.
-    let Kernel { op, operands, load: _, store: _, inputs: _, constants, output: _, extras: _ } = a;
-    (*op, constants, operands.len()) == (b.op, &b.constants, b.operands.len())
+    let Kernel { op, operands, load: _, store: _, inputs, constants: _, output: _, extras: _ } = a;
+    (*op, operands.len(), inputs.len()) == (b.op, b.operands.len(), b.inputs.len())
         && programs(a).eq(programs(b))
         && views(a).map(|x| (x.dtype, &x.layout)).eq(views(b).map(|x| (x.dtype, &x.layout)))
 }
