@@ -82,16 +82,21 @@ use_display() {
     done
 }
 
-use_python() {
-    local venv=$cache/python
-    export SITU_TEST_PYTHON=$venv/bin/python
-    if [[ -x $SITU_TEST_PYTHON ]] && cmp -s scripts/requirements.txt "$venv/installed.txt"; then
+# use_venv FOLDER REQUIREMENTS
+use_venv() {
+    local venv=$1 requirements=$2
+    if [[ -x $venv/bin/python ]] && cmp -s "$requirements" "$venv/installed.txt"; then
         return
     fi
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
     python3 -m venv --clear "$venv"
-    "$SITU_TEST_PYTHON" -m pip install --quiet --requirement scripts/requirements.txt
-    cp scripts/requirements.txt "$venv/installed.txt"
+    "$venv/bin/python" -m pip install --quiet --requirement "$requirements"
+    cp "$requirements" "$venv/installed.txt"
+}
+
+use_python() {
+    export SITU_TEST_PYTHON=$cache/python/bin/python
+    use_venv "$cache/python" scripts/requirements.txt
 }
 
 # NVRTC compiles CUDA with no card. It is pinned, since the tests count the registers that it spills.

@@ -5,9 +5,7 @@ A request is a twin's name, a dtype, the copies of a model's batch, and the inpu
 
     python pytorch.py cpu matmul f32 1 64x32 32x16
 
-With only a device it serves the runner. It prints its version and its hardware, and then answers
-each line: a request prepares a workload and gets those elements; a number N gets the seconds that
-N runs take. A failure gets `error` and the reason.
+With only a device it serves the runner, by the protocol in benches/src/peer.rs.
 """
 
 import math
@@ -28,6 +26,7 @@ PERIOD = 1_000_003
 PROBES = 64
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 DEVICE = torch.device(sys.argv[1])
+THREADS = int(os.environ.get("SITU_BENCH_THREADS", torch.get_num_threads()))
 
 
 @cache
@@ -185,8 +184,8 @@ def train_step(copies: int) -> Job:
     return step
 
 
-def dependent_adds(x: Tensor, step: Tensor) -> list[float]:
-    for _ in range(1000):
+def dependent_adds(count: int, x: Tensor, step: Tensor) -> list[float]:
+    for _ in range(count):
         x = x + step
     return x.tolist()
 
@@ -202,20 +201,24 @@ def download(x: Tensor) -> Any:
 # Ops on inputs that are already on the device.
 OPS: dict[str, Callable[..., Any]] = {
     "matmul": torch.matmul,
+    "matmul_nt": F.linear,
+    "matmul_tn": lambda a, b: a.t() @ b,
     "gelu_chain": lambda a, b, c: F.gelu(a * b + c) * 0.5,
+    "add_transposed": lambda a, b: a + b.t(),
     "sum": torch.sum,
+    "sum_columns": lambda a: a.sum(0),
     "softmax": lambda a: a.softmax(-1),
     "layernorm": lambda a, b, c: F.layer_norm(a, b.shape, b, c),
     "transpose": lambda a: a.t().contiguous(),
     "conv2d": partial(F.conv2d, padding=1),
     "attention": F.scaled_dot_product_attention,
-    "tiny1000": dependent_adds,
     "download64": download,
 }
 
 # Makers of a job, from the copies of the batch and the inputs.
 JOBS: dict[str, Callable[..., Job]] = {
     "peak_copy": lambda _, a: partial(torch.empty_like(a).copy_, a),
+    "tiny1000": lambda copies, a, b: partial(dependent_adds, 1000 * copies, a, b),
     "upload64": lambda _, a: upload(a),
     "minilm": lambda copies: partial(minilm, torch.tensor(token_ids(1024) * copies).view(-1, 128)),
     "distilgpt2": lambda _: distilgpt2,
@@ -225,15 +228,17 @@ JOBS: dict[str, Callable[..., Job]] = {
 
 
 def prepare(twin: str, dtype: str, copies: str, *shapes: str) -> Job:
-    """Do the workload once, and print the elements of `probe_indices`."""
     weight.cache_clear()
     sizes = (map(int, shape.split("x")) for shape in shapes)
     inputs = [seeded("abc"[i], *shape).to(DTYPES[dtype]) for i, shape in enumerate(sizes)]
-    run = partial(OPS[twin], *inputs) if twin in OPS else JOBS[twin](int(copies), *inputs)
+    return partial(OPS[twin], *inputs) if twin in OPS else JOBS[twin](int(copies), *inputs)
+
+
+def print_probes(run: Job) -> None:
+    """Do the workload once, and print the elements of `probe_indices`."""
     result = torch.as_tensor(run()).flatten()
     probes = result[[-1 - i * 2654435761 % len(result) for i in range(PROBES)]]
     print(*(f"{value:.7g}" for value in probes.tolist()), flush=True)
-    return run
 
 
 def seconds(run: Job, runs: int) -> float:
@@ -245,11 +250,10 @@ def seconds(run: Job, runs: int) -> float:
     return time.perf_counter() - start
 
 
-def serve() -> None:
+def serve(name: str, version: str, known: list[str], prepare: Callable[..., Job]) -> None:
     is_cuda = DEVICE.type == "cuda"
-    threads = f"{torch.get_num_threads()} threads"
-    hardware = torch.cuda.get_device_name(DEVICE) if is_cuda else threads
-    print(torch.__version__, hardware, flush=True)
+    hardware = torch.cuda.get_device_name(DEVICE) if is_cuda else f"{THREADS} threads"
+    print(f"{name}:{DEVICE}", version, hardware, " ".join(known), sep="\t", flush=True)
     run: Job = list
     for request in map(str.strip, sys.stdin):
         try:
@@ -258,20 +262,22 @@ def serve() -> None:
             else:
                 run = list  # frees the last workload's memory
                 run = prepare(*request.split())
+                print_probes(run)
         except RuntimeError as error:
             print("error", *str(error).split(), flush=True)
 
 
 @torch.inference_mode()
 def main() -> None:
-    torch.set_num_threads(int(os.environ.get("SITU_BENCH_THREADS", torch.get_num_threads())))
+    torch.set_num_threads(THREADS)
     # TF32 keeps 10 bits of each factor, so it is not the f32 that Situ computes.
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
     if sys.argv[2:]:
-        prepare(*sys.argv[2:])
+        print_probes(prepare(*sys.argv[2:]))
     else:
-        serve()
+        version = torch.__version__.split("+")[0]
+        serve("torch", f"PyTorch {version}", [*DTYPES, *OPS, *JOBS], prepare)
 
 
 if __name__ == "__main__":

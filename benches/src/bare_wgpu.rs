@@ -3,10 +3,9 @@
 use anyhow::{Context, Result};
 use pollster::block_on;
 use situ_bench::{Engine, Hardware, Output, Timer, Workload, seconds, start};
+use situ_compare::BARE;
 use wgpu::BufferUsages;
 use wgpu::util::{BufferInitDescriptor, DeviceExt};
-
-pub const BARE: &str = "bare wgpu";
 
 /// The textbook kernel for `matmul1024`, and for `start` a process that only opens the device.
 pub struct BareWgpu(pub situ::Device);

@@ -1,9 +1,9 @@
 //! `cargo bench`: the benchmark on each device, interleaved with its peers.
 
 mod bare_wgpu;
-mod pytorch;
-mod targets;
+mod peer;
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -13,11 +13,12 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use situ::{AdapterType, Device, DeviceKind};
 use situ_bench::{Engine, Pace, Situ, Size, Suite, start};
+use situ_compare::{Contest, Page, verdicts};
 
 use crate::bare_wgpu::{BareWgpu, Gpu};
-use crate::pytorch::PyTorch;
+use crate::peer::Peer;
 
-/// Times Situ beside PyTorch and bare wgpu, and checks every result.
+/// Times Situ beside PyTorch, bare wgpu and other peers, and checks every result.
 #[derive(Parser)]
 struct Args {
     /// Run only the workloads whose name has one of these
@@ -25,12 +26,15 @@ struct Args {
     /// Where Situ runs. It may be repeated [default: the CPU and the first GPU]
     #[arg(long, value_name = "D")]
     device: Vec<String>,
-    /// The workloads' sizes [default: large if every device is a discrete GPU]
-    #[arg(long, value_parser = ["standard", "large"])]
-    size: Option<String>,
+    /// The workloads' sizes. It may be repeated [default: large if every device is a discrete GPU]
+    #[arg(long, value_parser = ["standard", "large", "awkward", "tenfold"])]
+    size: Vec<String>,
     /// How many turns each engine has
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// One more peer, such as those that `benches/peers/run` builds. It may be repeated
+    #[arg(long, num_args = 2, value_names = ["PROGRAM", "DEVICE"])]
+    peer: Vec<OsString>,
     /// Time Situ alone
     #[arg(long)]
     no_peers: bool,
@@ -40,6 +44,9 @@ struct Args {
     /// Also write them there as a page of charts
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
+    /// Also write their tables into this page of the manual, and their chart beside it
+    #[arg(long, value_name = "FILE.md")]
+    page: Option<PathBuf>,
     /// Cargo adds this one
     #[arg(long, hide = true)]
     bench: bool,
@@ -77,12 +84,16 @@ fn compare(args: &Args) -> Result<ExitCode> {
         devices.push(Device::cpu());
         devices.extend(situ::devices_of(DeviceKind::Gpu).into_iter().take(1));
     }
-    let size = args.size.as_deref().map_or_else(|| Size::of(&devices), Size::named);
-    let suite = Suite::new(size, &args.names)?;
+    let mut sizes: Vec<Size> = args.size.iter().map(|name| Size::named(name)).collect();
+    if sizes.is_empty() {
+        sizes.push(Size::of(&devices));
+    }
+    let suite = Suite::new(&sizes, &args.names)?;
+    let page = args.page.as_deref().map(Page::at).transpose()?;
     let situ = |device: &Device| Situ { device: device.clone(), start_arguments: &["--start"] };
     let mut engines: Vec<_> = devices.iter().map(|device| Box::new(situ(device)) as _).collect();
     if !args.no_peers {
-        engines.extend(peers(&devices)?);
+        engines.extend(peers(&devices, &args.peer)?);
     }
 
     let hardware: Vec<_> = engines.iter().map(|engine| engine.hardware()).collect();
@@ -90,26 +101,29 @@ fn compare(args: &Args) -> Result<ExitCode> {
     for device in &hardware {
         writeln!(out, "{}: {}", device.name, device.description())?;
     }
-    writeln!(out, "\n{}   time / peer's", table.header())?;
+    writeln!(out, "\n{}   Situ's speed over a peer's", table.header())?;
     let pace = Pace { rounds: args.rounds.into(), ..Pace::default() };
     let results = suite.run(&mut engines, pace, |results, rows| {
         for row in rows {
-            let ratios = targets::ratios(results, row);
+            let contest = Contest::of(results, &row.device);
+            let ratios = contest.map(|contest| contest.speeds(&row.name)).unwrap_or_default();
             writeln!(out, "{}", format!("{} {ratios}", table.line(results, row)).trim_end())?;
         }
         Ok(())
     })?;
-    write!(out, "{}", targets::verdicts(&results))?;
+    let software = devices.iter().filter(|x| x.info().device_type == DeviceType::Software);
+    write!(out, "{}", verdicts(&results, &software.map(Device::to_string).collect::<Vec<_>>()))?;
     let files = [(&args.json, serde_json::to_string(&results)?), (&args.report, results.page(&[]))];
     for (path, text) in files {
         let Some(path) = path else { continue };
         fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
+    page.map(|page| page.write(&results)).transpose()?;
     Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
-/// The engines to compare with Situ on these devices.
-fn peers(devices: &[Device]) -> Result<Vec<Box<dyn Engine>>> {
+/// The engines to compare with Situ on these devices. `named` has pairs of a program and a device.
+fn peers(devices: &[Device], named: &[OsString]) -> Result<Vec<Box<dyn Engine>>> {
     let is_nvidia = |device: &Device| {
         device.kind() == DeviceKind::Cuda
             || device.info().adapter_type == AdapterType::Discrete
@@ -119,10 +133,13 @@ fn peers(devices: &[Device]) -> Result<Vec<Box<dyn Engine>>> {
         [("cpu", devices.contains(&Device::cpu())), ("cuda", devices.iter().any(is_nvidia))];
     let mut peers: Vec<Box<dyn Engine>> = Vec::new();
     for (device, _) in wanted.into_iter().filter(|(_, is_wanted)| *is_wanted) {
-        match PyTorch::find(device)? {
+        match Peer::pytorch(device)? {
             Some(pytorch) => peers.push(Box::new(pytorch)),
             None => eprintln!("note: no Python has torch for {device}; set SITU_BENCH_PYTHON"),
         }
+    }
+    for pair in named.chunks(2) {
+        peers.push(Box::new(Peer::of(&pair[0], &pair[1])?));
     }
     if let Some(gpu) = devices.iter().find(|device| device.kind() == DeviceKind::Gpu) {
         peers.push(Box::new(BareWgpu(gpu.clone())));

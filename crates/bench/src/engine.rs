@@ -1,5 +1,7 @@
 //! Runs a list of workloads on several engines.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 use situ::{Device, DeviceKind};
 
@@ -54,9 +56,14 @@ pub struct Suite(Vec<Workload>);
 
 impl Suite {
     /// The ceilings, and the workloads whose name has one of `filters`, or all if there are none.
-    pub fn new(size: Size, filters: &[String]) -> Result<Suite> {
-        let mut workloads = size.workloads();
+    pub fn new(sizes: &[Size], filters: &[String]) -> Result<Suite> {
+        let mut workloads = sizes.first().map_or_else(Vec::new, |size| size.ceilings());
+        workloads.extend(sizes.iter().flat_map(|size| size.workloads()));
         let names: Vec<&str> = workloads.iter().map(|workload| &*workload.name).collect();
+        ensure!(
+            names.iter().collect::<HashSet<_>>().len() == names.len(),
+            "these sizes have workloads of the same name; run them one at a time"
+        );
         for filter in filters {
             ensure!(
                 names.iter().any(|name| name.contains(filter)),
@@ -73,7 +80,7 @@ impl Suite {
 
     /// The ceilings alone.
     pub fn ceilings(size: Size) -> Suite {
-        Suite(size.workloads().into_iter().filter(|x| peaks::is_ceiling(&x.name)).collect())
+        Suite(size.ceilings())
     }
 
     /// The workloads, in the order in which they run.

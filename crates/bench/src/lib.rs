@@ -14,10 +14,12 @@ mod workloads;
 
 pub use baseline::{Change, Verdict};
 pub use engine::{Engine, Situ, Suite};
+pub use page::Text;
 pub use results::{Hardware, Results, Row, Work};
 pub use table::{Table, duration, figure, share, spread};
 pub use timing::{Pace, Timer, Timing, race, seconds};
-pub use workloads::{Input, Output, Size, Workload};
+pub use workloads::peaks::is_ceiling;
+pub use workloads::{Input, Output, Size, TENFOLD, Workload};
 
 /// As many threads as Situ's CPU back end uses.
 pub fn cpu_threads() -> usize {

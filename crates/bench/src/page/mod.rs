@@ -10,7 +10,7 @@ use crate::{Change, Hardware, Results, Row, duration, figure, share, spread};
 const COLOURS: usize = 6;
 
 /// Text that a browser shows as it is, in an element or a quoted attribute.
-struct Text<'a>(&'a str);
+pub struct Text<'a>(pub &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

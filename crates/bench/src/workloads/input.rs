@@ -36,6 +36,16 @@ impl Input {
         (first..first + width).map(|index| self.at(index))
     }
 
+    /// One column of a matrix.
+    pub(super) fn column(&self, column: usize) -> impl Iterator<Item = f64> {
+        (column..self.count()).step_by(self.inner(0)).map(|index| self.at(index))
+    }
+
+    /// An element of a matrix's transpose.
+    pub(super) fn transposed_at(&self, index: usize) -> f64 {
+        self.at(index % self.inner(1) * self.inner(0) + index / self.inner(1))
+    }
+
     pub(super) fn sum(&self) -> f64 {
         let sum_of = |count: usize| (0..count).map(|index| self.at(index)).sum::<f64>();
         let (periods, rest) = (self.count() / self.period.len(), self.count() % self.period.len());

@@ -1,7 +1,7 @@
 //! The workloads: what each one computes, and what its answer must be.
 //!
-//! `benches/peers/pytorch.py` has each one's twin. Both sides take their inputs from
-//! [`situ_models::seeded_values`], so one expectation checks both.
+//! `benches/peers` has each one's twins. All take their inputs from
+//! [`situ_models::seeded_values`], so one expectation checks them all.
 
 mod input;
 mod list;
@@ -10,12 +10,14 @@ mod ops;
 pub(crate) mod peaks;
 mod training;
 
+use std::collections::HashMap;
+
 use anyhow::ensure;
 use situ::DeviceKind;
 use situ::prelude::*;
 
 pub use self::input::Input;
-pub use self::list::Size;
+pub use self::list::{Size, TENFOLD};
 pub(crate) use self::ops::start;
 use crate::{Timer, Work, seconds};
 
@@ -35,7 +37,7 @@ pub struct Workload {
     /// The shapes of the inputs `a`, `b` and `c`.
     inputs: Vec<Vec<usize>>,
     dtype: DType,
-    /// How many times a model's batch is repeated.
+    /// How many times a model's batch, or a chain, is repeated.
     copies: usize,
     outputs: usize,
     run: Run,
@@ -134,7 +136,7 @@ impl Workload {
         self.kind
     }
 
-    /// The words that ask `benches/peers/pytorch.py` for its twin.
+    /// The words that ask a peer for its twin.
     pub fn request(&self) -> Vec<String> {
         let head = [self.kind.into(), self.dtype.to_string(), self.copies.to_string()];
         head.into_iter().chain(self.inputs.iter().map(|shape| joined(shape, "x"))).collect()
@@ -184,8 +186,10 @@ impl Workload {
         let want: Vec<f64> = match self.expected {
             Expected::Recorded(values) => values.into(),
             Expected::Formula(element) => {
-                let inputs = self.inputs();
-                probe_indices(self.outputs).map(|index| element(&inputs, index)).collect()
+                // The probes of a short result repeat, and each may be a long sum.
+                let (inputs, mut known) = (self.inputs(), HashMap::new());
+                let once = |index| *known.entry(index).or_insert_with(|| element(&inputs, index));
+                probe_indices(self.outputs).map(once).collect()
             }
         };
         // As a fraction of the largest value. A half type rounds the inputs and the result.
@@ -215,8 +219,9 @@ mod tests {
     fn every_workload_passes_its_check_and_a_spoilt_result_does_not() -> Result<()> {
         // What the large sizes add, made small.
         let halves = [DType::F16, DType::BF16].map(|dtype| ops::square_matmul(272, dtype));
-        let batches = [ops::conv2d(2), models::resnet18(2)];
-        for workload in Size::Standard.workloads().into_iter().chain(halves).chain(batches) {
+        let batches = [ops::conv2d(2, 5, 9, 3), models::resnet18(2), ops::tiny1000::<2>()];
+        let sets = [Size::Standard, Size::Awkward].into_iter().flat_map(Size::workloads);
+        for workload in sets.chain(halves).chain(batches) {
             let mut probes = workload.prepare(&Device::cpu())?()?.probes()?;
             workload.check(&probes).expect(&workload.name);
             probes[3] += 1.0 + probes[3].abs();

@@ -12,7 +12,7 @@ use super::{Input, Job, Output, Workload, joined};
 const TRANSFER_FLOATS: usize = 16 << 20;
 
 /// `[.., m, k]` by `[.., k, n]`.
-fn matmul(name: &str, dtype: DType, batch: &[usize], [m, k, n]: [usize; 3]) -> Workload {
+pub fn matmul(name: &str, dtype: DType, batch: &[usize], [m, k, n]: [usize; 3]) -> Workload {
     let inputs = [[batch, &[m, k]].concat(), [batch, &[k, n]].concat()];
     let outputs = batch.iter().product::<usize>() * m * n;
     let (run, expected) = (Ops(|x| x[0].matmul(&x[1])), Formula(product));
@@ -30,6 +30,28 @@ pub fn square_matmul(size: usize, dtype: DType) -> Workload {
         workload.work.bytes = None;
     }
     workload
+}
+
+/// `[m, k]` by the transpose of `[n, k]`, as in a linear layer.
+pub fn matmul_nt([m, k, n]: [usize; 3]) -> Workload {
+    let run = Ops(|x| x[0].matmul(&x[1].transpose(0, 1)?));
+    let expected = Formula(|x, at| {
+        let (n, k) = (x[1].inner(1), x[1].inner(0));
+        x[0].row(at / n * k).zip(x[1].row(at % n * k)).map(|(a, b)| a * b).sum()
+    });
+    let workload = Workload::new("matmul_nt", &[[m, k], [n, k]], m * n, run, expected);
+    Workload { shape: format!("{m}×{k} by ({n}×{k})ᵀ"), ..workload }.costing(2 * m * k * n)
+}
+
+/// The transpose of `[k, m]` by `[k, n]`, as in the gradient of a layer's weight.
+pub fn matmul_tn([m, k, n]: [usize; 3]) -> Workload {
+    let run = Ops(|x| x[0].transpose(0, 1)?.matmul(&x[1]));
+    let expected = Formula(|x, at| {
+        let n = x[1].inner(0);
+        x[0].column(at / n).zip(x[1].column(at % n)).map(|(a, b)| a * b).sum()
+    });
+    let workload = Workload::new("matmul_tn", &[[k, m], [k, n]], m * n, run, expected);
+    Workload { shape: format!("({k}×{m})ᵀ by {k}×{n}"), ..workload }.costing(2 * m * k * n)
 }
 
 pub fn gemv(k: usize, n: usize) -> Workload {
@@ -54,10 +76,23 @@ pub fn gelu_chain(count: usize) -> Workload {
     Workload::new("gelu_chain", &[[count]; 3], count, run, expected).costing(8 * count)
 }
 
+pub fn add_transposed(rows: usize, width: usize) -> Workload {
+    let run = Ops(|x| &x[0] + x[1].transpose(0, 1)?);
+    let expected = Formula(|x, at| x[0].at(at) + x[1].transposed_at(at));
+    Workload::new("add_transposed", &[[rows, width], [width, rows]], rows * width, run, expected)
+        .costing(rows * width)
+}
+
 pub fn sum(count: usize) -> Workload {
     Workload::new("sum", &[[count]], 1, Ops(|x| x[0].sum(..)), Formula(|x, _| x[0].sum()))
         .named(format!("sum{}M", count >> 20))
         .costing(count)
+}
+
+pub fn sum_columns(rows: usize, width: usize) -> Workload {
+    let expected = Formula(|x, at| x[0].column(at).sum());
+    Workload::new("sum_columns", &[[rows, width]], width, Ops(|x| x[0].sum(0)), expected)
+        .costing(rows * width)
 }
 
 pub fn softmax(rows: usize, width: usize) -> Workload {
@@ -78,20 +113,19 @@ pub fn layernorm(rows: usize, width: usize) -> Workload {
     Workload::new("layernorm", &inputs, rows * width, run, expected).costing(7 * rows * width)
 }
 
-pub fn transpose(size: usize) -> Workload {
+pub fn transpose(rows: usize, width: usize) -> Workload {
     let run = Ops(|x| x[0].transpose(0, 1)?.contiguous());
-    let expected = Formula(|x, at| {
-        let size = x[0].inner(0);
-        x[0].at(at % size * size + at / size)
-    });
-    Workload::new("transpose", &[[size, size]], size * size, run, expected).costing(0)
+    let expected = Formula(|x, at| x[0].transposed_at(at));
+    Workload::new("transpose", &[[rows, width]], rows * width, run, expected).costing(0)
 }
 
-pub fn conv2d(batch: usize) -> Workload {
-    let (inputs, outputs) = ([[batch, 64, 56, 56], [64, 64, 3, 3]], batch * 64 * 56 * 56);
+/// Filters of 3×3 on square images, which keep their size.
+pub fn conv2d(batch: usize, channels: usize, side: usize, filters: usize) -> Workload {
+    let inputs = [[batch, channels, side, side], [filters, channels, 3, 3]];
+    let outputs = batch * filters * side * side;
     let run = Ops(|x| x[0].conv2d(&x[1], None, ConvOptions::new().padding([1])));
     Workload::new("conv2d", &inputs, outputs, run, Formula(convolution))
-        .costing(2 * outputs * 64 * 9)
+        .costing(2 * outputs * channels * 9)
 }
 
 /// Twelve heads of 64, with no mask.
@@ -102,10 +136,14 @@ pub fn attention(batch: usize, length: usize) -> Workload {
         .costing(4 * outputs * length)
 }
 
-pub fn tiny1000() -> Workload {
-    let expected = Formula(|x, at| x[0].at(at) + 1000.0 * x[1].at(at));
-    Workload::new("tiny1000", &[[16], [16]], 16, Custom(dependent_adds), expected)
-        .counting(1e-3, "M ops/s")
+/// A chain of `COPIES` times 1000 adds.
+pub fn tiny1000<const COPIES: usize>() -> Workload {
+    // In f32, whose rounding adds up along the chain.
+    let expected = Formula(|x, at| {
+        (0..1000 * COPIES).fold(x[0].at(at) as f32, |sum, _| sum + x[1].at(at) as f32).into()
+    });
+    let workload = Workload::new("tiny1000", &[[16], [16]], 16, Custom(dependent_adds), expected);
+    Workload { copies: COPIES, ..workload }.counting(COPIES as f64 * 1e-3, "M ops/s")
 }
 
 pub fn upload64() -> Workload {
@@ -134,11 +172,11 @@ fn transfer(name: &'static str, job: fn(&Workload, &Device) -> Result<Job>) -> W
 }
 
 fn dependent_adds(workload: &Workload, device: &Device) -> Result<Job> {
-    let inputs = workload.inputs();
+    let (inputs, adds) = (workload.inputs(), 1000 * workload.copies);
     let (first, step) =
         (inputs[0].upload(DType::F32, device)?, inputs[1].upload(DType::F32, device)?);
     Ok(Box::new(move || {
-        let sum = (0..1000).try_fold(first.clone(), |sum, _| sum + &step)?;
+        let sum = (0..adds).try_fold(first.clone(), |sum, _| sum + &step)?;
         Ok(Output::Host(sum.to_vec()?))
     }))
 }
@@ -150,14 +188,15 @@ fn product(x: &[Input], at: usize) -> f64 {
 }
 
 fn convolution(x: &[Input], at: usize) -> f64 {
-    let (image, filter) = (at / (64 * 56 * 56), at / (56 * 56) % 64);
+    let (filters, channels, side) = (x[1].inner(3), x[0].inner(2), x[0].inner(0));
+    let (image, filter) = (at / (filters * side * side), at / (side * side) % filters);
     let term = |tap: usize| {
-        let row = (at / 56 % 56 + tap / 3 % 3).checked_sub(1).filter(|&row| row < 56)?;
-        let column = (at % 56 + tap % 3).checked_sub(1).filter(|&column| column < 56)?;
-        let pixel = x[0].at(((image * 64 + tap / 9) * 56 + row) * 56 + column);
-        Some(x[1].at(filter * 64 * 9 + tap) * pixel)
+        let row = (at / side % side + tap / 3 % 3).checked_sub(1).filter(|&row| row < side)?;
+        let column = (at % side + tap % 3).checked_sub(1).filter(|&column| column < side)?;
+        let pixel = x[0].at(((image * channels + tap / 9) * side + row) * side + column);
+        Some(x[1].at(filter * channels * 9 + tap) * pixel)
     };
-    (0..64 * 9).filter_map(term).sum()
+    (0..channels * 9).filter_map(term).sum()
 }
 
 fn attended(x: &[Input], at: usize) -> f64 {

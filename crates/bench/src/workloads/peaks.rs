@@ -28,6 +28,7 @@ const UNROLLED: usize = 16;
 const THREADS: usize = 256;
 const GROUPS_IN_A_ROW: usize = 1024;
 
+/// Whether the workload of this name measures a ceiling.
 pub fn is_ceiling(name: &str) -> bool {
     matches!(name, COPY | FMA)
 }

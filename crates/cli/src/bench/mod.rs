@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", conflicts_with = "files")]
     filter: Vec<String>,
     /// The workloads' sizes [default: large on a discrete GPU, else standard]
-    #[arg(long, value_parser = ["standard", "large"], conflicts_with = "files")]
+    #[arg(long, value_parser = ["standard", "large", "awkward"], conflicts_with = "files")]
     size: Option<String>,
     /// Print the results as JSON
     #[arg(long)]
@@ -144,7 +144,7 @@ fn run_workloads(args: &Args, mut devices: Vec<Device>, out: Lines) -> Result<Re
         devices.push(situ::default_device()?);
     }
     let size = args.size.as_deref().map_or_else(|| Size::of(&devices), Size::named);
-    let suite = Suite::new(size, &args.filter)?;
+    let suite = Suite::new(&[size], &args.filter)?;
     if cfg!(debug_assertions) {
         terminal::report("note", "this build is not optimised; for real times, use --release");
     }
