@@ -111,7 +111,7 @@ fn compare(args: &Args) -> Result<ExitCode> {
         }
         Ok(())
     })?;
-    let software = devices.iter().filter(|x| x.info().device_type == DeviceType::Software);
+    let software = devices.iter().filter(|x| x.info().adapter_type == AdapterType::Software);
     write!(out, "{}", verdicts(&results, &software.map(Device::to_string).collect::<Vec<_>>()))?;
     let files = [(&args.json, serde_json::to_string(&results)?), (&args.report, results.page(&[]))];
     for (path, text) in files {

@@ -1,7 +1,7 @@
 //! The Rust values that go into tensors and come out of them.
 
 use half::{bf16, f16};
-use situ_core::{DType, Dims};
+use situ_core::{DType, Dims, Result};
 
 /// A Rust type that is the element of a [`DType`]. Only Situ implements it.
 ///
