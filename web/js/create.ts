@@ -3,7 +3,7 @@
 import { flatten } from "./arrays.js";
 import { atMost } from "./checks.js";
 import { call, callAs } from "./engine.js";
-import type { Tensor } from "./tensor.js";
+import { Tensor } from "./tensor.js";
 import type { DType, TensorData, Operand, Options, Scalar, Shape } from "./types.js";
 
 /** Gives a type to one of the engine's calls, which takes `most` arguments. */
@@ -39,7 +39,7 @@ export function tensor(
     : [undefined, (second as Options) ?? third];
   const wanted = ArrayBuffer.isView(data)
     ? undefined
-    : callAs<DType | undefined>("tensor", "dtypeIn", options);
+    : callAs<DType | undefined>("tensor", options instanceof Tensor ? "dtype" : "dtypeIn", options);
   const { values, dtype, shape: own } = flatten(data, wanted);
   return callAs(
     "tensor",

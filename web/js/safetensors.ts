@@ -86,7 +86,8 @@ export async function loadSafetensors(
   const reader = await ByteReader.open(source, signal);
   const tensors = new Map<string, Tensor>();
   try {
-    const placeOnly = callAs<string | undefined>(LOAD, "deviceIn", to);
+    const placeOnly =
+      to instanceof Tensor ? to.device : callAs<string | undefined>(LOAD, "deviceIn", to);
     const entries = await readHeader(reader);
     const wanted = new Set(entries.filter(({ name }) => !filter || filter(name)));
     for (const entry of wanted) checkDtype(entry, reader);

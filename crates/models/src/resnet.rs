@@ -56,7 +56,7 @@ impl ResNet {
     /// Loads the model onto the device of `weights`.
     pub fn load(config: &Config, weights: &Weights) -> Result<ResNet> {
         let stem = conv_norm(weights, ["conv1", "bn1"], [64, 3, 7, 7], 2)?;
-        let mut blocks = Vec::new();
+        let mut loads = Vec::new();
         let mut channels = 64;
         for (stage, &depth) in config.depths.iter().enumerate() {
             for index in 0..depth {
@@ -66,10 +66,13 @@ impl ResNet {
                     Some(width) => vec![(width, 1, 1), (width, 3, stride), (256 << stage, 1, 1)],
                 };
                 let name = format!("layer{}.{index}", stage + 1);
-                blocks.push(Block::load(weights, &name, channels, &layers, stride)?);
-                channels = layers[layers.len() - 1].0;
+                let inputs = std::mem::replace(&mut channels, layers[layers.len() - 1].0);
+                loads.push(move || Block::load(weights, &name, inputs, &layers, stride));
             }
         }
+        // Folding holds a weight twice for a moment, so the largest go while little else is held.
+        let mut blocks = loads.iter().rev().map(|load| load()).collect::<Result<Vec<_>>>()?;
+        blocks.reverse();
         let classifier = weights.linear("fc", channels, config.classes)?;
         Ok(ResNet { stem, blocks, classifier })
     }

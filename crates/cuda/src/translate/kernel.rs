@@ -94,10 +94,11 @@ impl<'a> Unit<'a> {
             variables.setup += "    __syncthreads();\n";
         }
 
+        // Unless told that one block is enough, ptxas spills a little to fit more of them. That
+        // befalls small blocks, and those with large tiles.
+        let blocks = if threads < 256 || variables.shared_bytes >= 32 << 10 { ", 1" } else { "" };
         let Variables { parameters, declarations, shared, members, initializers, setup, .. } =
             variables;
-        // Unless told that one block is enough, ptxas spills a little to fit more small ones.
-        let blocks = if threads < 256 { ", 1" } else { "" };
         let code = format!(
             "{}{shared}\nstruct Thread {{\n{members}\n{}}};\n\n\
              extern \"C\" __global__ void __launch_bounds__({threads}{blocks}) {KERNEL}(\n    {}\n) {{\n\

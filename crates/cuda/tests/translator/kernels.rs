@@ -9,7 +9,8 @@ use crate::nvrtc;
 fn compile_every_variant(architecture: &str) {
     let mut spilling = Vec::new();
     for (number, shader) in samples(&TARGET).unwrap().iter().enumerate() {
-        let (name, wgsl) = (format!("{} (sample {number})", shader.name()), shader.source(&TARGET));
+        let (name, wgsl) =
+            (format!("{} (sample {number})", shader.variant()), shader.source(&TARGET));
         let source = translate(&wgsl, &Options::default()).unwrap().source;
         let compiled = nvrtc::compile(&name, &source, architecture);
         let (spilled, stack) =
