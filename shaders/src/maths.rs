@@ -38,7 +38,7 @@ impl Maths {
         let enables = if self.uses_f64.get() { "enable wgpu_f64;\n" } else { "" };
         (
             [enables, self.f16_enables.unwrap_or("")].concat(),
-            self.used.borrow().values().copied().collect(),
+            self.used.borrow().iter().map(|(_, text)| *text).collect(),
         )
     }
 

@@ -24,6 +24,7 @@ use std::path::Path;
 
 use situ_core::{DType, Lane, Result, Value, bail, ensure};
 
+use crate::list_map::ListMap;
 use crate::optim::Optimizer;
 use crate::optim::state::{Key, MASTER, ParamState};
 use crate::place::{self, Member, Problems, Role};
@@ -78,7 +79,7 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
                 Some(_) => {}
                 None => {
                     first_clones.insert(id, tensor.identity());
-                    if let Some(state) = optimizer.rule(Key).state().params.get(id) {
+                    if let Some(state) = optimizer.rule(Key).state().params.get(*id) {
                         put_state(&mut tensors, name, &tensor.detach(), state)?;
                     }
                 }
@@ -145,7 +146,7 @@ pub fn load(
     let placed = place::placed_like(&members, sources)?;
     for (member, weight) in members.iter().zip(&placed) {
         if let Role::Param(id) = member.role
-            && let Some(state) = states.get_mut(&id)
+            && let Some(state) = states.get_mut(id)
             && let Some(residual) = state.tensors.remove(RESIDUAL)
         {
             let residual = residual.to(weight.device())?;
@@ -200,8 +201,8 @@ fn take_states(
     kept: &[&'static str],
     tensors: &mut Tensors,
     problems: &mut Problems,
-) -> Result<BTreeMap<u64, ParamState>> {
-    let mut states = BTreeMap::new();
+) -> Result<ListMap<u64, ParamState>> {
+    let mut states = ListMap::default();
     for Member { name, tensor: parameter, role } in members {
         let Role::Param(id) = role else { continue };
         let Some(steps) = tensors.remove(&state_name(name, "step")) else { continue };

@@ -1,4 +1,4 @@
-//! A map for a handful of entries. Each kind of `BTreeMap` adds 6 KB of code to a wasm module.
+//! A map for few entries, or rising keys. Each kind of `BTreeMap` adds 6 KB of code to a wasm module.
 
 use std::ops::Index;
 
@@ -21,6 +21,10 @@ impl<K: Ord + Copy, V> ListMap<K, V> {
         Some(&self.0[self.find(key).ok()?].1)
     }
 
+    pub fn get_mut(&mut self, key: K) -> Option<&mut V> {
+        self.find(key).ok().map(|at| &mut self.0[at].1)
+    }
+
     /// The value of `key`, which is `value` if it had none.
     pub fn get_or_insert(&mut self, key: K, value: V) -> &mut V {
         let at = self.find(key).unwrap_or_else(|at| {
@@ -31,8 +35,10 @@ impl<K: Ord + Copy, V> ListMap<K, V> {
     }
 
     pub fn insert(&mut self, key: K, value: V) {
-        self.remove(key);
-        self.get_or_insert(key, value);
+        match self.find(key) {
+            Ok(at) => self.0[at].1 = value,
+            Err(at) => self.0.insert(at, (key, value)),
+        }
     }
 
     pub fn remove(&mut self, key: K) -> Option<V> {

@@ -1,6 +1,6 @@
 //! Finds the WGSL functions that a shader needs, so that it compiles no others.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use crate::text::text;
@@ -24,8 +24,8 @@ static PORTABLE: LazyLock<Items> = LazyLock::new(|| {
 
 static INT64: LazyLock<Items> = LazyLock::new(|| items(&[text!("maths/i64")]));
 
-/// The declarations that a shader uses, by name.
-pub type Used = BTreeMap<&'static str, &'static str>;
+/// The names and texts of the few declarations that a shader uses.
+pub type Used = Vec<(&'static str, &'static str)>;
 
 /// Adds the library's declarations that `code` names to `used`, with all that they name in turn.
 pub fn link(code: &str, int64: bool, used: &mut Used) {
@@ -34,8 +34,9 @@ pub fn link(code: &str, int64: bool, used: &mut Used) {
         for word in code.split(is_separator).filter(|word| word.contains('_')) {
             let native = int64.then(|| INT64.get_key_value(word)).flatten();
             if let Some((name, text)) = native.or_else(|| PORTABLE.get_key_value(word))
-                && used.insert(name, text).is_none()
+                && used.iter().all(|(known, _)| known != name)
             {
+                used.push((name, text));
                 pending.push(text);
             }
         }

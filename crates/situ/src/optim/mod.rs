@@ -84,7 +84,7 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
         );
         place::replace(model, tensors);
         let state = self.rule_mut(Key).state_mut();
-        state.params.extend(states);
+        states.into_iter().for_each(|(id, updated)| state.params.insert(id, updated));
         state.steps += 1;
         Ok(())
     }
@@ -135,7 +135,7 @@ fn update(
     // It is committed for now, so that no default device takes it elsewhere.
     let stored = Tensor { committed: true, ..member.tensor.detach() };
     let gradient = gradients.get(&member.tensor)?.to(stored.device())?;
-    let mut state = rule.state().params.get(&id).cloned().unwrap_or_default();
+    let mut state = rule.state().params.get(id).cloned().unwrap_or_default();
     state.name.clone_from(&member.name);
     state.steps += 1;
     let weight = state.exact_weight(&stored)?;

@@ -1,7 +1,5 @@
 //! What an optimizer remembers, and what sets one apart from another.
 
-use std::collections::BTreeMap;
-
 use situ_core::Layout;
 
 use super::Schedule;
@@ -17,7 +15,7 @@ pub struct State {
     pub schedule: Schedule,
     pub steps: u64,
     /// By the parameter's id.
-    pub params: BTreeMap<u64, ParamState>,
+    pub params: ListMap<u64, ParamState>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +73,7 @@ pub trait Rule {
 
 impl State {
     pub fn new(schedule: Schedule) -> State {
-        State { schedule, steps: 0, params: BTreeMap::new() }
+        State { schedule, steps: 0, params: ListMap::default() }
     }
 }
 

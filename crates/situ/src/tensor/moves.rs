@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use situ_core::{Dims, Elementwise, Engine, Layout, Result, Value, ensure, inverse};
 
-use crate::{Device, DeviceKind, IntoOptions, MemoryFormat, Tensor, current_device};
+use crate::{Device, DeviceKind, IntoOptions, MemoryFormat, Options, Tensor, current_device};
 
 impl Tensor {
     /// This tensor on another device, in another dtype or in another memory format. What `options`
@@ -22,7 +22,10 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn to(&self, options: impl IntoOptions) -> Result<Tensor> {
-        let options = options.into_options()?;
+        self.placed(options.into_options()?)
+    }
+
+    fn placed(&self, options: Options) -> Result<Tensor> {
         let dtype = options.dtype_or("to", self.dtype())?;
         let (device, committed) = options.target().unwrap_or((self.device.clone(), self.committed));
         let format = options.memory_format.unwrap_or(MemoryFormat::Preserve);
