@@ -29,7 +29,9 @@ class Graph:
         """Add a node, and return its output. An input is a name or a constant."""
         output = f"value{len(self.nodes)}"
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        self.nodes.append(helper.make_node(kind, names, [output], **attributes))
+        # This one must also give an index into the mask, which nothing reads.
+        unused = [f"{output}_index"] if kind == "EmbedLayerNormalization" else []
+        self.nodes.append(helper.make_node(kind, names, [output, *unused], **attributes))
         return output
 
 

@@ -97,7 +97,11 @@ impl<'a> Interpreter<'a> {
         }
         let transposes = self.transposes || results.is_some_and(|results| results.col_stride > 1);
         let widest = if transposes && span.rows > 1 { TRANSPOSED_COLS } else { BLOCK };
-        let cols = span.cols.min(widest);
+        let mut cols = span.cols.min(widest);
+        // Whole chunks go straight to the output, so a long row's ragged end is a block of its own.
+        if cols > 16 * CHUNK {
+            cols -= cols % CHUNK;
+        }
         let rows = BLOCK / cols.next_multiple_of(CHUNK);
         for row in (0..span.rows).step_by(rows) {
             for col in (0..span.cols).step_by(cols) {

@@ -129,6 +129,7 @@ pub(super) fn multiply(
         let lasting = depths.count() > 1;
         let mut sums =
             Scratch::<u8>::new((if lasting { rows.size } else { strip } * pitch + 16) * size)?;
+        let is_direct = !transposes && store.is_plain(dtype);
         let mut packed = None;
         for task in tasks {
             let batch = task / blocks.count();
@@ -143,6 +144,13 @@ pub(super) fn multiply(
                 }
                 for (row, height) in Cuts::new(count, strip).pieces() {
                     let left = left.at(first + row, k).dense(height, depth, &mut copy);
+                    let start = origin + (first + row) * row_step + col * col_step;
+                    if is_direct && shape.padded(width) == width {
+                        // SAFETY: a task has its own block of one product.
+                        let to = unsafe { launch.output() }.skip(start).with_pitch(row_step);
+                        panels.multiply(left, [height, depth, width], to, k > 0);
+                        continue;
+                    }
                     let sums = &mut sums[if lasting { row * pitch * size } else { 0 }..];
                     panels.multiply(
                         left,
@@ -153,7 +161,6 @@ pub(super) fn multiply(
                     if k + depth < sizes.depth {
                         continue;
                     }
-                    let start = origin + (first + row) * row_step + col * col_step;
                     let results = Matrix::rows(sums, dtype, pitch);
                     let (span, results) = match transposes {
                         true => (Span::tile(start, width, height, col_step), results.transposed()),

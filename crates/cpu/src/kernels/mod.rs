@@ -13,7 +13,8 @@ mod reduce;
 mod rows;
 mod scan;
 
-use situ_core::{Along, Instruction, Kernel, Primitive, Program, ReduceOp, Result, Rows, UnaryOp};
+use situ_core::{Along, DType, Instruction, Kernel, Primitive, Program};
+use situ_core::{ReduceOp, Result, Rows, UnaryOp};
 use smallvec::SmallVec;
 
 use crate::interpreter::Interpreter;
@@ -129,6 +130,13 @@ impl Store<'_> {
     fn address(&self, index: usize) -> *const u8 {
         let output = &self.launch.kernel.output;
         Memory::of(&output.buffer).raw().cast::<u8>().wrapping_add(index * output.dtype.size())
+    }
+
+    /// Whether results of this dtype go to the output unchanged, so that they can be made there.
+    fn is_plain(&self, dtype: DType) -> bool {
+        let Kernel { store, output, .. } = self.launch.kernel;
+        output.dtype == dtype
+            && store.steps.last().is_some_and(|step| step.instruction == Instruction::Result)
     }
 
     /// # Safety

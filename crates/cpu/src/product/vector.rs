@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 
 use crate::element::Float;
 use crate::matrix::Matrix;
-use crate::simd::{load, load_short, store_short, vectorized};
+use crate::simd::{load, load_short, prefetch, store_short, vectorized};
 
 /// The elements of `space` that [`add_product`] needs.
 pub const SPACE: usize = 16 * 1024;
@@ -12,6 +12,8 @@ pub const SPACE: usize = 16 * 1024;
 /// with the rows that follow it, which the processor fetches ahead best.
 const STREAMS: usize = 8;
 const LONGEST: usize = SPACE / STREAMS;
+/// The processor stops fetching ahead at each page's end, so a stream asks this many bytes ahead.
+const LEAD: usize = 768;
 
 /// Whether [`add_product`] takes a dot product for each of `len` results.
 pub fn takes_dots(matrix: Matrix<'_>, len: usize) -> bool {
@@ -32,7 +34,7 @@ pub fn add_product<T: Float>(x: &[T], matrix: Matrix<'_>, y: &mut [T], space: &m
         return;
     }
     // Short rows are taken many at a time, to spread the cost of a pass over `y`.
-    let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS / 2, 64));
+    let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS, 64));
     let (mut weights, mut offsets) = ([T::ZERO; 64], [0; 64]);
     for pass in 0..passes {
         let rows = (x.len() - pass).div_ceil(passes);
@@ -65,6 +67,7 @@ fn add_dots<S: Simd, T: Float>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]
                 // SAFETY: all the slices are as long as `x`, and the vector ends within `whole`.
                 let (a, b) =
                     unsafe { (load(simd, x.as_ptr().add(i)), load(simd, rows[r].as_ptr().add(i))) };
+                prefetch(rows[r].as_ptr().wrapping_add(i).wrapping_byte_add(LEAD));
                 sums[r] = T::fma(a, b, sums[r]);
             }
         }
@@ -110,9 +113,12 @@ unsafe fn add_weighted_vectors<S: Simd, T: Float, const N: usize>(
         let mut sums = [T::Vector::<S>::splat(simd, T::ZERO); N];
         for (&weight, &offset) in weights.iter().zip(offsets) {
             for (v, sum) in sums.iter_mut().enumerate() {
+                let address = values.as_ptr().wrapping_add(offset + done + v * width);
                 // SAFETY: `values` has as many elements as `y` after each offset.
-                let value = unsafe { load(simd, values.as_ptr().add(offset + done + v * width)) };
-
+                let value = unsafe { load(simd, address) };
+                if N == 1 {
+                    prefetch(address.wrapping_byte_add(LEAD));
+                }
                 *sum = T::fma(SimdBase::splat(simd, weight), value, *sum);
             }
         }
