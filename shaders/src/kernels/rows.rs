@@ -1,5 +1,7 @@
 //! Softmax and normalisation: ops that summarise a row and then rewrite it.
 
+use std::ops::RangeInclusive;
+
 use situ_core::{Kernel, Lane, Number, Result, Rows, UnaryOp};
 
 use super::team::SHARE;
@@ -9,6 +11,8 @@ use crate::shader::wgsl;
 
 /// The most quads that one thread takes.
 const MAX_STEPS: usize = 1024;
+/// The rows that eight lanes of a CPU hold. They spill, which costs less than a second read.
+const CPU_HELD: RangeInclusive<usize> = 96..=1024;
 
 impl Planner<'_> {
     pub(crate) fn softmax(&mut self, kernel: &Kernel, rows: Rows, log: bool) -> Result<()> {
@@ -42,9 +46,17 @@ impl Planner<'_> {
         let cost = traffic(kernel, count(&[rows, cols])?);
         let (lane, aligned) = (loaded_lane(kernel), cols % 4 == 0);
         let steps = self.affordable(kernel, MAX_STEPS);
-        let team = match cols <= 4 * steps {
-            true => self.team(cols, Some(lane)),
-            false => self.workgroup(cols, Some(lane)),
+        let is_cpu_row =
+            self.target.software && self.choice().team == 0 && CPU_HELD.contains(&cols);
+        let (team, held) = match self.lanes(8, Some(lane)).filter(|_| is_cpu_row) {
+            Some(team) => (team, cols.div_ceil(4 * team.size).next_multiple_of(SHARE)),
+            None => {
+                let team = match cols <= 4 * steps {
+                    true => self.team(cols, Some(lane)),
+                    false => self.workgroup(cols, Some(lane)),
+                };
+                (team, if self.target.software || team.size == 1 { 0 } else { SHARE })
+            }
         };
         let part_len = 4 * team.size * steps;
         let parts = cols.div_ceil(part_len);
@@ -57,9 +69,9 @@ impl Planner<'_> {
             (pass, groups)
         };
 
-        if !self.target.software && team.size > 1 && cols <= 4 * SHARE.min(steps) * team.size {
+        if cols <= 4 * held.min(steps) * team.size {
             let (mut pass, groups) = start(self, wgsl!("rows_held"));
-            pass.constant("HELD", SHARE).store(kernel, aligned);
+            pass.constant("HELD", held).store(kernel, aligned);
             return self.run(pass, groups, 2 * cost);
         }
         let (mut last, groups) = start(self, wgsl!("rows"));

@@ -57,15 +57,18 @@ impl Planner<'_> {
         if wanted == 1 {
             return self.solo();
         }
+        self.lanes(wanted, lane).unwrap_or_else(|| self.workgroup(len, lane))
+    }
+
+    /// A part of a subgroup with at least `wanted` lanes, if the device has one.
+    pub(crate) fn lanes(&self, wanted: usize, lane: Option<Lane>) -> Option<Team> {
         // Spare teams return early, after which a browser allows no shuffle.
         let lanes = self.target.subgroup_sizes.filter(|_| shuffles(lane) && !self.target.browser);
         let fits = |&size: &usize| {
             wanted <= size && lanes.is_some_and(|(fewest, _)| size <= fewest as usize)
         };
-        match [8, 32].into_iter().find(fits) {
-            Some(size) => Team { size, threads: self.threads(128), file: wgsl!("team_lanes") },
-            None => self.workgroup(len, lane),
-        }
+        let size = [8, 32].into_iter().find(fits)?;
+        Some(Team { size, threads: self.threads(128), file: wgsl!("team_lanes") })
     }
 }
 

@@ -1,12 +1,13 @@
 //! `Softmax` and `Normalize`: a few passes over each row, while it is in the cache.
 
 use fearless_simd::prelude::*;
-use situ_core::{Result, Rows};
+use situ_core::{BinaryOp, Instruction, Result, Rows};
+use smallvec::SmallVec;
 
 use super::{Cuts, Launch};
 use crate::element::{Float, with_lane};
 use crate::interpreter::transposed_pitch;
-use crate::matrix::Matrix;
+use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 use crate::simd::{Ahead, slices, vectorized};
 use crate::threads;
@@ -35,8 +36,10 @@ fn each_row(launch: Launch<'_>, Rows { rows, cols }: Rows, op: RowOp) -> Result<
     let transposes = launch.inputs.iter().any(|&input| transposed_pitch(input) == Some(cols));
     let fewest = if transposes && cols <= 8 * BLOCK { 16 } else { 1 };
     let groups = Cuts::new(rows, (BLOCK / cols).max(fewest));
+    let affine = affine(launch, op, Span::tile(0, rows, cols, cols));
     threads::share(groups.count(), &|tasks| {
         let (mut loader, mut store) = (launch.loader()?, launch.store()?);
+        let is_direct = affine.is_some() || store.is_plain(dtype);
         let size = groups.size * cols * dtype.size();
         let (mut space, mut results) = (Scratch::<u8>::new(size)?, Scratch::<u8>::new(size)?);
         for (first, count) in tasks.map(|task| groups.piece(task)) {
@@ -44,21 +47,55 @@ fn each_row(launch: Launch<'_>, Rows { rows, cols }: Rows, op: RowOp) -> Result<
             let values = loader.read(span, &mut space);
             let next = values.bytes.as_ptr().wrapping_add(count * values.row_stride * dtype.size());
             let mut ahead = Ahead([next, store.address(span.start)]);
+            let mut to = match is_direct {
+                // SAFETY: a task has its own rows.
+                true => unsafe { launch.output() }.skip(span.start).with_pitch(cols),
+                false => Target::rows(&mut results, dtype, cols),
+            };
+            if is_direct && matches!(op, RowOp::Softmax { .. }) {
+                // Its long pass writes these rows, so the next ones are what to fetch.
+                ahead.0[1] = store.address(span.start + count * cols);
+            }
             with_lane!(float T = lane => {
-                let results: &mut [T] = &mut bytemuck::cast_slice_mut(&mut results)[..count * cols];
-                vectorized!(simd => for (r, to) in results.chunks_exact_mut(cols).enumerate() {
-                    transform(simd, op, values.row(r, cols), to, &mut ahead);
+                let affine = affine.map(|both| both.map(|vector| vector.row::<T>(0, cols)));
+                vectorized!(simd => for r in 0..count {
+                    transform(simd, op, values.row(r, cols), affine, to.row(r, cols), &mut ahead);
                 })
             });
-            // SAFETY: a task has its own rows.
-            unsafe { store.put(span, Matrix::rows(&results, dtype, cols)) };
+            if !is_direct {
+                // SAFETY: a task has its own rows.
+                unsafe { store.put(span, Matrix::rows(&results, dtype, cols)) };
+            }
         }
         Ok(())
     })
 }
 
+/// A layer norm's weight and bias, if the store program does no more than apply them.
+fn affine(launch: Launch<'_>, op: RowOp, all: Span) -> Option<[Matrix<'_>; 2]> {
+    use Instruction::{Binary, Input};
+    let steps: SmallVec<[_; 5]> = launch.kernel.store.steps.iter().map(|x| x.instruction).collect();
+    let [_, Input(weight), Binary(BinaryOp::Mul, 0, 1), Input(bias), Binary(BinaryOp::Add, 2, 3)] =
+        steps[..]
+    else {
+        return None;
+    };
+    let dtype = launch.kernel.output.dtype;
+    let is_one_row = |x: &Matrix<'_>| x.row_stride == 0 && x.is_dense() && x.dtype == dtype;
+    let row = |input: u16| launch.inputs[usize::from(input)].find(all).filter(is_one_row);
+    let is_norm = matches!(op, RowOp::Normalize { .. }) && steps[0] == Instruction::Result;
+    Some([row(weight)?, row(bias)?]).filter(|_| is_norm)
+}
+
 #[inline(always)]
-fn transform<S: Simd, T: Float>(simd: S, op: RowOp, row: &[T], to: &mut [T], ahead: &mut Ahead<2>) {
+fn transform<S: Simd, T: Float>(
+    simd: S,
+    op: RowOp,
+    row: &[T],
+    affine: Option<[&[T]; 2]>,
+    to: &mut [T],
+    ahead: &mut Ahead<2>,
+) {
     // Both ops end in `(x - shift + offset) * factor`.
     let (shift, factor, offset) = match op {
         RowOp::Softmax { log } => {
@@ -85,12 +122,19 @@ fn transform<S: Simd, T: Float>(simd: S, op: RowOp, row: &[T], to: &mut [T], ahe
         }
     };
     let (factor, offset) = (T::nearest(factor), T::nearest(offset));
+    let mut done = 0;
     slices::map(
         simd,
         row,
         T::ZERO,
         to,
         #[inline(always)]
-        |x| (x - shift + offset) * factor,
+        |x| {
+            let y = (x - shift + offset) * factor;
+            let Some([weight, bias]) = affine else { return y };
+            let at = done;
+            done += T::Vector::<S>::LEN;
+            y * slices::head(simd, &weight[at..]) + slices::head(simd, &bias[at..])
+        },
     );
 }

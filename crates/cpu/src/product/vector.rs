@@ -13,7 +13,7 @@ pub const SPACE: usize = 16 * 1024;
 const STREAMS: usize = 8;
 const LONGEST: usize = SPACE / STREAMS;
 /// The processor stops fetching ahead at each page's end, so a stream asks this many bytes ahead.
-const LEAD: usize = 768;
+const LEAD: usize = 2048;
 
 /// Whether [`add_product`] takes a dot product for each of `len` results.
 pub fn takes_dots(matrix: Matrix<'_>, len: usize) -> bool {
@@ -35,11 +35,12 @@ pub fn add_product<T: Float>(x: &[T], matrix: Matrix<'_>, y: &mut [T], space: &m
     }
     // Short rows are taken many at a time, to spread the cost of a pass over `y`.
     let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS, 64));
+    let widest = if matrix.is_dense() { y.len() } else { LONGEST };
     let (mut weights, mut offsets) = ([T::ZERO; 64], [0; 64]);
     for pass in 0..passes {
         let rows = (x.len() - pass).div_ceil(passes);
         let spread = Matrix { row_stride: matrix.row_stride * passes, ..matrix.at(pass, 0) };
-        for (col, y) in (0..).step_by(LONGEST).zip(y.chunks_mut(LONGEST)) {
+        for (col, y) in (0..).step_by(widest).zip(y.chunks_mut(widest)) {
             let block = spread.at(0, col).dense(rows, y.len(), space);
             for r in 0..rows {
                 (weights[r], offsets[r]) = (x[pass + r * passes], r * block.row_stride);

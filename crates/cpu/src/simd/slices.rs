@@ -79,6 +79,15 @@ pub fn moments<S: Simd, T: Float>(
     (first, second)
 }
 
+/// The first vector of `values`, with zeros past their end.
+#[inline(always)]
+pub fn head<S: Simd, T: Float>(simd: S, values: &[T]) -> T::Vector<S> {
+    match values.get(..T::Vector::<S>::LEN) {
+        Some(whole) => SimdBase::from_slice(simd, whole),
+        None => load_short(simd, values, T::ZERO),
+    }
+}
+
 /// Sets `to[i] = f(from[i])`. Lanes past the end hold `padding`.
 #[inline(always)]
 pub fn map<S: Simd, T: Float>(

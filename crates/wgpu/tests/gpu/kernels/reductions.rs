@@ -165,9 +165,17 @@ fn normalize(rig: &Rig, data: &Data, cols: usize, center: bool, tolerance: f64) 
 fn softmax_and_norms_are_right_on_short_and_long_rows() {
     // The first two of the longest rows take two passes.
     for (rig, longest) in Rig::all().into_iter().zip([[2, 262_147], [1, 1_048_580], [3, 9001]]) {
-        for [rows, cols] in
-            [[1, 1], [67, 7], [9, 32], [19, 127], [3, 260], [2, 4096], [2, 4097], longest]
-        {
+        for [rows, cols] in [
+            [1, 1],
+            [67, 7],
+            [9, 32],
+            [19, 127],
+            [3, 260],
+            [17, 1021],
+            [2, 4096],
+            [2, 4097],
+            longest,
+        ] {
             let data = seeded(&rig, DType::F32, &[rows, cols]);
             softmax(&rig, &data, cols, cols == 260, 2e-5);
             normalize(&rig, &data, cols, cols != 32, 2e-5);
