@@ -92,8 +92,27 @@ fn a_warm_up_that_fails_or_panics_stops_timing() {
 #[test]
 fn a_bad_switch_is_an_error_that_names_the_way_out() {
     alone(&[("SITU_TUNE", "never")], || {
-        let sum = Tensor::ones([2], "gpu").and_then(|x| x.to_bytes());
-        assert_fails(sum, ErrorKind::Argument, &["SITU_TUNE", "never", "`off`"]);
+        assert_fails(
+            Tensor::ones([2], "gpu"),
+            ErrorKind::Argument,
+            &["SITU_TUNE", "never", "`off`"],
+        );
+        assert_fails(situ::default_device(), ErrorKind::Argument, &["SITU_TUNE"]);
+        Ok(())
+    });
+}
+
+#[test]
+fn work_that_fits_the_budget_fits_it_while_it_is_tuned() {
+    alone(&[("SITU_CACHE", "off")], || {
+        let gpu = gpu();
+        // As on hardware, this is summed in slices, which take scratch memory.
+        plan_as_hardware(&gpu);
+        let (x, w) = (Tensor::ones([1, 8192], &gpu)?, Tensor::ones([8192, 64], &gpu)?);
+        gpu.sync()?;
+        x.matmul(&w)?.block_until_ready()?;
+        gpu.set_memory_budget(gpu.stats().peak_bytes);
+        assert_close(&gpu.tune(|| x.matmul(&w))?, &[8192.0; 64], 0.0);
         Ok(())
     });
 }

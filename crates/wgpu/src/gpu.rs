@@ -3,7 +3,7 @@
 mod adopted;
 mod launch;
 #[cfg(not(target_family = "wasm"))]
-mod tuning;
+pub mod tuning;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};

@@ -23,6 +23,8 @@ use situ_core::exit;
 
 pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
 pub use gpu::Gpu;
+#[cfg(not(target_family = "wasm"))]
+pub use gpu::tuning::tuning_is_allowed;
 pub use limits::Limits;
 pub use wgpu;
 

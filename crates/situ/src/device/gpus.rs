@@ -58,6 +58,9 @@ fn settings() -> Result<(Limits, usize)> {
             bail!(Argument, "SITU_GPU_LIMITS is {other:?}; set it to `webgpu` or unset it")
         }
     };
+    // If only opening a GPU failed, the default would pass to the CPU without a word.
+    #[cfg(not(target_family = "wasm"))]
+    situ_wgpu::tuning_is_allowed()?;
     Ok((limits, virtual_gpus()?))
 }
 

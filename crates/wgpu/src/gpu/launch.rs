@@ -50,7 +50,7 @@ impl Gpu {
         self.context.health()?;
         let pipelines = self.pipelines();
         #[cfg(not(target_family = "wasm"))]
-        self.tune_if_asked(kernel, &pipelines, scratch);
+        let scratch = &mut self.tune_if_asked(kernel, &pipelines, scratch);
         let make = |kernel: &Kernel| {
             let target = self.target_for(kernel, &pipelines.target);
             let plan = catch(|| situ_shaders::plan(kernel, &target));

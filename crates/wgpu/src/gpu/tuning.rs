@@ -1,5 +1,6 @@
 //! Times a kernel's candidates, only ever during an explicit warm-up, and remembers the winner.
 
+use std::collections::hash_map::Entry;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -37,14 +38,22 @@ pub(super) struct Tuner {
     saved: Option<Saved>,
 }
 
+/// What `SITU_TUNE` says.
+pub fn tuning_is_allowed() -> Result<bool> {
+    let setting = std::env::var_os("SITU_TUNE").unwrap_or_default();
+    match &*setting.to_string_lossy().trim().to_ascii_lowercase() {
+        "" => Ok(true),
+        "off" => Ok(false),
+        other => bail!(Argument, "SITU_TUNE is {other:?}; set it to `off` or unset it"),
+    }
+}
+
+/// The scratch buffers of a kernel's trials, by their place in a plan and their size.
+type Taken = FxHashMap<(usize, usize), Buffer>;
+
 impl Tuner {
     pub fn new(context: &Context, target: &Target) -> Result<Tuner> {
-        let setting = std::env::var_os("SITU_TUNE").unwrap_or_default();
-        let is_allowed = match &*setting.to_string_lossy().trim().to_ascii_lowercase() {
-            "" => true,
-            "off" => false,
-            other => bail!(Argument, "SITU_TUNE is {other:?}; set it to `off` or unset it"),
-        };
+        let is_allowed = tuning_is_allowed()?;
         let saved = Saved::of(context, target);
         saved.iter().for_each(|saved| saved.restore_pipelines(context));
         let winners = saved.as_ref().filter(|_| is_allowed).map(Saved::winners).unwrap_or_default();
@@ -94,30 +103,51 @@ impl Gpu {
     }
 
     /// During a warm-up, finds the winner for `kernel`. The launch that follows reports any fault.
-    pub(super) fn tune_if_asked(&self, kernel: &Kernel, pipelines: &Pipelines, scratch: Scratch) {
-        let tuner = &self.tuner;
+    ///
+    /// It returns the source of that launch's scratch, which reuses the trials' buffers.
+    pub(super) fn tune_if_asked(
+        &self,
+        kernel: &Kernel,
+        pipelines: &Pipelines,
+        scratch: Scratch,
+    ) -> impl FnMut(usize) -> Result<Buffer> {
+        let (tuner, mut taken) = (&self.tuner, Taken::default());
         if tuner.warm_ups.load(Relaxed) > 0
             && tuner.is_allowed
             && let Some(class) = class(kernel)
             && !lock(&tuner.winners).contains_key(&class)
-            && let Some(choice) = self.race(kernel, pipelines, scratch)
+            && let Some(choice) = self.race(kernel, pipelines, scratch, &mut taken)
         {
             lock(&tuner.unsaved).insert(class.clone(), choice);
             lock(&tuner.winners).insert(class, choice);
             pipelines.plans.clear();
         }
+        let mut places = 0..;
+        move |bytes| {
+            let spare = places.next().and_then(|place| taken.remove(&(place, bytes)));
+            spare.map_or_else(|| scratch(bytes), Ok)
+        }
     }
 
     /// The best choice for `kernel`, whose output each candidate writes in turn.
-    fn race(&self, kernel: &Kernel, pipelines: &Pipelines, scratch: Scratch) -> Option<Choice> {
+    fn race(
+        &self,
+        kernel: &Kernel,
+        pipelines: &Pipelines,
+        scratch: Scratch,
+        taken: &mut Taken,
+    ) -> Option<Choice> {
         // A refused candidate must take no other work with it.
         self.submit_and_help();
-        let (mut field, mut taken) = (Vec::new(), FxHashMap::default());
+        let mut field = Vec::new();
         for (choice, plan) in catch(|| candidates(kernel, &pipelines.target)).ok()? {
             let entered = self.compile(pipelines, plan).and_then(|compiled| {
                 // Candidates run one at a time, so they share scratch buffers of one place and size.
                 let share = |(place, &bytes): (usize, &usize)| {
-                    taken.entry((place, bytes)).or_insert_with(|| scratch(bytes)).clone()
+                    if let Entry::Vacant(vacant) = taken.entry((place, bytes)) {
+                        vacant.insert(scratch(bytes)?);
+                    }
+                    Ok(taken[&(place, bytes)].clone())
                 };
                 let scratch =
                     compiled.scratch.iter().enumerate().map(share).collect::<Result<_>>()?;
