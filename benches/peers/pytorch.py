@@ -26,6 +26,8 @@ PERIOD = 1_000_003
 PROBES = 64
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 DEVICE = torch.device(sys.argv[1])
+# On the CPU this takes a third off ResNet's time.
+IMAGE_FORMAT = torch.channels_last if DEVICE.type == "cpu" else torch.contiguous_format
 THREADS = int(os.environ.get("SITU_BENCH_THREADS", torch.get_num_threads()))
 
 
@@ -66,6 +68,22 @@ def layer_norm(x: Tensor, name: str, eps: float) -> Tensor:
     )
 
 
+@cache
+def joined_qkv(name: str, *shape: int) -> Tensor:
+    """A parameter of BERT's query, key and value layers as one."""
+    return torch.cat([weight(name.format(part), *shape) for part in ("query", "key", "value")])
+
+
+@cache
+def folded(conv: str, norm: str, *shape: int) -> tuple[Tensor, Tensor]:
+    """The filters and the bias of a convolution, with the batch norm after it folded in."""
+    parts = ("running_mean", "running_var", "weight", "bias")
+    mean, variance, scale, shift = (weight(f"{norm}.{part}", shape[0]) for part in parts)
+    scale = scale / (variance + 1e-5).sqrt()
+    filters = weight(f"{conv}.weight", *shape) * scale.view(-1, 1, 1, 1)
+    return filters.contiguous(memory_format=IMAGE_FORMAT), shift - mean * scale
+
+
 def token_ids(count: int) -> list[int]:
     return [(1000 + index * 7919) % 30000 for index in range(count)]
 
@@ -79,10 +97,9 @@ def minilm(ids: Tensor) -> Tensor:
     x = layer_norm(x, "embeddings.LayerNorm", 1e-12)
     for index in range(6):
         name = f"encoder.layer.{index}"
-        q, k, v = (
-            linear(x, f"{name}.attention.self.{part}", 384).view(-1, 128, 12, 32).transpose(1, 2)
-            for part in ("query", "key", "value")
-        )
+        part = name + ".attention.self.{}"
+        qkv = F.linear(x, joined_qkv(f"{part}.weight", 384, 384), joined_qkv(f"{part}.bias", 384))
+        q, k, v = qkv.view(-1, 128, 3, 12, 32).permute(2, 0, 3, 1, 4)
         y = F.scaled_dot_product_attention(q, k, v, mask[:, None, None]).transpose(1, 2)
         y = linear(y.reshape(-1, 128, 384), f"{name}.attention.output.dense", 384)
         x = layer_norm(y + x, f"{name}.attention.output.LayerNorm", 1e-12)
@@ -118,11 +135,8 @@ def distilgpt2() -> Tensor:
 
 def resnet18(image: Tensor) -> Tensor:
     def conv_norm(x: Tensor, conv: str, norm: str, outputs: int, size: int, stride: int) -> Tensor:
-        kernel = weight(f"{conv}.weight", outputs, x.shape[1], size, size)
-        parts = ("running_mean", "running_var", "weight", "bias")
-        mean, variance, scale, shift = (weight(f"{norm}.{part}", outputs) for part in parts)
-        y = F.conv2d(x, kernel, stride=stride, padding=size // 2)
-        return F.batch_norm(y, mean, variance, scale, shift)
+        filters, bias = folded(conv, norm, outputs, x.shape[1], size, size)
+        return F.conv2d(x, filters, bias, stride=stride, padding=size // 2)
 
     x = F.max_pool2d(conv_norm(image, "conv1", "bn1", 64, 7, 2).relu_(), 3, 2, 1)
     for block in range(8):
@@ -228,7 +242,8 @@ JOBS: dict[str, Callable[..., Job]] = {
 
 
 def prepare(twin: str, dtype: str, copies: str, *shapes: str) -> Job:
-    weight.cache_clear()
+    for cached in (weight, joined_qkv, folded):
+        cached.cache_clear()
     sizes = (map(int, shape.split("x")) for shape in shapes)
     inputs = [seeded("abc"[i], *shape).to(DTYPES[dtype]) for i, shape in enumerate(sizes)]
     return partial(OPS[twin], *inputs) if twin in OPS else JOBS[twin](int(copies), *inputs)

@@ -11,9 +11,6 @@ use crate::{join_heads, read, split_heads, tensor};
 type Cache = Option<[Tensor; 2]>;
 
 fn linear([weight, bias]: [Array; 2]) -> Result<Linear> {
-    if std::env::var_os("X_KN").is_some() {
-        return Ok(Linear::new(tensor(&weight.transposed())?.t()?, Some(tensor(&bias)?)));
-    }
     Ok(Linear::new(tensor(&weight)?, Some(tensor(&bias)?)))
 }
 
@@ -57,10 +54,7 @@ pub fn distilgpt2() -> twin::Result<Job> {
     let words = tensor(&Array::weight("wte.weight", &[50257, 768]))?;
     let positions = tensor(&Array::weight("wpe.weight", &[1024, 768]))?;
     let layers: Vec<_> = (0..6).map(gpt2_layer).collect::<Result<_>>()?;
-    let (last_norm, mut head) = (norm("ln_f", 768, 1e-5)?, Linear::new(words.clone(), None));
-    if std::env::var_os("X_HEAD").is_some() {
-        head = Linear::new(words.t()?.contiguous()?.t()?, None);
-    }
+    let (last_norm, head) = (norm("ln_f", 768, 1e-5)?, Linear::new(words.clone(), None));
     let tokens = seeded::token_ids(16);
     Ok(Box::new(move || {
         let mut caches: [Cache; 6] = Default::default();

@@ -39,18 +39,6 @@ fn unread(tensor: Tensor) -> Output {
 
 /// Two products are quicker than candle's flash attention for the CPU.
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor) -> candle_core::Result<Tensor> {
-    if std::env::var_os("X_FLASH").is_some() {
-        let t = |x: &Tensor| x.transpose(1, 2)?.contiguous();
-        return candle_nn::attention::flash_attn::<f32>(
-            &t(q)?,
-            &t(k)?,
-            &t(v)?,
-            (q.dim(3)? as f32).powf(-0.5),
-            Default::default(),
-            None,
-            None,
-        );
-    }
     let scores = (q / (q.dim(3)? as f64).sqrt())?.matmul(&k.t()?)?;
     softmax_last_dim(&scores)?.matmul(v)
 }
