@@ -3,7 +3,7 @@
     api.py DOC_FOLDER SNAPSHOT
 
 With UPDATE_API=1 it writes the snapshot instead. It reads rustdoc's pages because its JSON is
-unstable, and leaves out the types that are re-exported from the internal crates.
+unstable, and also leaves out the types that are re-exported from the internal crates.
 """
 
 import difflib
@@ -16,7 +16,9 @@ from pathlib import Path
 
 HEADING = "# The public API of the situ crate. `UPDATE_API=1 scripts/test api` writes this file."
 # These follow from other items, or from the standard library.
-DERIVED_SECTIONS = ("deref-methods", "blanket-implementations")
+DERIVED_SECTIONS = ("deref-methods", "blanket-implementations", "variants")
+# Only the name of these is recorded: the rest is the `half` crate's, or stands under another name.
+REEXPORTED = re.compile(r"b?f16$|prelude::")
 # The compiler's other marker traits come and go with its version.
 AUTO_TRAIT = re.compile(r"\b(Send|Sync) for ")
 
@@ -74,6 +76,9 @@ def describe(folder: Path) -> list[str]:
         own = list(declaration(page, is_trait=Path(link).name.startswith("trait.")))
         if not own:
             sys.exit(f"error: {link} has no declaration; mend {__file__} for this rustdoc")
+        if REEXPORTED.match(name):
+            lines += ["", f"# situ::{name}"]
+            continue
         found = set(members(page))
         # An impl with an associated type stands once.
         found -= {member.partition(" { type")[0] for member in found if " { type" in member}

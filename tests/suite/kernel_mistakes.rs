@@ -85,16 +85,16 @@ fn limits_are_named_at_the_call_and_spoil_nothing() {
 
         let kind = ErrorKind::Unsupported;
         let call = || call_axpy(1.0, &x, &x);
-        assert_fails(call().workgroups([1, 65536]).run_to_vec(), kind, &["65535", "two axes"]);
-        assert_fails(call().workgroups(1i64 << 40).run_to_vec(), kind, &["workgroups"]);
+        assert_fails(call().workgroups([1, 65536]).run_all(), kind, &["65535", "two axes"]);
+        assert_fails(call().workgroups(1i64 << 40).run_all(), kind, &["workgroups"]);
         let large = Tensor::zeros([(32 << 20) + 1], gpu())?;
-        assert_fails(call_axpy(1.0, &x, &large).run_to_vec(), kind, &["binding", "134217728"]);
+        assert_fails(call_axpy(1.0, &x, &large).run_all(), kind, &["binding", "134217728"]);
         drop(large);
         let many = (0..7).fold(declared(&each("")), |x, i| x.input(format!("x{i}"), "f32"));
         let many = many.build()?.call([&x; 8]).output(1).param("n", 0).workgroups(1);
-        assert_fails(many.run_to_vec(), kind, &["9 inputs and outputs", "8"]);
+        assert_fails(many.run_all(), kind, &["9 inputs and outputs", "8"]);
 
-        assert_eq!(call().run_to_vec()?[0].to_vec::<f32>()?, [4.0, 6.0]);
+        assert_eq!(call().run_all()?[0].to_vec::<f32>()?, [4.0, 6.0]);
         gpu().sync()
     });
 }
@@ -122,20 +122,20 @@ fn bad_calls_are_refused() -> Result<()> {
     use ErrorKind::{Argument, DType, Shape};
     let x = Tensor::new([1.0, 2.0])?.to(gpu())?;
     let (bare, whole) = (|| axpy().call([&x, &x]), || call_axpy(1.0, &x, &x));
-    assert_fails(bare().output(2).workgroups(1).run_to_vec(), Argument, &["`a` has no value"]);
-    assert_fails(bare().output(2).param("a", 1).run_to_vec(), Argument, &["`workgroups`"]);
-    assert_fails(bare().param("a", 1).workgroups(1).run_to_vec(), Argument, &["`output`", "[y]"]);
-    assert_fails(bare().output(-1).param("a", 1).workgroups(1).run_to_vec(), Shape, &["negative"]);
-    assert_fails(whole().param("b", 1).run_to_vec(), Argument, &["no parameter \"b\""]);
-    assert_fails(whole().workgroups(-1).run_to_vec(), Argument, &["-1"]);
+    assert_fails(bare().output(2).workgroups(1).run_all(), Argument, &["`a` has no value"]);
+    assert_fails(bare().output(2).param("a", 1).run_all(), Argument, &["`workgroups`"]);
+    assert_fails(bare().param("a", 1).workgroups(1).run_all(), Argument, &["`output`", "[y]"]);
+    assert_fails(bare().output(-1).param("a", 1).workgroups(1).run_all(), Shape, &["negative"]);
+    assert_fails(whole().param("b", 1).run_all(), Argument, &["no parameter \"b\""]);
+    assert_fails(whole().workgroups(-1).run_all(), Argument, &["-1"]);
     assert_fails(whole().run::<2>(), Argument, &["1 outputs"]);
-    assert_fails(call_axpy(1.0, &x, &x.to("i32")?).run_to_vec(), DType, &["`z` takes f32", "i32"]);
+    assert_fails(call_axpy(1.0, &x, &x.to("i32")?).run_all(), DType, &["`z` takes f32", "i32"]);
 
     let quads = declared(&each("")).output("z", "vec4f").build()?;
     let call = |n: f64| quads.call([&x]).output(2).output(6).workgroups(1).param("n", n);
-    assert_fails(call(1.0).run_to_vec(), Shape, &["6 numbers of `z`", "vec4f"]);
+    assert_fails(call(1.0).run_all(), Shape, &["6 numbers of `z`", "vec4f"]);
     for n in [-1.0, 0.5, 5e9, f64::NAN] {
-        assert_fails(call(n).run_to_vec(), Argument, &["`n` is u32"]);
+        assert_fails(call(n).run_all(), Argument, &["`n` is u32"]);
     }
     Ok(())
 }
@@ -143,7 +143,7 @@ fn bad_calls_are_refused() -> Result<()> {
 #[test]
 fn a_missing_or_wrong_gradient_rule_fails_the_backward_pass() -> Result<()> {
     let x = Tensor::new([1.0, 2.0])?.to((gpu(), "grad"))?;
-    let backward = |call: situ::KernelCall| call.run_to_vec()?[0].sum(..)?.backward();
+    let backward = |call: situ::KernelCall| call.run_all()?[0].sum(..)?.backward();
     let call = || call_axpy(1.0, &x, &x);
     assert_fails(backward(call()), ErrorKind::Unsupported, &["`axpy` has no gradient rule"]);
     let too_few = call().gradient(|_, _, g| Ok([g[0].clone()]));

@@ -201,9 +201,9 @@ fn kernels_follow_the_placement_rules() {
 
         let (first, second) = (free.to("gpu:0")?, free.to("gpu:1")?);
         let (kind, devices) = (ErrorKind::IncompatibleDevices, ["gpu:0", "gpu:1"]);
-        assert_fails(call_axpy(2.0, &first, &second).run_to_vec(), kind, &devices);
-        assert_fails(call_axpy(2.0, &first, &free).on("gpu:1").run_to_vec(), kind, &devices);
-        let on_cpu = call_axpy(2.0, &free.to("cpu")?, &free).run_to_vec();
+        assert_fails(call_axpy(2.0, &first, &second).run_all(), kind, &devices);
+        assert_fails(call_axpy(2.0, &first, &free).on("gpu:1").run_all(), kind, &devices);
+        let on_cpu = call_axpy(2.0, &free.to("cpu")?, &free).run_all();
         assert_fails(on_cpu, ErrorKind::Unsupported, &["`axpy`", ".to(\"gpu\")"]);
         Ok(())
     });

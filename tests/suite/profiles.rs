@@ -98,7 +98,7 @@ fn a_kernels_name_stays_text() {
         let name = "\"},{\\ <b>é\n\u{1b}[2J";
         let kernel = Kernel::builder(name, each("y[i] = 1.0;")).output("y", "f32").build()?;
         let call = kernel.call([]).output(64).workgroups(1).flops(99).on(gpu());
-        let (_, profile) = pollster::block_on(gpu().profile_async(async { call.run_to_vec() }))?;
+        let (_, profile) = pollster::block_on(gpu().profile_async(async { call.run_all() }))?;
         assert_eq!((row(&profile, name).flops(), row(&profile, name).bytes()), (99, 256));
         assert_eq!(spans(&profile)[1]["name"], name);
         assert!(!profile.to_string().contains('\u{1b}'));

@@ -56,7 +56,7 @@ fn run(kernel: &Kernel, inputs: &[Tensor], value: &JsValue) -> Result<Vec<Tensor
             apply(&rule, [inputs, outputs, grads]).map_err(Thrown::postpone)
         }),
     });
-    Ok(call.run_to_vec()?)
+    Ok(call.run_all()?)
 }
 
 /// `rule` gives new handles, and disposes of those that it is given.

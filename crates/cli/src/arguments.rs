@@ -5,7 +5,8 @@ use situ::Device;
 /// The `--device` option of several commands.
 #[derive(clap::Args)]
 pub struct DeviceArg {
-    /// Where to run: cpu, gpu, gpu:1, cuda, ... [default: a hardware GPU, else the CPU]
+    /// Where to run: cpu, gpu, gpu:1, cuda, ... [default: SITU_DEVICE, else CUDA, else a hardware
+    /// GPU, else the CPU]
     #[arg(long, value_name = "D")]
     device: Option<String>,
 }

@@ -20,8 +20,8 @@ pub struct Args {
     /// Compute shaders to check, time and rank [default: the standard workloads]
     #[arg(value_name = "FILE.wgsl")]
     files: Vec<PathBuf>,
-    /// Where to run: cpu, gpu, cuda, ... Repeat it to compare devices [default: a hardware GPU,
-    /// else the CPU, or for shaders any GPU]
+    /// Where to run: cpu, gpu, cuda, ... Repeat it to compare devices [default: the default
+    /// device, or for shaders any GPU]
     #[arg(long, value_name = "D")]
     device: Vec<String>,
     /// Run only the workloads whose name has this text. It may be repeated

@@ -117,7 +117,7 @@ impl KernelCall {
     #[track_caller]
     pub fn run<const N: usize>(self) -> Result<[Tensor; N]> {
         let kernel = self.kernel.clone();
-        self.run_to_vec()?.try_into().map_err(|outputs: Vec<_>| {
+        self.run_all()?.try_into().map_err(|outputs: Vec<_>| {
             let (op, count) = (label(kernel.name()), outputs.len());
             error!(Argument, "{op}: it gives {count} outputs, but the caller takes {N}")
         })
@@ -125,7 +125,7 @@ impl KernelCall {
 
     /// As [`run`](KernelCall::run), for any number of outputs.
     #[track_caller]
-    pub fn run_to_vec(self) -> Result<Vec<Tensor>> {
+    pub fn run_all(self) -> Result<Vec<Tensor>> {
         let (declared, op) = (&*self.kernel.0, label(self.kernel.name()));
         let (params, groups) = (self.words(&op)?, self.grid(&op)?);
         require_each(&op, &declared.inputs, self.inputs.len(), "input tensors")?;
