@@ -119,7 +119,10 @@ fn compare(args: &Args) -> Result<ExitCode> {
         fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))?;
     }
     page.map(|page| page.write(&results)).transpose()?;
-    Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    // What a peer cannot do is a result, and no fault of this run.
+    let is_situ = |name: &str| Contest::of(&results, name).is_some();
+    let has_failed = results.results.iter().any(|row| row.error.is_some() && is_situ(&row.device));
+    Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 /// The engines to compare with Situ on these devices. `named` has pairs of a program and a device.

@@ -58,11 +58,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         }
         var weights = array<T4, ROWS>();
         for (var c = 0u; c < KEY_QUADS; c++) { // unrolled
+            var k: array<T4, 4>;
             for (var j = 0u; j < 4u; j++) { // unrolled
-                let k = key_quad(work, first + j, c);
-                for (var r = 0u; r < ROWS; r++) { // unrolled
-                    let q = queries[r][c];
-                    weights[r][j] = weights[r][j] + q.x * k.x + q.y * k.y + q.z * k.z + q.w * k.w;
+                k[j] = key_quad(work, first + j, c);
+            }
+            for (var r = 0u; r < ROWS; r++) { // unrolled
+                for (var d = 0u; d < 4u; d++) { // unrolled
+                    weights[r] = fma(T4(queries[r][c][d]), T4(k[0][d], k[1][d], k[2][d], k[3][d]), weights[r]);
                 }
             }
         }
@@ -85,7 +87,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
             }
             for (var r = 0u; r < ROWS; r++) { // unrolled
                 let w = weights[r];
-                sums[r][c] = sums[r][c] * fades[r] + w.x * v[0] + w.y * v[1] + w.z * v[2] + w.w * v[3];
+                let half = fma(T4(w.y), v[1], fma(T4(w.x), v[0], sums[r][c] * fades[r]));
+                sums[r][c] = fma(T4(w.w), v[3], fma(T4(w.z), v[2], half));
             }
         }
     }

@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         let quads = [depth, width].map(|width| width.div_ceil(4));
         let Variant { mut pass, queries: tile, keys: slice_keys, strips } =
             match many_queries && quads.iter().all(|&quads| quads <= REGISTER_QUADS) {
-                true => self.prefill(lane, quads),
+                true => self.prefill(lane, queries, quads),
                 false => self.decode(output.rows, keys, quads),
             };
         let (tiles, slices) = (queries.div_ceil(tile), keys.div_ceil(slice_keys));
@@ -103,11 +103,20 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn prefill(&self, lane: Lane, [key_quads, value_quads]: [usize; 2]) -> Variant<'a> {
+    fn prefill(
+        &self,
+        lane: Lane,
+        queries: usize,
+        [key_quads, value_quads]: [usize; 2],
+    ) -> Variant<'a> {
         let (software, quads) = (self.target.software, key_quads + value_quads);
-        // A second row halves a CPU's loads; on a GPU it would only take registers.
-        let (threads, rows) =
-            if software { (8, if quads <= 32 { 2 } else { 1 }) } else { (self.threads(64), 1) };
+        // More rows share a CPU's loads, but take longer to compile. On a GPU they take registers.
+        let (threads, rows) = match quads {
+            _ if !software => (self.threads(64), 1),
+            ..=32 if queries >= 64 && !self.target.browser => (8, 4),
+            ..=32 => (8, 2),
+            _ => (8, 1),
+        };
         let fitting = self.target.workgroup_bytes as usize / (quads * 4 * lane.dtype().size());
         let mut pass = self.pass(wgsl!("attention_prefill"));
         pass.constant("THREADS", threads).constant("ROWS", rows).flag("STAGED", !software);
