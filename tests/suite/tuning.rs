@@ -92,12 +92,8 @@ fn a_warm_up_that_fails_or_panics_stops_timing() {
 #[test]
 fn a_bad_switch_is_an_error_that_names_the_way_out() {
     alone(&[("SITU_TUNE", "never")], || {
-        assert_fails(
-            Tensor::ones([2], "gpu"),
-            ErrorKind::Argument,
-            &["SITU_TUNE", "never", "`off`"],
-        );
-        assert_fails(situ::default_device(), ErrorKind::Argument, &["SITU_TUNE"]);
+        assert_fails(situ::default_device(), ErrorKind::Argument, &["SITU_TUNE", "never", "`off`"]);
+        assert_fails(Device::gpu(0), ErrorKind::NoSuchDevice, &["SITU_TUNE"]);
         Ok(())
     });
 }
