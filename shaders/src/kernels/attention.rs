@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         let quads = [depth, width].map(|width| width.div_ceil(4));
         let Variant { mut pass, queries: tile, keys: slice_keys, strips } =
             match many_queries && quads.iter().all(|&quads| quads <= REGISTER_QUADS) {
-                true => self.prefill(lane, queries, quads),
+                true => self.prefill(lane, quads),
                 false => self.decode(output.rows, keys, quads),
             };
         let (tiles, slices) = (queries.div_ceil(tile), keys.div_ceil(slice_keys));
@@ -103,17 +103,12 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    fn prefill(
-        &self,
-        lane: Lane,
-        queries: usize,
-        [key_quads, value_quads]: [usize; 2],
-    ) -> Variant<'a> {
+    fn prefill(&self, lane: Lane, [key_quads, value_quads]: [usize; 2]) -> Variant<'a> {
         let (software, quads) = (self.target.software, key_quads + value_quads);
         // More rows share a CPU's loads, but take longer to compile. On a GPU they take registers.
         let (threads, rows) = match quads {
             _ if !software => (self.threads(64), 1),
-            ..=32 if queries >= 64 && !self.target.browser => (8, 4),
+            ..=32 if !self.target.browser => (8, 4),
             ..=32 => (8, 2),
             _ => (8, 1),
         };
