@@ -1,5 +1,6 @@
 //! Tests of the public API on every device. They are one binary, so that they link once.
 
+mod accuracy;
 mod arguments;
 mod corpus;
 mod costs;
@@ -14,6 +15,8 @@ mod interop;
 mod kernel_mistakes;
 mod kernels;
 mod layouts;
+mod machine;
+mod memory;
 mod model_costs;
 mod numbers;
 mod placement;
@@ -21,6 +24,7 @@ mod printing;
 mod profiles;
 mod random;
 mod second_derivatives;
+mod singular;
 mod sizes;
 mod training;
 mod tuning;

@@ -1,0 +1,1 @@
+//! Long sums keep their accuracy, and exact results are exact.

@@ -1,0 +1,1 @@
+//! What the process takes from its machine: drivers, and a container's memory.

@@ -1,0 +1,1 @@
+//! Gradients at zeros, ties, bounds and infinities.
