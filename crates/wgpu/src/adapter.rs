@@ -196,7 +196,13 @@ impl Adapter {
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             ..Default::default()
         };
-        adapter.request_device(&descriptor).await.map_err(|error| error.to_string())
+        let opening = cfg_select! {
+            target_family = "wasm" => {
+                crate::browser::with_known_limits(|| adapter.request_device(&descriptor))
+            }
+            _ => { adapter.request_device(&descriptor) }
+        };
+        opening.await.map_err(|error| error.to_string())
     }
 }
 

@@ -1,13 +1,19 @@
 //! What only a browser needs.
 
-use wasm_bindgen_futures::js_sys::{Reflect, global};
-use wasm_bindgen_futures::wasm_bindgen::JsValue;
+use wasm_bindgen_futures::js_sys::{Array, Function, Object, Proxy, Reflect, global};
+use wasm_bindgen_futures::wasm_bindgen::closure::Closure;
+use wasm_bindgen_futures::wasm_bindgen::{JsCast, JsValue};
+
+fn get(owner: &JsValue, name: &str) -> Option<JsValue> {
+    Reflect::get(owner, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
+}
+
+fn set(owner: &JsValue, name: &str, value: &JsValue) {
+    let _frozen = Reflect::set(owner, &name.into(), value);
+}
 
 /// Why there is no WebGPU to ask for an adapter. wgpu would panic outside a window or a worker.
 pub fn why_no_webgpu() -> Option<&'static str> {
-    let get = |owner: &JsValue, name: &str| {
-        Reflect::get(owner, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
-    };
     let global = global().into();
     let scope = get(&global, "Window").or_else(|| get(&global, "WorkerGlobalScope"));
     let Some(navigator) = scope.and_then(|_| get(&global, "navigator")) else {
@@ -20,4 +26,40 @@ pub fn why_no_webgpu() -> Option<&'static str> {
     } else {
         Some("this browser has no WebGPU; use a newer one, or turn it on in its settings")
     }
+}
+
+/// Runs `request`, which asks wgpu for a device, without the limits that this browser lacks.
+///
+/// wgpu names every limit of the newest standard, and a browser refuses a name that it does not know.
+/// wgpu gives no way to the request or to its adapter, so `requestDevice` is wrapped. It is put back
+/// before this returns, so no other code of the page can meet the wrapper.
+pub fn with_known_limits<T>(request: impl FnOnce() -> T) -> T {
+    const METHOD: &str = "requestDevice";
+    let prototype = get(&global(), "GPUAdapter").and_then(|class| get(&class, "prototype"));
+    let Some((original, prototype)) = prototype.and_then(|it| Some((get(&it, METHOD)?, it))) else {
+        return request();
+    };
+    let apply = Closure::<dyn Fn(_, _, _) -> _>::new(
+        |original: Function, adapter: JsValue, arguments: Array| {
+            drop_unknown_limits(&adapter, &arguments.get(0));
+            Reflect::apply(&original, &adapter, &arguments)
+        },
+    );
+    let handler = Object::new();
+    set(&handler, "apply", apply.as_ref());
+    set(&prototype, METHOD, &Proxy::new(&original, &handler));
+    let opening = request();
+    set(&prototype, METHOD, &original);
+    opening
+}
+
+fn drop_unknown_limits(adapter: &JsValue, descriptor: &JsValue) -> Option<()> {
+    let known = get(adapter, "limits")?;
+    let required: Object = get(descriptor, "requiredLimits")?.unchecked_into();
+    for name in Object::keys(&required) {
+        if !Reflect::has(&known, &name).ok()? {
+            Reflect::delete_property(&required, &name).ok()?;
+        }
+    }
+    Some(())
 }
