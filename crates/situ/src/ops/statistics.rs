@@ -85,14 +85,18 @@ impl Tensor {
             x.in_float(|x| match p {
                 0.0 => x.ne(0.0)?.sum_keepdim(axes)?.converted(x.dtype()).flat_in(&[&x]),
                 1.0 => x.abs()?.sum_keepdim(axes),
-                2.0 => root(x.pow(2)?.sum_keepdim(axes)?),
+                2.0 => {
+                    let scale = x.taming_scale(axes, true)?;
+                    root((&x * &scale)?.pow(2)?.sum_keepdim(axes)?)? / scale
+                }
                 f64::INFINITY => x.non_empty("norm", axes)?.abs()?.max_keepdim(axes),
                 f64::NEG_INFINITY => x.non_empty("norm", axes)?.abs()?.min_keepdim(axes),
-                0.0.. => {
-                    let sum = flat_at_zero(x.abs()?, |x| x.pow(p))?.sum_keepdim(axes)?;
-                    flat_at_zero(sum, |sum| sum.pow(1.0 / p))
+                _ => {
+                    // Beside the element that weighs most, no power overflows.
+                    let unit = if p.abs() >= 1.0 { x.extreme_size(axes, p > 0.0)? } else { x.constant(1, x.dtype(), &[]) };
+                    let power = |x: Tensor, to: f64| if p > 0.0 { flat_at_zero(x, |x| x.pow(to)) } else { x.pow(to) };
+                    power(power((x.abs()? / &unit)?, p)?.sum_keepdim(axes)?, 1.0 / p)? * unit
                 }
-                _ => x.abs()?.pow(p)?.sum_keepdim(axes)?.pow(1.0 / p),
             })
         };
     }
@@ -108,7 +112,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn var_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
-        self.spread("var", &axes, options, Ok)
+        self.spread("var", &axes, options, false)
     }
 
     /// As [`std`](Tensor::std), with a choice of correction.
@@ -121,7 +125,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn std_with(&self, axes: impl IntoAxes, options: VarOptions) -> Result<Tensor> {
-        self.spread("std", &axes, options, root)
+        self.spread("std", &axes, options, true)
     }
 
     #[track_caller]
@@ -130,17 +134,44 @@ impl Tensor {
         op: &'static str,
         axes: &impl IntoAxes,
         options: VarOptions,
-        finish: fn(Tensor) -> Result<Tensor>,
+        is_root: bool,
     ) -> Result<Tensor> {
         let [x] = site::gather(op, [self])?;
         let axes = &axes::many(op, axes, x.rank())?[..];
         x.require_float(op)?;
         let freedom = (x.count_along(axes) as f64 - options.correction).max(0.0);
-        // Each pass widens for itself, so that a half tensor is never stored as f32.
-        let deviations = (x.widened() - x.widened().mean_keepdim(axes))?;
+        // Where squares underflow, so does a variance, but not its root.
+        let scale = x.taming_scale(axes, is_root)?;
+        // Measured from one of the elements, a large mean costs no digits, and equal elements give 0.
+        let first =
+            axes.iter().fold(x.detach(), |x, &axis| x.part(axis, 0, x.shape()[axis].min(1)));
+        // Each pass computes this for itself, so that it is never stored.
+        let shifted =
+            || (x.widened() * &scale)? - first.broadcast_to(op, x.shape())?.widened() * &scale;
+        let deviations = (shifted()? - shifted()?.mean_keepdim(axes))?;
+        let scaled = (deviations.pow(2)?.sum_keepdim(axes)? / freedom)?;
         let spread =
-            finish((deviations.pow(2)?.sum_keepdim(axes)? / freedom)?)?.converted(x.dtype());
+            (if is_root { root(scaled) } else { scaled / &scale }? / scale)?.converted(x.dtype());
         Ok(if options.keepdim { spread } else { spread.without(axes) })
+    }
+
+    /// The size of the largest or the smallest element, or 1 if that is zero or not finite. It has
+    /// no gradient.
+    fn extreme_size(&self, axes: &[usize], largest: bool) -> Result<Tensor> {
+        let sizes = self.detach().widened().abs()?;
+        if self.count_along(axes) == 0 {
+            return Ok(self.constant(1, sizes.dtype(), &[]));
+        }
+        let size = if largest { sizes.max_keepdim(axes)? } else { sizes.min_keepdim(axes)? };
+        size.gt(0.0)?.logical_and(size.lt(f64::INFINITY))?.where_cond(&size, 1.0)
+    }
+
+    /// The power of two nearest to 1 at which the squares of the elements do not overflow, and if
+    /// it may `enlarge` them, do not vanish.
+    fn taming_scale(&self, axes: &[usize], enlarge: bool) -> Result<Tensor> {
+        let exponent = self.extreme_size(axes, true)?.log2()?.floor()?;
+        let lowest = if enlarge { -24.0 } else { f64::NEG_INFINITY };
+        (exponent.clamp(lowest, 40.0)? - exponent)?.exp2()
     }
 }
 
