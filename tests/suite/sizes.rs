@@ -1,6 +1,9 @@
-//! Tensors larger than one binding, and larger than any buffer.
+//! Tensors larger than one binding, and larger than any buffer, and empty ones with huge axes.
 
 use situ::prelude::*;
+use situ::{
+    AttentionOptions, BatchNormOptions, Interpolation, LossOptions, PadMode, PoolOptions, Reduction,
+};
 use situ_tests::*;
 
 /// 200 MiB of i32 or f32, where a binding may hold 128.
@@ -54,6 +57,76 @@ on_every_device! {
         assert_close(&x.t()?.contiguous()?.i(-1)?, &each_row(|row| row), 0.0);
         let returned = Tensor::from_bytes(&x.to_bytes()?, DType::F32, x.shape(), device)?;
         assert!(returned.eq(&x)?.all(..)?.item::<bool>()?);
+    }
+
+    fn an_empty_tensor_costs_nothing_however_large_its_other_axes(device) {
+        const HUGE: usize = 1 << 40;
+        let padded = || PoolOptions::new().stride(1).padding(1).count_include_pad(false);
+        type Op<'a> = (&'a str, &'a dyn Fn(&Tensor) -> Result<Tensor>);
+        let none = Tensor::zeros([0], (device, "i64"))?;
+        let filters = Tensor::ones([2, 2, 3, 3], device)?;
+        let ops: &[Op] = &[
+            ("avg_pool2d", &|x| x.avg_pool2d(2, ())),
+            ("padded avg_pool2d", &|x| x.avg_pool2d(3, padded())),
+            ("max_pool2d", &|x| x.max_pool2d(3, padded())),
+            ("long avg_pool2d", &|x| x.avg_pool2d([1 << 24, 1], ())),
+            ("long max_pool2d", &|x| x.max_pool2d([1 << 24, 1], ())),
+            ("adaptive_avg_pool2d", &|x| x.adaptive_avg_pool2d(7)),
+            ("nearest", &|x| x.interpolate(1 << 24, Interpolation::Nearest)),
+            ("bilinear", &|x| x.interpolate(1 << 24, Interpolation::Bilinear)),
+            ("conv2d", &|x| x.conv2d(&filters, None, ())),
+            ("conv_transpose2d", &|x| x.conv_transpose2d(&filters, None, ())),
+            ("pad", &|x| x.pad([1, 1, 1, 1], PadMode::Reflect)),
+            ("tril", &|x| x.tril(0)),
+            ("flip", &|x| x.flip(2)),
+            ("roll", &|x| x.roll(5, 2)),
+            ("repeat", &|x| x.repeat([1, 2, 2, 2])),
+            ("cat", &|x| Tensor::cat([x, x], 2)),
+            ("cumsum", &|x| x.cumsum(2)),
+            ("cumprod", &|x| x.cumprod(2)),
+            ("prod", &|x| x.prod(2)),
+            ("max", &|x| x.max(2)),
+            ("std", &|x| x.std(2)),
+            ("norm", &|x| x.norm(3.0, 2)),
+            ("logsumexp", &|x| x.logsumexp(2)),
+            ("softmax", &|x| x.softmax(2)),
+            ("layer_norm", &|x| x.layer_norm([HUGE, 3], None, None, 1e-5)),
+            ("group_norm", &|x| x.group_norm(2, None, None, 1e-5)),
+            ("batch_norm", &|x| x.batch_norm(BatchNormOptions::new().training(true))),
+            ("sort", &|x| Ok(x.sort(2, false)?.0)),
+            ("topk", &|x| Ok(x.topk(HUGE / 2, 2, true)?.0)),
+            ("matmul", &|x| x.t()?.matmul(x)),
+            ("einsum", &|x| Tensor::einsum("bcij,bcik->bjk", [x, x])),
+            ("attention", &|x| x.i((.., .., ..5))?.attention(x, x, AttentionOptions::new().causal(true))),
+            ("cross_entropy", &|x| x.cross_entropy(x, LossOptions::new().reduction(Reduction::None))),
+            ("index_select", &|x| x.index_select(2, &none)),
+            ("index_add", &|x| x.index_add(0, &none, x)),
+            ("gather", &|x| x.gather(2, &x.detach().to("i64")?)),
+            ("scatter_add", &|x| x.scatter_add(2, &x.detach().to("i64")?, x)),
+            ("masked_select", &|x| x.masked_select(&x.gt(0)?)),
+            ("nonzero", &|x| x.nonzero()),
+            ("one_hot", &|_| none.one_hot(HUGE)),
+            ("eye", &|_| Tensor::eye([0, HUGE], device)),
+            ("bernoulli", &|x| x.bernoulli()),
+            ("multinomial", &|x| x.t()?.multinomial(HUGE, true)),
+        ];
+        let x = Tensor::zeros([0, 2, HUGE, 3], (device, "grad"))?;
+        for (name, op) in ops {
+            let run = || -> Result<()> {
+                let y = op(&x)?;
+                assert!(y.to_bytes()?.is_empty() && y.to_string().starts_with("[]"), "{name}");
+                if y.requires_grad() {
+                    assert!(y.sum(..)?.backward()?.get(&x)?.to_bytes()?.is_empty(), "{name}");
+                }
+                Ok(())
+            };
+            run().unwrap_or_else(|error| panic!("{name}: {error}"));
+        }
+        // These results are not empty, and no device holds them.
+        assert_fails(x.sum(0)?.to_bytes(), ErrorKind::OutOfMemory, &[]);
+        let repeated = Tensor::ones([1], device)?.expand([1, 1, HUGE, 3])?;
+        assert_fails(repeated.avg_pool2d(3, padded())?.to_bytes(), ErrorKind::OutOfMemory, &[]);
+        assert_fails(repeated.adaptive_avg_pool2d(7)?.to_bytes(), ErrorKind::OutOfMemory, &[]);
     }
 
     fn a_tensor_past_the_largest_buffer_names_the_limit(device) {

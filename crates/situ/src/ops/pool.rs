@@ -7,7 +7,7 @@ use situ_core::{DType, Result, ensure};
 use super::builder;
 use super::conv::{pair, slack};
 use crate::shape::Integers;
-use crate::{IntoShape, Scalar, Tensor, site};
+use crate::{IntoShape, Scalar, Tensor, shape, site};
 
 /// The rarer arguments of pooling. `()` is the defaults. A size is one number, or height and width.
 ///
@@ -38,6 +38,9 @@ builder!(PoolOptions or () {
     /// Whether a mean counts the padding. The default is true.
     count_include_pad(bool) = |include| Some(include);
 });
+
+/// The most taps that are combined one after another.
+const MOST_TAPS: usize = 32;
 
 /// The windows along one axis.
 #[derive(Clone, Copy)]
@@ -77,13 +80,10 @@ impl PoolOptions {
     }
 }
 
+type Combine = fn(&Tensor, Tensor) -> Result<Tensor>;
+
 impl Windows {
-    fn fold(
-        self,
-        x: Tensor,
-        fill: Scalar,
-        combine: fn(&Tensor, Tensor) -> Result<Tensor>,
-    ) -> Result<Tensor> {
+    fn fold(self, x: Tensor, fill: Scalar, combine: Combine) -> Result<Tensor> {
         let Windows { axis, size, count, kernel, stride, padding, dilation } = self;
         let reach = (kernel - 1) * dilation + 1;
         let fold = |windows: Range<usize>| {
@@ -91,9 +91,7 @@ impl Windows {
             // A negative border crops, which is a view.
             let border = [padding as i64 - start, last + reach as i64 - (size + padding) as i64];
             let x = x.pad([&[0, 0][..2 * (3 - axis)], &border].concat(), fill)?;
-            let layout = x.value.layout();
-            let tap = |tap| x.view(layout.sliced(axis, tap * dilation, windows.len(), stride));
-            (1..kernel).try_fold(tap(0), |so_far, next| combine(&so_far, tap(next)))
+            Windows { count: windows.len(), ..self }.fold_within(&x, combine)
         };
         // Padding copies, so on a long axis only the few windows that reach into it are padded.
         let first = padding.div_ceil(stride);
@@ -105,13 +103,42 @@ impl Windows {
         Tensor::cat(parts.map(fold).collect::<Result<Vec<_>>>()?, axis)
     }
 
-    /// How many taps of each window count towards its mean.
-    fn divisors(self, include_padding: bool) -> Vec<i32> {
-        let start = if include_padding { 0 } else { self.padding };
-        let counted = start..self.size + 2 * self.padding - start;
-        let taps =
-            |window| (0..self.kernel).map(move |tap| window * self.stride + tap * self.dilation);
-        (0..self.count).map(|i| taps(i).filter(|at| counted.contains(at)).count() as i32).collect()
+    /// Folds windows that need no padding. Long ones are folded in pairs of taps, then in pairs of
+    /// those, which neighbouring windows share. So a sum is a tree, and the graph stays small.
+    fn fold_within(self, x: &Tensor, combine: Combine) -> Result<Tensor> {
+        let Windows { axis, count, kernel, stride, dilation, .. } = self;
+        let view = |start, len, step| x.view(x.value.layout().sliced(axis, start, len, step));
+        let tap = |tap| view(tap * dilation, count, stride);
+        if kernel <= MOST_TAPS {
+            return (1..kernel).try_fold(tap(0), |so_far, next| combine(&so_far, tap(next)));
+        }
+        // If every window starts at an even place, so does every pair.
+        let step = if count == 1 || stride % 2 == 0 { 2 } else { 1 };
+        let halved = Windows {
+            kernel: kernel / 2,
+            stride: stride / step,
+            dilation: 2 * dilation / step,
+            ..self
+        };
+        let len = (count - 1) * halved.stride + (halved.kernel - 1) * halved.dilation + 1;
+        let pairs = combine(&view(0, len, step), view(dilation, len, step))?;
+        let folded = halved.fold_within(&pairs, combine)?;
+        if kernel % 2 == 0 { Ok(folded) } else { combine(&folded, tap(kernel - 1)) }
+    }
+
+    /// How many taps of each window count towards its mean, placed like `x`.
+    fn divisors(self, x: &Tensor, include_padding: bool) -> Result<Tensor> {
+        let Windows { axis, size, count, kernel, stride, padding, dilation } = self;
+        let start = if include_padding { 0 } else { padding };
+        let end = size + 2 * padding - start;
+        if start == 0 && (count - 1) * stride + (kernel - 1) * dilation < end {
+            return Ok(x.constant(kernel, x.dtype(), &[]));
+        }
+        let corners = (x.positions(count).converted(DType::I64) * stride)?;
+        let taps_before = |at: usize| {
+            ((at + dilation - 1) as i64 - &corners)?.floor_divide(dilation)?.clamp(0, kernel)
+        };
+        Ok((taps_before(end)? - taps_before(start))?.converted(x.dtype()).along(axis, 4))
     }
 }
 
@@ -170,15 +197,13 @@ impl Tensor {
         let options: PoolOptions = options.into();
         let windows = options.windows("avg_pool2d", &x, &kernel_size.integers())?;
         x.require_float("avg_pool2d")?;
-        let mean = |y: Tensor, windows: Windows| {
-            let sums = windows.fold(y, 0.into(), |a, b| a.widened() + b.widened())?.widened();
-            let divisors = windows.divisors(options.count_include_pad.unwrap_or(true));
-            match divisors.iter().all(|&divisor| divisor == divisors[0]) {
-                true => sums / divisors[0],
-                false => sums / x.table(divisors).along(windows.axis, 4),
-            }
-        };
-        windows.into_iter().try_fold(x.clone(), mean)?.converted(x.dtype()).formatted_like(&x)
+        let sum = |y, windows: Windows| windows.fold(y, 0.into(), |a, b| a.widened() + b.widened());
+        let sums = windows.into_iter().try_fold(x.clone(), sum)?.widened();
+        let [down, across] = windows
+            .map(|windows| windows.divisors(&sums, options.count_include_pad.unwrap_or(true)));
+        (&sums / (down?.broadcast_to("avg_pool2d", sums.shape())? * across)?)?
+            .converted(x.dtype())
+            .formatted_like(&x)
     }
 
     /// The mean of each of `output_size` windows that cover the image of floats.
@@ -195,29 +220,57 @@ impl Tensor {
         x.require_images(OP)?;
         x.non_empty(OP, &[2, 3])?.require_float(OP)?;
         let [height, width] = pair(OP, "output size", Some(&output_size.integers()), 0)?;
-        let y = x.widened().adaptive_mean(2, height)?.adaptive_mean(3, width)?;
-        y.converted(x.dtype()).formatted_like(&x)
+        if let Some(empty) = x.resized_if_empty(OP, [height, width])? {
+            return Ok(empty);
+        }
+        let (sums, down) = x.widened().adaptive_sums(2, height)?;
+        let (sums, across) = sums.adaptive_sums(3, width)?;
+        (&sums / (down.broadcast_to(OP, sums.shape())? * across)?)?
+            .converted(x.dtype())
+            .formatted_like(&x)
     }
 
-    fn adaptive_mean(&self, axis: usize, count: usize) -> Result<Tensor> {
+    /// The sums of `count` windows that cover `axis`, and their lengths.
+    fn adaptive_sums(&self, axis: usize, count: usize) -> Result<(Tensor, Tensor)> {
         let size = self.shape()[axis];
-        let grouped = |x: &Tensor, taps: usize| {
-            x.reshape([&self.shape()[..axis], &[count, taps], &self.shape()[axis + 1..]].concat())
+        let summed = |x: &Tensor, taps: usize| {
+            let shape = [&self.shape()[..axis], &[count, taps], &self.shape()[axis + 1..]].concat();
+            x.reshape(shape)?.sum(axis + 1)
         };
-        if count == 0 {
-            return Ok(self.part(axis, 0, 0));
-        } else if size.is_multiple_of(count) {
-            return grouped(self, size / count)?.mean(axis + 1);
+        if size.is_multiple_of(count) {
+            return Ok((
+                summed(self, size / count)?,
+                self.constant(size / count, self.dtype(), &[]),
+            ));
         }
-        // Windows differ in length, so the shorter ones also read a zero placed after the end.
-        let window = |i: usize| i * size / count..((i + 1) * size).div_ceil(count);
-        let taps = (0..count).map(|i| window(i).len()).max().unwrap_or(0);
-        let padded = |i| window(i).chain(std::iter::repeat(size)).take(taps).map(|at| at as i64);
-        let index = self.table((0..count).flat_map(padded).collect());
-        let lengths = self.table((0..count).map(|i| window(i).len() as i32).collect());
+        // Window `i` covers `i * size / count` to the same for `i + 1`. That product could overflow.
+        let [whole, rest, parts] = [size / count, size % count, count].map(|n| n as u64);
+        let start = |i: u64| i * whole + i * rest / parts;
+        let len = |i: u64| (i + 1) * whole + ((i + 1) * rest).div_ceil(parts) - start(i);
+        let table =
+            |of: &dyn Fn(u64) -> u64| self.table((0..parts).map(|i| of(i) as i64).collect());
+        let (starts, lengths) = (table(&start).along(0, 2), table(&len).along(0, 2));
+        let taps = (0..parts).map(len).max().unwrap_or(0) as usize;
+        // The shorter windows also read a zero placed after the end.
+        let steps = self.positions(taps);
+        let index = steps.lt(&lengths)?.where_cond(starts + &steps, size)?.reshape(-1)?;
         let extended = self.pad([&[0, 0][..2 * (3 - axis)], &[0, 1]].concat(), 0)?;
-        grouped(&extended.index_select(axis, &index)?, taps)?.sum(axis + 1)?
-            / lengths.along(axis, 4)
+        let sums = summed(&extended.index_select(axis, &index)?, taps)?;
+        Ok((sums, lengths.converted(self.dtype()).along(axis, 4)))
+    }
+
+    /// These images at another size, if that has no elements. Then no table of places is needed.
+    pub(super) fn resized_if_empty(
+        &self,
+        op: &str,
+        [height, width]: [usize; 2],
+    ) -> Result<Option<Tensor>> {
+        let shape = [self.shape()[0], self.shape()[1], height, width];
+        shape::check(op, &shape)?;
+        shape
+            .contains(&0)
+            .then(|| self.constant(0, self.dtype(), &shape).flat_in(&[self]))
+            .transpose()
     }
 
     /// These images, channels last if `model` is.

@@ -3,7 +3,7 @@
 use situ_core::{DType, Result};
 
 use super::conv::pair;
-use crate::{IntoShape, Tensor, shape, site};
+use crate::{IntoShape, Tensor, site};
 
 /// How [`Tensor::interpolate`] finds a pixel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,11 +34,15 @@ impl Tensor {
         x.require_images(OP)?;
         x.non_empty(OP, &[2, 3])?;
         let [height, width] = pair(OP, "size", Some(&size.integers()), 1)?;
-        shape::check(OP, &[x.shape()[0], x.shape()[1], height, width])?;
+        if mode != Interpolation::Nearest {
+            x.require_float(OP)?;
+        }
+        if let Some(empty) = x.resized_if_empty(OP, [height, width])? {
+            return Ok(empty);
+        }
         let y = if mode == Interpolation::Nearest {
             x.nearest(2, height)?.nearest(3, width)?
         } else {
-            x.require_float(OP)?;
             let corners = mode == Interpolation::BilinearAlignCorners;
             x.in_float(|x| x.blended(2, height, corners)?.blended(3, width, corners))?
         };
