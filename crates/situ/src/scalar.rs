@@ -65,13 +65,21 @@ impl Scalar {
     }
 
     pub(crate) fn require_fit(self, op: &str, dtype: DType) -> Result<()> {
-        let value = self.0.to_f64();
         ensure!(
             self.fits(dtype),
             Argument,
-            "{op}: {value} does not fit in {dtype}; use a wider dtype"
+            "{op}: {} does not fit in {dtype}; use a wider dtype",
+            self.text()
         );
         Ok(())
+    }
+
+    /// The value for a message, with all its digits.
+    pub(crate) fn text(self) -> String {
+        match self.0 {
+            Number::Float(value) => value.to_string(),
+            integer => integer.to_i64().to_string(),
+        }
     }
 
     /// The value as a half type holds it. Other dtypes convert in [`Number::lane_bits`].

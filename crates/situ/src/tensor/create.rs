@@ -9,6 +9,9 @@ use crate::site::Site;
 use crate::{Element, Integer, IntoOptions, IntoShape, MemoryFormat, Scalar, Tensor, TensorData};
 use crate::{default_device, shape};
 
+/// One in a fixed-point i64 that holds numbers below 4.
+const FIXED_ONE: f64 = (1i64 << 61) as f64;
+
 /// Where and how a new tensor is made.
 pub(super) struct Order {
     op: &'static str,
@@ -49,6 +52,26 @@ impl Order {
         shape::check(self.op, &[len])?;
         let index = if u32::try_from(len).is_ok() { DType::U32 } else { DType::I64 };
         Ok(self.source(Elementwise::Index, index, &[len]).converted(dtype))
+    }
+
+    /// `len` values from `start` to `end` by `step`, as f32. In f32, `start + i * step` could cancel
+    /// or overflow, and a GPU may lack f64, so the sum is made in 64-bit fixed point.
+    fn singles(&self, len: usize, [start, end]: [f64; 2], step: f64) -> Result<Tensor> {
+        let last = len.saturating_sub(1) as f64;
+        let reach = start.abs().max(end.abs());
+        let is_whole =
+            [start, end, step].iter().all(|x| x.fract() == 0.0 && x.abs() <= f64::from(1 << 23));
+        if is_whole || !reach.is_normal() {
+            return (self.ramp(len, DType::F32)? * step)? + start;
+        }
+        // The element nearest to zero needs the finest digits, so the others count from it.
+        let nearest = if step == 0.0 { 0.0 } else { (-start / step).round().clamp(0.0, last) };
+        let least = if nearest == last { end } else { start + nearest * step };
+        let unit = f64::from_bits(reach.to_bits() >> 52 << 52);
+        let fixed = |x: f64| (x / unit * FIXED_ONE) as i64;
+        let steps = (self.ramp(len, DType::I64)? - nearest as i64)?;
+        let sums = ((&steps * fixed(step))? + fixed(least))?.converted(DType::F32);
+        steps.eq(0)?.where_cond(least, (sums * FIXED_ONE.recip())? * unit)
     }
 
     pub fn deliver(&self, tensor: &Tensor) -> Result<Tensor> {
@@ -201,23 +224,35 @@ impl Tensor {
         let is_exact = ![start, end, step].iter().any(|x| matches!(x.0, Number::Float(_)));
         let order = Order::new("arange", options, if is_exact { DType::I64 } else { DType::F32 })?;
         let [from, to, by] = [start, end, step].map(|x| x.0.to_f64());
-        let distance = match is_exact {
-            true => (i128::from(end.0.to_i64()) - i128::from(start.0.to_i64())) as f64,
-            false => to - from,
-        };
-        let len = (distance / by).ceil();
+        let leads = (to - from) / by >= 0.0 && ((to - from) / by).is_finite() && by.is_finite();
+        let [first, bound, stride] = [start, end, step].map(|x| x.0.to_i64());
         ensure!(
-            len.is_finite() && by.is_finite() && distance / by >= 0.0,
+            leads && (!is_exact || first == bound || (first < bound) == (stride > 0)),
             Argument,
-            "arange: steps of {by} do not lead from {from} to {to}"
+            "arange: steps of {step} do not lead from {start} to {end}",
+            step = step.text(),
+            start = start.text(),
+            end = end.text()
         );
-        let lane = match Lane::of(order.dtype).dtype() {
-            lane if lane.is_float() => lane,
-            _ if from.fract() == 0.0 && by.fract() == 0.0 => DType::I64,
-            _ => DType::F32,
+        let len = match is_exact {
+            true => bound.abs_diff(first).div_ceil(stride.unsigned_abs()),
+            false => ((to - from) / by).ceil() as u64,
         };
-        let in_lane = |x: Scalar| if lane.is_float() { x } else { x.0.to_i64().into() };
-        order.deliver(&((order.ramp(len as usize, lane)? * in_lane(step))? + in_lane(start))?)
+        let len = usize::try_from(len).unwrap_or(usize::MAX);
+        shape::check("arange", &[len])?;
+        let (dtype, steps) = (order.dtype, len.saturating_sub(1));
+        let is_whole = is_exact || !dtype.is_float() && from.fract() == 0.0 && by.fract() == 0.0;
+        let last: Scalar = match is_exact {
+            true => first.wrapping_add(stride.wrapping_mul(steps as i64)).into(),
+            false => (from + steps as f64 * by).into(),
+        };
+        [start, last].iter().take(len).try_for_each(|x| x.require_fit("arange", dtype))?;
+        order.deliver(&match Lane::of(dtype) {
+            Lane::F32 => order.singles(len, [from, last.0.to_f64()], by)?,
+            _ if is_whole => ((order.ramp(len, DType::I64)? * stride)? + first)?,
+            Lane::F64 => ((order.ramp(len, dtype)? * by)? + from)?,
+            _ => order.singles(len, [from, last.0.to_f64()], by)?,
+        })
     }
 
     /// `steps` evenly spaced floats from `start` to `end`, both included.
@@ -238,8 +273,16 @@ impl Tensor {
         let dtype = order.dtype;
         ensure!(dtype.is_float(), DType, "linspace: {dtype} is not a float dtype; see `arange`");
         let last = steps.saturating_sub(1) as f64;
-        let (i, step) =
-            (order.ramp(steps, Lane::of(dtype).dtype())?, (end - start) / last.max(1.0));
+        // Halving first keeps the distance between the largest numbers finite.
+        let step = (end / 2.0 - start / 2.0) / last.max(1.0) * 2.0;
+        if dtype != DType::F64 && step.is_finite() {
+            return order.deliver(&order.singles(
+                steps,
+                [start, if steps > 1 { end } else { start }],
+                step,
+            )?);
+        }
+        let i = order.ramp(steps, Lane::of(dtype).dtype())?;
         // Each half counts from its own end, so that both ends are exact.
         let (rising, falling) = ((&i * step)? + start, ((&i - last)? * step)? + end);
         order.deliver(&i.le(last / 2.0)?.where_cond(rising, falling)?)
