@@ -45,6 +45,27 @@ fn values_look_like_numpys() -> Result<()> {
 }
 
 #[test]
+fn whole_numbers_are_shown_in_full() -> Result<()> {
+    assert_eq!(body(&Tensor::new(123456.0)?), "123456.");
+    assert_eq!(
+        body(&Tensor::new([123456792.0, -1.0, f32::NAN])?),
+        "[123456792.        -1.        nan]"
+    );
+    assert_eq!(
+        format!("{:.2}", Tensor::new([123456.0, 1.0])?).lines().next(),
+        Some("[123456.      1.]")
+    );
+    assert_eq!(
+        body(&Tensor::new([65504.0, 2052.0, 100.5])?.to("f16")?),
+        "[65504.   2052.    100.5]"
+    );
+    assert_eq!(body(&Tensor::new(123456.0)?.to("bf16")?), "123392.");
+    assert_eq!(body(&Tensor::from_vec(vec![2f64.powi(53)], [1])?), "[9007199254740992.]");
+    assert_eq!(body(&Tensor::new([1e30, 1.0])?), "[1.e+30 1.e+00]");
+    Ok(())
+}
+
+#[test]
 fn the_shape_dtype_and_device_follow_the_values() -> Result<()> {
     let x = Tensor::new([0.12345, 2.0])?.to("gpu")?;
     assert_eq!(format!("{x:.2}"), "[0.12 2.  ]\nshape=[2], dtype=f32, device=gpu:0");

@@ -1,4 +1,4 @@
-//! Prints tensors as NumPy does.
+//! Prints tensors as NumPy does, except that whole numbers keep all their digits.
 
 use std::fmt;
 
@@ -12,6 +12,8 @@ const MOST_SHOWN: usize = 1000;
 const EDGE: usize = 3;
 const LINE_WIDTH: usize = 75;
 const DEFAULT_PRECISION: usize = 8;
+/// Floats take scientific form from this size, or from its square if all are whole.
+const SCIENTIFIC: f64 = 1e8;
 
 /// Shows the values, then the shape, dtype and device. It computes the tensor, and shows any fault
 /// in place of the values. A precision, as in `{x:.3}`, limits the digits after the point.
@@ -51,12 +53,17 @@ fn words(x: &Tensor, precision: usize) -> Result<Vec<String>> {
         Ok(x.to_vec::<T>()?.iter().map(T::to_string).collect())
     }
     fn floats<T: Element + Into<f64>>(x: &Tensor, round: fn(f64) -> T) -> Result<Vec<f64>> {
+        let values: Vec<f64> = x.to_vec::<T>()?.into_iter().map(T::into).collect();
+        let in_full = if are_whole(&values) { f64::INFINITY } else { SCIENTIFIC };
         // The fewest digits that still name the value in its own dtype.
         let shorten = |value: f64| {
+            if value.fract() == 0.0 && value.abs() < in_full {
+                return value;
+            }
             let candidates = (0..17).filter_map(|n| format!("{value:.n$e}").parse::<f64>().ok());
             candidates.into_iter().find(|&short| round(short).into() == value).unwrap_or(value)
         };
-        Ok(x.to_vec::<T>()?.into_iter().map(|value| shorten(value.into())).collect())
+        Ok(values.into_iter().map(shorten).collect())
     }
     let words = match x.dtype() {
         DType::Bool => plain::<bool>(x)?,
@@ -74,11 +81,16 @@ fn words(x: &Tensor, precision: usize) -> Result<Vec<String>> {
     Ok(words.iter().map(|word| format!("{word:>width$}")).collect())
 }
 
+/// Whether the finite values are all whole numbers that are short enough to show in full.
+fn are_whole(values: &[f64]) -> bool {
+    values.iter().all(|x| !x.is_finite() || x.fract() == 0.0 && x.abs() < SCIENTIFIC * SCIENTIFIC)
+}
+
 /// Floats with their points in line, in scientific form if their sizes differ much.
 fn float_words(values: &[f64], precision: usize) -> Vec<String> {
     let sizes = || values.iter().map(|x| x.abs()).filter(|&x| x.is_finite() && x > 0.0);
     let (min, max) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
-    let is_scientific = max >= 1e8 || min < 1e-4 || max / min > 1e3;
+    let is_scientific = !are_whole(values) && (max >= SCIENTIFIC || min < 1e-4 || max / min > 1e3);
     let split = |value: f64| {
         let (shortest, rounded) = match is_scientific {
             true => (format!("{value:e}"), format!("{value:.precision$e}")),
