@@ -216,7 +216,11 @@ impl Tensor {
         let drawn = match replacement {
             true => order.searched(&rates, samples)?,
             // Each class runs a race at the rate of its weight, and the first to finish are drawn.
-            false => (&rates / order.exponential(rates.shape()))?.topk(samples, -1, true)?.1,
+            false => {
+                let speeds = (&rates / order.exponential(rates.shape()))?;
+                // A rate too small for the dtype must still beat a weight of zero.
+                weights.gt(0)?.where_cond(speeds, -1)?.topk(samples, -1, true)?.1
+            }
         };
         let drawn = is_sound.logical_and(has_enough)?.where_cond(drawn, -1)?;
         let op = "multinomial (weights must be finite, not negative, and enough of them positive)";
