@@ -93,6 +93,7 @@ async fn adapters_of(backends: wgpu::Backends) -> Vec<Adapter> {
     // A debug build would turn on the validation layers; `WGPU_VALIDATION=1` still does.
     let defaults = wgpu::InstanceDescriptor {
         flags: wgpu::InstanceFlags::empty(),
+        memory_budget_thresholds: crate::memory::BUDGET,
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     };
     // A page has no environment, and the code that reads one is large.

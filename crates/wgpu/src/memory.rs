@@ -16,6 +16,15 @@ use crate::context::{Context, so_far};
 /// The cache starts again when it holds this many bind groups.
 const MAX_BIND_GROUPS: usize = 8192;
 
+/// On Vulkan and DX12, a buffer past the system's budget is refused. The driver would grant it, and
+/// then page or lose the device.
+pub const BUDGET: wgpu::MemoryBudgetThresholds =
+    wgpu::MemoryBudgetThresholds { for_resource_creation: Some(100), for_device_loss: None };
+/// Tensors leave about this much of the budget free: refusing wgpu a staging buffer loses the device.
+const HEADROOM_BYTES: usize = 128 << 20;
+/// The headroom is checked once for this many bytes of new tensors.
+const CHECKED_EVERY: u64 = 32 << 20;
+
 /// What a [`situ_core::Buffer`] of this back end holds.
 pub struct Storage {
     pub raw: wgpu::Buffer,
@@ -42,6 +51,8 @@ type WindowKey = (u64, u64, u64, bool);
 #[derive(Default)]
 pub struct Memory {
     ids: AtomicU64,
+    /// The bytes allocated since the headroom was last found free.
+    unchecked: AtomicU64,
     bind_groups: Mutex<FxHashMap<SmallVec<[WindowKey; 4]>, wgpu::BindGroup>>,
     /// The serial number of the last batch that was submitted.
     submitted: AtomicU64,
@@ -63,7 +74,20 @@ impl Memory {
         // An application may draw from any tensor.
         usage.set(Usage::VERTEX | Usage::INDEX, context.is_shared);
         let (raw, check) = create(context, bytes, usage)?;
+        if !WEB && !context.is_shared {
+            self.check_headroom(context, bytes as u64)?;
+        }
         Ok((self.hold(raw, true), check))
+    }
+
+    /// wgpu does not tell the budget, so this asks for a buffer and drops it unused.
+    fn check_headroom(&self, context: &Context, new_bytes: u64) -> Result<()> {
+        if self.unchecked.fetch_add(new_bytes, Relaxed) + new_bytes >= CHECKED_EVERY {
+            let most = context.device.limits().max_buffer_size;
+            create(context, most.min(HEADROOM_BYTES as u64) as usize, Usage::STORAGE)?;
+            self.unchecked.store(0, Relaxed);
+        }
+        Ok(())
     }
 
     pub fn hold(self: &Arc<Self>, raw: wgpu::Buffer, is_own: bool) -> Storage {
