@@ -2,8 +2,12 @@
 //!
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
+#![forbid(unsafe_code)]
+
+mod aliases;
 #[cfg(not(target_family = "wasm"))]
 mod cache;
+mod cost;
 mod custom;
 mod kernels;
 mod maths;
@@ -26,9 +30,9 @@ pub use maths::Maths;
 pub use plan::{Binding, Compiled, Dispatch, MAX_PARAMS_BYTES, Plan, Resource, Step};
 pub use planner::{describe, plan};
 pub use plans::{Plans, views};
-pub use samples::samples;
+pub use samples::{all_samples, samples};
 pub use shader::Shader;
-pub use target::{Choice, Target};
+pub use target::{Choice, Compiler, Target};
 
 /// Whether a page has to download this build. It then leaves out what a browser cannot use.
 const WASM: bool = cfg!(target_family = "wasm");

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use situ_core::{
-    BinaryOp, Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program,
-    Result, ShaderInfo, Step, UnaryOp, View, ensure,
+    Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program, Result,
+    ShaderInfo, View, ensure,
 };
 
+use crate::cost::turns;
 use crate::pass::Pass;
 use crate::shader::File;
 use crate::{Choice, Plan, Resource, Target};
@@ -93,7 +94,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Appends `pass`, with `group_index` running over `0..groups` and perhaps a little further.
-    /// `cost` is in multiply-adds. A costly pass becomes several dispatches, to spare watchdogs.
+    /// `cost` is in multiply-adds of any type. A costly pass becomes several dispatches.
     pub fn run(&mut self, pass: Pass<'_>, groups: usize, cost: u64) -> Result<()> {
         self.plan.dispatches.extend(pass.finish(groups, cost)?);
         Ok(())
@@ -110,16 +111,7 @@ impl<'a> Planner<'a> {
     /// The quads that one thread may put through the programs of `kernel`: `wanted`, unless their
     /// steps have loops of their own. Older lavapipe ends all loops after 65,535 turns a thread.
     pub fn affordable(&self, kernel: &Kernel, wanted: usize) -> usize {
-        use {BinaryOp::*, Instruction::*, UnaryOp::*};
-        let turns = |step: &Step| match (step.instruction, step.lane) {
-            (Binary(FloorDiv | Rem, ..), Lane::F32) => 20,
-            (Binary(FloorDiv | Rem, ..), Lane::F64) => 110,
-            (Binary(FloorDiv | Rem, ..), Lane::I64) if !self.target.int64 => 65,
-            (Binary(Pow, ..), Lane::I32 | Lane::U32 | Lane::I64) => 65,
-            (Unary(Sin | Cos, _), Lane::F64) => 6,
-            _ => 0,
-        };
-        let turns: usize = kernel.load.steps.iter().chain(&kernel.store.steps).map(turns).sum();
+        let turns = turns(kernel, self.target.int64);
         wanted.min((4096 / turns.max(1)).max(2))
     }
 
@@ -156,7 +148,7 @@ pub(crate) fn loaded_lane(kernel: &Kernel) -> Lane {
 
 /// The cost of running the programs of `kernel` on `elements`, which is mostly memory traffic.
 pub(crate) fn traffic(kernel: &Kernel, elements: usize) -> u64 {
-    let steps = kernel.load.steps.len() + kernel.store.steps.len();
+    let steps = kernel.load.steps.len() + kernel.store.steps.len() + 4 * turns(kernel, false);
     (elements as u64).saturating_mul((8 * (kernel.inputs.len() + 1) + steps) as u64)
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use situ_core::{BinaryOp, CustomShader, DType, Error, Lane, Program, UnaryOp, error};
 
 use crate::prelude::Prelude;
-use crate::{Target, custom};
+use crate::{Target, aliases, custom};
 
 /// A file of `wgsl/`.
 #[derive(Clone, Copy, Debug)]
@@ -102,6 +102,7 @@ pub(crate) enum Part {
     Binary(Name, BinaryOp, Lane),
     Cast(Name, Lane, Lane),
     MultiplyAdd(Lane),
+    Pinned(Lane),
     /// The types of cooperative matrices with this side.
     Fragments(u32),
     /// A quad of f16, as `Staged4`.
@@ -148,6 +149,8 @@ impl Shader {
         let Some(custom) = &self.custom else {
             return error!(Shader, "shader `{}`: {message}; use `cpu`, and report this", self.name);
         };
+        #[cfg(not(target_family = "wasm"))]
+        let offset = offset.map(|at| aliases::custom::offset_in(&joined(custom, target), at));
         let enables = custom::enables(custom, target).len();
         custom.mistake(offset.and_then(|offset| offset.checked_sub(enables)), message)
     }
@@ -155,9 +158,8 @@ impl Shader {
     /// The name, with the files and constants that set it apart from the other variants.
     pub fn variant(&self) -> String {
         let choice = |part: &Part| match part {
-            Part::File(file) if file.name != "common" && !self.name.starts_with(file.name) => {
-                Some(file.name.to_owned())
-            }
+            Part::File(file) if file.name == "common" || file.name.starts_with("seats") => None,
+            Part::File(file) if !self.name.starts_with(file.name) => Some(file.name.to_owned()),
             Part::Constant(name, value) => Some(format!("{name}={value}")),
             Part::Flag(name, true) => Some(name.to_string()),
             Part::Halves if !crate::WASM => Some("HALVES".to_owned()),
@@ -185,11 +187,13 @@ impl Shader {
         self.name
     }
 
-    /// The WGSL: the `enable` lines, the files, and then what is generated.
+    /// The WGSL: the `enable` lines, the files, and then what is generated. It uses no alias.
     pub fn source(&self, target: &Target) -> String {
         if let Some(custom) = &self.custom {
-            let CustomShader { source, declarations, .. } = &**custom;
-            return format!("{}{source}\n{declarations}", custom::enables(custom, target));
+            let text = joined(custom, target);
+            #[cfg(not(target_family = "wasm"))]
+            let text = aliases::custom::write_out(&text);
+            return text;
         }
         let mut files = String::new();
         for part in self.parts.iter() {
@@ -209,14 +213,17 @@ impl Shader {
                 .any(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
         let subgroups = if subgroups { "enable subgroups;" } else { "" };
         let (enables, generated) = Prelude::generate(&self.parts, &files, target);
-        format!("{subgroups}{enables}{}\n{generated}", self.unroll(&files))
+        aliases::write_out(&format!(
+            "{subgroups}{enables}{}\n{generated}",
+            self.unroll(&files, target)
+        ))
     }
 
     /// Writes out each loop that opens `for (var i = 0u; i < COUNT; i++) { // unrolled`.
     ///
     /// Compilers keep an array in registers only if every index is constant, and they unroll by
     /// their own rules.
-    fn unroll(&self, text: &str) -> String {
+    fn unroll(&self, text: &str, target: &Target) -> String {
         let mut unrolled = String::new();
         let mut lines = text.lines();
         while let Some(line) = lines.next() {
@@ -226,7 +233,11 @@ impl Shader {
             };
             let end = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
             let body: Vec<_> = lines.by_ref().take_while(|line| *line != end).collect();
-            let body = self.unroll(&body.join("\n"));
+            let body = self.unroll(&body.join("\n"), target);
+            if !crate::WASM && count > target.longest_unrolled() {
+                unrolled.extend([line.trim_end_matches("// unrolled"), "\n", &body, "}\n"]);
+                continue;
+            }
             for value in 0..count {
                 unrolled += &format!("{{ const {counter} = {value}u;\n{body}}}\n");
             }
@@ -244,4 +255,10 @@ impl Shader {
         });
         Some((counter, constant.or_else(|| count.strip_suffix('u')?.parse().ok())?))
     }
+}
+
+/// A user's text, with what Situ puts before and after it.
+fn joined(custom: &CustomShader, target: &Target) -> String {
+    let CustomShader { source, declarations, .. } = custom;
+    format!("{}{source}\n{declarations}", custom::enables(custom, target))
 }

@@ -7,6 +7,8 @@ pub struct Target {
     pub software: bool,
     /// Whether a browser compiles the text. Browsers and naga differ in their `enable` lines.
     pub browser: bool,
+    /// The system's compiler behind naga.
+    pub compiler: Compiler,
     /// Whether WGSL's `i64` exists. Without it, an i64 is a pair of words.
     pub int64: bool,
     /// Whether WGSL's `f64` exists.
@@ -16,6 +18,7 @@ pub struct Target {
     /// The narrowest and the widest subgroup, if the device has subgroups.
     pub subgroup_sizes: Option<(u32, u32)>,
     /// The side of the f16 matrices that a subgroup multiplies at once, summing in f32.
+    /// The subgroups then have one width.
     pub matrix_side: Option<u32>,
     /// Threads in one workgroup.
     pub workgroup_threads: u32,
@@ -31,6 +34,19 @@ pub struct Target {
     pub binding_alignment: usize,
     /// What tuning has found best for the kernel in hand.
     pub choice: Choice,
+}
+
+/// The compilers that shaders must make allowances for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Compiler {
+    /// Windows' older compiler for DX12, which is slow on long code.
+    Fxc,
+    /// The newer one for DX12, which does not tell a thread which subgroup it is in.
+    Dxc,
+    /// Apple's, whose matrix units cannot load from arrays of vectors.
+    Metal,
+    /// A Vulkan driver, NVRTC, or whatever a browser uses.
+    Other,
 }
 
 /// Overrules the planner, where that applies. Zero leaves a matter to the planner, and any value
@@ -62,6 +78,7 @@ impl Target {
     pub const WEBGPU: Target = Target {
         software: false,
         browser: false,
+        compiler: Compiler::Other,
         int64: false,
         f64: false,
         f16: false,
@@ -75,4 +92,14 @@ impl Target {
         binding_alignment: 256,
         choice: Choice::PLANNER,
     };
+
+    /// The turns past which a loop stays a loop. FXC would take half a minute over the longest,
+    /// and DXC ten seconds over those of a software adapter.
+    pub(crate) fn longest_unrolled(&self) -> u32 {
+        match self.compiler {
+            Compiler::Fxc => 8,
+            Compiler::Dxc if self.software => 8,
+            _ => u32::MAX,
+        }
+    }
 }

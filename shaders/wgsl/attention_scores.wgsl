@@ -1,7 +1,7 @@
 // Which queries and keys a workgroup of attention takes, and how it masks their scores.
 //
 // Prelude: T, MASK, SHARED_MASK (all queries have the same), mask_read, mask_number, scale,
-//          minus_infinity, and the operands q, k and v
+//          minus_infinity, pinned, and the operands q, k and v
 
 const KEEP_WHERE_TRUE = 1u;
 const ADDED = 2u;
@@ -46,7 +46,8 @@ fn score(work: Work, query: u32, key: u32, product: T) -> T {
     } else if MASK == ADDED {
         score += mask_number(mask_read(p));
     }
-    return select(minus_infinity(), score, kept);
+    // The largest score must cancel exactly, however large the product or the mask.
+    return select(minus_infinity(), pinned(score), kept);
 }
 
 fn result_row(work: Work, query: u32) -> u32 {

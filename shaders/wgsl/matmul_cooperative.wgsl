@@ -2,19 +2,24 @@
 //
 // Work:    2 x 4 subgroups each keep 4 x 2 fragments of results, of SIDE x SIDE elements. Tiles pass
 //          through workgroup memory as in matmul_tiles.wgsl; a thread brings in one block of each.
-// Prelude: SIDE (its square is eight subgroups), the three kinds of fragment, a_LAYOUT, b_LAYOUT,
-//          matmul.wgsl, matmul_staging.wgsl
+// Prelude: SIDE, LANES (of a subgroup), DEEP (the fragments along a tile's depth), the three kinds
+//          of fragment, a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl, a matmul_pieces file
 
-const THREADS = SIDE * SIDE;
-const DEPTH = 2u * SIDE;
+const THREADS = 8u * LANES;
+const DEPTH = DEEP * SIDE;
 // The quads across a fragment and across a tile. Padding spreads a tile's rows over the banks.
 const SPAN = SIDE / 4u;
 const QUADS = 8u * SPAN;
 const STRIDE = QUADS + 2u;
 
-var<workgroup> a_tile: array<vec4<f16>, DEPTH * STRIDE>;
-var<workgroup> b_tile: array<vec4<f16>, DEPTH * STRIDE>;
-var<workgroup> results: array<T4, 8u * SIDE * SPAN>;
+var<workgroup> a_tile: array<HalfPiece, DEPTH * STRIDE * PIECES>;
+var<workgroup> b_tile: array<HalfPiece, DEPTH * STRIDE * PIECES>;
+var<workgroup> results: array<Piece, 8u * SIDE * SPAN * PIECES>;
+
+// The first piece of a quad of a tile.
+fn place(depth: u32, quad: u32) -> u32 {
+    return (depth * STRIDE + quad) * PIECES;
+}
 
 @compute @workgroup_size(THREADS)
 fn main(
@@ -39,17 +44,19 @@ fn main(
         let a_now = before(tile.end_k, a_next, k + a_place.y);
         let b_now = before(tile.end_k, b_next, k + b_place.y);
         for (var d = 0u; d < 4u; d++) { // unrolled
-            a_tile[(a_place.y + d) * STRIDE + a_place.x] = vec4<f16>(a_now[d]);
-            b_tile[(b_place.y + d) * STRIDE + b_place.x] = vec4<f16>(b_now[d]);
+            for (var p = 0u; p < PIECES; p++) { // unrolled
+                a_tile[place(a_place.y + d, a_place.x) + p] = piece(a_now[d], p);
+                b_tile[place(b_place.y + d, b_place.x) + p] = piece(b_now[d], p);
+            }
         }
         workgroupBarrier();
         a_next = a_block(rows, within(tile, k + DEPTH + a_place.y));
         b_next = b_block(columns, within(tile, k + DEPTH + b_place.y));
-        for (var d = 0u; d < 2u; d++) { // unrolled
-            let left = coopLoadT<FragmentB>(&b_tile[d * SIDE * STRIDE + own.x * SPAN], STRIDE);
-            let right = coopLoadT<FragmentB>(&b_tile[d * SIDE * STRIDE + (own.x + 1u) * SPAN], STRIDE);
+        for (var d = 0u; d < DEEP; d++) { // unrolled
+            let left = coopLoadT<FragmentB>(&b_tile[place(d * SIDE, own.x * SPAN)], STRIDE * PIECES);
+            let right = coopLoadT<FragmentB>(&b_tile[place(d * SIDE, (own.x + 1u) * SPAN)], STRIDE * PIECES);
             for (var i = 0u; i < 4u; i++) { // unrolled
-                let a = coopLoad<FragmentA>(&a_tile[d * SIDE * STRIDE + (own.y + i) * SPAN], STRIDE);
+                let a = coopLoad<FragmentA>(&a_tile[place(d * SIDE, (own.y + i) * SPAN)], STRIDE * PIECES);
                 sums[2u * i] = coopMultiplyAdd(a, left, sums[2u * i]);
                 sums[2u * i + 1u] = coopMultiplyAdd(a, right, sums[2u * i + 1u]);
             }
@@ -65,15 +72,15 @@ fn main(
             sums[i] = sums[i + 1u];
         }
         if TRANSPOSE {
-            coopStore(fragment, &results[first], SPAN);
+            coopStore(fragment, &results[first * PIECES], SPAN * PIECES);
         } else {
-            coopStoreT(fragment, &results[first], SPAN);
+            coopStoreT(fragment, &results[first * PIECES], SPAN * PIECES);
         }
         workgroupBarrier();
         let corner = vec2(tile.m, tile.n) + (own.yx + vec2(number / 2u, number % 2u)) * SIDE;
-        for (var q = lane; wanted && q < SIDE * SPAN; q += THREADS / 8u) {
+        for (var q = lane; wanted && q < SIDE * SPAN; q += LANES) {
             let start = corner + select(vec2(0u, q % SPAN * 4u), vec2(q % SPAN * 4u, 0u), TRANSPOSE);
-            emit(tile, start.x, start.y, q / SPAN, results[first + q]);
+            emit(tile, start.x, start.y, q / SPAN, result_quad(first + q));
         }
         workgroupBarrier();
     }

@@ -28,7 +28,8 @@ fn entrant(outer: u32, number: u32, column: u32) -> Partial {
 }
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, invocation: Invocation) {
+    let thread = seat_of(invocation);
     let team = team_index(id, thread);
     if team >= params.teams {
         return;

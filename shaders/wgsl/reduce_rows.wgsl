@@ -7,7 +7,8 @@
 alias Partial = T;
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, invocation: Invocation) {
+    let thread = seat_of(invocation);
     let team = team_index(id, thread);
     if team >= params.teams {
         return;

@@ -4,7 +4,8 @@
 // Prelude: THREADS, HELD, a team file, rows_summary.wgsl, store4, and from the op: prepare, finish
 
 @compute @workgroup_size(THREADS)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+fn main(@builtin(workgroup_id) id: vec3<u32>, invocation: Invocation) {
+    let thread = seat_of(invocation);
     let team = team_index(id, thread);
     if team >= params.teams {
         return;

@@ -1,7 +1,7 @@
 
 // Softmax or its logarithm, as the op of rows.wgsl.
 //
-// Prelude:  LOG, lowest, exponential, logarithm
+// Prelude:  LOG, lowest, exponential, logarithm, pinned
 // Numerics: a summary is (m, the sum of exp(x - m)), where m is the largest x so far. It starts
 //           finite, so that a row may open with -inf. A NaN spreads through the sum.
 
@@ -30,7 +30,8 @@ fn prepare(summary: Partial) -> vec2<T> {
 
 fn finish(x: T4, prepared: vec2<T>) -> T4 {
     if LOG {
-        return (x - prepared.x) - prepared.y;
+        // Regrouped, a large maximum would swallow the logarithm.
+        return pinned4(x - prepared.x) - prepared.y;
     }
     return exponential4(x - prepared.x) * prepared.y;
 }

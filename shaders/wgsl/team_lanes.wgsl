@@ -1,7 +1,7 @@
 // Teams that are parts of a subgroup, which combine their members' results by shuffles alone.
 //
 // Prelude: THREADS, TEAM (a power of two, at most the narrowest subgroup), Partial (32-bit
-//          numbers), combine (commutative)
+//          numbers), combine (commutative), and threads seated by seats_lanes.wgsl
 
 fn team_index(id: vec3<u32>, thread: u32) -> u32 {
     return group_index(id) * (THREADS / TEAM) + thread / TEAM;

@@ -1,8 +1,10 @@
 //! What to ask of an adapter, and what the answer means for the planners.
 
 use situ_core::Capabilities;
-use situ_shaders::{Choice, Target};
+use situ_shaders::{Choice, Compiler, Target};
 use wgpu::Features;
+
+use crate::WEB;
 
 /// More would only make longer shaders, and Metal has few slots.
 pub const MAX_BINDINGS: usize = 16;
@@ -81,13 +83,13 @@ pub fn lacking(limits: &wgpu::Limits) -> Vec<String> {
 }
 
 /// The side of the adapter's cooperative matrices, if they suit `matmul_cooperative.wgsl`.
-/// It loads them through vectors, whose strides only SPIR-V counts as it expects.
 fn matrix_side(adapter: &wgpu::Adapter) -> Option<u32> {
     use wgpu::CooperativeScalarType::{F16, F32};
     let info = adapter.get_info();
-    let side = match (info.backend, info.subgroup_min_size, info.subgroup_max_size) {
-        (wgpu::Backend::Vulkan, 8, 8) => 8,
-        (wgpu::Backend::Vulkan, 32, 32) => 16,
+    let side = match (info.backend, subgroup_sizes(&info)) {
+        _ if WEB => return None,
+        (wgpu::Backend::Vulkan, (8, 8)) | (wgpu::Backend::Metal, (32, 32)) => 8,
+        (wgpu::Backend::Vulkan, (32, 32)) => 16,
         _ => return None,
     };
     let suits = |shape: &wgpu::CooperativeMatrixProperties| {
@@ -98,18 +100,38 @@ fn matrix_side(adapter: &wgpu::Adapter) -> Option<u32> {
     (offered && adapter.cooperative_matrix_properties().iter().any(suits)).then_some(side)
 }
 
+/// For Metal wgpu gives the range of all Macs, but Apple's own chips have 32 lanes.
+fn subgroup_sizes(info: &wgpu::AdapterInfo) -> (u32, u32) {
+    let is_apple = || ["Apple M", "Apple A"].iter().any(|chip| info.name.starts_with(chip));
+    match !WEB && info.backend == wgpu::Backend::Metal && is_apple() {
+        true => (32, 32),
+        false => (info.subgroup_min_size, info.subgroup_max_size),
+    }
+}
+
+fn compiler(backend: wgpu::Backend, features: Features) -> Compiler {
+    // wgpu does not say which compiler it found, but it offers these with DXC alone.
+    let of_dxc = Features::SUBGROUP | Features::SHADER_INT64 | Features::SHADER_F16;
+    match backend {
+        _ if WEB => Compiler::Other,
+        wgpu::Backend::Dx12 if features.intersects(of_dxc) => Compiler::Dxc,
+        wgpu::Backend::Dx12 => Compiler::Fxc,
+        wgpu::Backend::Metal => Compiler::Metal,
+        _ => Compiler::Other,
+    }
+}
+
 pub fn target(info: &wgpu::AdapterInfo, features: Features, limits: &wgpu::Limits) -> Target {
     let binding = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     Target {
         software: info.device_type == wgpu::DeviceType::Cpu,
         browser: info.backend == wgpu::Backend::BrowserWebGpu,
+        compiler: compiler(info.backend, features),
         int64: features.contains(Features::SHADER_INT64),
         // The maths library reads an f64's bits through a u64.
         f64: features.contains(Features::SHADER_F64 | Features::SHADER_INT64),
         f16: features.contains(Features::SHADER_F16),
-        subgroup_sizes: features
-            .contains(Features::SUBGROUP)
-            .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        subgroup_sizes: features.contains(Features::SUBGROUP).then(|| subgroup_sizes(info)),
         // Only an adapter tells their shapes.
         matrix_side: None,
         workgroup_threads: limits

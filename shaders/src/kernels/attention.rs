@@ -2,6 +2,7 @@
 
 use situ_core::{BinaryOp, DType, Kernel, Lane, Number, Result, UnaryOp, View, ensure};
 
+use crate::Compiler::{Dxc, Fxc};
 use crate::pass::Pass;
 use crate::planner::{Planner, count, writing};
 use crate::shader::{Name, wgsl};
@@ -79,7 +80,7 @@ impl<'a> Planner<'a> {
             0,
         );
         pass.param("queries", queries).param("keys", keys).param("slice_keys", slice_keys);
-        pass.param("causal", causal.into());
+        pass.param("causal", causal.into()).pinned(lane);
         for (name, value) in [("scale", scale), ("minus_infinity", f64::NEG_INFINITY)] {
             pass.number(name, lane, Number::Float(value).lane_bits(lane.dtype()));
         }
@@ -108,6 +109,7 @@ impl<'a> Planner<'a> {
         // More rows share a CPU's loads, but take longer to compile. On a GPU they take registers.
         let (threads, rows) = match quads {
             _ if !software => (self.threads(64), 1),
+            _ if !crate::WASM && matches!(self.target.compiler, Fxc | Dxc) => (8, 1),
             ..=32 if !self.target.browser => (8, 4),
             ..=32 => (8, 2),
             _ => (8, 1),

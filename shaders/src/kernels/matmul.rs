@@ -3,6 +3,7 @@
 use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Layout, Primitive, ReduceOp, Result, View};
 
 use super::tiles::ENOUGH_TILES;
+use crate::Compiler;
 use crate::pass::Pass;
 use crate::planner::{Planner, count, reading, writing};
 use crate::shader::{Name, wgsl};
@@ -211,9 +212,17 @@ impl<'a> Planner<'a> {
         }
         let is_f16 = !crate::WASM && product.a.view.dtype == DType::F16;
         let on_matrix_units = is_f16 && m.min(n) >= 32 && choice.tile == 0;
-        if let Some(side) = self.target.matrix_side.filter(|_| on_matrix_units) {
+        let units = self.target.matrix_side.zip(self.target.subgroup_sizes);
+        if let Some((side, (lanes, _))) = units.filter(|_| on_matrix_units) {
+            let (pieces, file) = match self.target.compiler {
+                Compiler::Metal => (4, wgsl!("matmul_pieces_scalars")),
+                _ => (1, wgsl!("matmul_pieces_quads")),
+            };
             let mut pass = self.pass(wgsl!("matmul_cooperative"));
-            pass.include(wgsl!("matmul_staging")).fragments(side);
+            pass.include(wgsl!("matmul_staging")).include(file).constant("PIECES", pieces);
+            // A tile is as deep as gives each thread one block to bring in.
+            let deep = 16 * lanes / (side * side);
+            pass.fragments(side).constant("LANES", lanes as usize).constant("DEEP", deep as usize);
             return (pass, [8 * side as usize; 2]);
         }
         let tiling = self.tiling(lane, [product.a.batch.numel(), m, n]);

@@ -19,7 +19,7 @@ impl Planner<'_> {
         let lane = loaded_lane(kernel);
         let lowest = Number::Float(if lane == Lane::F64 { f64::MIN } else { f32::MIN.into() });
         self.rows(kernel, rows, |pass| {
-            pass.include(wgsl!("softmax")).flag("LOG", log);
+            pass.include(wgsl!("softmax")).flag("LOG", log).pinned(lane);
             pass.number("lowest", lane, lowest.lane_bits(lane.dtype()));
             pass.unary("exponential", UnaryOp::Exp, lane).unary("logarithm", UnaryOp::Log, lane);
         })

@@ -2,6 +2,7 @@
 
 use situ_core::Lane;
 
+use crate::Compiler;
 use crate::pass::Pass;
 use crate::planner::Planner;
 use crate::shader::{File, wgsl};
@@ -17,6 +18,8 @@ pub(crate) struct Team {
     /// The threads of a workgroup.
     threads: usize,
     file: File,
+    /// The file that gives each thread its place among them.
+    seats: File,
 }
 
 /// Whether partial results made of `lane` can be shuffled.
@@ -28,7 +31,7 @@ impl Planner<'_> {
     /// Teams of one thread.
     pub(crate) fn solo(&self) -> Team {
         let threads = if self.target.software { 8 } else { 64 };
-        Team { size: 1, threads, file: wgsl!("team_solo") }
+        Team { size: 1, threads, file: wgsl!("team_solo"), seats: wgsl!("seats_threads") }
     }
 
     /// The workgroup for a run of `len` elements. `lane` is that of its partial results, if they
@@ -44,7 +47,7 @@ impl Planner<'_> {
             Some(_) if shuffles(lane) => wgsl!("team_subgroup"),
             _ => wgsl!("team_tree"),
         };
-        Team { size: threads, threads, file }
+        Team { size: threads, threads, file, seats: wgsl!("seats_threads") }
     }
 
     /// The team for a run of `len` elements: on a GPU, short runs alone go without a workgroup.
@@ -62,22 +65,27 @@ impl Planner<'_> {
 
     /// A part of a subgroup with at least `wanted` lanes, if the device has one.
     pub(crate) fn lanes(&self, wanted: usize, lane: Option<Lane>) -> Option<Team> {
-        // Spare teams return early, after which a browser allows no shuffle.
-        let lanes = self.target.subgroup_sizes.filter(|_| shuffles(lane) && !self.target.browser);
+        // Spare teams return early, after which a browser allows no shuffle. For DX12, naga only
+        // guesses a thread's subgroup from its index.
+        if crate::WASM || self.target.browser || self.target.compiler == Compiler::Dxc {
+            return None;
+        }
+        let lanes = self.target.subgroup_sizes.filter(|_| shuffles(lane));
         let fits = |&size: &usize| {
             wanted <= size && lanes.is_some_and(|(fewest, _)| size <= fewest as usize)
         };
         let size = [8, 32].into_iter().find(fits)?;
-        Some(Team { size, threads: self.threads(128), file: wgsl!("team_lanes") })
+        let (file, seats) = (wgsl!("team_lanes"), wgsl!("seats_lanes"));
+        Some(Team { size, threads: self.threads(128), file, seats })
     }
 }
 
 impl Team {
-    /// Gives `pass` this team's file, `THREADS`, `TEAM` and `params.teams`, and returns its
+    /// Gives `pass` this team's files, `THREADS`, `TEAM` and `params.teams`, and returns its
     /// workgroups.
     pub fn join(self, pass: &mut Pass<'_>, teams: usize) -> usize {
         pass.include(self.file).constant("THREADS", self.threads).constant("TEAM", self.size);
-        pass.param("teams", teams);
+        pass.include(self.seats).param("teams", teams);
         teams.div_ceil(self.threads / self.size)
     }
 }

@@ -6,11 +6,12 @@ mod views;
 
 use situ_core::{BinaryOp, DType, Lane, Result, UnaryOp, ensure};
 
+use crate::cost::slowness;
 use crate::planner::MAX_ELEMENTS;
 use crate::shader::{File, Name, Part, wgsl};
 use crate::{Binding, Dispatch, MAX_PARAMS_BYTES, Resource, Shader, Target};
 
-/// The multiply-adds of one dispatch: about a third of a second on a weak GPU.
+/// The f32 multiply-adds of one dispatch: about a third of a second on a weak GPU.
 const MAX_COST: u64 = 1 << 35;
 
 /// A dispatch under construction.
@@ -106,7 +107,7 @@ impl<'a> Pass<'a> {
         self.add(Part::Param(name.field("low"))).add(Part::Param(name.field("high")))
     }
 
-    /// `name(a)` and `name4(a)`, from the maths library.
+    /// `name(a)` and `name4(a)`, from the maths library. They pin `a`.
     pub fn unary(&mut self, name: &'static str, op: UnaryOp, lane: Lane) -> &mut Self {
         self.add(Part::Unary(name.into(), op, lane))
     }
@@ -124,6 +125,12 @@ impl<'a> Pass<'a> {
     /// `multiply_add(a, b, c)`: the scalar `a` times the quad `b`, plus the quad `c`.
     pub fn multiply_add(&mut self, lane: Lane) -> &mut Self {
         self.add(Part::MultiplyAdd(lane))
+    }
+
+    /// `pinned(a)` and `pinned4(a)`: `a`, rounded as it is written. No compiler can regroup the
+    /// arithmetic that gives it with the arithmetic that uses it.
+    pub fn pinned(&mut self, lane: Lane) -> &mut Self {
+        self.add(Part::Pinned(lane))
     }
 
     /// `SIDE`, and the cooperative matrices `FragmentA` and `FragmentB` of f16 and `FragmentC` of f32.
@@ -154,7 +161,8 @@ impl<'a> Pass<'a> {
     /// The dispatches that run `groups` workgroups, none much costlier than [`MAX_COST`].
     pub fn finish(mut self, groups: usize, cost: u64) -> Result<Vec<Dispatch>> {
         self.largest = self.largest.max(groups);
-        self.param("grid_width", 0).param("first_group", 0).check()?;
+        self.param("zero", 0).param("grid_width", 0).param("first_group", 0).check()?;
+        let cost = cost.saturating_mul(slowness(&self.parts, self.target));
         let shader = Shader::new(self.name, self.parts);
         let mut params = self.axes;
         params.extend(self.words);

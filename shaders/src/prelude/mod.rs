@@ -82,7 +82,11 @@ impl Prelude<'_> {
                 emit!(self, "fn {name}() -> {scalar} {{ return {value}; }}");
             }
             Part::Unary(name, op, lane) => {
-                self.function(name, &["a"], lane, lane, &self.maths.unary(op, lane, "a"));
+                let value = self.maths.unary(op, lane, &pinned(lane, "a"));
+                self.function(name, &["a"], lane, lane, &value);
+            }
+            Part::Pinned(lane) => {
+                self.function("pinned".into(), &["a"], lane, lane, &pinned(lane, "a"));
             }
             Part::Binary(name, op, lane) => {
                 let result = if op.is_comparison() { Lane::Bool } else { lane };
@@ -170,6 +174,20 @@ fn checked_index(index: {scalar}) -> u32 {{
     return select(0u, words.x, valid);
 }}"
         );
+    }
+}
+
+/// `value` behind a sum of integers that changes nothing, though no compiler can know that.
+///
+/// Compilers may regroup, fuse and cancel float arithmetic, and assume that it gives no NaN or
+/// infinity. Metal's and Microsoft's do so by default. None can see through this.
+fn pinned(lane: Lane, value: &str) -> String {
+    match lane {
+        Lane::F32 => format!("bitcast<f32>(bitcast<u32>({value}) + params.zero)"),
+        Lane::F64 if !crate::WASM => {
+            format!("bitcast<f64>(bitcast<u64>({value}) + u64(params.zero))")
+        }
+        _ => value.to_owned(),
     }
 }
 

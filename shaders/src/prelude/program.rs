@@ -1,8 +1,8 @@
 //! Fused programs as `load` and `store` functions.
 
-use situ_core::{Instruction, Lane, Program, Register};
+use situ_core::{BinaryOp, Instruction, Lane, Program, Register};
 
-use super::{Prelude, emit, four};
+use super::{Prelude, emit, four, pinned};
 use crate::shader::{Name, Part};
 
 impl Prelude<'_> {
@@ -107,13 +107,16 @@ impl Prelude<'_> {
         lane
     }
 
+    /// What a step computes is pinned, so that it is rounded as it would be if it were stored.
     fn step(&self, program: &Program, instruction: Instruction, lane: Lane) -> String {
         let maths = &self.maths;
         let r = |register: Register| format!("r{register}");
         let lane_of = |register: Register| program.steps[usize::from(register)].lane;
-        match instruction {
-            Instruction::Input(index) => format!("input{index}"),
-            Instruction::Constant(index) => self.number(Name::numbered("constant", index), lane),
+        let value = match instruction {
+            Instruction::Input(index) => return format!("input{index}"),
+            Instruction::Constant(index) => {
+                return self.number(Name::numbered("constant", index), lane);
+            }
             Instruction::Index => maths.cast(Lane::U32, lane, "i"),
             Instruction::Random(index) => {
                 let key = format!("params.constant{index}");
@@ -121,11 +124,16 @@ impl Prelude<'_> {
             }
             Instruction::Result => "result".to_owned(),
             Instruction::Unary(op, a) => maths.unary(op, lane, &r(a)),
+            // A compiler would make 0 of `x - x` and 1 of `x / x`, whatever `x` is.
+            Instruction::Binary(op @ (BinaryOp::Sub | BinaryOp::Div), a, b) => {
+                maths.binary(op, lane, &r(a), &pinned(lane, &r(b)))
+            }
             Instruction::Binary(op, a, b) => maths.binary(op, lane_of(a), &r(a), &r(b)),
             Instruction::Select(condition, a, b) => maths.select(lane, &r(condition), &r(a), &r(b)),
             Instruction::Cast(a) => maths.cast(lane_of(a), lane, &r(a)),
             Instruction::Narrow(dtype, a) => maths.narrow(dtype, &r(a)),
-        }
+        };
+        pinned(lane, &value)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Every variant of attention against the textbook formula.
 
 use situ_core::{Backend, DType, Layout, Primitive};
+use situ_shaders::{Compiler, Target};
 use situ_wgpu::Gpu;
 
 use crate::support::*;
@@ -179,4 +180,13 @@ fn a_new_length_compiles_no_attention() {
         check(&gpu, Case { queries, keys, ..PLAIN });
     }
     assert_eq!(gpu.counters().pipelines.get(), 2);
+}
+
+#[test]
+fn prefill_is_right_with_the_loops_that_fxc_keeps() {
+    for gpu in both_kinds() {
+        gpu.set_target(Target { compiler: Compiler::Fxc, ..gpu.target() });
+        let case = Case { queries: 33, keys: 18, widths: [36, 39], mask: Mask::Causal, ..PLAIN };
+        assert_eq!(check(&gpu, case), ["attention_prefill"]);
+    }
 }

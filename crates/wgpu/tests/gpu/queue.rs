@@ -50,10 +50,8 @@ fn adapters_are_ordered_and_tell_their_capabilities_unopened() {
         );
     }
     let software = ADAPTER.kind == AdapterKind::Software;
-    assert_eq!(
-        block_on(ADAPTER.open(Limits::WebGpu)).unwrap().target(),
-        Target { software, ..Target::WEBGPU }
-    );
+    let target = block_on(ADAPTER.open(Limits::WebGpu)).unwrap().target();
+    assert_eq!(target, Target { software, compiler: target.compiler, ..Target::WEBGPU });
 }
 
 #[test]

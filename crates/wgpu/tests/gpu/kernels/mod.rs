@@ -1,5 +1,6 @@
 //! Every shader variant, forced through its target and compared with naive loops on the host.
 
+mod compilers;
 mod elementwise;
 mod products;
 mod reductions;

@@ -1,8 +1,8 @@
-use situ_core::{Backend, Convolution, DType, Layout, Primitive, inverse};
-use situ_shaders::{Choice, Target};
+use situ_core::{Convolution, DType, Layout, Primitive, inverse};
+use situ_shaders::{Choice, Compiler, Target};
 
 use super::rig::{Data, Rig, strided};
-use crate::support::Random;
+use crate::support::{ADAPTER, Random};
 
 /// `shape`, stored with its axes in `order`.
 fn stored(shape: &[usize], order: &[usize]) -> Layout {
@@ -10,7 +10,14 @@ fn stored(shape: &[usize], order: &[usize]) -> Layout {
     Layout::contiguous(&reordered).permuted(&inverse(order))
 }
 
-fn multiply(rig: &Rig, a: &Data, b: &Data) {
+/// Asserts that the `variants` which ran have this `mark`, and so that a test reached its subject.
+#[track_caller]
+fn assert_ran(variants: String, mark: &str) {
+    assert!(variants.contains(mark), "no `{mark}` in `{variants}`");
+}
+
+/// Checks a product, and gives the variants that computed it.
+fn multiply(rig: &Rig, a: &Data, b: &Data) -> String {
     let shape = &a.view.layout.shape;
     let (m, k, n) =
         (shape[shape.len() - 2], shape[shape.len() - 1], b.view.layout.shape[shape.len() - 1]);
@@ -24,14 +31,21 @@ fn multiply(rig: &Rig, a: &Data, b: &Data) {
     }
     let mut kernel = rig.kernel(Primitive::Matmul, &[&a.view, &b.view], a.view.dtype, want.len());
     rig.add_bias(&mut kernel, &mut want, n);
+    let variants = rig.variants(&kernel);
     rig.check(kernel, &want, 0.0);
+    variants
 }
 
 /// A batch of products, with either operand perhaps stored transposed.
-pub fn matmul(rig: &Rig, dtype: DType, [batch, m, k, n]: [usize; 4], transposed: [bool; 2]) {
+pub fn matmul(
+    rig: &Rig,
+    dtype: DType,
+    [batch, m, k, n]: [usize; 4],
+    transposed: [bool; 2],
+) -> String {
     let [a, b] = transposed.map(|transposed| if transposed { [0, 2, 1] } else { [0, 1, 2] });
     let a = rig.seeded(dtype, stored(&[batch, m, k], &a), 1);
-    multiply(rig, &a, &rig.seeded(dtype, stored(&[batch, k, n], &b), 2));
+    multiply(rig, &a, &rig.seeded(dtype, stored(&[batch, k, n], &b), 2))
 }
 
 #[test]
@@ -57,43 +71,56 @@ fn matmul_is_right_at_tile_edges_however_its_operands_lie() {
 
 #[test]
 fn the_large_tiles_of_a_gpu_are_right_at_their_edges() {
-    let rig = Rig::hardware();
-    matmul(&rig, DType::F32, [128, 33, 36, 36], [false, true]);
-    matmul(&rig, DType::F32, [128, 36, 20, 68], [true, false]);
-    matmul(&rig, DType::F32, [64, 65, 33, 129], [false, false]);
-    matmul(&Rig::plain(), DType::F32, [64, 132, 20, 68], [false, true]);
+    let (hardware, plain) = (Rig::hardware(), Rig::plain());
+    for (rig, sizes, transposed, tile) in [
+        (&hardware, [128, 33, 36, 36], [false, true], "DOWN=8 ACROSS=16 TALL=2 WIDE=1"),
+        (&hardware, [128, 36, 20, 68], [true, false], "DOWN=8 ACROSS=16 TALL=2 WIDE=2"),
+        (&hardware, [64, 65, 33, 129], [false, false], "DOWN=16 ACROSS=16 TALL=2 WIDE=2"),
+        (&plain, [64, 132, 20, 68], [false, true], "DOWN=16 ACROSS=16 TALL=2 WIDE=2"),
+    ] {
+        assert_ran(matmul(rig, DType::F32, sizes, transposed), tile);
+    }
 }
 
 #[test]
 fn a_gpu_with_memory_to_spare_unrolls_its_tiles() {
     let roomy = |target| Target { software: false, workgroup_bytes: 48 << 10, ..target };
-    matmul(&Rig::new("roomy", roomy), DType::F32, [2, 36, 68, 40], [false, true]);
+    let variants = matmul(&Rig::new("roomy", roomy), DType::F32, [2, 36, 68, 40], [false, true]);
+    assert_ran(variants, "DEPTH=32 UNROLL=32");
 }
 
 #[test]
 fn halves_are_right_on_matrix_units() {
     let rig = Rig::hardware();
-    // Older lavapipe and many GPUs have none, and run these through plain tiles.
-    matmul(&rig, DType::F16, [2, 132, 68, 136], [false, true]);
-    matmul(&rig, DType::F16, [1, 33, 35, 131], [false, false]);
+    let has_units = rig.gpu.target().matrix_side.is_some();
+    // Many GPUs have none, but the lavapipe that `scripts/test` installs does.
+    assert!(has_units || !ADAPTER.name.starts_with("llvmpipe"), "{} has none", ADAPTER.name);
+    let shader = if has_units { "matmul_cooperative" } else { "matmul_tiles" };
+    assert_ran(matmul(&rig, DType::F16, [2, 132, 68, 136], [false, true]), shader);
+    assert_ran(matmul(&rig, DType::F16, [1, 33, 35, 131], [false, false]), shader);
     let (stride, padding, dilation, output) = ([1; 2], [1; 2], [1; 2], [0; 2]);
     let conv = Convolution { stride, padding, dilation, output, groups: 1, channels_last: true };
     let [image, weight] = [[2, 4, 6, 7], [36, 4, 3, 3]].map(|shape| stored(&shape, &[0, 2, 3, 1]));
-    convolve(&rig, DType::F16, image, weight, conv);
+    assert_ran(convolve(&rig, DType::F16, image.clone(), weight.clone(), conv), shader);
+
+    rig.gpu.set_target(Target { compiler: Compiler::Metal, ..rig.gpu.target() });
+    let shader = if has_units { "matmul_pieces_scalars" } else { "matmul_tiles" };
+    assert_ran(matmul(&rig, DType::F16, [2, 132, 68, 136], [false, true]), shader);
+    assert_ran(convolve(&rig, DType::F16, image, weight, conv), shader);
 }
 
 #[test]
 fn register_tiles_need_no_optional_feature() {
     let rig = Rig::new("plain software", |_| Target { software: true, ..Target::WEBGPU });
-    matmul(&rig, DType::F32, [2, 36, 20, 68], [false, true]);
-    matmul(&rig, DType::F32, [2, 17, 33, 31], [false, false]);
+    assert_ran(matmul(&rig, DType::F32, [2, 36, 20, 68], [false, true]), "matmul_rows_uniform");
+    assert_ran(matmul(&rig, DType::F32, [2, 17, 33, 31], [false, false]), "matmul_rows_uniform");
 }
 
 #[test]
 fn a_deep_product_is_summed_in_slices() {
     for rig in [Rig::software(), Rig::plain()] {
-        matmul(&rig, DType::F32, [1, 1, 300_001, 1], [false; 2]);
-        matmul(&rig, DType::F32, [2, 5, 16_391, 3], [false; 2]);
+        assert_ran(matmul(&rig, DType::F32, [1, 1, 300_001, 1], [false; 2]), "reduce_rows");
+        assert_ran(matmul(&rig, DType::F32, [2, 5, 16_391, 3], [false; 2]), "reduce_columns");
     }
 }
 
@@ -115,7 +142,8 @@ fn every_tile_that_tuning_can_choose_is_right_in_slices() {
     for (rig, tiles) in [(Rig::software(), 1..=3), (Rig::plain(), 3..=4)] {
         for tile in tiles {
             rig.force(Choice { tile, slices: tile, ..Choice::PLANNER });
-            matmul(&rig, DType::F32, [2, 37, 420, 68], [false, true]);
+            let variants = matmul(&rig, DType::F32, [2, 37, 420, 68], [false, true]);
+            assert_eq!(variants.contains("reduce_columns"), tile > 1, "{variants}");
         }
         for tile in 1..=4 {
             rig.force(Choice { tile, slices: tile, ..Choice::PLANNER });
@@ -143,8 +171,9 @@ fn halves_that_stay_halves_in_workgroup_memory_still_sum_in_f32() {
     let a = rig.upload(DType::F16, strided(&[1, 33, 67], &[0, 0, 1], 0), row);
     let b = rig.upload(DType::F16, strided(&[1, 67, 35], &[0, 1, 0], 0), column);
     let kernel = rig.kernel(Primitive::Matmul, &[&a.view, &b.view], DType::F16, 33 * 35);
-    let variant = &rig.gpu.describe(&kernel, false)[0].variant;
-    assert_eq!(variant.contains("HALVES"), rig.gpu.target().f16, "{variant}");
+    let has_f16 = rig.gpu.target().f16;
+    assert!(has_f16 || !ADAPTER.name.starts_with("llvmpipe"), "{} has no f16", ADAPTER.name);
+    assert_ran(rig.variants(&kernel), if has_f16 { "HALVES" } else { "matmul_tiles" });
     rig.check(kernel, &[2110.0; 33 * 35], 0.0);
 }
 
@@ -199,7 +228,13 @@ fn an_infinity_spoils_only_its_own_row_and_column() {
     }
 }
 
-fn convolve(rig: &Rig, dtype: DType, image: Layout, weight: Layout, mut conv: Convolution) {
+fn convolve(
+    rig: &Rig,
+    dtype: DType,
+    image: Layout,
+    weight: Layout,
+    mut conv: Convolution,
+) -> String {
     let ([images, _, height, width], [filters, channels, taps_y, taps_x]) =
         (image.shape[..].try_into().unwrap(), weight.shape[..].try_into().unwrap());
     conv.output = [(0, height, taps_y), (1, width, taps_x)].map(
@@ -231,7 +266,9 @@ fn convolve(rig: &Rig, dtype: DType, image: Layout, weight: Layout, mut conv: Co
     let views = [&image.view, &weight.view];
     let mut kernel = rig.kernel(Primitive::Conv(conv), &views, dtype, want.len());
     rig.add_bias(&mut kernel, &mut want, filters);
+    let variants = rig.variants(&kernel);
     rig.check(kernel, &want, 0.0);
+    variants
 }
 
 #[test]

@@ -75,6 +75,11 @@ impl Rig {
         self.gpu.counters().dispatches.get()
     }
 
+    /// The variants of the shaders that `kernel` runs, a line for each.
+    pub fn variants(&self, kernel: &Kernel) -> String {
+        self.gpu.describe(kernel, false).into_iter().map(|info| info.variant + "\n").collect()
+    }
+
     /// Small whole numbers, so that sums are exact in any order.
     pub fn seeded(&self, dtype: DType, layout: Layout, seed: u64) -> Data {
         let (choices, lowest) = match dtype {

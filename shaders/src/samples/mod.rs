@@ -1,5 +1,7 @@
 //! A spread of kernels that reaches every shader variant, for checking other compilers.
 
+mod all;
+
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -8,35 +10,52 @@ use situ_core::{
     Primitive, Program, ReduceOp, Result, Rows, UnaryOp, View,
 };
 
+pub use self::all::all_samples;
 use crate::{Choice, Shader, Target, plan};
 
-/// The distinct shaders of a spread of kernels: every variant that `target` can be given, each in
-/// f32 and most in every other kind of dtype.
+/// The distinct shaders of a spread of kernels: every variant that the planner gives `target`, each
+/// in f32 and most in every other kind of dtype.
 pub fn samples(target: &Target) -> Result<Vec<Shader>> {
-    let (mut shaders, mut seen) = (Vec::new(), HashSet::new());
-    for dtype in DTYPES.into_iter().filter(|&dtype| dtype != DType::F64 || target.f64) {
-        for kernel in kernels(dtype, target) {
-            let planned = plan(&kernel, target)?.dispatches.into_iter();
-            shaders.extend(planned.map(|d| d.shader).filter(|shader| seen.insert(shader.clone())));
-        }
-    }
-    if target.f16 {
-        let choice = Choice { tile: 1, halves: true, ..Choice::PLANNER };
-        let kernel = &products(DType::F16, false)[2];
-        let planned = plan(kernel, &Target { choice, ..target.clone() })?.dispatches;
-        shaders.extend(planned.into_iter().map(|dispatch| dispatch.shader));
-    }
-    Ok(shaders)
+    Ok(Samples::spread(target)?.shaders)
 }
 
-fn kernels(dtype: DType, target: &Target) -> Vec<Kernel> {
-    let mut kernels = elementwise(dtype, target);
-    // These differ from a dtype below only in how they are read and written.
-    if matches!(dtype, DType::U8 | DType::I8 | DType::BF16 | DType::U32) {
-        return kernels;
+struct Samples<'a> {
+    target: &'a Target,
+    shaders: Vec<Shader>,
+    seen: HashSet<Shader>,
+}
+
+impl Samples<'_> {
+    fn spread(target: &Target) -> Result<Samples<'_>> {
+        let mut samples = Samples { target, shaders: Vec::new(), seen: HashSet::new() };
+        for dtype in DTYPES.into_iter().filter(|&dtype| dtype != DType::F64 || target.f64) {
+            samples.add(&elementwise(dtype, target), Choice::PLANNER)?;
+            // These differ from another dtype only in how they are read and written.
+            if !matches!(dtype, DType::U8 | DType::I8 | DType::BF16 | DType::U32) {
+                samples.add(&primitives(dtype), Choice::PLANNER)?;
+            }
+        }
+        Ok(samples)
     }
+
+    fn add<'k>(
+        &mut self,
+        kernels: impl IntoIterator<Item = &'k Kernel>,
+        choice: Choice,
+    ) -> Result<()> {
+        let target = Target { choice, ..self.target.clone() };
+        for kernel in kernels {
+            let planned = plan(kernel, &target)?.dispatches.into_iter().map(|d| d.shader);
+            self.shaders.extend(planned.filter(|shader| self.seen.insert(shader.clone())));
+        }
+        Ok(())
+    }
+}
+
+/// Kernels of the primitives that are not elementwise.
+fn primitives(dtype: DType) -> Vec<Kernel> {
     let every_variant = dtype == DType::F32;
-    kernels.extend(reductions(dtype, every_variant));
+    let mut kernels = reductions(dtype, every_variant);
     kernels.extend(orderings(dtype, every_variant));
     if dtype != DType::Bool {
         kernels.extend(products(dtype, every_variant));
@@ -132,13 +151,16 @@ fn attentions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
     if every_variant {
         cases.extend([(40, 1 << 15, 7, None), (40, 40, 128, None), (1, 40, 300, None)]);
     }
-    let attention = |(queries, keys, width, mask): (usize, usize, usize, Option<DType>)| {
-        let mut operands =
-            [queries, keys, keys].map(|rows| view(dtype, &[1, 1, rows, width])).to_vec();
-        operands.extend(mask.map(|mask| view(mask, &[1, 1, queries, keys])));
-        taking(Primitive::Attention { scale: 1.0, causal: false }, operands, dtype, queries * width)
-    };
-    cases.into_iter().map(attention).collect()
+    cases.into_iter().map(|case| attention(dtype, case)).collect()
+}
+
+fn attention(
+    dtype: DType,
+    (queries, keys, width, mask): (usize, usize, usize, Option<DType>),
+) -> Kernel {
+    let mut operands = [queries, keys, keys].map(|rows| view(dtype, &[1, 1, rows, width])).to_vec();
+    operands.extend(mask.map(|mask| view(mask, &[1, 1, queries, keys])));
+    taking(Primitive::Attention { scale: 1.0, causal: false }, operands, dtype, queries * width)
 }
 
 /// Scans, sorts and scatters.
@@ -151,8 +173,8 @@ fn orderings(dtype: DType, every_variant: bool) -> Vec<Kernel> {
             Primitive::Argsort { rows: Rows { rows: inner, cols: len }, descending: true, keep: 2 };
         if dtype != DType::Bool {
             kernels.push(loading(scan, dtype, count, dtype, count));
-            kernels.push(loading(sort, dtype, count, DType::I64, 2 * inner));
         }
+        kernels.push(loading(sort, dtype, count, DType::I64, 2 * inner));
         for add in [false, true] {
             let indexed = IndexedAxis { op: "scatter", size: 9, stride: inner };
             let operands = vec![view(dtype, &[len, inner]), view(DType::I64, &[len, inner])];
