@@ -66,10 +66,27 @@ fn round_f32(x: f32) -> f32 {
     return round(x);
 }
 
+// The normal power of two that brings |x| nearest to [1, 2).
+fn f32_unit(x: f32) -> f32 {
+    return bitcast<f32>(0x7f000000u - clamp(bitcast<u32>(x) & 0x7f800000u, 0x800000u, 0x7e800000u));
+}
+
+// Moves `q`, which is a few ULP from a / b, by `share` of its error. Integers give the remainder
+// exactly, where an `fma` might not be fused.
+fn corrected_f32(a: f32, b: f32, q: f32, share: f32) -> f32 {
+    let bits = bitcast<vec3<u32>>(vec3(a, b, q));
+    let e = (bits >> vec3(23u)) & vec3(0xffu);
+    let m = (bits & vec3(0x7fffffu)) | vec3(0x800000u);
+    let rest = i32((m.x << ((e.x + 150u - e.y - e.z) & 31u)) - m.y * m.z);
+    let mantissa = f32(i32(m.z)) + f32(rest) / f32(i32(m.y)) * share;
+    let moved = bitcast<f32>(bitcast<u32>(mantissa) + (bits.z & 0xff800000u) - (150u << 23u));
+    return select(q, moved, all(e - vec3(1u, 1u, 2u) < vec3(254u, 254u, 252u)));
+}
+
 // A GPU multiplies by the reciprocal, which would flush to zero for the largest divisors.
 fn div_f32(a: f32, b: f32) -> f32 {
     let scale = select(1.0, 0.25, abs(b) > 0x1p126);
-    return (a * scale) / (b * scale);
+    return corrected_f32(a, b, (a * scale) / (b * scale), 1.0);
 }
 
 // Replaces `y`, an exponential of `x`, by zero, infinity or NaN if `beyond`.
@@ -87,6 +104,38 @@ fn exp2_f32(x: f32) -> f32 {
     let n = clamp(floor(x), -127.0, 127.0);
     let y = select(exp2(x - n), 1.0, x == n) * bitcast<f32>((i32(n) + 127) << 23u);
     return exp_edges_f32(x, !is_smaller_f32(x, 128.0), y);
+}
+
+// Three steps of Horner's rule, in units of 2^-32.
+fn horner_fixed(x: u32, high: u32, c: vec3<u32>) -> u32 {
+    return mul_wide(mul_wide(mul_wide(high, x).y + c.x, x).y + c.y, x).y + c.z;
+}
+
+// 2^x - 1 for x below 1, in the same units.
+fn exp2_fixed(x: u32) -> u32 {
+    let high = horner_fixed(x, 0x16b71u, vec3(0x95f02u, 0x580284u, 0x27609e4u));
+    return mul_wide(horner_fixed(x, high, vec3(0xe359754u, 0x3d7f79c2u, 0xb1721811u)), x).y;
+}
+
+// x^y for a positive finite x. Fixed point gives it spare digits, so an exact power comes out exact.
+fn power_f32(x: f32, y: f32) -> f32 {
+    if (y == 2.0) | (y == 3.0) {
+        return x * x * select(1.0, x, y == 3.0);
+    }
+    // Of such powers, only those of two are exact.
+    if abs(y) >= 128.0 {
+        return exp2_f32(y * log2_f32(x));
+    }
+    // One step of Newton's method refines the logarithm of the mantissa.
+    let parts = split_f32(x);
+    let guess = u32(clamp(log2(parts.x), 0.0, 0.9999999) * 0x1p32);
+    let excess = i32((bitcast<u32>(parts.x) << 9u) - exp2_fixed(guess));
+    let fraction = select(guess + u32(i32(round(f32(excess) * 1.442695 / parts.x))), 0u, parts.x == 1.0);
+    let times = vec2(u32(fract(abs(y)) * 0x1p32), u32(abs(y)));
+    let of_fraction = add_pair(mul_wide(times.y, fraction), vec2(mul_wide(times.x, fraction).y, 0u));
+    let exponent = negate_pair_if(y < 0.0, add_pair(mul_pair(times, pair_from_i32(i32(parts.y))), of_fraction));
+    let mantissa = 0x3f800000u + (((exp2_fixed(exponent.x) >> 8u) + 1u) >> 1u);
+    return bitcast<f32>(mantissa) * exp2_f32(f32(i32(exponent.y)));
 }
 
 // For |x| up to 0.35.

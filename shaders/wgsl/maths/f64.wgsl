@@ -83,8 +83,23 @@ fn scale_f64(x: f64, n: i32) -> f64 {
     return partly * f64_from_bits(vec2(0u, u32(n - first + 1023) << 20u));
 }
 
+// As in `f32.wgsl`.
+fn f64_unit(x: f64) -> f64 {
+    return f64_from_bits(vec2(0u, 0x7fe00000u - clamp(words_f64(x).y & 0x7ff00000u, 0x100000u, 0x7fd00000u)));
+}
+
+// As in `f32.wgsl`.
+fn corrected_f64(a: f64, b: f64, q: f64, share: f64) -> f64 {
+    let e = vec3(magnitude_f64(a).y, magnitude_f64(b).y, magnitude_f64(q).y) >> vec3(20u);
+    let aligned = shl_pair(mantissa_f64(a), vec2(e.x + 1075u - e.y - e.z, 0u));
+    let rest = sub_pair(aligned, mul_pair(mantissa_f64(b), mantissa_f64(q)));
+    let mantissa = f64_from_pair(mantissa_f64(q)) + f64_from_pair(rest) / f64_from_pair(mantissa_f64(b)) * share;
+    let moved = f64_from_bits(words_f64(mantissa) + vec2(0u, (words_f64(q).y & 0xfff00000u) - (1075u << 20u)));
+    return select(q, moved, all(e - vec3(1u, 1u, 2u) < vec3(2046u, 2046u, 2044u)));
+}
+
 fn div_f64(a: f64, b: f64) -> f64 {
-    return a / b;
+    return corrected_f64(a, b, a / b, 1.0);
 }
 
 fn exp_f64(x: f64) -> f64 {
@@ -100,6 +115,32 @@ fn exp2_f64(x: f64) -> f64 {
     let n = floor(t + 0.5);
     let y = 1.0 + expm1_near_zero_f64((t - n) * 0.6931471805599453);
     return nan_if_f64(is_nan_f64(x), scale_f64(y, i32(n)));
+}
+
+// x^y for a positive finite x. But for powers of two, an exact one is a product of fewer than 64
+// factors, each of which is x after five square roots at most.
+fn power_f64(x: f64, y: f64) -> f64 {
+    let exponent = y * log2_f64(x);
+    let terms = rooted_f64(rooted_f64(rooted_f64(rooted_f64(rooted_f64(vec2(x, abs(y)))))));
+    if (floor(terms.y) != terms.y) | (terms.y >= 64.0) | ((y < 0.0) & (abs(exponent) > 1000.0)) {
+        return exp2_f64(exponent);
+    }
+    let power = small_power_f64(terms.x, u32(terms.y) & 7u) * small_power_f64(small_power_f64(terms.x, 8u), u32(terms.y) >> 3u);
+    return select(power, div_f64(1.0, power), y < 0.0);
+}
+
+// A base and an exponent with the same power, and the exponent nearer to being whole.
+fn rooted_f64(terms: vec2<f64>) -> vec2<f64> {
+    return select(vec2(sqrt_f64(terms.x), 2.0 * terms.y), terms, floor(terms.y) == terms.y);
+}
+
+// x^n for n below 16.
+fn small_power_f64(x: f64, n: u32) -> f64 {
+    let x2 = x * x;
+    let x4 = x2 * x2;
+    let wanted = (vec4(n) & vec4(1u, 2u, 4u, 8u)) != vec4(0u);
+    let factors = select(vec4(f64(1)), vec4(x, x2, x4, x4 * x4), wanted);
+    return factors.x * factors.y * factors.z * factors.w;
 }
 
 // For |x| up to 0.35.

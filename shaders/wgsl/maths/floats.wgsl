@@ -44,8 +44,9 @@ fn horner_T(x: T, high: T, c: vec4<T>) -> T {
     return (((high * x + c.x) * x + c.y) * x + c.z) * x + c.w;
 }
 
+// A root moves by half of its error as a quotient, and by a little less so as never to meet a tie.
 fn sqrt_T(x: T) -> T {
-    let root = select(sqrt(x), x, is_zero_T(x) | !is_finite_T(x));
+    let root = select(corrected_T(x, sqrt(x), sqrt(x), 0.49999997), x, is_zero_T(x) | !is_finite_T(x));
     return nan_if_T(is_below_zero_T(x), root);
 }
 
@@ -135,26 +136,11 @@ fn atan2_T(y: T, x: T) -> T {
     return nan_if_T(unordered_T(x, y), with_sign_T(angle, is_negative_T(y)));
 }
 
-// x^n for n below 32, by products, so that small whole powers are exact.
-fn small_power_T(x: T, n: u32) -> T {
-    let x2 = x * x;
-    let x4 = x2 * x2;
-    let x8 = x4 * x4;
-    let wanted = (vec4(n) & vec4(1u, 2u, 4u, 8u)) != vec4(0u);
-    let factors = select(vec4(T(1)), vec4(x, x2, x4, x8), wanted);
-    return factors.x * factors.y * factors.z * factors.w * select(T(1), x8 * x8, n >= 16u);
-}
-
 fn pow_T(x: T, y: T) -> T {
     let base = abs_T(x);
     let whole = floor(y) == y;
     let odd = whole & (floor(y * 0.5) != y * 0.5) & is_finite_T(y);
-    let exponent = y * log2_T(base);
-    var size = exp2_T(exponent);
-    if whole & (abs(y) < 32.0) & ((y > 0.0) | (abs(exponent) < 120.0)) {
-        let power = small_power_T(base, u32(abs(y)));
-        size = select(power, 1.0 / power, y < 0.0);
-    }
+    var size = power_T(base, y);
     let extreme = is_zero_T(x) | !is_finite_T(x) | !is_finite_T(y);
     let grows = (base > 1.0) != is_negative_T(y);
     size = infinity_if_T(extreme & grows, false, select(size, T(0), extreme));

@@ -132,6 +132,69 @@ fn powers_of_two_and_small_whole_powers_are_exact() {
     }
 }
 
+/// Every power of a small root that the dtype holds, raised to each exponent that gives another.
+#[test]
+fn exact_powers_are_exact() {
+    let gpu = open();
+    for dtype in float_dtypes(&gpu) {
+        let largest = 2f64.powi(if dtype == DType::F32 { 24 } else { 53 });
+        let mut cases = vec![[16_777_215.0, 1.0, 16_777_215.0], [1.0, 1e30, 1.0], [0.1, 0.0, 1.0]];
+        for root in (2..4096).map(f64::from) {
+            let powers = || (1..).map(|n| (n, root.powi(n))).take_while(|&(_, x)| x <= largest);
+            for (degree, base) in powers().filter(|&(n, _)| n & (n - 1) == 0) {
+                let signed = |(n, power): (i32, f64)| {
+                    [
+                        base / 2f64.powi(degree),
+                        f64::from(n) / f64::from(degree),
+                        power / 2f64.powi(n),
+                    ]
+                };
+                cases.extend(powers().map(signed));
+            }
+        }
+        cases.extend((-126..128).map(|n| [0.5, f64::from(-n), 2f64.powi(n)]));
+        // The nearest number to these is what a user would type.
+        cases.extend((-22..=22).map(|n| [10.0, f64::from(n), format!("1e{n}").parse().unwrap()]));
+        let [x, y, want] =
+            [0, 1, 2].map(|i| Vec::from_iter(cases.iter().map(|case| encode(dtype, case[i]))));
+        let got = apply(&gpu, Instruction::Binary(BinaryOp::Pow, 0, 1), dtype, &[&x, &y], dtype);
+        for ((got, want), case) in got.into_iter().zip(want).zip(cases) {
+            assert_eq!(decode(dtype, got), decode(dtype, want), "{dtype} {case:?}");
+        }
+    }
+}
+
+#[test]
+fn quotients_and_roots_round_to_nearest_and_powers_nearly() {
+    let (gpu, mut random) = (open(), Random(5));
+    for dtype in float_dtypes(&gpu) {
+        let mut draw = |low, high| {
+            Vec::from_iter((0..20_000).map(|_| encode(dtype, random.between(low, high))))
+        };
+        let (mut x, y) = (draw(0.01, 100.0), draw(-15.0, 15.0));
+        // Their roots are as near to a tie as any.
+        x[..2].copy_from_slice(&[encode(dtype, 1.0) - 1, encode(dtype, 1.0) + 1]);
+        type Case = (Instruction, fn(f64, f64) -> f64, f64);
+        let cases: [Case; 3] = [
+            (Instruction::Binary(BinaryOp::Div, 0, 1), |x, y| x / y, 0.0),
+            (Instruction::Unary(UnaryOp::Sqrt, 0), |x, _| x.sqrt(), 0.0),
+            (
+                Instruction::Binary(BinaryOp::Pow, 0, 1),
+                f64::powf,
+                if dtype == DType::F32 { 1.2e-7 } else { 5e-6 },
+            ),
+        ];
+        for (step, reference, rtol) in cases {
+            for (got, (&x, &y)) in
+                apply(&gpu, step, dtype, &[&x, &y], dtype).into_iter().zip(x.iter().zip(&y))
+            {
+                let want = reference(decode(dtype, x), decode(dtype, y));
+                check(&format!("{step:?}"), dtype, got, want, (rtol, 0.0), &[x, y]);
+            }
+        }
+    }
+}
+
 fn python_rem(a: f64, b: f64) -> f64 {
     let rest = a % b;
     if rest != 0.0 && (rest < 0.0) != (b < 0.0) { rest + b } else { rest }
