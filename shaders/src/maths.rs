@@ -160,6 +160,7 @@ impl Maths {
     /// `a` as it would be after a store in `dtype` and a load.
     pub fn narrow(&self, dtype: DType, a: &str) -> String {
         match dtype.size() {
+            _ if dtype == DType::F16 => self.call("narrow_f16", &[a]),
             1 | 2 => self.widen(dtype, &self.to_bits(dtype, a)),
             _ => a.to_owned(),
         }

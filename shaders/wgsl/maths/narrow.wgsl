@@ -21,6 +21,14 @@ fn bits_f16(x: f32) -> u32 {
     return rounded | ((bitcast<u32>(x) >> 16u) & 0x8000u);
 }
 
+// `widen_f16(bits_f16(x))`, without packing.
+fn narrow_f16(x: f32) -> f32 {
+    let size = magnitude_f32(x);
+    let normal = (size + 0xfffu + ((size >> 13u) & 1u)) & 0xffffe000u;
+    let finite = select(normal, bitcast<u32>(round(abs(x) * 0x1p24) * 0x1p-24), size < 0x38800000u);
+    return bitcast<f32>(select(finite, max(size, 0x7f800000u), size >= 0x477ff000u) | (bitcast<u32>(x) ^ size));
+}
+
 fn widen_bf16(bits: u32) -> f32 {
     return bitcast<f32>(bits << 16u);
 }

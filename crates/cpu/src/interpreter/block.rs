@@ -83,12 +83,6 @@ impl Block {
         );
     }
 
-    #[inline(always)]
-    pub fn whole_chunks<T: Pod>(&self, f: impl Fn([T; CHUNK]) -> [T; CHUNK]) {
-        // SAFETY: the promise made to `new`.
-        self.for_each(|to, [a, ..]| unsafe { *to.cast() = f(*a.cast()) });
-    }
-
     /// As `binary`, for functions so slow that all of a type may share one loop.
     #[inline(never)]
     pub fn call_binary<T: Pod>(&self, f: fn(T, T) -> T) {

@@ -1,10 +1,9 @@
 //! What each instruction computes. f32 has a loop for each level; other lanes have the baseline's.
 
 use fearless_simd::prelude::*;
-use half::{bf16, f16};
 use situ_core::{BinaryOp, DType, Lane, UnaryOp};
 
-use super::block::{Block, CHUNK};
+use super::block::Block;
 use crate::element::{Element, with_lane};
 use crate::simd::{Ahead, halves, math, vectorized};
 
@@ -234,13 +233,8 @@ pub fn narrow(dtype: DType, block: &Block) {
     match dtype {
         DType::U8 => block.unary(|x: i32| i32::from(x as u8)),
         DType::I8 => block.unary(|x: i32| i32::from(x as i8)),
-        DType::BF16 => block.unary(|x| u32::from(bf16::from_f32(x).to_bits()) << 16),
-        DType::F16 => block.whole_chunks(|mut chunk: [f32; CHUNK]| {
-            let mut narrowed = [f16::ZERO; CHUNK];
-            halves::narrow(&chunk, &mut narrowed);
-            halves::widen(&narrowed, &mut chunk);
-            chunk
-        }),
+        DType::BF16 => vectorized!(_ => block.unary(halves::round_to_bf16)),
+        DType::F16 => vectorized!(_ => block.unary(halves::round_to_f16)),
         _ => cast(Lane::of(dtype), Lane::of(dtype), block),
     }
 }

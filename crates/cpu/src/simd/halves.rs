@@ -1,6 +1,24 @@
-//! f16 to f32 and back. `half` uses the same instructions, but through a call for each vector.
+//! Half types to f32 and back. `half` does the same, but through a call or a branch each time.
 
 use half::{f16, slice::HalfFloatSliceExt};
+
+/// The nearest f16.
+#[inline(always)]
+pub fn round_to_f16(x: f32) -> f32 {
+    // Beside a number 2¹³ times as large, only the digits of an f16 are left.
+    let power = (x.to_bits() & 0x7f80_0000).clamp(0x3880_0000, 0x4780_0000);
+    let larger = f32::from_bits(power + (13 << 23));
+    let size = if x.abs() >= 65520.0 { f32::INFINITY } else { x.abs() + larger - larger };
+    size.copysign(x)
+}
+
+/// The nearest bf16.
+#[inline(always)]
+pub fn round_to_bf16(x: f32) -> f32 {
+    let bits = x.to_bits();
+    let rounded = if x.is_nan() { bits | 0x40_0000 } else { bits + 0x7fff + (bits >> 16 & 1) };
+    f32::from_bits(rounded & 0xffff_0000)
+}
 
 pub fn widen(from: &[f16], to: &mut [f32]) {
     #[cfg(target_arch = "x86_64")]
