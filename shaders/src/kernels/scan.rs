@@ -1,73 +1,63 @@
-//! Running sums and products. A long axis is cut into parts, whose totals are scanned in turn.
+//! Running sums and products. A long axis is cut into parts, whose totals are scanned in levels.
 
-use situ_core::{Along, BinaryOp, Kernel, Number, Primitive, ReduceOp, Result, View};
+use situ_core::{Along, BinaryOp, Kernel, Number, ReduceOp, Result};
 
-use crate::planner::{Planner, count, loaded_lane, reading, traffic, writing};
+use crate::planner::{Planner, count, loaded_lane, traffic};
 use crate::shader::wgsl;
 
-/// What a pass of `scan.wgsl` gives.
-enum Stage<'a> {
-    Totals,
-    /// The results, from the running totals of the parts if there are several.
-    Results(Option<&'a View>),
-}
+/// The elements of a part, and the parts of one level that make a part of the next.
+const FAN: usize = 32;
 
 impl Planner<'_> {
     pub(crate) fn scan(&mut self, kernel: &Kernel, op: ReduceOp, along: Along) -> Result<()> {
         let Along { outer, len, inner } = along;
-        count(&[outer, len, inner])?;
+        let (lane, cost) = (loaded_lane(kernel), traffic(kernel, count(&[outer, len, inner])?));
         // A GPU needs short parts to have enough threads, and to read whole cache lines at once.
         let is_busy = self.target.software || (inner >= 32 && outer * inner >= 1 << 16);
-        let part_len = self.affordable(kernel, if is_busy { 256 } else { 32 }).next_multiple_of(4);
-        let parts = len.div_ceil(part_len);
-        if parts == 1 {
-            return self.scan_pass(kernel, op, along, part_len, Stage::Results(None));
-        }
-        let dtype = loaded_lane(kernel).dtype();
-        let [totals, carries] = [(); 2].map(|()| self.scratch(dtype, &[outer, parts, inner]));
-        self.scan_pass(&writing(kernel, &totals), op, along, part_len, Stage::Totals)?;
-        let of_totals = Primitive::Scan(op, Along { len: parts, ..along });
-        self.kernel(&reading(&writing(kernel, &carries), of_totals, &totals))?;
-        self.scan_pass(kernel, op, along, part_len, Stage::Results(Some(&carries)))
-    }
+        let longest = if is_busy && len <= 256 { 256 } else { FAN };
+        let part_len = self.affordable(kernel, longest).next_multiple_of(4);
+        let (parts, across) = (len.div_ceil(part_len), inner.div_ceil(4));
+        let next = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(FAN));
+        let levels: Vec<usize> = std::iter::successors(Some(parts), next).collect();
+        let all_parts = levels.iter().sum();
+        let carries = (parts > 1).then(|| self.scratch(lane.dtype(), &[outer, all_parts, inner]));
 
-    fn scan_pass(
-        &mut self,
-        kernel: &Kernel,
-        op: ReduceOp,
-        Along { outer, len, inner }: Along,
-        part_len: usize,
-        stage: Stage<'_>,
-    ) -> Result<()> {
-        let lane = loaded_lane(kernel);
         let (combine, identity) =
             if op == ReduceOp::Prod { (BinaryOp::Mul, 1) } else { (BinaryOp::Add, 0) };
-        let (parts, across) = (len.div_ceil(part_len), inner.div_ceil(4));
-        let aligned = if inner == 1 { len % 4 == 0 || outer == 1 } else { inner % 4 == 0 };
         let threads = if self.target.software { 8 } else { self.threads(64) };
-        let totals = matches!(stage, Stage::Totals);
-
-        let mut pass = self.pass(wgsl!("scan"));
-        pass.constant("THREADS", threads).flag("ALONG", inner == 1).flag("TOTALS", totals);
-        pass.alias("T", lane).binary("combine", combine, lane);
-        pass.number("identity", lane, Number::Int(identity).lane_bits(lane.dtype()));
-        pass.param("len", len).param("inner", inner).param("part_len", part_len);
-        pass.param("count", outer * parts * across).axis("parts", parts, 0).axis(
-            "quads_across",
-            across,
-            0,
-        );
-        match stage {
-            Stage::Results(Some(carries)) => {
-                pass.flag("CARRIED", true).read("carries", carries, false)
-            }
-            _ => pass.flag("CARRIED", false).absent("carries", lane.dtype()),
+        let start = |planner: &Self, file, count| {
+            let mut pass = planner.pass(file);
+            pass.constant("THREADS", threads).constant("FAN", FAN).param("count", count);
+            pass.alias("T", lane).binary("combine", combine, lane).param("all_parts", all_parts);
+            pass.number("identity", lane, Number::Int(identity).lane_bits(lane.dtype()));
+            match &carries {
+                Some(carries) => pass.write("carries", carries, false),
+                None => pass.absent("carries", lane.dtype()),
+            };
+            pass
         };
-        pass.load(kernel, aligned).store(kernel, aligned && !(totals && inner == 1));
-        self.run(
-            pass,
-            (outer * parts * across).div_ceil(threads),
-            traffic(kernel, outer * len * inner),
-        )
+        let walk = |planner: &mut Self, totals: bool| {
+            let aligned = if inner == 1 { len % 4 == 0 || outer == 1 } else { inner % 4 == 0 };
+            let mut pass = start(planner, wgsl!("scan"), outer * parts * across);
+            pass.flag("ALONG", inner == 1).param("totals", totals.into());
+            pass.param("len", len).param("inner", inner).param("part_len", part_len);
+            pass.axis("parts", parts, 0).axis("quads_across", across, 0);
+            pass.load(kernel, aligned).store(kernel, aligned);
+            planner.run(pass, (outer * parts * across).div_ceil(threads), cost)
+        };
+
+        if parts > 1 {
+            walk(self, true)?;
+        }
+        let mut first = 0;
+        for &[parts, groups] in levels.array_windows() {
+            let count = outer * groups * inner;
+            let mut pass = start(self, wgsl!("scan_carries"), count);
+            pass.param("first", first).param("parts", parts);
+            pass.axis("groups", groups, 0).axis("inner", inner, 0);
+            self.run(pass, count.div_ceil(threads), 16 * (FAN * count) as u64)?;
+            first += parts;
+        }
+        walk(self, false)
     }
 }
