@@ -12,6 +12,8 @@ use crate::shader::{File, Name, wgsl};
 const BLOCK_BITS: usize = 6;
 /// The longest line that one thread walks.
 const MAX_LINE: usize = 4096;
+/// The same if it adds floats, whose rounding errors pile up.
+const MAX_SUMMED_LINE: usize = 256;
 
 /// The first element of each line along `axis`.
 fn lines_of(layout: &Layout, axis: usize) -> Layout {
@@ -52,7 +54,8 @@ impl<'a> Planner<'a> {
         // Adding in place would round a half type after every value.
         let rounds = add && len > 1 && matches!(values.dtype, DType::F16 | DType::BF16);
         let is_busy = self.target.software || lines >= 1 << 12;
-        if !rounds && len <= if is_busy { MAX_LINE } else { 64 } {
+        let longest = if add && values.dtype.is_float() { MAX_SUMMED_LINE } else { MAX_LINE };
+        if !rounds && len <= if is_busy { longest } else { 64 } {
             let pass = start(self, wgsl!("scatter_lines"));
             return self.run(pass, lines.div_ceil(threads), 64 * elements as u64);
         }

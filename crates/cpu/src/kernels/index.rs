@@ -2,16 +2,18 @@
 
 use bytemuck::cast_slice_mut;
 
-use situ_core::{DType, Dims, IndexedAxis, Kernel, Layout, Result, View};
+use situ_core::{DType, Dims, IndexedAxis, Kernel, Lane, Layout, Result, View};
 
 use super::{Cuts, Launch, TASK};
-use crate::element::with_bits;
+use crate::element::{Float, with_bits, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::{Memory, Scratch};
 use crate::threads;
 use crate::view::{Source, Span, reach};
 
 const BLOCK: usize = 2048;
+/// Where more floats than this may meet, their sum keeps its rounding errors.
+const FEW: usize = 128;
 
 /// The positions that an index tensor picks in a view of the same shape.
 struct Picks<'a> {
@@ -25,6 +27,16 @@ struct Picks<'a> {
 enum Places<'a> {
     Spaced { position: usize, stride: usize },
     Listed(&'a [usize]),
+}
+
+impl Places<'_> {
+    #[inline(always)]
+    fn at(&self, i: usize) -> usize {
+        match *self {
+            Places::Spaced { position, stride } => position + i * stride,
+            Places::Listed(places) => places[i],
+        }
+    }
 }
 
 impl<'a> Picks<'a> {
@@ -119,12 +131,18 @@ pub(super) fn scatter(
     let values = Source { layout: &values.layout.coalesced(), ..values };
     let shape: &Dims = &output.layout.shape;
     let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
+    let is_long = add && output.dtype.is_float() && len > FEW && is_crowded(launch, axis, indexed)?;
+    let size = is_long.then(|| Memory::of(&output.buffer).size());
+    let errors = size.map(Memory::allocate).transpose()?;
     let outers = Cuts::new(shape[..axis].iter().product(), TASK / (len * inner));
     let columns = Cuts::even(inner, if len * inner > TASK { 256 } else { inner }, 16);
     threads::share(outers.count() * columns.count(), &|tasks| {
         let (mut places, mut space) = (Scratch::new(BLOCK)?, Scratch::<u8>::new(BLOCK * 8)?);
         // SAFETY: elements of different tasks differ off the axis, so they cannot collide.
         let mut to = unsafe { launch.output() }.with_pitch(1);
+        // SAFETY: it is used at the same places, and nothing else has it.
+        let open = |errors| unsafe { Target::shared(Memory::of(errors).raw(), output.dtype, 1) };
+        let mut errors = errors.as_ref().map(open);
         for task in tasks {
             let (first, count) = outers.piece(task / columns.count());
             let (col, cols) = columns.piece(task % columns.count());
@@ -138,13 +156,69 @@ pub(super) fn scatter(
                     values.copy_to(line, Target::rows(&mut space, output.dtype, 0));
                     picks.walk(line, &mut places, |at, len, places| {
                         let size = output.dtype.size();
-                        place(&mut space[at * size..][..len * size], places, &mut to, add);
+                        let values = &mut space[at * size..][..len * size];
+                        match &mut errors {
+                            Some(errors) => with_lane!(float T = Lane::of(output.dtype) => {
+                                add_carefully::<T>(cast_slice_mut(values), places, &mut to, errors)
+                            }),
+                            None => place(values, places, &mut to, add),
+                        }
                     })?;
                 }
             }
         }
         Ok(())
     })
+}
+
+/// Whether an index may occur more than a [`FEW`] times. They are counted only if the output is
+/// the larger, since room for its errors would then cost more than the scatter.
+fn is_crowded(launch: Launch<'_>, axis: usize, indexed: IndexedAxis) -> Result<bool> {
+    let index = launch.operands[1];
+    if indexed.size <= index.layout.shape[axis] {
+        return Ok(true);
+    }
+    let repeats = |&other: &usize| other != axis && index.layout.strides[other] == 0;
+    let once = |layout: Layout, other| layout.sliced(other, 0, 1, 1);
+    let layout = (0..index.layout.rank()).filter(repeats).fold(index.layout.clone(), once);
+    let nowhere =
+        Layout { strides: Dims::from_elem(0, layout.rank()), offset: 0, ..layout.clone() };
+    let picks = Picks::new(
+        &nowhere,
+        Source { layout: &layout, ..index },
+        IndexedAxis { stride: 1, ..indexed },
+    );
+    // Indices that share a counter only make the answer safer.
+    let (mut counts, mut places) = (vec![0; 4093], Scratch::new(BLOCK)?);
+    for (start, len) in Cuts::new(layout.numel(), BLOCK).pieces() {
+        picks.walk(Span::line(start, len), &mut places, |_, len, places| {
+            (0..len).for_each(|i| counts[places.at(i) % 4093] += 1);
+        })?;
+    }
+    Ok(counts.iter().any(|&count: &usize| count > FEW))
+}
+
+/// Kahan's sum: what rounding has taken from an element joins the next value that is added to it.
+fn add_carefully<T: Float>(
+    values: &[T],
+    places: Places<'_>,
+    to: &mut Target<'_>,
+    errors: &mut Target<'_>,
+) {
+    let add = |total: &mut T, error: &mut T, value: T| {
+        let term = value.plus(*error);
+        let sum = total.plus(term);
+        let lost = term.minus(sum.minus(*total));
+        (*total, *error) = (sum, if lost.minus(lost) == T::ZERO { lost } else { T::ZERO });
+    };
+    if let Places::Spaced { position, stride: 1 } = places {
+        let rows =
+            to.row(position, values.len()).iter_mut().zip(errors.row(position, values.len()));
+        return rows.zip(values).for_each(|((total, error), &value)| add(total, error, value));
+    }
+    for (i, &value) in values.iter().enumerate() {
+        add(&mut to.row(places.at(i), 1)[0], &mut errors.row(places.at(i), 1)[0], value);
+    }
 }
 
 /// Adds into an f32 copy of the output, so that each sum is rounded only once.
@@ -182,11 +256,7 @@ fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, add: bool) 
             }
             _ => {
                 for (i, &value) in values.iter().enumerate() {
-                    let position = match places {
-                        Places::Spaced { position, stride } => position + i * stride,
-                        Places::Listed(places) => places[i],
-                    };
-                    update(&mut to.row(position, 1)[0], value);
+                    update(&mut to.row(places.at(i), 1)[0], value);
                 }
             }
         }

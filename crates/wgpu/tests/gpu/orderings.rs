@@ -203,10 +203,11 @@ const ADDING: Scatter =
 fn scatters_add_everything_and_the_last_replacement_wins() {
     for gpu in both_kinds() {
         for (add, shared) in [(true, false), (true, true), (false, false)] {
-            for len in [1, 64, 65, 129, 4096, 4097] {
+            for len in [1, 64, 65, 256, 257, 4096, 4097] {
                 let case = Scatter { shape: [2, len, 3], add, shared, ..ADDING };
                 let shaders = check_scatter(&gpu, case, |random| random.below(7) as f64).unwrap();
-                let serial = len <= if gpu.target().software { 4096 } else { 64 };
+                let longest = if add { 256 } else { 4096 };
+                let serial = len <= if gpu.target().software { longest } else { 64 };
                 assert_eq!(
                     shaders.last().unwrap(),
                     if serial { "scatter_lines" } else { "scatter_sorted" }
