@@ -19,7 +19,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, invocation: Invocation) {
     if LONG {
         let first = team - remainder(team, params.parts);
         for (var other = member; other < params.parts.size; other += TEAM) {
-            own = combine(own, summaries_read4((first + other) * 4u).xyz);
+            own = combine(own, summaries_read4((first + other) * 4u));
         }
     } else {
         own = summarise(part, member);

@@ -13,6 +13,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, invocation: Invocation) {
     let member = thread % TEAM;
     let summary = team_combine(summarise(part_of(team), member), member);
     if member == 0u {
-        summaries_write4(team * 4u, T4(summary, T()));
+        summaries_write4(team * 4u, summary);
     }
 }

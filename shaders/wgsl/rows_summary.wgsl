@@ -3,7 +3,10 @@
 //
 // Prelude: T (a float), ALIGNED, load4, and from the op: nothing, observe, combine
 
-alias Partial = vec3<T>;
+alias Partial = vec4<T>;
+
+// The distance over which a thread observes quads in a row, which bounds the rounding error.
+const RUN = 32u * TEAM * 4u;
 
 // The flat indices of a part of a row.
 struct Part { first: u32, end: u32 }
@@ -21,9 +24,16 @@ fn quad_len(i: u32, end: u32) -> u32 {
 
 fn summarise(part: Part, member: u32) -> Partial {
     var summary = nothing();
-    for (var i = part.first + member * 4u; i < part.end; i += TEAM * 4u) {
-        let n = quad_len(i, part.end);
-        summary = observe(summary, load4(i, n), n);
+    for (var first = part.first + member * 4u; first < part.end; first += RUN) {
+        var run = nothing();
+        for (var i = first; i < min(first + RUN, part.end); i += TEAM * 4u) {
+            let n = quad_len(i, part.end);
+            run = observe(run, load4(i, n), n);
+        }
+        if params.cols > RUN {
+            run = combine(summary, run);
+        }
+        summary = run;
     }
     return summary;
 }

@@ -6,19 +6,19 @@
 //           finite, so that a row may open with -inf. A NaN spreads through the sum.
 
 fn nothing() -> Partial {
-    return Partial(lowest(), T(), T());
+    return Partial(lowest(), T(), T(), T());
 }
 
 fn observe(summary: Partial, x: T4, n: u32) -> Partial {
     let largest = max(summary.x, max(max(x.x, x.y), max(x.z, x.w)));
     let earlier = summary.y * exponential(summary.x - largest);
-    return Partial(largest, earlier + sum_of(exponential4(x - largest), n), T());
+    return Partial(largest, earlier + sum_of(exponential4(x - largest), n), T(), T());
 }
 
 fn combine(a: Partial, b: Partial) -> Partial {
     let largest = max(a.x, b.x);
     let sum = a.y * exponential(a.x - largest) + b.y * exponential(b.x - largest);
-    return Partial(largest, sum, T());
+    return Partial(largest, sum, T(), T());
 }
 
 fn prepare(summary: Partial) -> vec2<T> {

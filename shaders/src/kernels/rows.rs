@@ -33,9 +33,10 @@ impl Planner<'_> {
         eps: f64,
     ) -> Result<()> {
         let lane = loaded_lane(kernel);
+        let name = if lane == Lane::F64 { "f64" } else { "f32" };
         self.rows(kernel, rows, |pass| {
-            pass.include(wgsl!("normalize")).flag("CENTER", center);
-            pass.number("epsilon", lane, Number::Float(eps).lane_bits(lane.dtype()));
+            pass.include_as(name, wgsl!("normalize")).flag("CENTER", center);
+            pass.number("root_epsilon", lane, Number::Float(eps.sqrt()).lane_bits(lane.dtype()));
             pass.unary("square_root", UnaryOp::Sqrt, lane);
         })
     }

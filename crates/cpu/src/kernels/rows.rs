@@ -15,6 +15,8 @@ use crate::view::Span;
 
 /// Short rows are taken together, up to this many elements.
 const BLOCK: usize = 4096;
+/// A smaller variance may have lost squares to underflow.
+const SMALLEST: f64 = 1e-30;
 
 #[derive(Clone, Copy)]
 enum RowOp {
@@ -111,14 +113,17 @@ fn transform<S: Simd, T: Float>(
             let (sum, mut squares) = slices::moments(simd, row, T::ZERO, ahead);
             let (mut shift, mut mean) = (T::ZERO, if center { sum * share } else { 0.0 });
             // One pass is enough, unless the mean is so large that the variance would cancel.
-            if 2.0 * mean * mean >= squares * share || squares.is_infinite() {
+            if 2.0 * mean * mean >= squares * share {
                 shift = T::nearest(mean);
                 let again = slices::moments(simd, row, shift, &mut ahead.clone());
                 (mean, squares) = (if center { again.0 * share } else { 0.0 }, again.1);
             }
             let variance = squares * share - mean * mean;
-            let factor = 1.0 / (if variance < 0.0 { 0.0 } else { variance } + eps).sqrt();
-            (shift, factor, -mean)
+            let square = if variance < 0.0 { 0.0 } else { variance } + eps;
+            if !(SMALLEST..f64::INFINITY).contains(&square) {
+                return normalize_extreme(row, center, eps, affine, to);
+            }
+            (shift, 1.0 / square.sqrt(), -mean)
         }
     };
     let (factor, offset) = (T::nearest(factor), T::nearest(offset));
@@ -137,4 +142,28 @@ fn transform<S: Simd, T: Float>(
             y * slices::head(simd, &weight[at..]) + slices::head(simd, &bias[at..])
         },
     );
+}
+
+/// Normalises a row whose squares overflow or vanish, in units of its largest element.
+#[cold]
+fn normalize_extreme<T: Float>(
+    row: &[T],
+    center: bool,
+    eps: f64,
+    affine: Option<[&[T]; 2]>,
+    to: &mut [T],
+) {
+    let largest = row.iter().fold(eps.sqrt(), |size, &x| size.max(x.into().abs()));
+    // Dividing by a power of two is exact.
+    let unit = f64::from_bits(largest.clamp(f64::MIN_POSITIVE, f64::MAX).to_bits() >> 52 << 52);
+    let first = if center { row[0].into() / unit } else { 0.0 };
+    let gaps = || row.iter().map(|&x| x.into() / unit - first);
+    let mean = if center { gaps().sum::<f64>() / row.len() as f64 } else { 0.0 };
+    let variance = gaps().map(|gap| (gap - mean).powi(2)).sum::<f64>() / row.len() as f64;
+    // However large the unit, a constant row is not divided by zero.
+    let spread = (variance + (eps / unit / unit).max(eps.min(f64::MIN_POSITIVE))).sqrt();
+    for (i, (to, gap)) in to.iter_mut().zip(gaps()).enumerate() {
+        let y = T::nearest((gap - mean) / spread);
+        *to = affine.map_or(y, |[weight, bias]| y.times(weight[i]).plus(bias[i]));
+    }
 }
