@@ -11,6 +11,8 @@ use crate::shader::{Name, wgsl};
 const REGISTER_QUADS: usize = 32;
 /// The loop iterations that a thread may spend on its slice of the keys.
 const MAX_STEPS: usize = 1 << 14;
+/// With more keys than this, slices are short, so that rounding errors do not pile up.
+const MANY_KEYS: usize = 1 << 12;
 /// The widest head. One dot product takes a loop over its quads, which cannot be cut.
 const MAX_WIDTH: usize = 1 << 17;
 /// The slices that one thread merges.
@@ -70,6 +72,9 @@ impl<'a> Planner<'a> {
                 true => self.prefill(lane, quads),
                 false => self.decode(output.rows, keys, quads),
             };
+        // The slices' results stay smaller than the values.
+        let short = queries.saturating_mul(4).clamp(512, MAX_STEPS).next_power_of_two();
+        let slice_keys = if keys > MANY_KEYS { slice_keys.min(short) } else { slice_keys };
         let (tiles, slices) = (queries.div_ceil(tile), keys.div_ceil(slice_keys));
         let groups = count(&[slices, batches, heads, tiles, strips])?;
 

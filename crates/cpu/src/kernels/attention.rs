@@ -17,6 +17,8 @@ use crate::view::Span;
 /// The most queries of a task, which packs all the keys and values that they see.
 const QUERIES: usize = 192;
 const KEYS: usize = 256;
+/// After this many keys the weighted sums move into f64, so that rounding errors do not pile up.
+const RUN: usize = 32 * KEYS;
 /// The queries whose scores exist together.
 const STRIP: usize = 2 * TILE_ROWS;
 /// Packing does not pay for this many queries, or fewer.
@@ -31,6 +33,8 @@ pub(super) fn attention(launch: Launch<'_>, scale: f64, causal: bool) -> Result<
 struct Running<T> {
     max: T,
     sum: f64,
+    /// What the sums that were set aside must be multiplied by.
+    fade: f64,
 }
 
 fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
@@ -52,6 +56,7 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
         let (mut scores, mut weights) =
             (Scratch::<T>::new(STRIP * KEYS)?, Scratch::<T>::new(STRIP * KEYS)?);
         let mut sums = Scratch::<T>::new(blocks.size * pitch + 16)?;
+        let mut aside = Scratch::<f64>::new(if keys > RUN { blocks.size * pitch } else { 0 })?;
         for task in tasks {
             let (head, (first, count)) =
                 (task / blocks.count(), blocks.piece(task % blocks.count()));
@@ -60,11 +65,15 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
             vectorized!(simd => slices::scale(simd, &mut scaled[..count * d], scale));
             let q = Matrix::of(&scaled, d);
             let mask = launch.operands.get(3).map(|mask| mask.matrix(head));
-            let mut running = [Running { max: T::LOWEST, sum: 0.0 }; QUERIES];
+            let mut running = [Running { max: T::LOWEST, sum: 0.0, fade: 1.0 }; QUERIES];
             sums.fill(T::ZERO);
+            aside.fill(0.0);
 
             let seen_by = |query: usize| if causal { keys.min(query + 1) } else { keys };
             for (key, len) in Cuts::new(seen_by(first + count - 1), KEYS).pieces() {
+                if key % RUN == 0 {
+                    set_aside(&mut running, &mut sums, &mut aside, pitch);
+                }
                 let (k, v) =
                     (k.matrix(kv_head).at(key, 0).transposed(), v.matrix(kv_head).at(key, 0));
                 if packs {
@@ -116,6 +125,8 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
                 }
             }
 
+            set_aside(&mut running, &mut sums, &mut aside, pitch);
+            sums.iter_mut().zip(aside.iter()).for_each(|(sum, &total)| *sum = T::nearest(total));
             let rows = sums.chunks_mut(pitch).zip(&running[..count]);
             vectorized!(simd => for (sums, running) in rows {
                 match running.sum {
@@ -131,6 +142,19 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// Moves each row of `sums` into its row of `aside`, if that has any.
+fn set_aside<T: Float>(
+    running: &mut [Running<T>],
+    sums: &mut [T],
+    aside: &mut [f64],
+    pitch: usize,
+) {
+    for (i, (total, sum)) in aside.iter_mut().zip(sums).enumerate() {
+        *total = *total * running[i / pitch].fade + std::mem::replace(sum, T::ZERO).into();
+    }
+    running[..aside.len() / pitch].iter_mut().for_each(|running| running.fade = 1.0);
 }
 
 /// A block of the mask as dense numbers to add.
@@ -178,6 +202,7 @@ impl<T: Float> Running<T> {
             let factor = self.max.minus(score).into().exp();
             slices::scale(simd, sums, T::nearest(factor));
             self.sum *= factor;
+            self.fade *= factor;
         }
         self.max = self.max.larger(score);
     }

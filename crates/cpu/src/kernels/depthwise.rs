@@ -10,7 +10,7 @@ use super::{Cuts, Launch};
 use crate::element::{Float, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::product::vector;
+use crate::product::{run_of, vector};
 use crate::threads;
 use crate::view::Span;
 
@@ -37,7 +37,7 @@ fn run<T: Float>(launch: Launch<'_>, conv: Conv<'_>) -> Result<()> {
         phases.extend((index == phases.len()).then_some(phase));
         offsets.push(index * area + down / y.stride * pitch + across / x.stride);
     }
-    let count = conv.groups * conv.outputs;
+    let (count, run) = (conv.groups * conv.outputs, run_of(offsets.len()));
     let filters = Cuts::new(count, if conv.channels_last { ABREAST } else { 1 });
     let (images, band_len) = (conv.image.layout.shape[0], bands.size * pitch);
 
@@ -67,7 +67,11 @@ fn run<T: Float>(launch: Launch<'_>, conv: Conv<'_>) -> Result<()> {
                 let weights = conv.weights.at(filter, 0).dense(1, offsets.len(), &mut space);
                 let sums = &mut sums[..(lines - 1) * pitch + x.output];
                 sums.fill(T::ZERO);
-                vector::add_weighted(weights.row(0, offsets.len()), &copies, &offsets, sums);
+                for (weights, offsets) in
+                    weights.row(0, offsets.len()).chunks(run).zip(offsets.chunks(run))
+                {
+                    vector::add_weighted(weights, &copies, offsets, sums);
+                }
             }
             let mut put = |span, results: Matrix<'_>| {
                 // SAFETY: a task has its own band of its own filters.

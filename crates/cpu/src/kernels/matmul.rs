@@ -1,9 +1,8 @@
 //! `Matmul`, and the blocking that it shares with convolution.
 
-use situ_core::{Lane, Result};
+use situ_core::{Along, Lane, ReduceOp, Result};
 
-use super::{Cuts, Launch, matvec};
-
+use super::{Cuts, Launch, matvec, reduce};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 use crate::product::{Panels, TILE_ROWS, TileShape};
@@ -16,6 +15,10 @@ const PACKED_BYTES: usize = 256 << 10;
 /// blocks, as it is copied again for each.
 const DEPTH: usize = 1024;
 const COPIED_DEPTH: usize = 256;
+/// A deeper product gets the shallow blocks too, and is cut into parts this deep, which a
+/// reduction adds. So rounding errors do not pile up.
+const LONG_DEPTH: usize = 8192;
+const PART: usize = 32 << 10;
 /// Rows that are copied or stored together: whole register tiles, and whole vectors.
 const STRIP: usize = 8 * TILE_ROWS;
 
@@ -37,6 +40,12 @@ pub(super) struct Sizes {
     pub cols: usize,
     /// Blocks start at multiples of this depth.
     pub depth_unit: usize,
+}
+
+impl Sizes {
+    fn outputs(&self) -> usize {
+        self.batches * self.rows * self.cols
+    }
 }
 
 struct Matmul<'a> {
@@ -106,10 +115,26 @@ pub(super) fn multiply(
     sizes: &Sizes,
     products: &dyn Products,
 ) -> Result<()> {
+    let is_shallow = !products.left(0).is_dense() || sizes.depth > LONG_DEPTH;
+    let depths =
+        Cuts::even(sizes.depth, if is_shallow { COPIED_DEPTH } else { DEPTH }, sizes.depth_unit);
+    let parts = Cuts::even(depths.count(), PART / depths.size, 1);
+    let along = Along { outer: 1, len: parts.count(), inner: sizes.outputs() };
+    reduce::in_parts(launch, ReduceOp::Sum, along, lane, &|launch| {
+        multiply_parts(launch, lane, sizes, products, [depths, parts])
+    })
+}
+
+/// Stores the results of each part of the blocks of the depth, one part after another.
+fn multiply_parts(
+    launch: Launch<'_>,
+    lane: Lane,
+    sizes: &Sizes,
+    products: &dyn Products,
+    [depths, parts]: [Cuts; 2],
+) -> Result<()> {
     let (dtype, size, shape) = (lane.dtype(), lane.dtype().size(), TileShape::of(lane));
     let copies_left = !products.left(0).is_dense();
-    let depths =
-        Cuts::even(sizes.depth, if copies_left { COPIED_DEPTH } else { DEPTH }, sizes.depth_unit);
     let blocks = Blocks::new(sizes, depths, shape, size);
     let Blocks { rows, cols, .. } = blocks;
     let transposes = products.place(0)[2] != 1;
@@ -120,7 +145,7 @@ pub(super) fn multiply(
         (4096 / pitch / TILE_ROWS).clamp(1, 8) * TILE_ROWS
     };
 
-    threads::share(sizes.batches * blocks.count(), &|tasks| {
+    threads::share(parts.count() * sizes.batches * blocks.count(), &|tasks| {
         let mut store = launch.store()?;
         let mut panels = Panels::new(lane, depths.size, cols.size)?;
         let mut copy =
@@ -132,11 +157,14 @@ pub(super) fn multiply(
         let is_direct = !transposes && store.is_plain(dtype);
         let mut packed = None;
         for task in tasks {
-            let batch = task / blocks.count();
+            let (part, batch) =
+                (task / blocks.count() / sizes.batches, task / blocks.count() % sizes.batches);
             let [(first, count), (col, width)] = blocks.block(task % blocks.count());
             let (left, [origin, row_step, col_step]) =
                 (products.left(batch), products.place(batch));
-            for (k, depth) in depths.pieces() {
+            let (origin, (skipped, steps)) = (origin + part * sizes.outputs(), parts.piece(part));
+            for step in 0..steps {
+                let (k, depth) = depths.piece(skipped + step);
                 if packed.replace([batch, col, k]) != Some([batch, col, k]) {
                     panels.pack(depth, width, &mut |c, cols, to| {
                         products.pack(batch, [k, col + c], [depth, cols], to)
@@ -146,9 +174,9 @@ pub(super) fn multiply(
                     let left = left.at(first + row, k).dense(height, depth, &mut copy);
                     let start = origin + (first + row) * row_step + col * col_step;
                     if is_direct && shape.padded(width) == width {
-                        // SAFETY: a task has its own block of one product.
+                        // SAFETY: a task has its own block of one part of one product.
                         let to = unsafe { launch.output() }.skip(start).with_pitch(row_step);
-                        panels.multiply(left, [height, depth, width], to, k > 0);
+                        panels.multiply(left, [height, depth, width], to, step > 0);
                         continue;
                     }
                     let sums = &mut sums[if lasting { row * pitch * size } else { 0 }..];
@@ -156,9 +184,9 @@ pub(super) fn multiply(
                         left,
                         [height, depth, width],
                         Target::rows(sums, dtype, pitch),
-                        k > 0,
+                        step > 0,
                     );
-                    if k + depth < sizes.depth {
+                    if step + 1 < steps {
                         continue;
                     }
                     let results = Matrix::rows(sums, dtype, pitch);
@@ -166,7 +194,7 @@ pub(super) fn multiply(
                         true => (Span::tile(start, width, height, col_step), results.transposed()),
                         false => (Span::tile(start, height, width, row_step), results),
                     };
-                    // SAFETY: a task has its own block of one product.
+                    // SAFETY: a task has its own block of one part of one product.
                     unsafe { store.put(span, results) };
                 }
             }

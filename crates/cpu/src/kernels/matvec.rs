@@ -19,20 +19,22 @@ const STRETCH: usize = 128 << 10;
 /// The sums are cut into parts of about this length or more, and only to reach this many tasks.
 const FEWEST_TERMS: usize = 128;
 const ENOUGH_TASKS: usize = 64;
+/// No result takes many more terms than this in one task. Dot products take 32 times as many.
+const MOST_TERMS: usize = 2048;
 /// The longest piece of either vector, which stays in the L1 cache.
 const PIECE: usize = 4096;
 
 pub(super) fn matvec(launch: Launch<'_>, lane: Lane, sizes: &Sizes) -> Result<()> {
     let (len, depth) = (sizes.rows * sizes.cols, sizes.depth);
-    let widest = match vector::takes_dots(operands(launch, sizes, 0).1, len) {
-        true => (STRETCH / depth).min(len.div_ceil(4)).min(PIECE),
-        false => PIECE,
+    let (widest, deepest) = match vector::takes_dots(operands(launch, sizes, 0).1, len) {
+        true => ((STRETCH / depth).min(len.div_ceil(4)).min(PIECE), 32 * MOST_TERMS),
+        false => (PIECE, MOST_TERMS),
     };
     let pieces = Cuts::even(len, widest.max(16), 16);
     // A power of two divides evenly among the usual numbers of threads.
     let wanted = (pieces.size * depth / STRETCH).min(depth / FEWEST_TERMS).next_power_of_two();
     let parts = wanted.min(ENOUGH_TASKS / (sizes.batches * pieces.count())).max(1);
-    let parts = Cuts::even(depth, depth.div_ceil(parts), 16);
+    let parts = Cuts::even(depth, depth.div_ceil(parts.max(depth / deepest)), 16);
     let along = Along { outer: sizes.batches, len: parts.count(), inner: len };
     reduce::in_parts(
         launch,

@@ -11,6 +11,11 @@ pub use self::tile::{TILE_ROWS, TileShape};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 
+/// How many of `terms` are summed in a row. A long sum takes several runs, to keep its accuracy.
+pub fn run_of(terms: usize) -> usize {
+    if terms <= 2048 { terms } else { terms.isqrt().max(256) }
+}
+
 /// A packed block of a right operand.
 pub struct Panels {
     memory: Scratch<u8>,
@@ -65,25 +70,30 @@ impl Panels {
             left.is_dense() && left.holds(rows, depth) && depth <= self.depth && cols <= self.cols
         );
         assert!(left.dtype == self.dtype && to.dtype == self.dtype);
-        let (size, to_pitch) = (self.dtype.size(), to.pitch);
+        let (size, to_pitch, run) = (self.dtype.size(), to.pitch, run_of(depth));
         let to = to.block(rows, self.shape.padded(cols));
         for row in (0..rows).step_by(TILE_ROWS) {
             for col in (0..cols).step_by(self.shape.cols) {
                 let pitch = self.shape.padded(self.shape.cols.min(self.cols - col));
-                let tile = Tile {
-                    left: left.at(row, 0).bytes.as_ptr(),
-                    left_pitch: left.row_stride,
-                    right: self.memory[col * self.depth * size..][..depth * pitch * size].as_ptr(),
-                    right_pitch: pitch,
-                    to: to.wrapping_add((row * to_pitch + col) * size),
-                    to_pitch,
-                    rows: TILE_ROWS.min(rows - row),
-                    depth,
-                    cols: self.shape.padded(cols - col).min(pitch),
-                    add,
-                };
-                // SAFETY: all three blocks were checked above.
-                unsafe { tile.run(Lane::of(self.dtype)) };
+                let panel = &self.memory[col * self.depth * size..][..depth * pitch * size];
+                let mut k = 0;
+                while k < depth {
+                    let tile = Tile {
+                        left: left.at(row, k).bytes.as_ptr(),
+                        left_pitch: left.row_stride,
+                        right: panel[k * pitch * size..].as_ptr(),
+                        right_pitch: pitch,
+                        to: to.wrapping_add((row * to_pitch + col) * size),
+                        to_pitch,
+                        rows: TILE_ROWS.min(rows - row),
+                        depth: run.min(depth - k),
+                        cols: self.shape.padded(cols - col).min(pitch),
+                        add: add || k > 0,
+                    };
+                    // SAFETY: all three blocks were checked above.
+                    unsafe { tile.run(Lane::of(self.dtype)) };
+                    k += run;
+                }
             }
         }
     }
