@@ -3,6 +3,8 @@
 //!
 //! This crate is internal and changes without notice. The JSON of [`Results`] does not.
 
+#![forbid(unsafe_code)]
+
 mod baseline;
 mod engine;
 mod page;

@@ -1,5 +1,7 @@
 //! The inside of the `situ` command. It is a library only for its tests, and may change at will.
 
+#![forbid(unsafe_code)]
+
 mod arguments;
 mod bench;
 mod check;

@@ -1,5 +1,7 @@
 //! The `situ` command.
 
+#![forbid(unsafe_code)]
+
 fn main() -> std::process::ExitCode {
     situ_cli::main()
 }

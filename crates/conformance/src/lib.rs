@@ -2,6 +2,8 @@
 //!
 //! This crate is internal and changes without notice.
 
+#![forbid(unsafe_code)]
+
 mod arguments;
 mod case;
 mod compare;

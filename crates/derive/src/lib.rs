@@ -1,5 +1,7 @@
 //! `#[derive(Place)]`. This crate is internal: use the macro through `situ`.
 
+#![forbid(unsafe_code)]
+
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
