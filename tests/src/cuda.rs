@@ -77,12 +77,17 @@ pub fn calls(name: &str) -> usize {
     if is_real() { 0 } else { unsafe { standin_function::<Count>("standin_calls")(name.as_ptr()) } }
 }
 
+/// Loses `device` in a way that it can be reopened from.
+pub fn destroy(device: &Device) {
+    let engine = situ::__private::engine(device).unwrap();
+    let backend: &dyn std::any::Any = engine.backend();
+    backend.downcast_ref::<situ_cuda::Cuda>().unwrap().destroy();
+}
+
 /// Loses `device`. On the stand-in, that takes a sticky error in the work that it is given next.
 pub fn fault(device: &Device) {
     if is_real() {
-        let engine = situ::__private::engine(device).unwrap();
-        let backend: &dyn std::any::Any = engine.backend();
-        backend.downcast_ref::<situ_cuda::Cuda>().unwrap().destroy();
+        destroy(device);
     } else {
         // SAFETY: this is its type in driver.cpp.
         let fault = unsafe { standin_function::<extern "C" fn(c_int)>("standin_fault") };

@@ -1,7 +1,7 @@
 //! A CUDA context, with the driver's codes turned into Situ's errors.
 //!
-//! Each device has a context of its own rather than the card's primary one. After a sticky error
-//! it can then be destroyed and made afresh, without touching other users of CUDA in the process.
+//! Each device has a context of its own rather than the card's primary one. A lost one can then be
+//! destroyed, which frees its memory, without touching other users of CUDA in the process.
 
 use std::marker::PhantomData;
 use std::ops::Deref;
@@ -43,11 +43,11 @@ impl Context {
             match (driver.cuCtxCreate_v2)(&mut raw, 0, device) {
                 Status::SUCCESS => _ = (driver.cuCtxPopCurrent_v2)(&mut ptr::null_mut()),
                 Status(2) => return Err(no_memory("a context")),
+                status if is_sticky(status) => return Err(sticky(&driver.describe(status))),
                 status => {
                     return Err(error!(
                         DeviceLost,
-                        "the CUDA device does not open ({}); check `nvidia-smi`, or after a loss \
-                         restart the program",
+                        "the CUDA device does not open ({}); check `nvidia-smi`",
                         driver.describe(status)
                     ));
                 }
@@ -63,12 +63,19 @@ impl Context {
 
     /// Marks the device as lost, and gives the error of the first cause.
     pub fn lose(&self, cause: &str) -> Error {
-        let error = self.lost.get_or_init(|| {
-            error!(
-                DeviceLost,
-                "the CUDA device was lost ({cause}); call `device.reopen()` and remake its tensors"
-            )
-        });
+        self.lose_with(error!(
+            DeviceLost,
+            "the CUDA device was lost ({cause}); call `device.reopen()` and remake its tensors"
+        ))
+    }
+
+    fn lose_to(&self, status: Status) -> Error {
+        let cause = self.driver.describe(status);
+        if is_sticky(status) { self.lose_with(sticky(&cause)) } else { self.lose(&cause) }
+    }
+
+    fn lose_with(&self, error: Error) -> Error {
+        let error = self.lost.get_or_init(|| error);
         self.users.fetch_add(1, AcqRel);
         let _perhaps_the_last = User(self);
         self.users.fetch_or(CLOSED, AcqRel);
@@ -89,7 +96,7 @@ impl Context {
         // SAFETY: the context lives as long as it has a user that came before the loss.
         match unsafe { (self.driver.cuCtxPushCurrent_v2)(self.raw.0) } {
             Status::SUCCESS => Ok(Entered { user, _stays_on_its_thread: PhantomData }),
-            status => Err(self.lose(&self.driver.describe(status))),
+            status => Err(self.lose_to(status)),
         }
     }
 
@@ -123,7 +130,7 @@ impl Entered<'_> {
     pub fn insist(&self, status: Status) -> Result<()> {
         match status {
             Status::SUCCESS => Ok(()),
-            status => Err(self.user.0.lose(&self.describe(status))),
+            status => Err(self.user.0.lose_to(status)),
         }
     }
 
@@ -134,6 +141,20 @@ impl Entered<'_> {
         self.check("a stream", unsafe { (self.cuStreamCreate)(&mut raw, flags) })?;
         Ok(Handle(raw))
     }
+}
+
+/// Whether the driver refuses all later work of the process: after a fault of memory or of a link,
+/// a timeout, an exception in a kernel, or the end of an MPS client.
+fn is_sticky(status: Status) -> bool {
+    matches!(status.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
+}
+
+fn sticky(cause: &str) -> Error {
+    error!(
+        DeviceLost,
+        "the CUDA device was lost ({cause}); only a new process can use it again, so restart the \
+         program"
+    )
 }
 
 pub fn no_memory(what: &str) -> Error {

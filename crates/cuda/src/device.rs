@@ -48,7 +48,7 @@ impl Cuda {
         })
     }
 
-    /// Loses the device, as a sticky error would: unresolved events and later calls fail.
+    /// Loses the device on purpose: unresolved events and later calls fail.
     pub fn destroy(&self) {
         self.stream.context.lose("it was destroyed");
         self.stream.finish();

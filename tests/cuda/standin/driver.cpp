@@ -52,9 +52,9 @@ EXPORT int cuGetExportTable(void** out, const void*) { return *out = nullptr, NO
 
 EXPORT int cuCtxCreate_v2(Context** out, unsigned, int card) {
     CALL;
-    // As on a real card, a sticky error lasts as long as its context does.
+    // As NVIDIA documents, a sticky error lasts as long as the process does.
     for (Context* other : machine.contexts)
-        if (other->card == card && other->sticky && !other->destroyed) return other->sticky;
+        if (other->card == card && other->sticky) return other->sticky;
     machine.contexts.push_back(*out = new Context{card});
     current.push_back(*out);
     return SUCCESS;

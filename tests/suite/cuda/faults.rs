@@ -41,7 +41,28 @@ fn a_full_card_refuses_and_carries_on() {
 }
 
 #[test]
-fn a_sticky_error_loses_one_device_and_it_reopens() {
+fn after_a_sticky_error_the_way_out_is_a_new_process() {
+    if is_real() {
+        return;
+    }
+    on_cuda(|| {
+        let device = Device::cuda(0)?;
+        let x = Tensor::new([1.0])?.to(&device)?;
+        let pinned = x.to("cpu pinned")?;
+        pinned.block_until_ready()?;
+        fault(&device);
+        let read = (&x + 1.0).and_then(|y| y.to_vec::<f32>()).map(drop);
+        for outcome in [read, device.sync(), device.reopen()] {
+            assert!(!format!("{outcome:?}").contains("reopen"), "{outcome:?}");
+            assert_fails(outcome, ErrorKind::DeviceLost, &["illegal address", "a new process"]);
+        }
+        assert_eq!(pinned.item::<f32>()?, 1.0);
+        Ok(())
+    });
+}
+
+#[test]
+fn any_other_loss_costs_one_device_and_it_reopens() {
     on_cuda(|| {
         let [doomed, other] = two_cudas()?;
         let [old, safe] = [Tensor::new([1.0])?.to(&doomed)?, Tensor::new([5.0])?.to(&other)?];
@@ -56,7 +77,7 @@ fn a_sticky_error_loses_one_device_and_it_reopens() {
             while doomed.stats().submits < 5 {
                 std::thread::yield_now();
             }
-            fault(&doomed);
+            destroy(&doomed);
             assert_fails(reader.join().unwrap(), ErrorKind::DeviceLost, &["reopen"]);
         });
         assert_fails(doomed.sync(), ErrorKind::DeviceLost, &[]);
