@@ -78,6 +78,25 @@ fn check(shader: &CustomShader, dispatch: &Dispatch, target: &Target) -> Result<
     Ok(())
 }
 
+impl Shader {
+    /// Calls `compile`. A user's shader gets a thread whose stack holds the deepest text that a
+    /// kernel may have, whatever the caller's stack is. Only the part that is used takes memory.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn with_stack<T: Send>(&self, compile: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        const STACK_BYTES: usize = 256 << 20;
+        if !self.is_custom() {
+            return compile();
+        }
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+            let thread = thread.spawn_scoped(scope, compile).map_err(|cause| {
+                situ_core::error!(OutOfMemory, "cannot start a thread to compile a kernel: {cause}")
+            })?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+}
+
 /// What must open the shader. Browsers need the line for subgroups, and naga refuses it.
 pub(crate) fn enables(shader: &CustomShader, target: &Target) -> String {
     let subgroups = (shader.uses_subgroups && target.browser).then_some("enable subgroups;");

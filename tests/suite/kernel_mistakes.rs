@@ -162,3 +162,88 @@ fn a_fault_in_an_input_reaches_every_output() -> Result<()> {
     }
     Ok(())
 }
+
+/// Shaders with a chain of `n` links of each kind. Each writes 1 to `y[0]`, given 1 in `x[0]`.
+pub fn chains(n: usize) -> Vec<(&'static str, String)> {
+    let links = |link: &dyn Fn(usize) -> String| (1..=n).map(link).collect::<String>();
+    let main = |body: String| {
+        format!("@compute @workgroup_size(1) fn main() {{ let a0 = x[0];\n{body} }}\n")
+    };
+    let (open, close) = ("(".repeat(n), ")".repeat(n));
+    let typed = " * array<f32, 1>(a0)[0]".repeat(n);
+    let branches = links(&|i| format!("if a0 == -{i} {{ y[0] = 2; }} else\u{200e}"));
+    let exits = links(&|i| format!("if a0 == -{i} {{ y[0] = 2; return; }}"));
+    let lets = links(&|i| format!("let a{i} = a{} * a0;", i - 1));
+    let calls = links(&|i| format!("fn g{i}(a: f32) -> f32 {{ return g{}(a); }}", i - 1));
+    let constants = links(&|i| format!("const c{} = c{i};", i - 1));
+    let structs = links(&|i| format!("struct S{i} {{ a: S{} }}", i - 1));
+    vec![
+        ("terms", main(format!("y[0] = a0{};", " * a0".repeat(n)))),
+        ("hidden terms", main(format!("// \u{2028}y[0] = a0{};\n", " * a0".repeat(n)))),
+        ("typed terms", main(format!("y[0] = (a0{typed});"))),
+        ("conditions", main(format!("y[0] = f32(true{});", " && bool(a0)".repeat(n)))),
+        ("swizzles", main(format!("y[0] = vec2(a0){}.x;", ".yx".repeat(n)))),
+        ("signs", main(format!("y[0] = abs({}a0);", "- ".repeat(n)))),
+        ("brackets", main(format!("y[0] = {open}a0{close};"))),
+        ("blocks", main(format!("{} y[0] = a0; {}", "{".repeat(n), "}".repeat(n)))),
+        ("branches", main(format!("{branches} {{ y[0] = a0; }}"))),
+        ("exits", main(format!("{exits} y[0] = a0;"))),
+        ("lets", main(format!("{lets} y[0] = a{n};"))),
+        (
+            "calls",
+            main(format!("y[0] = g{n}(a0);")) + &calls + "fn g0(a: f32) -> f32 { return a; }",
+        ),
+        ("constants", main("y[0] = c0;".into()) + &constants + &format!("const c{n} = 1;")),
+        ("structs", main(format!("var s: S{n}; y[0] = a0;")) + &structs + "alias S0 = f32;"),
+    ]
+}
+
+/// The first output of a chain, compiled from a thread with a small stack.
+fn run_chain(wgsl: &str, device: &Device) -> Result<f32> {
+    let x = Tensor::new([1.0])?.to(device)?;
+    let call = || {
+        let kernel = Kernel::builder("deep", wgsl).input("x", "f32").output("y", "f32").build()?;
+        kernel.call([&x]).output(1).workgroups(1).run()
+    };
+    let [y] = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(128 << 10);
+        thread.spawn_scoped(scope, call).unwrap().join().unwrap()
+    })?;
+    y.item()
+}
+
+/// Long chains are refused, and those that would overflow the caller's stack are compiled.
+pub fn check_chains(device: &Device) -> Result<()> {
+    for (kind, wgsl) in chains(20_000) {
+        let error = run_chain(&wgsl, device).expect_err(kind);
+        assert_fails::<()>(Err(error), ErrorKind::Shader, &["`deep`, line", "over"]);
+    }
+    for (kind, n) in [("terms", 4000), ("branches", 70), ("brackets", 90), ("constants", 4000)] {
+        let (_, wgsl) = chains(n).into_iter().find(|chain| chain.0 == kind).unwrap();
+        assert_eq!(run_chain(&wgsl, device)?, 1.0, "{kind}");
+    }
+    // A driver that cannot follow these must say so.
+    for (kind, wgsl) in chains(100).iter().filter(|x| ["branches", "exits"].contains(&x.0)) {
+        match run_chain(wgsl, device) {
+            Ok(value) => assert_eq!(value, 1.0, "{kind}"),
+            failed => assert_fails(failed, ErrorKind::Shader, &["lavapipe", "`switch`"]),
+        }
+    }
+    // naga has a lower limit of its own for these.
+    let (_, wgsl) = chains(1000).into_iter().find(|chain| chain.0 == "brackets").unwrap();
+    assert_fails(run_chain(&wgsl, device), ErrorKind::Shader, &["`deep`", "recursion limit"]);
+    Ok(())
+}
+
+#[test]
+fn no_chain_in_a_text_overflows_the_stack() -> Result<()> {
+    check_chains(&gpu())
+}
+
+#[test]
+fn a_long_table_is_no_chain() -> Result<()> {
+    let table: Vec<_> = (0..2000).map(|i| format!("-{i}.5 + f32(1 << 2)")).collect();
+    let wgsl = each("y[i] = TABLE[1999];") + &format!("const TABLE = array({});", table.join(","));
+    assert_eq!(run(declared(&wgsl))?, [-1995.5; 2]);
+    Ok(())
+}

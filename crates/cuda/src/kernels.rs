@@ -47,7 +47,8 @@ impl Kernels {
             return function.clone();
         }
         stream.context.health()?;
-        let function = crate::catch(|| self.build(&stream.context, shader)).map(Arc::new);
+        let build = || crate::catch(|| self.build(&stream.context, shader));
+        let function = shader.with_stack(build).map(Arc::new);
         // Memory may come free, so only a refusal is final.
         if function.as_ref().is_err_and(|error| error.kind() != ErrorKind::Shader) {
             return function;

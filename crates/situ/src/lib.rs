@@ -109,6 +109,8 @@ pub mod prelude {
 /// For Situ's own crates and tests. It is not part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(not(target_family = "wasm"))]
+    pub use crate::kernel::limits::excess;
     pub use crate::kernel::run_shader;
     pub use crate::kernel::text::{is_in_word, tokens};
 

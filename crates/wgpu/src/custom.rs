@@ -14,7 +14,28 @@ pub fn compile(
     target: &Target,
     writable: &[bool],
 ) -> Result<Pipeline> {
+    let compile = || compile_here(context, shader, target, writable);
+    cfg_select! {
+        target_family = "wasm" => { compile() }
+        _ => { shader.with_stack(compile) }
+    }
+}
+
+fn compile_here(
+    context: &Context,
+    shader: &Shader,
+    target: &Target,
+    writable: &[bool],
+) -> Result<Pipeline> {
     let (device, source) = (&context.device, shader.source(target));
+    #[cfg(not(target_family = "wasm"))]
+    if device.adapter_info().name.starts_with("llvmpipe") && nesting(&source) > LAVAPIPE_NESTING {
+        let complaint = format!(
+            "lavapipe gives wrong results for branches and loops that nest over {LAVAPIPE_NESTING} \
+             deep, counting each `else if` and early exit; use `switch`, or another device"
+        );
+        return Err(shader.mistake(target, None, &complaint));
+    }
     let ((built, complaint), check) = context.checked("a shader", || {
         // What fails validation is the user's to mend, so it gets a scope of its own.
         let scope = device.push_error_scope(ErrorFilter::Validation);
@@ -31,6 +52,43 @@ pub fn compile(
         }
     });
     so_far(&check).map(|()| Pipeline { raw, layout, check })
+}
+
+/// Its stack of conditions has 80 places, of which wgpu's checks take some.
+#[cfg(not(target_family = "wasm"))]
+const LAVAPIPE_NESTING: usize = 72;
+
+/// How deep a shader's control flow nests once its calls are inlined.
+#[cfg(not(target_family = "wasm"))]
+fn nesting(source: &str) -> usize {
+    use wgpu::naga::{Block, Statement, proc::any_statement};
+
+    fn depth(block: &Block, callees: &[usize]) -> usize {
+        let leaves = |block| any_statement(block, &mut |x| matches!(x, Statement::Return { .. }));
+        let (mut exits, mut deepest) = (0, 0);
+        for statement in block {
+            let (own, blocks) = match statement {
+                Statement::Block(inner) => (0, vec![inner]),
+                Statement::If { accept, reject, .. } => (1, vec![accept, reject]),
+                Statement::Loop { body, continuing, .. } => (1, vec![body, continuing]),
+                Statement::Switch { cases, .. } => (1, cases.iter().map(|x| &x.body).collect()),
+                Statement::Call { function, .. } => (callees[function.index()], Vec::new()),
+                _ => continue,
+            };
+            let inner = blocks.iter().map(|block| depth(block, callees)).max().unwrap_or(0);
+            deepest = deepest.max(exits + own + inner);
+            // What follows an early return becomes a branch.
+            exits += usize::from(blocks.into_iter().any(leaves));
+        }
+        deepest
+    }
+    let Ok(module) = wgpu::naga::front::wgsl::parse_str(source) else { return 0 };
+    let mut callees = Vec::new();
+    for (_, function) in module.functions.iter() {
+        callees.push(depth(&function.body, &callees));
+    }
+    let main = module.entry_points.iter().find(|entry| entry.name == "main");
+    main.map_or(0, |main| depth(&main.function.body, &callees))
 }
 
 /// What a user is told of a panic in the compiler.

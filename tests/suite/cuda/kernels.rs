@@ -54,3 +54,8 @@ fn a_profile_reads_cuda_events_and_names_cublas() {
         Ok(())
     });
 }
+
+#[test]
+fn no_chain_in_a_users_kernel_overflows_the_stack() {
+    on_cuda(|| crate::kernel_mistakes::check_chains(&Device::cuda(0)?));
+}

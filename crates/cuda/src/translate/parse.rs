@@ -12,7 +12,9 @@ use super::{Options, Refusal};
 pub fn parse(wgsl: &str, options: &Options) -> Result<(Module, ModuleInfo), Refusal> {
     let mut module = naga::front::wgsl::parse_str(&for_naga(wgsl)).map_err(|error| {
         let span = error.labels().next().map_or(Span::UNDEFINED, |(span, _)| span);
-        refusal(span, error.message())
+        // Many notes are a list of overloads, too long for one line.
+        let notes = error.notes().filter(|_| error.notes().len() <= 2);
+        refusal(span, &[error.message()].into_iter().chain(notes).collect::<Vec<_>>().join("; "))
     })?;
     let name = entry_point(&module, options.entry_point)?;
     module.entry_points.retain(|entry| entry.name == name);

@@ -1,6 +1,8 @@
 //! Users' own WGSL, run on tensors.
 
 mod call;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) mod limits;
 pub(crate) mod text;
 mod variable;
 mod whole;
@@ -112,7 +114,7 @@ impl KernelBuilder {
     ///
     /// [`Argument`](crate::ErrorKind::Argument) for a bad name or no output,
     /// [`DType`](crate::ErrorKind::DType) for a bad type, and [`Shader`](crate::ErrorKind::Shader)
-    /// if the text has bindings of its own or no `main`.
+    /// if the text has bindings of its own or no `main`, or is too long or too deep to compile.
     pub fn build(self) -> Result<Kernel> {
         let op = label(&self.name);
         let mut lists: [Vec<Variable>; 3] = Default::default();
@@ -136,7 +138,7 @@ impl KernelBuilder {
             declarations: declarations(&inputs, &outputs, &params),
             uses_i64: uses(DType::I64),
             uses_f64: uses(DType::F64),
-            ..text::shader(self.name, &self.source)
+            ..text::shader(self.name, &self.source)?
         };
         text::check(&shader)?;
         Ok(Kernel(Arc::new(Declared { shader: Arc::new(shader), inputs, outputs, params })))

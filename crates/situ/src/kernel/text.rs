@@ -3,7 +3,7 @@
 use situ_core::{CustomShader, Result};
 
 /// The shader of `wgsl` as any editor saved it, with nothing declared yet.
-pub(super) fn shader(name: String, wgsl: &str) -> CustomShader {
+pub(super) fn shader(name: String, wgsl: &str) -> Result<CustomShader> {
     let wgsl = wgsl.strip_prefix('\u{feff}').unwrap_or(wgsl);
     let mut source = wgsl.replace("\r\n", "\n").replace('\r', "\n");
     let tokens = tokens(&source);
@@ -23,7 +23,13 @@ pub(super) fn shader(name: String, wgsl: &str) -> CustomShader {
     for range in enable.into_iter().flatten() {
         source.replace_range(range.clone(), &" ".repeat(range.len()));
     }
-    CustomShader { name, source, uses_subgroups, ..CustomShader::default() }
+    let shader = CustomShader { name, source, uses_subgroups, ..CustomShader::default() };
+    // A browser's compiler has limits of its own, and another process.
+    #[cfg(not(target_family = "wasm"))]
+    if let Some((offset, complaint)) = super::limits::excess(&shader.source) {
+        return Err(shader.mistake(Some(offset), &complaint));
+    }
+    Ok(shader)
 }
 
 /// Whether the word declares the name after it, which is then the user's own.
@@ -45,7 +51,16 @@ pub(super) fn check(shader: &CustomShader) -> Result<()> {
 
 /// The compiler judges letters beyond ASCII, which spares a page the download of Unicode's tables.
 pub fn is_in_word(c: char) -> bool {
-    c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !c.is_whitespace()
+    c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !is_blank(c)
+}
+
+/// WGSL also takes the marks of a text's direction for spaces.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200e}' | '\u{200f}')
+}
+
+fn is_line_end(c: char) -> bool {
+    matches!(c, '\n'..='\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
 fn find(tokens: &[(usize, &str)], words: &[&str]) -> Option<usize> {
@@ -63,10 +78,10 @@ pub fn tokens(source: &str) -> Vec<(usize, &str)> {
         } else if depth > 0 && rest.starts_with("*/") {
             depth -= 1;
             2
-        } else if depth > 0 || first.is_whitespace() {
+        } else if depth > 0 || is_blank(first) {
             first.len_utf8()
         } else if rest.starts_with("//") {
-            rest.find('\n').unwrap_or(rest.len())
+            rest.find(is_line_end).unwrap_or(rest.len())
         } else {
             let len = rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()).max(first.len_utf8());
             tokens.push((offset, &rest[..len]));

@@ -25,7 +25,7 @@ pub fn run_shader(
     all.iter_mut().try_for_each(|tensor| site.bring(tensor))?;
     let mut values: Vec<Value> = all.into_iter().map(|tensor| tensor.value).collect();
     let starts = values.split_off(inputs.len());
-    let (shader, params) = (Arc::new(text::shader(name.into(), wgsl)), uniform.into());
+    let (shader, params) = (Arc::new(text::shader(name.into(), wgsl)?), uniform.into());
     let kernel = CustomKernel { shader, params, groups, flops: 0, inputs: vec![], outputs: vec![] };
     let outputs = Value::custom(&site.engine, kernel, &values, starts)?;
     Ok(outputs.into_iter().map(|output| site.tensor(output)).collect())
