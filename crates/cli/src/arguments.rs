@@ -12,8 +12,10 @@ pub struct DeviceArg {
 }
 
 impl DeviceArg {
+    /// Makes it the default too, so that no driver is loaded only to choose one.
     pub fn open(&self) -> situ::Result<Device> {
-        self.device.as_deref().map_or_else(situ::default_device, str::parse)
+        self.device.iter().try_for_each(situ::set_default_device)?;
+        situ::default_device()
     }
 }
 

@@ -3,6 +3,8 @@
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
 mod bulk;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod container;
 mod element;
 mod interpreter;
 mod kernels;
@@ -22,8 +24,10 @@ use situ_core::{
 };
 
 pub use bulk::append;
+#[cfg(any(target_os = "linux", target_os = "android"))]
+pub use container::read_limits_under;
 use memory::Memory;
-pub use memory::advise_huge_pages;
+pub use memory::{advise_huge_pages, require_room};
 use stream::{Stream, Work};
 use threads::Resources;
 
@@ -67,7 +71,7 @@ impl Default for Cpu {
 
 impl Backend for Cpu {
     fn capabilities(&self) -> Capabilities {
-        let bytes = memory::capacity();
+        let bytes = memory::largest();
         Capabilities { f64: true, buffer_bytes: bytes, binding_bytes: usize::MAX, bindings: 16 }
     }
 

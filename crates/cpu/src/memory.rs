@@ -28,22 +28,35 @@ thread_local! {
 /// The most memory that this process could ever use.
 pub fn capacity() -> usize {
     static CAPACITY: LazyLock<usize> = LazyLock::new(|| {
-        installed_bytes().unwrap_or(u64::MAX).min(isize::MAX as u64) as usize & !(CACHE_LINE - 1)
+        usable_bytes().and_then(|bytes| bytes.try_into().ok()).unwrap_or(usize::MAX)
     });
     *CAPACITY
 }
 
-/// Physical memory and swap, on a system whose allocator does not keep to them.
-fn installed_bytes() -> Option<u64> {
+/// The size of the largest buffer.
+pub fn largest() -> usize {
+    capacity().min(isize::MAX as usize) & !(CACHE_LINE - 1)
+}
+
+/// Refuses memory that a container's limit leaves no room for. The caller fills it at once.
+pub fn require_room(bytes: usize) -> Result<()> {
     cfg_select! {
         any(target_os = "linux", target_os = "android") => {
-            // SAFETY: the struct holds only integers, and the call only fills it in.
-            let (status, info) = unsafe {
-                let mut info: libc::sysinfo = std::mem::zeroed();
-                (libc::sysinfo(&mut info), info)
-            };
-            let units = info.totalram as u128 + info.totalswap as u128;
-            u64::try_from(units * u128::from(info.mem_unit)).ok().filter(|_| status == 0)
+            crate::container::current().map_or(Ok(()), |container| container.grant(bytes, || ()))
+        }
+        _ => {
+            let _ = bytes;
+            Ok(())
+        }
+    }
+}
+
+/// Physical memory and swap, or a container's share, where the allocator does not keep to them.
+fn usable_bytes() -> Option<u64> {
+    cfg_select! {
+        any(target_os = "linux", target_os = "android") => {
+            let (memory, swap) = crate::container::installed()?;
+            Some(crate::container::current().map_or(memory + swap, |container| container.limit()))
         }
         target_os = "macos" => {
             // SAFETY: `sysconf` has no preconditions.
@@ -90,6 +103,21 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     fn new(size: usize) -> Result<Allocation> {
+        #[cfg(any(target_os = "linux", target_os = "android"))]
+        if let Some(container) = crate::container::current() {
+            // A container counts only the pages that have been touched.
+            let touch = |allocation: &Allocation| {
+                for offset in (0..size).step_by(4096) {
+                    // SAFETY: the byte lies within the allocation, which nothing else has yet.
+                    unsafe { allocation.start.add(offset).write_volatile(0) };
+                }
+            };
+            return container.grant(size, || Allocation::untouched(size).inspect(touch))?;
+        }
+        Allocation::untouched(size)
+    }
+
+    fn untouched(size: usize) -> Result<Allocation> {
         let refusal = || {
             let used = ALLOCATED.load(Relaxed);
             error!(
@@ -99,7 +127,8 @@ impl Allocation {
             )
         };
         // Aligning by hand lets the allocator use `calloc`, which need not touch fresh pages.
-        let align = if size >= 2 * HUGE_PAGE { HUGE_PAGE } else { CACHE_LINE };
+        let is_huge = cfg!(target_os = "linux") && size >= 2 * HUGE_PAGE;
+        let align = if is_huge { HUGE_PAGE } else { CACHE_LINE };
         let layout = Layout::array::<u8>(size.saturating_add(align)).map_err(|_| refusal())?;
         let grown = |used: usize| used.checked_add(size).filter(|&total| total <= capacity());
         ALLOCATED.try_update(Relaxed, Relaxed, grown).map_err(|_| refusal())?;

@@ -54,11 +54,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(device) = &args.internal_start {
-        say!("{}", start::child(&device.parse()?)?)?;
+        say!("{}", start::child(&as_default(device)?)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     if let Some(device) = &args.internal_worker {
-        return shader::serve(&device.parse()?).map(|()| ExitCode::SUCCESS);
+        return shader::serve(&as_default(device)?).map(|()| ExitCode::SUCCESS);
     }
     // What would spoil the end of a run is refused before it.
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
@@ -121,7 +121,14 @@ fn check_report_path(path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// With a default, no driver is loaded only to choose one.
+fn as_default(name: &str) -> situ::Result<Device> {
+    situ::set_default_device(name)?;
+    situ::default_device()
+}
+
 fn named_devices(names: &[String]) -> Result<Vec<Device>> {
+    names.first().map(|name| as_default(name)).transpose()?;
     let mut devices = Vec::new();
     for name in names {
         let device = name.parse()?;

@@ -83,3 +83,23 @@ fn a_closed_pipe_ends_the_command_quietly() {
         assert!(output.status.success() && output.stderr.is_empty(), "{arguments:?}: {output:?}");
     }
 }
+
+/// glibc's loader names each library that it loads, in child processes too.
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn a_command_on_the_cpu_loads_no_gpu_driver() {
+    let loads_driver = |command: &mut std::process::Command| {
+        let output = command.env("LD_DEBUG", "files").output().unwrap();
+        assert!(output.status.success(), "{command:?}: {output:?}");
+        let log = String::from_utf8_lossy(&output.stderr);
+        log.contains("libvulkan") || log.contains("libcuda")
+    };
+    let embed = ["embed", "--model", crate::support::MINILM, "text"];
+    crate::support::fetch(crate::support::MINILM, "model.safetensors");
+    let check = ["check", "--filter", "embedding/"];
+    for words in [&embed[..], &check, &["bench", "--filter", "start_warm"]] {
+        assert!(!loads_driver(situ(words).args(["--device", "cpu"])), "{words:?}");
+    }
+    assert!(!loads_driver(situ(&check).env("SITU_DEVICE", "cpu")));
+    assert!(loads_driver(&mut situ(&["devices"])));
+}

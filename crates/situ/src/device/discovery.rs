@@ -1,5 +1,5 @@
-//! Finds the devices, once. A program that names the CPU, or makes it the default, loads no GPU
-//! driver.
+//! Finds the devices, once. No GPU driver is loaded until a GPU is named or listed, or until the
+//! default device has to be chosen.
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
@@ -76,7 +76,7 @@ pub(super) fn cpu() -> &'static Device {
 }
 
 /// Finds and opens the GPU in a browser, where that cannot be done by blocking. Elsewhere it is
-/// optional. Having no GPU is not an error: [`Device::gpu`] says why there is none.
+/// optional, and only checks the settings. Having no GPU is not an error: [`Device::gpu`] says why there is none.
 ///
 /// ```
 /// # use situ::prelude::*;
@@ -98,7 +98,9 @@ pub async fn init() -> Result<()> {
         }
         _ = GPUS.set(found);
     }
-    gpus().bad_setting.clone().map_or(Ok(()), Err)
+    #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
+    super::gpus::settings()?;
+    Ok(())
 }
 
 /// Every device: the CPU, then the GPUs from discrete to software, then the CUDA devices.

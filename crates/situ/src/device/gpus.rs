@@ -50,7 +50,7 @@ async fn open(adapter: Adapter, limits: Limits) -> Result<Arc<dyn Backend>> {
 }
 
 /// The limits to open GPUs with, and how many devices to make of the first.
-fn settings() -> Result<(Limits, usize)> {
+pub(super) fn settings() -> Result<(Limits, usize)> {
     let limits = match setting("SITU_GPU_LIMITS").as_deref() {
         None => Limits::Adapter,
         Some("webgpu") => Limits::WebGpu,

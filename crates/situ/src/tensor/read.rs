@@ -128,6 +128,7 @@ impl Tensor {
         let mut values = Vec::new();
         let sink = |piece: &[u8]| {
             if values.is_empty() {
+                situ_cpu::require_room(bytes)?;
                 values.try_reserve_exact(bytes / size_of::<T>()).map_err(no_room)?;
                 situ_cpu::advise_huge_pages(values.spare_capacity_mut());
             }
