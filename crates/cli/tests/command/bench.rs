@@ -1,5 +1,8 @@
 //! `situ bench`. No test here depends on how long anything takes.
 
+mod approval;
+mod uniformity;
+
 use std::fs;
 use std::process::Command;
 

@@ -1,4 +1,4 @@
-//! The numbers in buffers: from files, from a seed, and compared.
+//! The numbers in buffers: how to read and write them, and the files that give them.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,11 @@ use naga::{Scalar, ScalarKind};
 use situ::files::Reader;
 use situ::{DType, Tensor, f16};
 
-use super::layout::{self, Buffer, Slot};
+use super::layout::{self, Slot};
 use super::options::Setting;
 
 /// The word of `--input` that is no file.
 const ZEROS: &str = "zeros";
-
-/// Seeded integers are below this, so that they can index a small table.
-const INTEGERS: u64 = 256;
 
 /// The tensors that `--input` or `--expect` gives, by their buffer's name. `None` is zeros.
 #[derive(Default)]
@@ -72,15 +69,15 @@ impl Slot {
         self.offset..self.offset + usize::from(self.scalar.width)
     }
 
-    fn is_float(self) -> bool {
+    pub fn is_float(self) -> bool {
         self.scalar.kind == ScalarKind::Float
     }
 
-    fn bits(self, bytes: &[u8]) -> u64 {
+    pub fn bits(self, bytes: &[u8]) -> u64 {
         bytes[self.range()].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
 
-    fn read(self, bytes: &[u8]) -> f64 {
+    pub fn read(self, bytes: &[u8]) -> f64 {
         let (bits, unused) = (self.bits(bytes), 64 - 8 * self.scalar.width);
         match self.scalar {
             Scalar::F16 => f16::from_bits(bits as u16).into(),
@@ -91,6 +88,11 @@ impl Slot {
         }
     }
 
+    pub fn write_bits(self, bytes: &mut [u8], bits: u64) {
+        let range = self.range();
+        bytes[range.clone()].copy_from_slice(&bits.to_le_bytes()[..range.len()]);
+    }
+
     /// Floats are rounded, but an integer must fit.
     pub fn write(self, bytes: &mut [u8], value: f64) -> Result<()> {
         let bits = match self.scalar {
@@ -99,8 +101,7 @@ impl Slot {
             Scalar::F64 => value.to_bits(),
             _ => value as i128 as u64,
         };
-        let range = self.range();
-        bytes[range.clone()].copy_from_slice(&bits.to_le_bytes()[..range.len()]);
+        self.write_bits(bytes, bits);
         let fits = self.is_float() || self.read(bytes) == value;
         ensure!(fits, "{value} does not fit {}", layout::name(self.scalar));
         Ok(())
@@ -121,9 +122,7 @@ pub fn fill(bytes: &mut [u8], slots: impl Iterator<Item = Slot>, tensor: &Tensor
         // An f64 would round these.
         for (slot, value) in slots.zip(tensor.to_vec::<i64>()?) {
             match slot.scalar {
-                Scalar::I64 | Scalar::U64 => {
-                    bytes[slot.range()].copy_from_slice(&value.to_le_bytes())
-                }
+                Scalar::I64 | Scalar::U64 => slot.write_bits(bytes, value as u64),
                 _ => slot.write(bytes, value as f64)?,
             }
         }
@@ -131,65 +130,4 @@ pub fn fill(bytes: &mut [u8], slots: impl Iterator<Item = Slot>, tensor: &Tensor
     }
     let values = tensor.to(DType::F64)?.to_vec::<f64>()?;
     slots.zip(values).try_for_each(|(slot, value)| slot.write(bytes, value))
-}
-
-/// Writes floats in [-1, 1) and small integers, which depend only on `name`, `seed` and their order.
-pub fn fill_seeded(bytes: &mut [u8], slots: impl Iterator<Item = Slot>, name: &str, seed: u64) {
-    // SplitMix64.
-    let mix = |x: u64| {
-        let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        x ^ x >> 31
-    };
-    let mut state = name.bytes().fold(mix(seed), |state, byte| mix(state ^ u64::from(byte)));
-    for slot in slots {
-        state = state.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let bits = mix(state);
-        let float = (bits >> 40) as f64 / f64::from(1 << 23) - 1.0;
-        let value = if slot.is_float() { float } else { (bits % INTEGERS) as f64 };
-        slot.write(bytes, value).expect("every type holds these");
-    }
-}
-
-/// A buffer with its contents.
-pub struct Contents<'a> {
-    pub buffer: &'a Buffer,
-    pub bytes: Vec<u8>,
-}
-
-impl Contents<'_> {
-    /// How these numbers first differ from `want`, if they do. `slots` picks the numbers of each.
-    pub fn difference<'a, I: Iterator<Item = Slot>>(
-        &'a self,
-        want: &'a Contents,
-        slots: impl Fn(&'a Buffer) -> I,
-        tolerance: Option<f64>,
-    ) -> Option<String> {
-        let floats = slots(want.buffer).filter(|slot| slot.is_float());
-        let sizes = floats.map(|slot| slot.read(&want.bytes).abs()).filter(|x| x.is_finite());
-        let largest = sizes.fold(0.0, f64::max);
-        let is_wrong = |&(_, (ours, theirs)): &(usize, (Slot, Slot))| {
-            let (got, wanted) = (ours.read(&self.bytes), theirs.read(&want.bytes));
-            if !ours.is_float() && !theirs.is_float() {
-                let is_alike = ours.scalar == theirs.scalar;
-                return got != wanted
-                    || is_alike && ours.bits(&self.bytes) != theirs.bits(&want.bytes);
-            }
-            let is_half = ours.scalar == Scalar::F16 || theirs.scalar == Scalar::F16;
-            let allowed = largest * tolerance.unwrap_or(if is_half { 1e-2 } else { 1e-4 });
-            let is_close = got == wanted || (got - wanted).abs() <= allowed;
-            !(is_close || got.is_nan() && wanted.is_nan())
-        };
-        let mut wrong = slots(self.buffer).zip(slots(want.buffer)).enumerate().filter(is_wrong);
-        let (index, (ours, theirs)) = wrong.next()?;
-        let show = |slot: Slot, bytes: &[u8]| match slot.scalar {
-            Scalar::F16 | Scalar::F32 => (slot.read(bytes) as f32).to_string(),
-            Scalar::I64 => (slot.bits(bytes) as i64).to_string(),
-            Scalar::U64 => slot.bits(bytes).to_string(),
-            _ => slot.read(bytes).to_string(),
-        };
-        let (got, wanted) = (show(ours, &self.bytes), show(theirs, &want.bytes));
-        let (name, count, all) = (&self.buffer.name, 1 + wrong.count(), slots(self.buffer).count());
-        Some(format!("number {index} of `{name}` is {got}, not {wanted} ({count} of {all} differ)"))
-    }
 }

@@ -1,20 +1,26 @@
 //! `situ bench FILE.wgsl`: runs users' shaders, rejects the wrong ones, and ranks the rest.
 
+mod analysis;
 mod arithmetic;
+mod compare;
 mod data;
-mod judge;
+mod evidence;
 mod layout;
 mod options;
+mod outcome;
 mod plan;
 mod ranking;
+mod seeds;
 mod source;
 mod text;
 mod variant;
+mod vote;
 mod worker;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::{panic, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use situ::{Device, DeviceKind};
@@ -22,11 +28,13 @@ use situ_bench::{Hardware, Pace, Results, Row, Size, Suite, Timer, Work, race};
 use tempfile::TempDir;
 
 use self::data::Given;
-use self::judge::{Outcome, Vote};
 use self::layout::Buffer;
 pub use self::options::Args;
+use self::outcome::{Entrant, Outcome};
 use self::plan::{Plan, Shared};
+use self::seeds::{Seeds, Values};
 use self::variant::{Variant, Variants};
+use self::vote::Vote;
 use self::worker::Worker;
 pub use self::worker::serve;
 use super::Lines;
@@ -35,15 +43,11 @@ use crate::terminal;
 /// CUDA binds more, but the host holds each buffer too.
 const MAX_BUFFER_BYTES: u64 = 1 << 32;
 
-/// A variant on a device.
-struct Entrant<'a> {
-    name: &'a str,
-    plan: &'a Plan,
-    /// The lengths of its arrays. Only entrants with the same are compared and ranked.
-    shape: String,
-    device: &'a Device,
-    worker: &'a RefCell<Worker>,
-}
+/// naga and the analyses recurse as deep as a shader may be. Only what is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Whether an entrant's result was compared with anything, and why it is rejected if it is.
+type Verdict = (bool, Result<()>);
 
 pub(super) fn run(
     files: &[PathBuf],
@@ -51,10 +55,24 @@ pub(super) fn run(
     devices: Vec<Device>,
     out: Lines,
 ) -> Result<Results> {
+    thread::scope(|scope| {
+        let thread = thread::Builder::new().stack_size(STACK_BYTES);
+        let thread = thread.spawn_scoped(scope, || rank(files, args, devices, out));
+        thread.context("cannot start a thread")?.join().unwrap_or_else(|x| panic::resume_unwind(x))
+    })
+}
+
+fn rank(files: &[PathBuf], args: &Args, devices: Vec<Device>, out: Lines) -> Result<Results> {
     let variants = variant::all(files, args)?;
     let devices = gpus(devices)?;
     let folder = TempDir::new().context("cannot make a temporary folder")?;
-    let shared = share(&variants, args, &devices, folder.path())?;
+    let mut shared = share(&variants, args, &devices, folder.path())?;
+    let size = |(name, made): (_, Result<_>)| (name, made.and_then(|x| plan::sized(x, &shared)));
+    let variants: Variants = variants.into_iter().map(size).collect();
+    // Expected values are for the seeded inputs as they are, whatever shader reads them.
+    if args.expect.is_empty() {
+        shared.seeds.suit(variants.iter().filter_map(|(_, variant)| variant.as_ref().ok()));
+    }
     let (mut plans, mut refused) = (Vec::new(), Vec::new());
     for (name, variant) in variants {
         match variant.and_then(|variant| Plan::new(variant, &shared)) {
@@ -71,15 +89,16 @@ pub(super) fn run(
     let (workers, mut entrants) = (workers.collect::<Vec<_>>(), Vec::new());
     for (name, plan) in &plans {
         for (device, worker) in devices.iter().zip(&workers) {
-            entrants.push(Entrant { name, plan, shape: shape(plan, &plans), device, worker });
+            let shape = shape(plan, &plans);
+            entrants.push(Entrant { name, plan, shape, device, worker, shared: &shared });
         }
     }
-    let verdicts = check(&entrants, args, &shared);
+    let verdicts = check(&entrants, args);
     let mut rows = time(&entrants, verdicts);
     drop(entrants);
     drop(workers);
     for (name, error) in refused {
-        rows.push(Row::new([&name, "", ""], Work::default(), Err(error)));
+        rows.push(Row { checked: false, ..Row::new([&name, "", ""], Work::default(), Err(error)) });
     }
 
     let mut results = Results::new(devices.iter().map(Hardware::of).collect());
@@ -137,7 +156,7 @@ fn share<'a>(
         inputs: Given::read("--input", &args.input, &roles(|_| true))?,
         expected: Given::read("--expect", &args.expect, &roles(|buffer| buffer.is_written))?,
         seeded_outputs: seeded.map(String::from).collect(),
-        seed: args.seed.unwrap_or(0),
+        seeds: Seeds::new(args.seed.unwrap_or(0)),
         max_bytes: largest.unwrap_or(0).min(MAX_BUFFER_BYTES),
         folder,
     })
@@ -151,32 +170,53 @@ fn shape(plan: &Plan, plans: &[(String, Plan)]) -> String {
     lengths.iter().map(|(role, length)| format!("{role}[{length}]")).collect::<Vec<_>>().join(" ")
 }
 
-/// Runs each entrant once. Tells whether anything confirmed its result, or why it is rejected.
-fn check(entrants: &[Entrant], args: &Args, shared: &Shared) -> Vec<Result<bool>> {
+/// Runs each entrant, and judges its result.
+fn check(entrants: &[Entrant], args: &Args) -> Vec<Verdict> {
+    let is_vote = args.expect.is_empty() && !args.unchecked;
+    let others = if is_vote { wider_values(entrants) } else { Vec::new() };
     let (mut votes, bar) = (BTreeMap::new(), terminal::progress("checking", entrants.len()));
     let mut verdicts = Vec::new();
-    for (id, Entrant { name, plan, shape, device, worker }) in
-        bar.wrap_iter(entrants.iter().enumerate())
-    {
-        let outputs = worker.borrow_mut().run(&plan.launch, shared.folder);
-        verdicts.push(outputs.and_then(|outputs| {
-            let outcome = Outcome::new(plan, outputs);
-            if !args.expect.is_empty() {
-                return outcome.require_expected(&shared.expected, args.tolerance).map(|()| true);
+    for (id, entrant) in bar.wrap_iter(entrants.iter().enumerate()) {
+        verdicts.push(match Outcome::new(entrant, &others) {
+            Ok(outcome) if is_vote => {
+                let admitted = evidence::require(&outcome)
+                    .and_then(|()| require_every_output(entrant.plan, entrants));
+                if admitted.is_ok() {
+                    let vote = votes.entry(&entrant.shape);
+                    vote.or_insert_with(|| Vote::new(args.tolerance())).add(id, outcome);
+                }
+                (false, admitted)
             }
-            if !args.unchecked {
-                outcome.require_change(plan)?;
-                require_every_output(plan, entrants)?;
-                let vote = votes.entry(shape).or_insert_with(|| Vote::new(args.tolerance));
-                vote.add(id, &format!("{name} on {device}"), &plan.variant.program, outcome);
-            }
-            Ok(false)
-        }));
+            Ok(outcome) if !args.unchecked => (true, outcome.require_expected(args.tolerance())),
+            ran => (false, ran.map(drop)),
+        });
     }
     for (id, verdict) in votes.values().flat_map(Vote::count) {
-        verdicts[id] = verdict;
+        verdicts[id] = (!matches!(verdict, Ok(false)), verdict.map(drop));
     }
     verdicts
+}
+
+/// The sets of seeded values that differ from the plain ones. It notes the integers that stay small.
+fn wider_values(entrants: &[Entrant]) -> Vec<Values> {
+    let (shared, mut seeded) = (entrants[0].shared, BTreeMap::new());
+    for (role, buffer) in entrants.iter().flat_map(|entrant| entrant.plan.variant.cast()) {
+        let slots = shared.seeded_slots(role, buffer).into_iter();
+        seeded.extend(slots.map(|slot| ((role, slot.is_float()), slot)));
+    }
+    for (role, _) in seeded.keys().filter(|(_, is_float)| !is_float) {
+        if let Some(bound) = shared.seeds.bound(role) {
+            let note = format!(
+                "`{role}` holds indices or counts, so it is seeded with numbers below {bound}; to \
+                 check others, add --input {role}=FILE"
+            );
+            terminal::report("note", &note);
+        }
+    }
+    let is_wider = |&values: &Values| {
+        seeded.iter().any(|(&(role, _), &slot)| shared.seeds.widens(values, role, slot))
+    };
+    [Values::AllBits, Values::Large].into_iter().filter(is_wider).collect()
 }
 
 /// Refuses a shader that leaves a result out, since a vote compares only what both sides use. A
@@ -195,10 +235,10 @@ fn require_every_output(plan: &Plan, entrants: &[Entrant]) -> Result<()> {
 }
 
 /// Times the entrants that were not rejected.
-fn time(entrants: &[Entrant], verdicts: Vec<Result<bool>>) -> Vec<Row> {
-    let checked: Vec<bool> = verdicts.iter().map(|verdict| !matches!(verdict, Ok(false))).collect();
+fn time(entrants: &[Entrant], verdicts: Vec<Verdict>) -> Vec<Row> {
+    let (checked, verdicts): (Vec<_>, Vec<_>) = verdicts.into_iter().unzip();
     let timers = entrants.iter().zip(verdicts).map(|(Entrant { plan, worker, .. }, verdict)| {
-        verdict.map(|_| Box::new(|runs| worker.borrow_mut().time(&plan.launch, runs)) as Timer)
+        verdict.map(|()| Box::new(|runs| worker.borrow_mut().time(&plan.launch, runs)) as Timer)
     });
     let _bar = terminal::progress("timing", 1);
     let timings = race(timers.collect(), Pace::default());

@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::{Args as _, Command, FromArgMatches};
 use situ::__private::is_in_word;
 
+use super::compare::Tolerance;
 use crate::arguments::{not_negative, one_line};
 
 const DEFAULT_SECONDS: f64 = 20.0;
@@ -23,9 +24,13 @@ pub struct Args {
     /// What a buffer must hold after one run [default: what most of the variants agree on]
     #[arg(long, value_name = "[NAME=]FILE", value_parser = maybe_named)]
     pub expect: Vec<Setting>,
-    /// The error allowed in a float, as a fraction of its buffer's largest [default: 1e-4; f16: 1e-2]
+    /// The error allowed in each float, as a fraction of its size and of the terms that it comes
+    /// from [default: 1e-4; f16: 1e-2]
     #[arg(long, value_name = "FRACTION", value_parser = not_negative)]
-    pub tolerance: Option<f64>,
+    tolerance: Option<f64>,
+    /// An error that any float may have besides, for results that should be zero [default: 0]
+    #[arg(long, value_name = "ERROR", value_parser = not_negative)]
+    absolute_tolerance: Option<f64>,
     /// Compare no outputs, for variants that are meant to differ
     #[arg(long, conflicts_with = "expect")]
     pub unchecked: bool,
@@ -90,6 +95,10 @@ pub fn last<'a>(settings: &'a [Setting], names: &[&str]) -> Option<&'a str> {
 impl Args {
     pub fn is_unused(&self) -> bool {
         *self == Args::default()
+    }
+
+    pub fn tolerance(&self) -> Tolerance {
+        Tolerance { relative: self.tolerance, absolute: self.absolute_tolerance.unwrap_or(0.0) }
     }
 
     pub fn time_limit(&self) -> f64 {

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::arithmetic::{count, evaluate};
 use super::data::{self, Given};
-use super::layout::{self, Buffer, Field};
+use super::layout::{self, Buffer, Field, Slot};
 use super::options::last;
+use super::seeds::{self, Seeds, Trial, Values};
 use super::variant::Variant;
 use super::worker::{Launch, Output};
 
@@ -22,7 +23,7 @@ pub struct Shared<'a> {
     pub expected: Given,
     /// The outputs that start from seeded values, since a shader reads them. Others start as zeros.
     pub seeded_outputs: Vec<String>,
-    pub seed: u64,
+    pub seeds: Seeds,
     /// The largest binding of any of the devices.
     pub max_bytes: u64,
     /// Where the buffers' contents are kept for the worker.
@@ -32,33 +33,70 @@ pub struct Shared<'a> {
 /// A variant that is ready to run.
 pub struct Plan {
     pub variant: Variant,
+    /// On the plain values.
     pub launch: Launch,
     pub flops: f64,
 }
 
-impl Plan {
-    pub fn new(mut variant: Variant, shared: &Shared) -> Result<Plan> {
-        for index in 0..variant.buffers.len() {
-            let elements = elements(&variant, index, shared)?;
-            let buffer = &mut variant.buffers[index];
-            buffer.array.iter_mut().for_each(|array| array.count = elements);
-            let (name, bytes, most) = (&buffer.name, buffer.bytes(), shared.max_bytes);
-            ensure!(
-                bytes as u64 <= most,
-                "`{name}` takes {bytes} bytes, but a binding holds {most}"
-            );
+impl Shared<'_> {
+    fn is_input(&self, role: &str, buffer: &Buffer) -> bool {
+        !buffer.is_writable || self.seeded_outputs.iter().any(|name| name == role)
+    }
+
+    /// A sample of the numbers that are seeded in a buffer, with each of their types.
+    pub fn seeded_slots(&self, role: &str, buffer: &Buffer) -> Vec<Slot> {
+        if !self.is_input(role, buffer) {
+            return Vec::new();
         }
+        let fields = buffer.fields.iter().filter(|field| field.is_array).map(|field| &field.slots);
+        let last = buffer.array.iter().filter(|_| self.inputs.get(role).is_none());
+        fields.chain(last.map(|array| &array.slots)).flatten().copied().collect()
+    }
+}
+
+/// Gives each of a variant's arrays its length.
+pub fn sized(mut variant: Variant, shared: &Shared) -> Result<Variant> {
+    for index in 0..variant.buffers.len() {
+        let elements = elements(&variant, index, shared)?;
+        let buffer = &mut variant.buffers[index];
+        buffer.array.iter_mut().for_each(|array| array.count = elements);
+        let (name, bytes, most) = (&buffer.name, buffer.bytes(), shared.max_bytes);
+        ensure!(bytes as u64 <= most, "`{name}` takes {bytes} bytes, but a binding holds {most}");
+    }
+    Ok(variant)
+}
+
+impl Plan {
+    /// The variant must be [`sized`].
+    pub fn new(variant: Variant, shared: &Shared) -> Result<Plan> {
         let groups = grid(&variant)?;
         let flops = variant.setup.flops.as_deref().map_or(Ok(0.0), |text| {
             let flops = evaluate(text, &|name| variant.value(name));
             flops.with_context(|| format!("--flops {text}"))
         })?;
         ensure!((0.0..1e30).contains(&flops), "--flops is {flops:e}, not from 0 to 1e30");
+        let mut plan = Plan { variant, launch: Launch { groups, ..Launch::default() }, flops };
+        plan.launch = plan.launch_on(Trial::On(Values::Plain), shared)?;
+        Ok(plan)
+    }
 
-        let mut launch = Launch { groups, ..Launch::default() };
+    pub fn launch_on(&self, trial: Trial, shared: &Shared) -> Result<Launch> {
+        let variant = &self.variant;
+        let mut launch = Launch { groups: self.launch.groups, ..Launch::default() };
         let (mut uniform, mut inputs, mut outputs) = (None, Vec::new(), Vec::new());
         for (role, buffer) in variant.cast() {
-            let bytes = contents(&variant, role, buffer, shared)?;
+            let values = if let Trial::On(values) = trial { values } else { Values::Plain };
+            let mut bytes = contents(variant, role, buffer, values, shared)?;
+            match trial {
+                Trial::Nudged(turn) => {
+                    seeds::nudge(&mut bytes, buffer, role, turn, seeds::nudge_size(variant));
+                }
+                // Offsets that are out of order could make a loop all but endless.
+                Trial::Shifted if shared.seeds.bound(role).is_none() => {
+                    seeds::shift(&mut bytes, buffer)
+                }
+                _ => {}
+            }
             if buffer.is_writable {
                 outputs.push(buffer);
                 let is_read = buffer.is_read || buffer.has_atomics;
@@ -79,7 +117,7 @@ impl Plan {
             found.map(|(number, buffer)| (number, buffer.is_uniform)).or(as_uniform)
         });
         launch.name.clone_from(&variant.entry);
-        Ok(Plan { variant, launch, flops })
+        Ok(launch)
     }
 
     /// The memory traffic if each buffer is read or written once, or both if it is updated.
@@ -133,13 +171,19 @@ fn grid(variant: &Variant) -> Result<[u32; 3]> {
 }
 
 /// What a buffer holds before the shader runs.
-fn contents(variant: &Variant, role: &str, buffer: &Buffer, shared: &Shared) -> Result<Vec<u8>> {
+fn contents(
+    variant: &Variant,
+    role: &str,
+    buffer: &Buffer,
+    values: Values,
+    shared: &Shared,
+) -> Result<Vec<u8>> {
     let (mut bytes, given) = (vec![0; buffer.bytes()], shared.inputs.get(role));
-    let is_seeded = !buffer.is_writable || shared.seeded_outputs.iter().any(|name| name == role);
+    let is_seeded = shared.is_input(role, buffer);
     match given {
         Some(Some(tensor)) => fill(&mut bytes, buffer, tensor)
             .with_context(|| format!("the input of `{}`", buffer.name))?,
-        None if is_seeded => data::fill_seeded(&mut bytes, buffer.array_slots(), role, shared.seed),
+        None if is_seeded => shared.seeds.fill(&mut bytes, buffer.array_slots(), [role; 2], values),
         _ => {}
     }
     let is_filled = matches!(given, Some(None)) || given.is_some() && buffer.array.is_none();
@@ -152,7 +196,7 @@ fn contents(variant: &Variant, role: &str, buffer: &Buffer, shared: &Shared) -> 
                 .with_context(|| format!("cannot set `{path}` to {text}"))?,
             None if is_filled || is_padding => {}
             None if field.is_array && is_seeded => {
-                data::fill_seeded(&mut bytes, slots.iter().copied(), own_name, shared.seed);
+                shared.seeds.fill(&mut bytes, slots.iter().copied(), [role, own_name], values);
             }
             None if buffer.is_writable => {}
             None => {

@@ -50,7 +50,7 @@ pub fn print(results: &Results, has_expected: bool, out: Lines) -> Result<()> {
             out.say(&format!("REJECTED {name}{place}: {error}"))?;
         }
     }
-    if results.results.iter().any(|row| !row.checked) {
+    if results.results.iter().any(|row| !row.checked && row.seconds.is_some()) {
         terminal::report("note", "to check a result, add --expect FILE or a second shader");
     }
     Ok(())

@@ -39,17 +39,22 @@ pub fn read(path: &Path) -> Result<String> {
     Ok(edits.apply(&text))
 }
 
+fn place(text: &str, offset: usize) -> String {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let column = 1 + before.chars().rev().take_while(|&c| c != '\n').count();
+    format!("line {}, column {column}", 1 + before.matches('\n').count())
+}
+
 impl Source {
     /// Parses and validates. A mistake is given with its line and column.
     pub fn new(text: String) -> Result<Source> {
-        let at = |span: Option<naga::Span>, message: String| {
-            let start = span.and_then(|span| span.to_range()).map(|range| range.start);
-            let Some(before) = start.and_then(|start| text.get(..start)) else {
-                return anyhow!(message);
-            };
-            let column = 1 + before.chars().rev().take_while(|&c| c != '\n').count();
-            anyhow!("line {}, column {column}: {message}", 1 + before.matches('\n').count())
+        let at = |span: Option<naga::Span>, message: String| match span.and_then(|x| x.to_range()) {
+            Some(range) => anyhow!("{}: {message}", place(&text, range.start)),
+            None => anyhow!(message),
         };
+        if let Some((offset, complaint)) = situ::__private::excess(&text) {
+            bail!("{}: {complaint}", place(&text, offset));
+        }
         let module = naga::front::wgsl::parse_str(&text).map_err(|error| {
             let words: Vec<_> = [error.message()].into_iter().chain(error.notes()).collect();
             at(error.labels().next().map(|label| label.0), words.join("; "))
@@ -62,6 +67,11 @@ impl Source {
             at(error.spans().last().map(|span| span.0), causes.join(": "))
         })?;
         Ok(Source { text, module, info })
+    }
+
+    /// The line and the column where `span` starts.
+    pub fn place(&self, span: naga::Span) -> String {
+        place(&self.text, span.to_range().map_or(0, |range| range.start))
     }
 
     /// The compute entry points among `wanted`, or else the one that is clearly meant.

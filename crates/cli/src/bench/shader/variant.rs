@@ -1,9 +1,12 @@
 //! The shaders to rank: each file, entry point and combination of swept values.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::analysis::uniformity;
+use super::analysis::usage::{self, Usage};
 use super::arithmetic;
 use super::layout::{self, Buffer};
 use super::options::{Args, Setting, Setup, last};
@@ -21,6 +24,8 @@ pub struct Variant {
     pub buffers: Vec<Buffer>,
     /// The name that each buffer has in the first shader, by which the variants share data.
     pub roles: Vec<String>,
+    /// What it takes the numbers of buffers for, by their own names.
+    pub usages: Vec<(String, Usage)>,
     pub setup: Setup,
 }
 
@@ -40,7 +45,9 @@ pub fn all(files: &[PathBuf], args: &Args) -> Result<Variants> {
     }
     let mut variants = Variants::new();
     let mut unknown: Vec<&Setting> = args.setup.set.iter().chain(&args.sweep).collect();
-    for file in files {
+    let mut seen = BTreeSet::new();
+    // A file that is named twice must not confirm itself.
+    for file in files.iter().filter(|&x| seen.insert(x.canonicalize().unwrap_or(x.clone()))) {
         let text = source::read(file)?;
         let added = add(&mut variants, &mut unknown, file, text, args);
         added.with_context(|| file.display().to_string())?;
@@ -126,9 +133,11 @@ impl Variant {
             buffers.iter().any(|buffer| buffer.is_written),
             "`{entry}` writes to no var<storage, read_write>, so it has no result"
         );
+        uniformity::check(&source, index)?;
+        let usages = usage::all(&source, index);
         let roles = buffers.iter().map(|buffer| buffer.name.clone()).collect();
         let (program, entry) = (program.into(), entry.into());
-        Ok(Variant { program, entry, source, workgroup, buffers, roles, setup })
+        Ok(Variant { program, entry, source, workgroup, buffers, roles, usages, setup })
     }
 
     /// Storage buffers whose names `first` lacks stand for those of its own that are left, in order.

@@ -114,7 +114,8 @@ impl Worker {
         let pipe = running.0.stdin.as_mut().context("no pipe")?;
         writeln!(pipe, "{}", serde_json::to_string(request)?).context("the worker has ended")?;
         let answer = running.answer(self.limit)?;
-        self.child = Some(running);
+        // A failure may have lost the device, and on CUDA only a new process gets it back.
+        self.child = answer.is_ok().then_some(running);
         answer.map_err(|error| anyhow!(error))
     }
 
@@ -145,11 +146,6 @@ pub fn serve(device: &Device) -> Result<()> {
             Request::Run(launch, paths) => bench.run(&launch, &paths).map(|()| 0.0),
             Request::Time(launch, runs) => bench.time(&launch, runs),
         };
-        if outcome.is_err() {
-            // It may have lost the device.
-            bench.tensors.clear();
-            let _ = device.reopen();
-        }
         answer(outcome)?;
     }
     Ok(())

@@ -1,0 +1,179 @@
+//! The values in buffers that no file fills, and the small changes that checks make to any input.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use naga::Scalar;
+use situ::f16;
+
+use super::analysis::usage::Usage;
+use super::layout::{Buffer, Slot};
+use super::variant::Variant;
+
+/// Plain integers are below this, so that they can index a small table or count a short loop.
+const SMALL: u64 = 256;
+const LARGE_FLOAT: f64 = 8.0;
+
+/// A set of seeded values. Shaders must agree on each.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Values {
+    /// Floats in [-1, 1) and small integers. Shaders are timed on these.
+    Plain,
+    /// Integers of any size and sign.
+    AllBits,
+    /// Floats past the bends of the usual activations.
+    Large,
+}
+
+impl Values {
+    /// Words to follow a difference that was found on them.
+    pub fn mention(self) -> &'static str {
+        match self {
+            Values::Plain => "",
+            Values::AllBits => {
+                " when integers use their whole range (if yours cannot, give them with --input)"
+            }
+            Values::Large => " when floats reach ±8 (if yours cannot, give them with --input)",
+        }
+    }
+}
+
+/// What a run's arrays hold.
+#[derive(Clone, Copy)]
+pub enum Trial {
+    On(Values),
+    /// The plain values, with each float off by a tiny fraction that this number chooses.
+    Nudged(u64),
+    /// The plain values, moved along by one element.
+    Shifted,
+}
+
+/// What the variants take the numbers of their buffers for, by role.
+#[derive(Default)]
+pub struct Seeds {
+    seed: u64,
+    /// For the indices and the counts, what they must stay below.
+    bounds: BTreeMap<String, u64>,
+    packed_floats: BTreeSet<String>,
+}
+
+impl Seeds {
+    pub fn new(seed: u64) -> Seeds {
+        Seeds { seed, ..Seeds::default() }
+    }
+
+    /// The variants' arrays must have their lengths.
+    pub fn suit<'a>(&mut self, variants: impl Iterator<Item = &'a Variant>) {
+        for variant in variants {
+            let find = |name: &str| variant.cast().find(|(_, buffer)| buffer.name == name);
+            for (name, usage) in &variant.usages {
+                let Some((role, _)) = find(name) else { continue };
+                let bound = match usage {
+                    Usage::IndexBelow(length) => u64::from(*length),
+                    Usage::IndexOf(other) => {
+                        let array = find(other).and_then(|(_, buffer)| buffer.array.as_ref());
+                        array.map_or(SMALL, |array| array.count as u64)
+                    }
+                    Usage::Small => SMALL,
+                    Usage::Floats => {
+                        self.packed_floats.insert(role.into());
+                        continue;
+                    }
+                };
+                let least = self.bounds.entry(role.into()).or_insert(bound);
+                *least = bound.min(*least);
+            }
+        }
+    }
+
+    /// What a buffer's integers stay below, if a shader indexes or counts with them.
+    pub fn bound(&self, role: &str) -> Option<u64> {
+        self.bounds.get(role).copied()
+    }
+
+    /// Whether `values` give this number of a buffer another range than the plain ones do.
+    pub fn widens(&self, values: Values, role: &str, slot: Slot) -> bool {
+        match values {
+            Values::Plain => false,
+            Values::AllBits => !slot.is_float() && self.bound(role).is_none_or(|x| x > SMALL),
+            Values::Large => slot.is_float() && self.bound(role).is_none(),
+        }
+    }
+
+    /// Writes values that depend only on `name`, the seed and their order.
+    pub fn fill(
+        &self,
+        bytes: &mut [u8],
+        slots: impl Iterator<Item = Slot>,
+        [role, name]: [&str; 2],
+        values: Values,
+    ) {
+        let (bound, is_packed) = (self.bound(role), self.packed_floats.contains(role));
+        let [has_large_floats, has_all_bits] = [Scalar::F32, Scalar::U32]
+            .map(|scalar| self.widens(values, role, Slot { offset: 0, scalar }));
+        for (slot, bits) in slots.zip(random(name, self.seed)) {
+            if slot.is_float() {
+                let value =
+                    signed_fraction(bits) * if has_large_floats { LARGE_FLOAT } else { 1.0 };
+                slot.write(bytes, value).expect("a float is rounded to fit");
+                continue;
+            }
+            let half = |bits| u64::from(f16::from_f64(signed_fraction(bits)).to_bits());
+            let bits = match bound {
+                _ if !has_all_bits => bits % bound.map_or(SMALL, |bound| bound.min(SMALL)),
+                Some(bound) => bits % bound,
+                // These are also sound as one f32, and as two bf16.
+                None if is_packed => half(bits) << 16 | half(bits << 32),
+                None => any_integer(bits, 8 * u32::from(slot.scalar.width)),
+            };
+            slot.write_bits(bytes, bits);
+        }
+    }
+}
+
+/// Every other one has a run of equal bits at its top, so all sizes occur, and 0 and -1 do.
+fn any_integer(bits: u64, width: u32) -> u64 {
+    let choice = mix(bits);
+    let shift = if choice & 1 == 0 { 0 } else { (choice >> 1) as u32 % width };
+    (bits as i64 >> (64 - width + shift)) as u64
+}
+
+/// The most that [`nudge`] changes a float by, as a fraction of it: a few units of its last place.
+pub fn nudge_size(variant: &Variant) -> f64 {
+    let mut arrays = variant.buffers.iter().filter(|x| x.is_read).filter_map(|x| x.array.as_ref());
+    let has_halves = arrays.any(|array| array.slots.iter().any(|slot| slot.scalar == Scalar::F16));
+    f64::exp2(if has_halves { -8.0 } else { -16.0 })
+}
+
+pub fn nudge(bytes: &mut [u8], buffer: &Buffer, role: &str, turn: u64, size: f64) {
+    for (slot, bits) in buffer.array_slots().zip(random(role, !turn)) {
+        if slot.is_float() {
+            let value = slot.read(bytes) * (1.0 + size * signed_fraction(bits));
+            slot.write(bytes, value).expect("a float is rounded to fit");
+        }
+    }
+}
+
+/// The last element stays, since an index out of bounds may reach it.
+pub fn shift(bytes: &mut [u8], buffer: &Buffer) {
+    if let Some(array) = buffer.array.as_ref().filter(|array| array.count > 1) {
+        let moved = &mut bytes[array.slots[0].offset..][..(array.count - 1) * array.stride];
+        moved.rotate_left(array.stride);
+    }
+}
+
+/// In [-1, 1), from the top 24 bits.
+fn signed_fraction(bits: u64) -> f64 {
+    (bits >> 40) as f64 / f64::from(1 << 23) - 1.0
+}
+
+/// SplitMix64.
+fn random(name: &str, seed: u64) -> impl Iterator<Item = u64> + use<> {
+    let start = name.bytes().fold(mix(seed), |state, byte| mix(state ^ u64::from(byte)));
+    (1u64..).map(move |step| mix(start.wrapping_add(step.wrapping_mul(0x9e37_79b9_7f4a_7c15))))
+}
+
+fn mix(x: u64) -> u64 {
+    let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}
