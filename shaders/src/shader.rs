@@ -7,7 +7,10 @@ use std::sync::Arc;
 use situ_core::{BinaryOp, CustomShader, DType, Error, Lane, Program, UnaryOp, error};
 
 use crate::prelude::Prelude;
-use crate::{Target, aliases, custom};
+use crate::{Compiler, Target, aliases, custom};
+
+/// For FXC a longer loop stays a loop. Written out, some would take it half a minute.
+const FXC_MAX_UNROLL: u32 = 8;
 
 /// A file of `wgsl/`.
 #[derive(Clone, Copy, Debug)]
@@ -234,7 +237,7 @@ impl Shader {
             let end = format!("{}}}", &line[..line.len() - line.trim_start().len()]);
             let body: Vec<_> = lines.by_ref().take_while(|line| *line != end).collect();
             let body = self.unroll(&body.join("\n"), target);
-            if !crate::WASM && count > target.longest_unrolled() {
+            if !crate::WASM && target.compiler == Compiler::Fxc && count > FXC_MAX_UNROLL {
                 unrolled.extend([line.trim_end_matches("// unrolled"), "\n", &body, "}\n"]);
                 continue;
             }

@@ -92,14 +92,4 @@ impl Target {
         binding_alignment: 256,
         choice: Choice::PLANNER,
     };
-
-    /// The turns past which a loop stays a loop. FXC would take half a minute over the longest,
-    /// and DXC ten seconds over those of a software adapter.
-    pub(crate) fn longest_unrolled(&self) -> u32 {
-        match self.compiler {
-            Compiler::Fxc => 8,
-            Compiler::Dxc if self.software => 8,
-            _ => u32::MAX,
-        }
-    }
 }

@@ -110,11 +110,12 @@ impl<'a> Planner<'a> {
     }
 
     fn prefill(&self, lane: Lane, [key_quads, value_quads]: [usize; 2]) -> Variant<'a> {
-        let (software, quads) = (self.target.software, key_quads + value_quads);
+        // Microsoft's compilers take too long over a read of its own for each quad of each key.
+        let is_dx12 = !crate::WASM && matches!(self.target.compiler, Fxc | Dxc);
+        let (software, quads) = (self.target.software && !is_dx12, key_quads + value_quads);
         // More rows share a CPU's loads, but take longer to compile. On a GPU they take registers.
         let (threads, rows) = match quads {
             _ if !software => (self.threads(64), 1),
-            _ if !crate::WASM && matches!(self.target.compiler, Fxc | Dxc) => (8, 1),
             ..=32 if !self.target.browser => (8, 4),
             ..=32 => (8, 2),
             _ => (8, 1),
