@@ -24,8 +24,15 @@ impl<'a> Arguments<'a> {
 
     #[inline(never)]
     pub fn next<T: FromJs>(&mut self, name: &str) -> Result<T> {
+        self.next_argument(name).read()
+    }
+
+    pub fn next_argument<'n>(&mut self, name: &'n str) -> Argument<'n>
+    where
+        'a: 'n,
+    {
         self.position += 1;
-        T::from_js(Argument { call: self.call, name, value: self.values[self.position - 1] })
+        Argument { call: self.call, name, value: self.values[self.position - 1] }
     }
 }
 

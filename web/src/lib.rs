@@ -10,6 +10,7 @@ mod arguments;
 mod devices;
 mod host;
 mod kernel;
+mod numbers;
 mod objects;
 mod ops;
 mod options;

@@ -11,6 +11,7 @@ use wasm_bindgen::JsValue;
 use crate::arguments::{Argument, FromJs, Held, Integers, Operand, either};
 use crate::calls::{Arguments, Call};
 use crate::host::Result;
+use crate::numbers;
 use crate::results::{Bytes, ToJs, promise};
 
 const EPS: f64 = 1e-5;
@@ -70,7 +71,10 @@ pub const METHODS: &[Call] = calls! {
 
     leakyRelu(this: Held, slope: f64 = 0.01) => this.leaky_relu(slope);
     softplus(this: Held, beta: f64 = 1.0, threshold: f64 = 20.0) => this.softplus_with(beta, threshold);
-    clamp(this: Held, min: Option<Scalar>, max: Option<Scalar>) => this.clamp(min, max);
+    clamp(this: Held, min: Option<Scalar>, max: Option<Scalar>) => {
+        let [min, max] = [min, max].map(|bound| bound.map(|it| numbers::beside(this.dtype(), it)));
+        this.clamp(min, max)
+    };
     maskedFill(this: Held, mask: Held, value: Scalar) => this.masked_fill(&mask, value);
 
     var(this: Held, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.var_with(&or_all(axes, &this)[..], spread(keep, correction));
@@ -158,7 +162,10 @@ pub const FUNCTIONS: &[Call] = calls! {
     cat(tensors: Vec<Tensor>, axis: i64 = 0) => Tensor::cat(tensors, axis);
     stack(tensors: Vec<Tensor>, axis: i64 = 0) => Tensor::stack(tensors, axis);
     einsum(equation: String, operands: Vec<Tensor>) => Tensor::einsum(&equation, operands);
-    where(condition: Held, yes: Operand, no: Operand) => either!(yes => either!(no => condition.where_cond(yes, no)));
+    where(condition: Held, yes: Operand, no: Operand) => {
+        let (yes, no) = numbers::choices(yes, no);
+        either!(yes => either!(no => condition.where_cond(yes, no)))
+    };
 
     shape(this: Held) => this.shape().to_vec();
     dtype(this: Held) => this.dtype();
@@ -203,7 +210,9 @@ fn unary(arguments: &mut Arguments<'_>, op: fn(&Tensor) -> Made) -> Result<JsVal
 
 #[inline(never)]
 fn binary(arguments: &mut Arguments<'_>, op: fn(&Tensor, Operand) -> Made) -> Result<JsValue> {
-    op(&arguments.next("this")?, arguments.next("other")?).to_js()
+    let (this, other) = (arguments.next("this")?, arguments.next_argument("other"));
+    let (this, other) = numbers::meet(this, other)?;
+    op(&this, other).to_js()
 }
 
 #[inline(never)]

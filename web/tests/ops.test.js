@@ -120,6 +120,9 @@ for (const file of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))
         (x, step) => apply(step.op, [x], step.args),
         tensors.get(spec?.tensor) ?? spec?.scalar,
       );
+    // Beside integers, only a bigint means what Python's integer does.
+    const asPython = (value, _, [first]) =>
+      Number.isInteger(value) && !first.dtype?.includes("f") ? BigInt(value) : value;
     const untried = new Set();
     const tried = new Set();
     for (const line of readFileSync(`${folder}/${file}`, "utf8").trim().split("\n")) {
@@ -127,7 +130,9 @@ for (const file of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))
       untried.add(spec.op);
       if (!isExpressible(line, spec, tensors)) continue;
       const run = async () =>
-        [await apply(spec.op, (spec.inputs ?? []).map(input), spec.args ?? {})].flat();
+        [
+          await apply(spec.op, (spec.inputs ?? []).map(input).map(asPython), spec.args ?? {}),
+        ].flat();
       if (spec.error) {
         const read = async () => Promise.all((await run()).map((output) => output.data()));
         await assert.rejects(
@@ -156,7 +161,7 @@ for (const file of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))
 
 test("the types declare exactly the methods that the engine gives", () => {
   const text = readFileSync(inRepository("web/js/ops.ts"), "utf8").split("interface Ops")[1];
-  const declared = [...text.matchAll(/^ {2}(\w+)\(/gm)].map((match) => match[1]);
+  const declared = [...text.matchAll(/^ {2}(\w+)[<(]/gm)].map((match) => match[1]);
   const ownMethods = ["constructor", "data", "toArray", "item", "toString", "toJSON", "valueOf"];
   const given = Object.entries(Object.getOwnPropertyDescriptors(situ.Tensor.prototype))
     .filter(([name, { value }]) => value && !ownMethods.includes(name))
