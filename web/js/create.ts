@@ -4,7 +4,7 @@ import { flatten } from "./arrays.js";
 import { atMost } from "./checks.js";
 import { call, callAs } from "./engine.js";
 import { Tensor } from "./tensor.js";
-import type { DType, TensorData, Operand, Options, Scalar, Shape } from "./types.js";
+import type { DType, TensorData, Operand, OptionsLike, Scalar, Shape } from "./types.js";
 
 /** Gives a type to one of the engine's calls, which takes `most` arguments. */
 const op = <F extends (...args: never[]) => Tensor>(
@@ -21,22 +21,20 @@ const op = <F extends (...args: never[]) => Tensor>(
  * dtype, numbers give `f32`, bigints `i64`, booleans `bool`, and a typed array its own type.
  * A mixture of those needs a dtype.
  */
-export function tensor(data: TensorData, options?: Options): Tensor;
+export function tensor<S extends string>(data: TensorData, options?: OptionsLike<S>): Tensor;
 /** As above, with the elements in row-major order and in this shape. */
-export function tensor(data: TensorData, shape: readonly number[], options?: Options): Tensor;
-export function tensor(
+export function tensor<S extends string>(
   data: TensorData,
-  second?: Options | readonly number[],
-  third?: Options,
-): Tensor {
+  shape: readonly number[],
+  options?: OptionsLike<S>,
+): Tensor;
+export function tensor(data: TensorData, second?: unknown, third?: unknown): Tensor {
   atMost(
     second === undefined || second === null || Array.isArray(second) ? 3 : 2,
     "tensor",
     arguments,
   );
-  const [shape, options] = Array.isArray(second)
-    ? [second, third]
-    : [undefined, (second as Options) ?? third];
+  const [shape, options] = Array.isArray(second) ? [second, third] : [undefined, second ?? third];
   const wanted = ArrayBuffer.isView(data)
     ? undefined
     : callAs<DType | undefined>("tensor", options instanceof Tensor ? "dtype" : "dtypeIn", options);
@@ -53,31 +51,55 @@ export function tensor(
 
 /** A tensor with a copy of these little-endian elements of `dtype`. */
 export const fromBytes = op<
-  (bytes: Uint8Array, dtype: DType, shape: Shape, options?: Options) => Tensor
+  <S extends string>(
+    bytes: Uint8Array,
+    dtype: DType,
+    shape: Shape,
+    options?: OptionsLike<S>,
+  ) => Tensor
 >("fromBytes", 4);
 /** Zeros, in `f32` by default. */
-export const zeros = op<(shape: Shape, options?: Options) => Tensor>("zeros", 2);
+export const zeros = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+  "zeros",
+  2,
+);
 /** Ones, in `f32` by default. */
-export const ones = op<(shape: Shape, options?: Options) => Tensor>("ones", 2);
+export const ones = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+  "ones",
+  2,
+);
 /** `value` everywhere. A number gives `f32` by default. */
-export const full = op<(shape: Shape, value: Scalar, options?: Options) => Tensor>("full", 3);
+export const full = op<
+  <S extends string>(shape: Shape, value: Scalar, options?: OptionsLike<S>) => Tensor
+>("full", 3);
 /** Ones on the diagonal of a square, or of `[rows, columns]`. */
-export const eye = op<(size: Shape, options?: Options) => Tensor>("eye", 2);
+export const eye = op<<S extends string>(size: Shape, options?: OptionsLike<S>) => Tensor>(
+  "eye",
+  2,
+);
 /** `steps` evenly spaced values, with both ends. */
 export const linspace = op<
-  (start: number, end: number, steps: number, options?: Options) => Tensor
+  <S extends string>(start: number, end: number, steps: number, options?: OptionsLike<S>) => Tensor
 >("linspace", 4);
 /** Uniform in `[0, 1)`. One seed gives the same values on every device. */
-export const rand = op<(shape: Shape, options?: Options) => Tensor>("rand", 2);
-/** Standard normal values. */
-export const randn = op<(shape: Shape, options?: Options) => Tensor>("randn", 2);
-/** Uniform integers in `[low, high)`. */
-export const randint = op<(low: number, high: number, shape: Shape, options?: Options) => Tensor>(
-  "randint",
-  4,
+export const rand = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+  "rand",
+  2,
 );
+/** Standard normal values. */
+export const randn = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+  "randn",
+  2,
+);
+/** Uniform integers in `[low, high)`. */
+export const randint = op<
+  <S extends string>(low: number, high: number, shape: Shape, options?: OptionsLike<S>) => Tensor
+>("randint", 4);
 /** The integers below `n`, shuffled. */
-export const randperm = op<(n: number, options?: Options) => Tensor>("randperm", 2);
+export const randperm = op<<S extends string>(n: number, options?: OptionsLike<S>) => Tensor>(
+  "randperm",
+  2,
+);
 /** Joins tensors along an axis that they have, by default the first. */
 export const cat = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("cat", 2);
 /** Joins tensors along a new axis, by default the first. */
@@ -88,13 +110,17 @@ export const einsum = op<(equation: string, operands: readonly Tensor[]) => Tens
 export const where = op<(condition: Tensor, yes: Operand, no: Operand) => Tensor>("where", 3);
 
 /** `0, 1, …` below `end`: in `i64` by default if all arguments are whole, and in `f32` if not. */
-export function arange(end: number | bigint, options?: Options): Tensor;
-export function arange(start: number | bigint, end: number | bigint, options?: Options): Tensor;
-export function arange(
+export function arange<S extends string>(end: number | bigint, options?: OptionsLike<S>): Tensor;
+export function arange<S extends string>(
+  start: number | bigint,
+  end: number | bigint,
+  options?: OptionsLike<S>,
+): Tensor;
+export function arange<S extends string>(
   start: number | bigint,
   end: number | bigint,
   step: number | bigint,
-  options?: Options,
+  options?: OptionsLike<S>,
 ): Tensor;
 export function arange(...args: unknown[]): Tensor {
   atMost(4, "arange", args);

@@ -3,7 +3,8 @@
 import { atMost, checkSynchronous, expected, oneItem, refuse } from "./checks.js";
 import { call, callAs } from "./engine.js";
 import { SituError } from "./error.js";
-import type { DType } from "./types.js";
+import type { DeviceLike, DeviceName, DType } from "./types.js";
+import type { CheckedDevice } from "./words.js";
 
 /** A device's hardware and limits. */
 export interface DeviceInfo {
@@ -43,14 +44,14 @@ const known = new Map<string, Device>();
 /** A place where tensors live and ops run. There is one object for each, so `===` compares them. */
 export class Device {
   /** `"cpu"` or `"gpu:0"`. */
-  readonly name: string;
+  readonly name: DeviceName;
   readonly #listeners = new Set<(error: SituError) => void>();
   #watched?: WebGpuDevice;
   #reopening?: Promise<void>;
 
   private constructor(name: string, key: unknown) {
     if (key !== known) refuse("new Device", "only Situ calls this; use `device(name)`");
-    this.name = name;
+    this.name = name as DeviceName;
     this.#watch();
     // Frameworks do not wrap a frozen object in a proxy, which `===` would tell from it.
     Object.freeze(this);
@@ -140,7 +141,7 @@ export class Device {
       .finally(() => (self.#reopening = undefined)));
   }
 
-  toString(): string {
+  toString(): DeviceName {
     return this.name;
   }
 
@@ -157,7 +158,7 @@ export class Device {
 }
 
 /** The device with this name. A missing one is a `NoSuchDevice` error that says why. */
-export function device(name: string): Device {
+export function device<S extends string>(name: CheckedDevice<S>): Device {
   oneItem("device", arguments);
   return known.get(name) ?? Device.named(call("device", name));
 }
@@ -183,17 +184,20 @@ export function whyNoGpu(): string | undefined {
 /** Where uncommitted tensors are made and computed: at first a hardware GPU, or else the CPU. */
 export function defaultDevice(): Device {
   atMost(0, "defaultDevice", arguments);
-  return device(call("defaultDevice"));
+  return Device.named(call("defaultDevice"));
 }
 
 /** Chooses where uncommitted tensors are made and computed from now on. */
-export function setDefaultDevice(device: Device | string): void {
+export function setDefaultDevice<S extends string>(device: DeviceLike<S>): void {
   atMost(1, "setDefaultDevice", arguments);
   call("setDefaultDevice", device);
 }
 
 /** Runs `work`, which cannot be async, with another default device. */
-export function withDefaultDevice<T>(device: Device | string, work: () => T): T {
+export function withDefaultDevice<T, S extends string = string>(
+  device: DeviceLike<S>,
+  work: () => T,
+): T {
   atMost(2, "withDefaultDevice", arguments);
   checkSynchronous("withDefaultDevice", "work", work);
   return call("withDefaultDevice", device, work);

@@ -26,17 +26,40 @@ let loading: Promise<void> | undefined;
 export async function init(options?: InitOptions): Promise<Device> {
   atMost(1, "init", arguments);
   checkOptions("init", options, ["wasm"]);
-  await (loading ??= load(options?.wasm ?? new URL("./situ.wasm", import.meta.url)).catch(
-    (error: unknown) => {
-      loading = undefined;
-      throw error;
-    },
-  ));
+  await (loading ??= load(options?.wasm ?? ownWasm()).catch((error: unknown) => {
+    loading = undefined;
+    throw error;
+  }));
   return defaultDevice();
 }
 
+/** The wasm file that lies beside this script, or that a bundler has put elsewhere. */
+async function ownWasm(): Promise<URL> {
+  const beside = new URL("./situ.wasm", import.meta.url);
+  const vite = (import.meta as { env?: { DEV: boolean; BASE_URL: string } }).env;
+  if (!vite?.DEV || !beside.pathname.endsWith("/deps/situ.wasm")) return beside;
+  // Before version 8, Vite's dev server copies the script alone into its cache. It can find the file.
+  const module = `${vite.BASE_URL}@id/situ/situ.wasm?url`;
+  const found = await import(/* @vite-ignore */ /* webpackIgnore: true */ module);
+  return new URL(found.default, beside);
+}
+
+/** A content security policy can forbid all wasm, which an empty module shows. */
+function checkPolicy(): void {
+  try {
+    void new WebAssembly.Module(Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0));
+  } catch (cause) {
+    const advice = "add 'wasm-unsafe-eval' to `script-src` in its content security policy";
+    throw new SituError("Unsupported", `this page may not compile wasm; ${advice}`, { cause });
+  }
+}
+
 async function load(wasm: NonNullable<InitOptions["wasm"]>): Promise<void> {
-  await instantiate({ module_or_path: await compile(wasm) });
+  const loaded = compile(wasm).then((module) => instantiate({ module_or_path: module }));
+  await loaded.catch((error: unknown) => {
+    checkPolicy();
+    throw error;
+  });
   const names: string[] = await start(host);
   names.forEach((name, index) => table.set(name.replace(".", ""), index));
   const methods = names.filter((name) => name.startsWith(".")).sort();

@@ -3,7 +3,7 @@
 
 import type { Tensor } from "./tensor.js";
 import type { Gradients } from "./training.js";
-import type { Axes, Operand, Options, Scalar, Shape } from "./types.js";
+import type { Axes, Operand, OptionsLike, Scalar, Shape } from "./types.js";
 
 /** One number for both of height and width, or one for each. */
 export type Pair = number | readonly number[];
@@ -73,9 +73,9 @@ export interface Slice {
 /** A tensor's methods. They have PyTorch's meanings, broadcasting and promotion. */
 export interface Ops {
   /** The tensor on another device, or in another dtype. If nothing changes, nothing is copied. */
-  to(options: Options): Tensor;
+  to<S extends string>(options: OptionsLike<S>): Tensor;
   /** As {@link to}, but always in new storage. */
-  copyTo(options?: Options): Tensor;
+  copyTo<S extends string>(options?: OptionsLike<S>): Tensor;
   /** The same values in row-major storage. */
   contiguous(): Tensor;
   /** A second handle to the same tensor, to be disposed of separately. */

@@ -16,7 +16,7 @@ import { members } from "./members.js";
 import { dispose } from "./memory.js";
 import { ByteReader, type FileSource } from "./stream.js";
 import { Tensor } from "./tensor.js";
-import type { Options } from "./types.js";
+import type { OptionsLike } from "./types.js";
 
 /** The format's own limit. */
 const MAX_HEADER = 100_000_000;
@@ -48,9 +48,9 @@ export interface LoadProgress {
   total: number;
 }
 
-export interface LoadOptions {
+export interface LoadOptions<S extends string = string> {
   /** Where the tensors go, as for `tensor.to`. A dtype applies only to floats. */
-  to?: Options;
+  to?: OptionsLike<S>;
   /** Which tensors to load, by default all. */
   filter?: (name: string) => boolean;
   onProgress?: (progress: LoadProgress) => void;
@@ -72,9 +72,9 @@ interface Entry {
  * A failed download is an `Io` error, and a truncated or damaged file a `Format` error. No tensor
  * is left behind by either.
  */
-export async function loadSafetensors(
+export async function loadSafetensors<S extends string>(
   source: FileSource | Promise<FileSource>,
-  options?: LoadOptions,
+  options?: LoadOptions<S>,
 ): Promise<Map<string, Tensor>> {
   atMost(2, LOAD, arguments);
   checkOptions(LOAD, options, ["to", "filter", "onProgress", "signal"]);

@@ -34,7 +34,7 @@ export async function respond(
   const files = nodeFiles();
   let advice = files
     ? "check the connection and the address; give a local file as a file: URL, with no `fetch`"
-    : "check the connection, the address, and that the server allows this page (CORS)";
+    : "check the connection, the address, and that CORS and the page's `connect-src` allow it";
   let response: Response;
   try {
     const given = await source;

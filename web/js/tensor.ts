@@ -35,7 +35,7 @@ export class Tensor extends Resource {
   }
 
   get device(): Device {
-    return device(callAs("device", "deviceOf", this));
+    return device(callAs<string>("device", "deviceOf", this));
   }
 
   /** Whether its device was named. If not, it follows the other operands of an op. */

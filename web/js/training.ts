@@ -5,7 +5,7 @@ import { call, callAs } from "./engine.js";
 import { members } from "./members.js";
 import { Hold, Resource } from "./memory.js";
 import { Tensor } from "./tensor.js";
-import type { Options } from "./types.js";
+import type { OptionsLike } from "./types.js";
 
 /** The gradients of one loss, by leaf or parameter. */
 export class Gradients extends Resource {
@@ -76,7 +76,7 @@ export function parameters(model: object): Map<string, Param> {
  * Moves every tensor in `model` in place, or none if any fails. Beside parameters, a dtype applies
  * only to floats. `"nograd"` freezes parameters, and `"grad"` thaws them.
  */
-export function moveTo(model: object, options: Options): void {
+export function moveTo<S extends string>(model: object, options: OptionsLike<S>): void {
   atMost(2, "moveTo", arguments);
   checkModel("moveTo", model);
   call("moveTo", [...new Set(members(model, Tensor).values())], options);

@@ -1,5 +1,6 @@
 import type { Device } from "./device.js";
 import type { Tensor } from "./tensor.js";
+import type { CheckedDevice, CheckedOptions, OptionWords } from "./words.js";
 
 /** The type of a tensor's elements. A browser's GPU has all but `f64`. */
 export type DType = "bool" | "u8" | "i8" | "i32" | "u32" | "i64" | "f16" | "bf16" | "f32" | "f64";
@@ -15,7 +16,10 @@ export type TypedArray =
   | Float32Array
   | Float64Array;
 
-/** One element. As an operand, a whole number keeps an integer tensor's dtype. */
+/**
+ * One element. As an operand, a whole number keeps an `i32` tensor `i32`, and widens a `u8`, `i8` or
+ * `u32` tensor whose result could wrap around. A bigint widens nothing.
+ */
 export type Scalar = number | bigint | boolean;
 
 /** A scalar, a typed array, or arrays of them nested to any depth. */
@@ -30,15 +34,31 @@ export type Shape = number | readonly number[];
 /** One axis or several, counted from the end if negative. Left out, it means all. */
 export type Axes = number | readonly number[];
 
+/** The name of a device. A browser has one GPU at most. */
+export type DeviceName = "cpu" | "gpu" | `${"cpu" | "gpu"}:${bigint}`;
+
+/** The order of a tensor's elements in memory. */
+export type MemoryFormat = "contiguous" | "channels_last" | "channels_last_3d" | "preserve";
+
+/** A device, or its name. A `Name` that is only known to be a `string` is checked when it is used. */
+export type DeviceLike<Name extends string = DeviceName> = Device | CheckedDevice<Name>;
+
 /** Where a tensor lives and what it holds, field by field. */
-export interface OptionFields {
+export interface OptionFields<Name extends string = DeviceName> {
   /** Naming a device commits the tensor to it. */
-  device?: Device | string;
+  device?: DeviceLike<Name>;
   dtype?: DType;
   /** Whether it is a leaf that gradients are found for. */
   grad?: boolean;
-  memoryFormat?: "contiguous" | "channels_last" | "channels_last_3d" | "preserve";
+  memoryFormat?: MemoryFormat;
 }
 
 /** Words such as `"gpu f16 grad"`, fields, a device, or a tensor whose device and dtype to take. */
-export type Options = string | OptionFields | Device | Tensor;
+export type Options = OptionWords | OptionFields | Device | Tensor;
+
+/** {@link Options} as a call takes them. `Text` that is only known to be a `string` is checked then. */
+export type OptionsLike<Text extends string> =
+  | CheckedOptions<Text>
+  | OptionFields<Text>
+  | Device
+  | Tensor;

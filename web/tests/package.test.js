@@ -2,16 +2,17 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
-import { open } from "./support/browser.js";
+import { open, textOnce } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
-const MAX_GZIPPED_BYTES = 400 * 1024;
+const MAX_GZIPPED_BYTES = 400_000;
 
 const project = mkdtempSync(join(tmpdir(), "situ-project-"));
 after(() => rmSync(project, { recursive: true }));
@@ -23,9 +24,19 @@ const { packages } = JSON.parse(readFileSync(inRepository("web/package-lock.json
 const tools = ["vite", "typescript"].map(
   (name) => `${name}@${packages[`node_modules/${name}`].version}`,
 );
+const VITE_7 = "vite7@npm:vite@7.3.8";
 write("package.json", '{ "private": true, "type": "module" }');
 const tarball = run("npm", "pack", "--silent", inRepository("web")).trim();
-run("npm", "install", "--silent", "--prefer-offline", "--no-audit", `./${tarball}`, ...tools);
+run(
+  "npm",
+  "install",
+  "--silent",
+  "--prefer-offline",
+  "--no-audit",
+  `./${tarball}`,
+  VITE_7,
+  ...tools,
+);
 
 const { server, browser, visit } = await startSession();
 server.routes["/built/"] = join(project, "dist");
@@ -37,7 +48,7 @@ const examples = (path) =>
     (match) => match[1],
   );
 
-test("the wasm and the JavaScript are at most 400 KB gzipped, with no naga", (t) => {
+test("the wasm and the JavaScript are at most 400,000 bytes gzipped, with no naga", (t) => {
   const folder = join(project, "node_modules/situ/dist");
   const files = readdirSync(folder, { recursive: true }).filter((name) =>
     /\.(js|wasm)$/.test(name),
@@ -59,25 +70,11 @@ test("the wasm and the JavaScript are at most 400 KB gzipped, with no naga", (t)
   assert.doesNotMatch(crates, / naga v/);
 });
 
-test("a Vite project type-checks, builds and runs, and so does its dev server", async () => {
-  write("index.html", page('<script type="module" src="./main.ts"></script>'));
-  write(
-    "main.ts",
-    `import { init, type Tensor, tensor } from "situ";
-    await init();
-    let square: Tensor;
-    {
-      using x = tensor([[1, 2], [3, 4]], "gpu");
-      square = x.matmul(x);
-      // @ts-expect-error
-      () => x.matmul(2);
-      setTimeout(() => document.body.append(" disposed: " + x.disposed));
-    }
-    document.body.prepend(JSON.stringify(await square.toArray<number[][]>()));`,
-  );
+test("the README's programs type-check, and a wrong name of a dtype or device does not", () => {
   const manual = examples("web/README.md");
   assert.ok(manual.length > 2);
   manual.forEach((code, i) => write(`example${i}.ts`, code));
+  write("names.ts", readFileSync(inRepository("web/tests/types/names.ts")));
   const compilerOptions = {
     target: "es2022",
     module: "esnext",
@@ -85,25 +82,98 @@ test("a Vite project type-checks, builds and runs, and so does its dev server", 
     strict: true,
     noEmit: true,
   };
-  write("tsconfig.json", JSON.stringify({ compilerOptions }));
+  write("tsconfig.json", JSON.stringify({ compilerOptions, include: ["*.ts"] }));
   run("npx", "tsc");
-  run("npx", "vite", "build", "--base=./", "--logLevel=warn");
+});
 
-  const { createServer } = await import(
-    pathToFileURL(join(project, "node_modules/vite/dist/node/index.js"))
+/** A page and its worker that both use the package. */
+function writeApp(folder) {
+  mkdirSync(join(project, folder), { recursive: true });
+  write(`${folder}/index.html`, page('<script type="module" src="./main.ts"></script>'));
+  write(
+    `${folder}/worker.ts`,
+    `import { arange, init } from "situ";
+    init().then(async () => postMessage(await arange(101).sum().item()));`,
   );
-  const dev = await createServer({
-    root: project,
-    logLevel: "warn",
-    server: { host: "127.0.0.1", port: 0 },
+  write(
+    `${folder}/main.ts`,
+    `import { init, type Tensor, tensor } from "situ";
+    await init();
+    let square: Tensor, operand: Tensor;
+    {
+      using x = tensor([[1, 2], [3, 4]], "gpu");
+      [square, operand] = [x.matmul(x), x];
+    }
+    const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+    const sum = await new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
+    document.body.append(JSON.stringify([await square.toArray(), operand.disposed, sum]));`,
+  );
+}
+
+async function assertAppRuns(url) {
+  const app = await open(browser, url);
+  const failure = once(app, "pageerror").then(String);
+  const text = await Promise.race([textOnce(app, /./), failure]);
+  assert.deepEqual([text, app.complaints], ["[[[7,10],[15,22]],true,5050]", []]);
+  await app.close();
+}
+
+for (const [version, name] of [
+  [7, "vite7"],
+  [8, "vite"],
+]) {
+  test(`it runs in Vite ${version}'s dev server and its build, with no configuration`, async (t) => {
+    const vite = await import(
+      pathToFileURL(join(project, `node_modules/${name}/dist/node/index.js`))
+    );
+    assert.equal(Number.parseInt(vite.version), version);
+    // The second is a workspace's member, whose packages lie in a folder above it.
+    writeApp(".");
+    writeApp("member");
+    write("member/package.json", '{ "type": "module" }');
+    write("package.json", '{ "private": true, "type": "module", "workspaces": ["member"] }');
+    for (const [folder, base] of [
+      [".", "/"],
+      ["member", "/under/"],
+    ]) {
+      const dev = await vite.createServer({
+        root: join(project, folder),
+        base,
+        logLevel: "warn",
+        server: { host: "127.0.0.1", port: 0 },
+      });
+      t.after(() => dev.close());
+      await dev.listen();
+      await assertAppRuns(dev.resolvedUrls.local[0]);
+    }
+    run(
+      process.execPath,
+      `node_modules/${name}/bin/vite.js`,
+      "build",
+      "--base=./",
+      "--logLevel=warn",
+    );
+    await assertAppRuns(`${server.url}/built/`);
   });
-  after(() => dev.close());
-  await dev.listen();
-  for (const url of [`${server.url}/built/`, dev.resolvedUrls.local[0]]) {
-    const app = await open(browser, url);
-    await app.getByText("[[7,10],[15,22]] disposed: true").waitFor();
-    assert.deepEqual(app.complaints, []);
-  }
+}
+
+test("a content security policy that forbids wasm is named, with what it must allow", async () => {
+  const load = async (sources) => {
+    server.routes["/guarded"] = (_, response) => {
+      const policy = `default-src 'self' data:; script-src ${sources}`;
+      response.writeHead(200, { "content-type": "text/html", "content-security-policy": policy });
+      response.end(page('<script type="module" src="/project/guarded.js"></script>'));
+    };
+    return (await visit("/guarded")).getByText(/done|Error/).textContent();
+  };
+  write(
+    "guarded.js",
+    `import { init, ones } from "./node_modules/situ/dist/situ.js";
+    const sum = init().then(() => ones([3], "gpu").sum().item());
+    document.body.append(await sum.then((sum) => "done: " + sum, String));`,
+  );
+  assert.match(await load("'self'"), /^SituError: .*add 'wasm-unsafe-eval' to `script-src`/);
+  assert.equal(await load("'self' 'wasm-unsafe-eval'"), "done: 3");
 });
 
 test("it loads from a plain script", async () => {
