@@ -107,17 +107,61 @@ test("a program that never ends can be stopped, and its output is bounded", asyn
   assert.match((await output(page))[0], /^SyntaxError/);
 });
 
-test("an edit survives a reload, and so does one that the first release stored", async (t) => {
-  const page = await visit(t, "code");
-  const program = page.getByLabel("Program", { exact: true });
-  await program.fill("// mine");
-  await page.evaluate(() => localStorage.setItem("situ-playground/1/code/memory", "// stored"));
-  await page.reload();
-  assert.equal(await program.inputValue(), "// mine");
-  await press(page, "Memory");
-  assert.equal(await program.inputValue(), "// stored");
-  await press(page, "Restore the example");
-  assert.match(await program.inputValue(), /^import /);
+test("a program is not finished while its timers and promises run", async (t) => {
+  const page = await visit(t, "code", { device: "gpu:0" });
+  const programs = [
+    'setTimeout(() => setTimeout(() => console.log("last"), 100), 100);',
+    'let n = 0; const id = setInterval(() => ++n < 5 || (clearTimeout(id), console.log("last")), 20);',
+    'fetch(location.href).then((response) => response.text()).then(() => console.log("last"));',
+    `import { rand } from "situ";
+    (async () => {
+      for (let n = 0; n < 20; n++) await rand([999]).sum().item();
+      console.log("last");
+    })();`,
+  ];
+  for (const program of programs) {
+    await page.locator("#code-status").evaluate((status) => {
+      globalThis.atFinish = new Promise((resolve) => {
+        const output = () => document.getElementById("code-output").textContent;
+        const look = () => status.textContent.startsWith("Finished") && resolve(output());
+        status.textContent = "";
+        new MutationObserver(look).observe(status, { childList: true });
+      });
+    });
+    await run(page, program);
+    assert.equal(await page.evaluate(() => atFinish), "last", program);
+  }
+  for (const late of ["setTimeout(() => oops, 50)", "fetch(location.href).then(() => oops)"]) {
+    await run(page, late);
+    await assertSays(page, "code-status", /Failed/);
+    assert.deepEqual(await output(page), ["Line 1: ReferenceError: oops is not defined"]);
+  }
+});
+
+test("a stopped program keeps all that it printed", async (t) => {
+  const page = await visit(t, "code", { device: "cpu" });
+  await run(page, 'setInterval(() => {}, 10); console.log("ticking");');
+  await page.locator("#code-output").getByText("ticking").waitFor();
+  await press(page, "Stop");
+  await assertSays(page, "code-status", /Stopped/);
+
+  await run(
+    page,
+    `import { tensor } from "situ";
+    console.log(tensor([123456, 1234567.5, 0.123456]));
+    await new Promise((resume) => setTimeout(resume));
+    console.log("unread:", tensor([1]));
+    console.log("after");
+    for (;;);`,
+  );
+  await page.locator("#code-output").getByText("after").waitFor();
+  await press(page, "Stop");
+  await assertSays(page, "code-status", /Stopped/);
+  assert.deepEqual(await output(page), [
+    "[123456, 1234568, 0.12346]  f32[3] on cpu",
+    "unread: Tensor f32[1] on cpu",
+    "after",
+  ]);
 });
 
 test("the keyboard passes through the editor and reaches each panel, which fits a phone", async (t) => {

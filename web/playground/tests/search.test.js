@@ -5,6 +5,7 @@ import {
   assertSays,
   MARKUP,
   press,
+  saveEmbeddings,
   search,
   setUp,
 } from "./support/playground.js";
@@ -47,6 +48,32 @@ test("MiniLM on the GPU", async (t) => {
     assert.equal(await page.locator("main img, #matches span *").count(), 0);
   });
 
+  await t.test("saves the lines as they are now, with their repeats", async () => {
+    await page.getByLabel("What to look for").fill("");
+    await page.getByLabel("Your lines").fill("New.\n\nRates rose.\nNew.");
+    const saved = await saveEmbeddings(page);
+    assert.deepEqual(
+      saved.map(({ line, text }) => `${line} ${text}`),
+      ["1 New.", "3 Rates rose.", "4 New."],
+    );
+    assert.deepEqual(saved[0].embedding, saved[2].embedding);
+    assert.notDeepEqual(saved[0].embedding, saved[1].embedding);
+    await page.getByLabel("Your lines").fill(`${LINES[0]}\n${MARKUP}`);
+  });
+
+  await t.test("replaces a cached file that is damaged", async () => {
+    await page.evaluate(async () => {
+      const cache = await caches.open("situ-playground-models-1");
+      const request = (await cache.keys()).find(({ url }) => url.endsWith("safetensors"));
+      const bytes = await (await cache.match(request)).bytes();
+      await cache.put(request, new Response(bytes.fill(255, -1000)));
+    });
+    await page.reload();
+    hub.asked = [];
+    assert.deepEqual(await search(page, "inflation"), [LINES[0], MARKUP]);
+    assert.deepEqual(hub.asked, [WEIGHTS]);
+  });
+
   await t.test("keeps the lines and the model across a reload, until it is deleted", async () => {
     await page.reload();
     await assertSays(page, "search-status", /from this browser’s cache/);
@@ -62,9 +89,12 @@ test("MiniLM on the GPU", async (t) => {
 test("a failed download says why, is not cached, and can be tried again", async (t) => {
   const page = await visit(t, "search");
   const start = (bytes) => bytes.subarray(0, 300_000);
+  const changed = (bytes, word) => bytes.with(bytes.indexOf(word), "X".charCodeAt(0));
   const faults = [
     ["tokenizer.json", (response) => response.destroy(), /no answer came/],
     ["tokenizer.json", (response, bytes) => response.end(start(bytes)), /cut short/],
+    ["tokenizer.json", (response, bytes) => response.end(changed(bytes, "kitten")), /checksum/],
+    [WEIGHTS, (response, bytes) => response.end(changed(bytes, "word_embeddings")), /checksum/],
     [WEIGHTS, (response) => response.writeHead(503).end(), /answered 503/],
     [WEIGHTS, (response) => response.end("<!doctype html><p>Log in"), /it is a web page/],
     [WEIGHTS, (response, bytes) => response.end(start(bytes)), /truncated/],

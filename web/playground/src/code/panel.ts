@@ -6,15 +6,19 @@ import "prism-code-editor/languages/clike";
 import "prism-code-editor/prism/languages/javascript";
 import { defaultDevice } from "situ";
 import { byId, complain, element, say } from "../dom.ts";
-import { loadDraft, saveDraft } from "../drafts.ts";
+import { Draft } from "../drafts.ts";
+import { showVersions } from "../versions.ts";
 import { type Example, EXAMPLES } from "./examples.ts";
-import type { Job, Message } from "./worker.ts";
+import type { Job, Message, Output } from "./worker.ts";
 
 const output = byId("code-output");
 const status = byId("code-status");
 const restore = byId("code-restore");
+const drafts = new Map(EXAMPLES.map((each) => [each, new Draft(`code/${each.id}`, each.source)]));
+const draft = () => drafts.get(example) as Draft;
 let example = EXAMPLES[0];
-let worker: Worker | undefined;
+let opened: AbortController | undefined;
+let running: { worker: Worker; port: MessagePort; isStopped?: boolean } | undefined;
 
 // Tab is left to the browser, so that the keyboard can leave the editor.
 const keys = Object.entries(defaultKeymap).filter(([key]) => !/tab$|\+enter$/i.test(key));
@@ -30,47 +34,80 @@ editor.textarea.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) run();
 });
 editor.on("update", (source) => {
-  saveDraft(`code/${example.id}`, source, example.source);
+  draft().save(source);
   restore.hidden = source === example.source;
 });
 
-function run(): void {
-  worker?.terminate();
+function clear(): void {
+  running?.worker.terminate();
+  running?.port.close();
   output.replaceChildren();
-  say(status, "Running…");
-  worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
-  worker.onmessage = ({ data }: MessageEvent<Message>) => receive(data);
-  worker.onerror = () => complain(status, "The program’s worker did not start. Reload the page.");
-  worker.postMessage({ source: editor.value, device: defaultDevice().name } satisfies Job);
+  output.classList.remove("stopped");
+  say(status, "");
 }
 
-function receive(message: Message): void {
-  if ("text" in message) {
-    output.append(element("pre", message.error ? { class: "error" } : {}, message.text));
-  } else if ("image" in message) {
-    const { width, height } = message.image;
-    const canvas = element("canvas", { role: "img", "aria-label": "The program’s picture" });
-    Object.assign(canvas, { width, height }).getContext("2d")?.putImageData(message.image, 0, 0);
-    output.append(canvas);
-  } else if (message.failed) complain(status, "Failed");
+function run(): void {
+  clear();
+  say(status, "Running…");
+  const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+  const { port1, port2: port } = new MessageChannel();
+  const shown = new Map<number, HTMLElement>();
+  running = { worker, port: port1 };
+  port1.onmessage = ({ data }: MessageEvent<Message>) => receive(data, shown);
+  worker.onerror = () => complain(status, "The program’s worker did not start. Reload the page.");
+  const job: Job = { source: editor.value, device: defaultDevice().name, port };
+  worker.postMessage(job, [port]);
+}
+
+function receive(message: Message, shown: Map<number, HTMLElement>): void {
+  if ("output" in message) {
+    const [made, earlier] = [render(message.output), shown.get(message.place)];
+    if (earlier) earlier.replaceWith(made);
+    else output.append(made);
+    shown.set(message.place, made);
+  } else if (running?.isStopped) return;
+  else if (message.state === "running") say(status, "Running…");
+  else if (message.state === "failed") complain(status, "Failed");
   else say(status, `Finished in ${Math.round(message.ms)} ms`);
 }
 
+function render(shown: Output): HTMLElement {
+  if ("text" in shown) {
+    const made = element("pre", {}, shown.text);
+    made.classList.toggle("error", shown.error === true);
+    made.classList.toggle("pending", shown.isPending === true);
+    return made;
+  }
+  const { width, height } = shown.image;
+  const canvas = element("canvas", { role: "img", "aria-label": "The program’s picture" });
+  Object.assign(canvas, { width, height }).getContext("2d")?.putImageData(shown.image, 0, 0);
+  return canvas;
+}
+
 function stop(): void {
-  worker?.terminate();
+  if (!running) return;
+  running.worker.terminate();
+  running.isStopped = true;
+  output.classList.add("stopped");
   if (status.textContent === "Running…") say(status, "Stopped");
 }
 
-function open(chosen: Example, source = loadDraft(`code/${chosen.id}`) ?? chosen.source): void {
+function show(source: string): void {
+  editor.setOptions({ value: source });
+  editor.container.scrollTop = 0;
+  if (source === example.source) run();
+  else clear();
+}
+
+function open(chosen: Example): void {
   example = chosen;
   for (const [index, chip] of chips.entries())
     chip.ariaPressed = String(EXAMPLES[index] === chosen);
-  editor.setOptions({ value: source });
-  editor.container.scrollTop = 0;
-  if (source === chosen.source) return run();
-  stop();
-  output.replaceChildren();
-  say(status, "");
+  show(draft().load());
+  opened?.abort();
+  opened = new AbortController();
+  const field = { get: () => editor.value, set: show };
+  showVersions(byId("code-versions"), draft(), field, opened.signal);
 }
 
 const chips = EXAMPLES.map((each) => {
@@ -82,7 +119,8 @@ byId("examples").append(...chips);
 byId("code-run").onclick = run;
 byId("code-stop").onclick = stop;
 restore.onclick = () => {
-  open(example, example.source);
+  draft().replace(example.source);
+  show(example.source);
   byId("code-run").focus();
 };
 open(example);

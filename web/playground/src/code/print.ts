@@ -41,7 +41,10 @@ async function describeTensor(tensor: Tensor): Promise<string> {
   const values = await tensor.data();
   const cell = (value: number | bigint) => {
     if (dtype === "bool") return String(value === 1);
-    return String(dtype.includes("f") ? Number(Number(value).toPrecision(5)) : value);
+    if (typeof value === "bigint" || Number.isSafeInteger(value)) return String(value);
+    // Five digits, or all that come before the point.
+    const digits = Math.abs(value) < 1e16 ? Math.abs(value).toFixed(0).length : 0;
+    return String(Number(value.toPrecision(Math.max(5, digits))));
   };
   const block = (axis: number, index: number): string => {
     if (axis === shape.length) return cell(values[index]);

@@ -1,51 +1,57 @@
 // Runs one program as a module, and sends what it prints and draws to the page.
 
 import * as situ from "situ";
+import { track, watchPending } from "./pending.ts";
 import { describe, toImage } from "./print.ts";
 
 export interface Job {
   source: string;
   device: string;
+  /** Takes the messages. The worker's own port would drop those on their way when it is stopped. */
+  port: MessagePort;
 }
 
-export type Message =
-  | { text: string; error: boolean }
-  | { image: ImageData }
-  | { ms: number; failed: boolean };
+export type Output = { text: string; error?: boolean; isPending?: boolean } | { image: ImageData };
 
-const MAX_MESSAGES = 1000;
+/** An output takes the place of an earlier one with the same `place`. */
+export type Message =
+  | { place: number; output: Output }
+  | { state: "running" }
+  | { state: "finished" | "failed"; ms: number };
+
+const MAX_OUTPUTS = 1000;
+let send: (message: Message) => void;
 let count = 0;
-let unsent = 0;
-let queue = Promise.resolve();
+let hasFailed = false;
 let programUrl = "no program";
 
-/** Keeps messages in order, though some wait for a tensor. The others go at once if they can. */
-function send(message: Message | Promise<Message>): void {
-  if (unsent === 0 && !(message instanceof Promise)) return postMessage(message);
-  const settled = Promise.resolve(message).catch(failure);
-  unsent += 1;
-  queue = queue.then(async () => {
-    postMessage(await settled);
-    unsent -= 1;
-  });
+/** Shows an output at once, so that none waits behind a tensor, and `whole` in its place later. */
+function emit(make: () => [now: Output, whole?: Promise<Output>]): void {
+  if (count > MAX_OUTPUTS) return;
+  const limit = { text: `Only the first ${MAX_OUTPUTS} outputs are shown.`, error: true };
+  const [output, whole] = count < MAX_OUTPUTS ? make() : [limit];
+  const place = count++;
+  send({ place, output });
+  if (whole) void track(whole.catch(failure).then((output) => send({ place, output })));
 }
 
-function emit(make: () => Message | Promise<Message>): void {
-  count += 1;
-  if (count <= MAX_MESSAGES) send(make());
-  if (count !== MAX_MESSAGES + 1) return;
-  send({ text: `Only the first ${MAX_MESSAGES} outputs are shown.`, error: true });
-}
-
-function print(values: unknown[], error: boolean): Message | Promise<Message> {
+function print(values: unknown[], error: boolean): [Output, Promise<Output>?] {
   const parts = values.map(describe);
-  const join = (texts: string[]) => ({ text: texts.join(" "), error });
-  return parts.every((part) => typeof part === "string")
-    ? join(parts)
-    : Promise.all(parts).then(join);
+  const soFar = parts.map((part, at) => (typeof part === "string" ? part : String(values[at])));
+  if (parts.every((part) => typeof part === "string")) return [{ text: soFar.join(" "), error }];
+  const whole = Promise.all(parts).then((texts) => ({ text: texts.join(" "), error }));
+  return [{ text: soFar.join(" "), error, isPending: true }, whole];
 }
 
-function failure(error: unknown): Message {
+function draw(tensor: situ.Tensor): void {
+  emit(() => [
+    { text: `A picture of ${String(tensor)}`, isPending: true },
+    toImage(tensor).then((image) => ({ image })),
+  ]);
+}
+
+function failure(error: unknown): Output {
+  hasFailed = true;
   const line = (error as Error | null)?.stack?.split(`${programUrl}:`)[1]?.split(":")[0];
   return { text: (line ? `Line ${line}: ` : "") + String(error), error: true };
 }
@@ -56,7 +62,6 @@ function moduleUrl(source: string): string {
 
 /** A worker has no import map, so this points the program's imports at this bundle's modules. */
 function link(source: string): string {
-  const draw = (tensor: situ.Tensor) => emit(async () => ({ image: await toImage(tensor) }));
   const modules: Record<string, object> = { situ, playground: { draw } };
   Object.assign(globalThis, { playgroundModules: modules });
   return source.replace(/(?<=\b(?:from|import)[\s(]*)(["'])(situ|playground)\1/g, (_, __, name) => {
@@ -65,28 +70,39 @@ function link(source: string): string {
   });
 }
 
-async function run({ source, device }: Job): Promise<void> {
+/** An error is shown even past the limit on outputs. The worker goes on, as a page would. */
+function fail(error: unknown): void {
+  const isFirst = !hasFailed;
+  const output = failure(error);
+  if (isFirst && count >= MAX_OUTPUTS) send({ place: -1, output });
+  else emit(() => [output]);
+  // If the program seemed to be over, its state is told again.
+  void track(Promise.resolve());
+}
+
+async function run({ source, device, port }: Job): Promise<void> {
+  send = (message) => port.postMessage(message);
   for (const level of ["log", "info", "debug", "warn", "error"] as const) {
     console[level] = (...values) => emit(() => print(values, level === "error"));
   }
-  let [start, failed] = [0, false];
-  try {
-    await situ.init();
-    situ.setDefaultDevice(device);
-    programUrl = moduleUrl(link(source));
-    start = performance.now();
-    await import(/* @vite-ignore */ programUrl);
-  } catch (error) {
-    failed = true;
-    send(failure(error));
-  }
-  await queue;
-  send({ ms: performance.now() - start, failed });
+  const starting = situ.init().then(() => situ.setDefaultDevice(device));
+  await Promise.allSettled([starting]);
+
+  const start = performance.now();
+  let wasBusy = true;
+  watchPending((isBusy) => {
+    const state = hasFailed ? "failed" : "finished";
+    if (!isBusy) send({ state, ms: performance.now() - start });
+    else if (!wasBusy) send({ state: "running" });
+    wasBusy = isBusy;
+  });
+  programUrl = moduleUrl(link(source));
+  await track(starting.then(() => import(/* @vite-ignore */ programUrl)).catch(fail));
 }
 
 addEventListener("message", ({ data }) => run(data), { once: true });
-addEventListener("unhandledrejection", ({ reason }) => emit(() => failure(reason)));
+addEventListener("unhandledrejection", ({ reason }) => fail(reason));
 addEventListener("error", (event) => {
   event.preventDefault();
-  emit(() => failure(event.error));
+  fail(event.error);
 });

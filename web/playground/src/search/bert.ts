@@ -11,8 +11,7 @@ export type Weights = Map<string, Tensor>;
 export function embed(weights: Weights, texts: number[][]): Tensor {
   const get = (name: string): Tensor => {
     const weight = weights.get(name);
-    if (!weight)
-      throw new Error(`The model lacks ${name}. Delete the cached model, and try again.`);
+    if (!weight) throw new Error(`The model lacks ${name}. Reload the page to download it again.`);
     return weight;
   };
   const linear = (x: Tensor, name: string) => x.linear(get(`${name}.weight`), get(`${name}.bias`));

@@ -1,7 +1,8 @@
 import { defaultDevice } from "situ";
 import { byId, complain, element, isDeviceLost, say } from "../dom.ts";
-import { loadDraft, saveDraft } from "../drafts.ts";
-import { Embedder, WEIGHTS_FILE } from "./embedder.ts";
+import { Draft } from "../drafts.ts";
+import { showVersions } from "../versions.ts";
+import { Embedder, type Embedding, WEIGHTS_FILE } from "./embedder.ts";
 import { clearCache, hub, isCached } from "./hub.ts";
 import { MAX_TOKENS } from "./tokenizer.ts";
 
@@ -15,7 +16,9 @@ const status = byId("search-status");
 const matches = byId("matches");
 const forget = byId("forget-model");
 const embedder = new Embedder();
-let stale = false;
+const draft = new Draft("lines", lines.defaultValue);
+/** What is to run next. A job that is asked for again while it waits runs once. */
+const jobs = new Set<() => Promise<void>>();
 
 function report(text: string, share?: number): void {
   if (status.textContent !== text) say(status, text);
@@ -24,20 +27,27 @@ function report(text: string, share?: number): void {
   else progress.value = share;
 }
 
-function readLines(): string[] {
-  const texts = lines.value.split("\n").map((line) => line.trim());
-  const distinct = [...new Set(texts.filter(Boolean))];
-  if (distinct.length === 0) throw new Error("Write some lines to search.");
-  if (distinct.length > MAX_LINES || lines.value.length + query.value.length > MAX_CHARACTERS) {
+/** The lines that are not blank, each with its number. */
+function readLines(): { line: number; text: string }[] {
+  const all = lines.value.split("\n").map((text, at) => ({ line: at + 1, text: text.trim() }));
+  const filled = all.filter(({ text }) => text);
+  if (filled.length === 0) throw new Error("Write some lines to search.");
+  if (filled.length > MAX_LINES || lines.value.length + query.value.length > MAX_CHARACTERS) {
     throw new Error(
       `Remove some text: the limit is ${MAX_LINES} lines and ${MAX_CHARACTERS} characters.`,
     );
   }
-  return distinct;
+  return filled;
+}
+
+function noteOnCuts(found: Embedding[]): string {
+  const cut = found.filter((embedding) => embedding.cut).length;
+  return cut > 0 ? ` Only the first ${MAX_TOKENS} tokens count in ${cut} of them.` : "";
 }
 
 async function search(): Promise<void> {
-  const [texts, question] = [readLines(), query.value.trim()];
+  const texts = [...new Set(readLines().map(({ text }) => text))];
+  const question = query.value.trim();
   if (!question) {
     matches.replaceChildren();
     return say(status, "Type what to look for.");
@@ -53,13 +63,19 @@ async function search(): Promise<void> {
   ranked.sort((a, b) => b.score - a.score);
 
   const ms = Math.round(performance.now() - start);
-  const cut = found.filter((embedding) => embedding.cut).length;
-  const note = cut > 0 ? ` Only the first ${MAX_TOKENS} tokens count in ${cut} of them.` : "";
+  const note = noteOnCuts(found);
   say(status, `Ranked ${texts.length} lines in ${ms} ms on ${defaultDevice()}.${note}`);
   matches.replaceChildren(...ranked.slice(0, SHOWN).map(matchItem));
   save.disabled = false;
-  save.onclick = () =>
-    saveJson(found.map(({ vector }, at) => ({ text: texts[at], embedding: [...vector] })));
+}
+
+/** Saves the lines as they are now, which may be newer than the last search. */
+async function saveEmbeddings(): Promise<void> {
+  const filled = readLines();
+  const texts = filled.map(({ text }) => text);
+  const found = await embedder.embed(texts, report);
+  saveJson(filled.map((each, at) => ({ ...each, embedding: [...found[at].vector] })));
+  say(status, `Saved the embeddings of ${filled.length} lines.${noteOnCuts(found)}`);
 }
 
 function matchItem({ text, score }: { text: string; score: number }): HTMLElement {
@@ -74,10 +90,10 @@ function saveJson(value: unknown): void {
 }
 
 /** Weights that were lost with the GPU come back from the cache. */
-function searchAfterLoss(error: unknown): Promise<void> {
+function retryAfterLoss(job: () => Promise<void>, error: unknown): Promise<void> {
   if (!isDeviceLost(error)) throw error;
   embedder.unload();
-  return search();
+  return job();
 }
 
 function fail(error: unknown): void {
@@ -85,27 +101,39 @@ function fail(error: unknown): void {
   complain(status, error);
 }
 
-/** Searches now, or once more after the search that is running. */
-async function refresh(): Promise<void> {
-  stale = true;
+/** Runs `wanted` now, or after the job that is running. */
+async function request(wanted: () => Promise<void>): Promise<void> {
+  jobs.add(wanted);
   if (matches.ariaBusy) return;
   matches.ariaBusy = "true";
-  while (stale) {
-    stale = false;
-    await search().catch(searchAfterLoss).catch(fail);
+  for (const job of jobs) {
+    jobs.delete(job);
+    await job()
+      .catch((error) => retryAfterLoss(job, error))
+      .catch(fail);
   }
   matches.ariaBusy = null;
   progress.hidden = true;
   forget.hidden = !(await isCached(WEIGHTS_FILE));
 }
 
-lines.value = loadDraft("lines") ?? lines.defaultValue;
-lines.oninput = () => saveDraft("lines", lines.value, lines.defaultValue);
 // A download of this size starts only when it is asked for.
-query.oninput = lines.onchange = () => embedder.isLoaded && refresh();
+const refresh = () => embedder.isLoaded && request(search);
+
+lines.value = draft.load();
+lines.oninput = () => draft.save(lines.value);
+showVersions(byId("lines-versions"), draft, {
+  get: () => lines.value,
+  set(text) {
+    lines.value = text;
+    void refresh();
+  },
+});
+query.oninput = lines.onchange = refresh;
+save.onclick = () => request(saveEmbeddings);
 byId("search-form").onsubmit = (event) => {
   event.preventDefault();
-  void refresh();
+  void request(search);
 };
 forget.onclick = async () => {
   await clearCache();

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { text } from "node:stream/consumers";
 import { after } from "node:test";
 import { fileURLToPath } from "node:url";
-import { launch, open } from "../../../tests/support/browser.js";
+import { launch, open, PATIENCE_MS } from "../../../tests/support/browser.js";
 import { serve } from "../../../tests/support/server.js";
 import { MODEL, modelFiles } from "./model.js";
 
@@ -41,9 +41,10 @@ export async function setUp({ gpu }) {
   after(() => Promise.all([browser, site, hub].map((each) => each.close())));
 
   async function visit(test, panel, { device, ...options } = {}) {
-    const page = await open(browser, `${site.url}/any/folder/?hub=${hub.url}#${panel}`, options);
-    test.after(() => page.close());
-    page.setDefaultTimeout(300_000);
+    const profile = await browser.newContext(options);
+    test.after(() => profile.close());
+    profile.setDefaultTimeout(PATIENCE_MS);
+    const page = await open(profile, `${site.url}/any/folder/?hub=${hub.url}#${panel}`);
     await page.locator(`[data-panel=${panel}]`).waitFor();
     if (device) await page.getByLabel("Run on").selectOption(device);
     return page;
@@ -76,6 +77,15 @@ export async function search(page, query, lines) {
   return page.locator("#matches span").allTextContents();
 }
 
+/** The content of the file that the page saves. */
+export async function saveEmbeddings(page) {
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    press(page, "Save embeddings"),
+  ]);
+  return JSON.parse(await text(await download.createReadStream()));
+}
+
 /** Types the reference's texts, and compares the embeddings that the page saves with PyTorch's. */
 export async function assertEmbeddingsMatch(page, device) {
   const lines = reference.texts.map((each) => each.replaceAll("\n", " ").trim());
@@ -87,11 +97,7 @@ export async function assertEmbeddingsMatch(page, device) {
   );
   assert.deepEqual(matches.slice(0, 2), [lines[1], lines[2]]);
 
-  const [download] = await Promise.all([
-    page.waitForEvent("download"),
-    press(page, "Save embeddings"),
-  ]);
-  const saved = JSON.parse(await text(await download.createReadStream()));
+  const saved = await saveEmbeddings(page);
   assert.deepEqual(
     saved.map((each) => each.text),
     lines,
