@@ -1,5 +1,19 @@
 # The steps that run in a browser. Sourced by scripts/test.
 
+# Firefox 150 lacks some of WebGPU's limits, as Safari 26 does. Its adapter is lavapipe.
+use_firefox() {
+    use_gpu
+    [[ -z ${SITU_TEST_FIREFOX:-} ]] || return 0
+    local libraries prefix=$cache/firefox
+    libraries=$(PATH=$PATH:/sbin ldconfig -p)
+    [[ $libraries == *libgtk-3.so* && $libraries == *libasound.so* && $libraries == *libX11-xcb.so* ]] ||
+        apt_install libgtk-3-0 libasound2-dev libx11-xcb1
+    export SITU_TEST_FIREFOX=$prefix/bin/FirefoxApp/firefox
+    [[ ! -f $prefix/installed ]] || return 0
+    conda_install "$prefix" firefox=150
+    touch "$prefix/installed"
+}
+
 step_wasm() (
     scripts/build-web
     use_cross_targets
@@ -13,9 +27,12 @@ step_wasm() (
 # This step and the next take the package as `wasm` last built it.
 step_web() (
     use_chromium
+    use_firefox
     [[ -d web/build/conformance ]] || scripts/build-web
+    use_node web
     cd web
     node --test --test-reporter=spec tests/*.test.js
+    SITU_TEST_BROWSER=firefox node --test --test-reporter=spec tests/{corpus,faults,webgpu}.test.js
 )
 
 step_playground() (

@@ -1,10 +1,10 @@
-// The whole conformance corpus in Chromium, and every shader variant through its compiler.
+// The conformance corpus, and every shader variant through the browser's compiler.
 
 import assert from "node:assert/strict";
 import { readdirSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { test } from "node:test";
-import { launch, open } from "./support/browser.js";
+import { IS_FIREFOX, launch, open } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
 const RUNNER = "/web/build/conformance/conformance.js";
@@ -12,6 +12,8 @@ const folder = inRepository("crates/conformance/cases");
 const lines = readdirSync(folder)
   .filter((name) => name.endsWith(".jsonl"))
   .flatMap((name) => readFileSync(`${folder}/${name}`, "utf8").trim().split("\n"));
+/** Firefox's GPU gets one case in this many. */
+const STRIDE = IS_FIREFOX && process.env.SITU_TEST_CORPUS !== "all" ? 11 : 1;
 
 const { server, visit } = await startSession();
 
@@ -21,17 +23,17 @@ async function run(t, device, part = 0, parts = 1) {
   t.after(() => browser.close());
   const page = await open(browser, `${server.url}/blank`);
   const report = await page.evaluate(
-    async ([runner, device, part, parts]) => {
+    async ([runner, device, part, parts, stride]) => {
       // An op's cases share shaders, so they stay together.
       const ops = new Map();
-      const filter = (id) => {
+      const filter = (id, index) => {
         const [op] = id.split("/");
         if (!ops.has(op)) ops.set(op, ops.size);
-        return ops.get(op) % parts === part;
+        return ops.get(op) % parts === part && index % stride === 0;
       };
       return (await import(runner)).runCorpus(device, { filter });
     },
-    [RUNNER, device, part, parts],
+    [RUNNER, device, part, parts, device === "gpu" ? STRIDE : 1],
   );
   t.diagnostic(
     `${report.device}: ${report.passed} passed, ${report.skipped} skipped, ${report.pipelines} shaders`,
@@ -54,25 +56,33 @@ test("the corpus passes on WebGPU, but for f64", async (t) => {
     Array.from({ length: parts }, (_, part) => run(t, "gpu", part, parts)),
   );
   const total = (outcome) => reports.reduce((sum, report) => sum + report[outcome], 0);
-  assert.equal(total("passed") + total("skipped"), lines.length);
+  assert.equal(total("passed") + total("skipped"), Math.ceil(lines.length / STRIDE));
   assert.ok(total("skipped") <= lines.filter((line) => line.includes("f64")).length);
+  assert.ok(total("passed") > 10 * total("skipped"));
 });
 
 test("every shader variant compiles with no error or warning", async (t) => {
   const page = await visit();
-  const { count, messages } = await page.evaluate(async (runner) => {
-    const variants = await (await import(runner)).shaderVariants();
+  const { count, hasSubgroups, messages } = await page.evaluate(async (runner) => {
     const adapter = await navigator.gpu.requestAdapter();
-    const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
+    const requiredFeatures = ["subgroups"].filter((name) => adapter.features.has(name));
+    const device = await adapter.requestDevice({ requiredFeatures });
+    const variants = (await (await import(runner)).shaderVariants()).filter(
+      ([, code]) => device.features.has("subgroups") || !code.includes("enable subgroups"),
+    );
     const check = async ([name, code]) => {
       const { messages } = await device.createShaderModule({ code }).getCompilationInfo();
       return messages.map(
         ({ type, lineNum, message }) => `${name}:${lineNum}: ${type}: ${message}`,
       );
     };
-    return { count: variants.length, messages: (await Promise.all(variants.map(check))).flat() };
+    return {
+      count: variants.length,
+      hasSubgroups: device.features.has("subgroups"),
+      messages: (await Promise.all(variants.map(check))).flat(),
+    };
   }, RUNNER);
   t.diagnostic(`${count} variants`);
   assert.deepEqual(messages, []);
-  assert.ok(count > 200);
+  assert.ok(count > 200 && (hasSubgroups || IS_FIREFOX));
 });

@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { textOnce } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
 const { server, withSitu } = await startSession();
@@ -150,10 +151,10 @@ test("with no adapter, work runs on the CPU and the reason is given", async () =
       .sum()
       .item(),
   }));
-  assert.match(seen.why, /no WebGPU adapter; turn on/);
+  assert.match(seen.why, /no WebGPU.*; .*turn (it )?on/);
   assert.deepEqual([seen.adapter, seen.sum], ["SIMD128, 1 thread", 64 ** 3]);
 
   const example = await visit("/web/build/example/");
-  const log = await example.getByText(/done|Error/).textContent();
-  assert.match(log, /no WebGPU adapter.*\ntraining on cpu\n.*step 150: loss 0\.00\d+\ndone\n$/s);
+  const log = await textOnce(example, /done|Error/);
+  assert.match(log, /no WebGPU.*\ntraining on cpu\n.*step 150: loss 0\.00\d+\ndone$/s);
 });

@@ -1,8 +1,9 @@
-// The package on WebGPU in Chromium: placement, training, kernels and workers.
+// The package on WebGPU: placement, training, kernels and workers.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { IS_FIREFOX, textOnce } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
 const { server, visit, withSitu } = await startSession();
@@ -15,6 +16,55 @@ function assertClose(got, want, tolerance) {
     assert.ok(Math.abs(got[i] - value) <= tolerance, `${i}: ${got[i]}, not ${value}`),
   );
 }
+
+test("the GPU opens in a browser that lacks some limits, and the page's globals stay as they were", async () => {
+  const seen = await (
+    await visit()
+  ).evaluate(async () => {
+    // Firefox 150 lacks these two already.
+    const lacking = ["maxStorageBuffersInVertexStage", "maxStorageTexturesInFragmentStage"];
+    for (const name of lacking) delete GPUSupportedLimits.prototype[name];
+    const { requestDevice } = GPUAdapter.prototype;
+    const strict = (GPUAdapter.prototype.requestDevice = async function (descriptor) {
+      if (lacking.some((name) => name in descriptor.requiredLimits))
+        throw new Error("no such limit");
+      return requestDevice.call(this, descriptor);
+    });
+    const situ = await import("/web/dist/situ.js");
+    await situ.init();
+    const [adapter, gpu] = [await navigator.gpu.requestAdapter(), situ.device("gpu")];
+    return {
+      sum: await situ.arange(101, gpu).sum().item(),
+      hasAdaptersLimits: gpu.webgpu.limits.maxBufferSize === adapter.limits.maxBufferSize,
+      isRestored: GPUAdapter.prototype.requestDevice === strict,
+    };
+  });
+  assert.deepEqual(seen, { sum: 5050, hasAdaptersLimits: true, isRestored: true });
+});
+
+test("only Firefox is given empty submissions, and only while a read waits", async () => {
+  const [during, afterwards] = await (
+    await withSitu()
+  ).evaluate(async () => {
+    const gpu = situ.device("gpu");
+    const { queue } = gpu.webgpu;
+    const submit = queue.submit.bind(queue);
+    const pause = () => new Promise((resume) => setTimeout(resume, 50));
+    let empty = 0;
+    queue.submit = (buffers) => ((empty += buffers.length === 0), submit(buffers));
+    for (let read = 0; read < 20; read++)
+      await situ
+        .rand([1 << 16], gpu)
+        .sum()
+        .item();
+    await gpu.sync();
+    await pause();
+    const during = empty;
+    await pause();
+    return [during, empty - during];
+  });
+  assert.deepEqual([during > 0, afterwards], [IS_FIREFOX, 0]);
+});
 
 test("tensors follow the placement rules", async () => {
   const seen = await page.evaluate(async () => {
@@ -212,8 +262,8 @@ test("it runs on the GPU in a worker", async () => {
 
 test("Rust programs train, get `WouldBlock` for a blocking read, and profile", async () => {
   const example = await visit("/web/build/example/");
-  const log = await example.getByText(/done|Error/).textContent();
-  assert.match(log, /^training on gpu:0\n.*step 150: loss 0\.00\d+\ndone\n$/s);
+  const log = await textOnce(example, /done|Error/);
+  assert.match(log, /^training on gpu:0\n.*step 150: loss 0\.00\d+\ndone$/s);
 
   const [refusal, profile] = await page.evaluate(async () => {
     const probes = await import("/web/build/situ_web_conformance.js");

@@ -1,8 +1,13 @@
 //! What only a browser needs.
 
-use wasm_bindgen_futures::js_sys::{Array, Function, Object, Proxy, Reflect, global};
+use std::cell::RefCell;
+use std::sync::LazyLock;
+
+use situ_core::Event;
+use wasm_bindgen_futures::js_sys::{Array, Function, Object, Promise, Proxy, Reflect, global};
 use wasm_bindgen_futures::wasm_bindgen::closure::Closure;
 use wasm_bindgen_futures::wasm_bindgen::{JsCast, JsValue};
+use wasm_bindgen_futures::{JsFuture, spawn_local};
 
 fn get(owner: &JsValue, name: &str) -> Option<JsValue> {
     Reflect::get(owner, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
@@ -62,4 +67,41 @@ fn drop_unknown_limits(adapter: &JsValue, descriptor: &JsValue) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Has the browser look out for the end of a mapping, which `mapped` tells of.
+///
+/// Firefox looks only every 100 ms and at each submission, so it gets empty ones meanwhile.
+pub fn hasten(queue: &wgpu::Queue, mapped: &Event) {
+    static IS_FIREFOX: LazyLock<bool> = LazyLock::new(|| {
+        let agent = get(&global(), "navigator").and_then(|it| get(&it, "userAgent")?.as_string());
+        agent.is_some_and(|agent| agent.contains("Firefox/"))
+    });
+    thread_local! {
+        /// Mappings end in order, so the newest stands for all.
+        static NEWEST: RefCell<Option<(wgpu::Queue, Event)>> = const { RefCell::new(None) };
+    }
+    if !*IS_FIREFOX || NEWEST.replace(Some((queue.clone(), mapped.clone()))).is_some() {
+        return;
+    }
+    spawn_local(async {
+        loop {
+            next_timer().await;
+            let Some((queue, mapped)) = NEWEST.take() else { break };
+            if mapped.outcome().is_some() {
+                break;
+            }
+            queue.submit([]);
+            NEWEST.set(Some((queue, mapped)));
+        }
+    });
+}
+
+async fn next_timer() {
+    let timer = Promise::new(&mut |resume, _| {
+        let set_timeout: Option<Function> =
+            get(&global(), "setTimeout").map(JsCast::unchecked_into);
+        set_timeout.map(|set| set.call1(&JsValue::UNDEFINED, &resume));
+    });
+    let _never_rejected = JsFuture::from(timer).await;
 }

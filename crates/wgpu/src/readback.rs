@@ -64,6 +64,8 @@ impl Staging {
         self.raw.map_async(wgpu::MapMode::Read, ..self.len as u64, move |outcome| {
             mapped.resolve(outcome.map_err(|_| loss("a result could not be mapped")));
         });
+        #[cfg(target_family = "wasm")]
+        crate::browser::hasten(&self.pool.context.queue, &self.mapped);
         self.mapped.clone()
     }
 
