@@ -1,15 +1,14 @@
 //! The buffer pool of one device.
 
-use std::collections::VecDeque;
+mod allowance;
+mod books;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashMap;
-
+use self::books::Books;
 use crate::{Backend, Buffer, ErrorKind, HostData, Result, Stats, block_on, ensure, lock};
 
-/// Free buffers may always take this much, and otherwise twice the most that was ever live.
-const MIN_CACHE_BYTES: usize = 256 << 20;
 const SNUG_STEP: usize = 64 << 10;
 
 /// Hands out buffers, and takes them back when their [`Storage`] drops.
@@ -21,18 +20,6 @@ pub(crate) struct Pool {
     books: Mutex<Books>,
     /// The data made since the engine last reset this.
     pub new_bytes: AtomicUsize,
-}
-
-#[derive(Default)]
-struct Books {
-    /// By size, each with the time it came back, oldest first.
-    free: FxHashMap<usize, VecDeque<(Buffer, u64)>>,
-    clock: u64,
-    allocations: u64,
-    live: usize,
-    cached: usize,
-    peak: usize,
-    budget: Option<usize>,
 }
 
 /// A buffer in use.
@@ -76,7 +63,7 @@ impl Pool {
         let bytes = size_class(wanted, max_step).min(limit);
         let buffer = match self.reserve(bytes, true)? {
             Some(buffer) => buffer,
-            None => self.allocate_fresh(bytes).inspect_err(|_| lock(&self.books).live -= bytes)?,
+            None => self.allocate_fresh(bytes).inspect_err(|_| lock(&self.books).live -= bytes as u64)?,
         };
         Ok(self.lend(buffer, bytes, true))
     }
@@ -95,26 +82,19 @@ impl Pool {
     }
 
     /// Counts `bytes` as live. Returns a free buffer of that size, or makes room for a new one.
-    fn reserve(&self, bytes: usize, reuse: bool) -> Result<Option<Buffer>> {
-        let mut books = lock(&self.books);
-        let (device, live, budget) = (&self.device, books.live, books.budget.unwrap_or(usize::MAX));
+    fn reserve(&self, size: usize, reuse: bool) -> Result<Option<Buffer>> {
+        let (mut books, bytes) = (lock(&self.books), size as u64);
+        let (device, live, budget) = (&self.device, books.live, books.budget.unwrap_or(u64::MAX));
         ensure!(
             bytes <= budget.saturating_sub(live),
             OutOfMemory,
             "{bytes} more bytes would pass the memory budget of {device}: {live} of {budget} are \
              in use; drop tensors or raise it with `set_memory_budget`"
         );
-        books.live += bytes;
-        if reuse && let Some((buffer, _)) = books.free.get_mut(&bytes).and_then(VecDeque::pop_back)
-        {
-            books.cached -= bytes;
-            return Ok(Some(buffer));
-        }
-        let room = MIN_CACHE_BYTES.max(books.peak.saturating_mul(2)).min(budget - books.live);
-        let evicted = books.evict_down_to(room);
+        let (buffer, evicted) = books.take(size, reuse);
         drop(books);
         drop(evicted);
-        Ok(None)
+        Ok(buffer)
     }
 
     fn allocate_fresh(&self, bytes: usize) -> Result<Buffer> {
@@ -139,12 +119,12 @@ impl Pool {
     }
 
     pub fn empty_cache(&self) {
-        let evicted = lock(&self.books).evict_down_to(0);
+        let evicted = lock(&self.books).empty();
         drop(evicted);
     }
 
     pub fn set_budget(&self, budget: Option<usize>) {
-        lock(&self.books).budget = budget;
+        lock(&self.books).budget = budget.map(|bytes| bytes as u64);
         if budget.is_some() {
             self.empty_cache();
         }
@@ -155,37 +135,17 @@ impl Pool {
         let books = lock(&self.books);
         Stats {
             allocations: books.allocations,
-            live_bytes: books.live as u64,
-            cached_bytes: books.cached as u64,
-            peak_bytes: books.peak as u64,
+            live_bytes: books.live,
+            cached_bytes: books.cached,
+            peak_bytes: books.peak,
             ..Stats::default()
         }
     }
 }
 
-impl Books {
-    /// Removes the buffers that have been free longest. The caller drops them outside the lock.
-    fn evict_down_to(&mut self, bytes: usize) -> Vec<Buffer> {
-        let mut evicted = Vec::new();
-        while self.cached > bytes {
-            self.free.retain(|_, buffers| !buffers.is_empty());
-            let oldest = self.free.iter_mut().min_by_key(|(_, buffers)| buffers[0].1);
-            let Some((size, buffers)) = oldest else { break };
-            evicted.extend(buffers.pop_front().map(|(buffer, _)| buffer));
-            self.cached -= size;
-        }
-        evicted
-    }
-}
-
 impl Drop for Storage {
     fn drop(&mut self) {
-        let books = &mut *lock(&self.pool.books);
-        books.live -= self.bytes;
-        if self.writable {
-            books.clock += 1;
-            books.cached += self.bytes;
-            books.free.entry(self.bytes).or_default().push_back((self.buffer.clone(), books.clock));
-        }
+        let kept = self.writable.then(|| self.buffer.clone());
+        lock(&self.pool.books).give_back(self.bytes, kept);
     }
 }
