@@ -1,7 +1,7 @@
 
 // Layer or RMS normalisation, as the op of rows.wgsl. The operand is the lane.
 //
-// Prelude:  CENTER, root_epsilon, square_root
+// Prelude:  CENTER, root_epsilon, square_root, pinned
 // Numerics: a summary is (count, mean, the sum of squares about the mean, scale), merged as by Chan,
 //           Golub and LeVeque, so a large mean cancels nothing and a constant row gives exact
 //           zeros. Without CENTER the mean is zero. The scale is the power of two that brings the
@@ -23,7 +23,7 @@ fn observe(summary: Partial, x: T4, n: u32) -> Partial {
     let a = rescaled(summary, operand_unit(max(sizes.x, sizes.y)));
     let count = a.x + T(n);
     let start = select(T(), select(a.y, x.x * a.w, a.x == T()), CENTER);
-    let gaps = x * a.w - start;
+    let gaps = pinned4(x * a.w - start);
     let shift = select(T(), sum_of(gaps, n) * (T(1) / count), CENTER);
     return Partial(count, start + shift, a.z + sum_of(gaps * (gaps - shift), n), a.w);
 }
@@ -36,7 +36,7 @@ fn combine(first: Partial, second: Partial) -> Partial {
         return Partial(count, T(), a.z + b.z, a.w);
     }
     let share = select(b.x / max(count, T(1)), T(1), a.x == T());
-    let gap = b.y - a.y;
+    let gap = pinned(b.y - a.y);
     return Partial(count, a.y + gap * share, a.z + b.z + (gap * a.x) * (gap * share), a.w);
 }
 
@@ -47,5 +47,5 @@ fn prepare(summary: Partial) -> vec3<T> {
 }
 
 fn finish(x: T4, prepared: vec3<T>) -> T4 {
-    return (x * prepared.x - prepared.y) * prepared.z;
+    return pinned4(x * prepared.x - prepared.y) * prepared.z;
 }

@@ -2,24 +2,11 @@
 // With `totals` it gives each part's total instead, from which scan_carries.wgsl makes the carries.
 //
 // Work:     a thread per part. Its quads lie along the axis (ALONG), or across four columns.
-// Prelude:  THREADS, FAN, T, ALONG, identity, combine, load4, carries_read, carries_write, store4
+// Prelude:  THREADS, FAN, LEVELS, T, ALONG, identity, combine, pinned, load4, store4,
+//           carries_read, carries_write
 // Numerics: parts are short, so rounding errors do not pile up. A result takes one carry from each
 //           level, lowest first, which repeats the very steps that made the next part's carries.
 //           So a sum never falls back between parts. Both passes are one shader, to round alike.
-
-// The loop's length is not known, so a compiler cannot regroup the carries.
-fn carried(running: T4, top: u32, part: u32, columns: vec4<u32>) -> T4 {
-    var total = running;
-    var first = top;
-    var place = part;
-    for (var parts = params.parts.size; parts > 1u; parts = (parts + FAN - 1u) / FAN) {
-        let p = (first + place) * params.inner + columns;
-        total = combine4(T4(carries_read(p.x), carries_read(p.y), carries_read(p.z), carries_read(p.w)), total);
-        first += parts;
-        place /= FAN;
-    }
-    return total;
-}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -36,6 +23,20 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let end = min((part + 1u) * params.part_len, params.len);
 
     var running = T4(identity(), identity(), identity(), identity());
+    var carries: array<T4, LEVELS>;
+    var first = top;
+    var parts = params.parts.size;
+    var own = part;
+    for (var level = 0u; level < LEVELS; level++) { // unrolled
+        carries[level] = running;
+        if parts > 1u && params.totals == 0u {
+            let p = (first + own) * params.inner + select(column + lanes(columns), vec4(0u), ALONG);
+            carries[level] = T4(carries_read(p.x), carries_read(p.y), carries_read(p.z), carries_read(p.w));
+        }
+        first += parts;
+        parts = (parts + FAN - 1u) / FAN;
+        own /= FAN;
+    }
     for (var along = part * params.part_len; along < end; along += select(1u, 4u, ALONG)) {
         let i = (row + along) * params.inner + column;
         let n = select(columns, min(end - along, 4u), ALONG);
@@ -43,14 +44,18 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         if ALONG {
             var total = running[3];
             for (var lane = 0u; lane < 4u; lane++) { // unrolled
-                total = select(total, combine(total, quad[lane]), lane < n);
+                total = select(total, pinned(combine(total, quad[lane])), lane < n);
                 running[lane] = total;
             }
         } else {
             running = combine4(running, quad);
         }
         if params.totals == 0u {
-            store4(i, n, carried(running, top, part, select(column + lanes(columns), vec4(0u), ALONG)));
+            var results = running;
+            for (var level = 0u; level < LEVELS; level++) { // unrolled
+                results = combine4(carries[level], pinned4(results));
+            }
+            store4(i, n, results);
         }
     }
     for (var lane = 0u; lane < 4u; lane++) { // unrolled

@@ -37,7 +37,7 @@ impl Planner<'_> {
         self.rows(kernel, rows, |pass| {
             pass.include_as(name, wgsl!("normalize")).flag("CENTER", center);
             pass.number("root_epsilon", lane, Number::Float(eps.sqrt()).lane_bits(lane.dtype()));
-            pass.unary("square_root", UnaryOp::Sqrt, lane);
+            pass.unary("square_root", UnaryOp::Sqrt, lane).pinned(lane);
         })
     }
 

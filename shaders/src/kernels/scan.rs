@@ -5,8 +5,10 @@ use situ_core::{Along, BinaryOp, Kernel, Number, ReduceOp, Result};
 use crate::planner::{Planner, count, loaded_lane, traffic};
 use crate::shader::wgsl;
 
-/// The elements of a part, and the parts of one level that make a part of the next.
+/// The parts of one level that make a part of the next.
 const FAN: usize = 32;
+/// Enough levels for the longest axis, in parts of one quad.
+const LEVELS: usize = 6;
 
 impl Planner<'_> {
     pub(crate) fn scan(&mut self, kernel: &Kernel, op: ReduceOp, along: Along) -> Result<()> {
@@ -14,7 +16,11 @@ impl Planner<'_> {
         let (lane, cost) = (loaded_lane(kernel), traffic(kernel, count(&[outer, len, inner])?));
         // A GPU needs short parts to have enough threads, and to read whole cache lines at once.
         let is_busy = self.target.software || (inner >= 32 && outer * inner >= 1 << 16);
-        let longest = if is_busy && len <= 256 { 256 } else { FAN };
+        let longest = match is_busy {
+            true if len <= 256 => 256,
+            true => 64,
+            false => 32,
+        };
         let part_len = self.affordable(kernel, longest).next_multiple_of(4);
         let (parts, across) = (len.div_ceil(part_len), inner.div_ceil(4));
         let next = |&parts: &usize| (parts > 1).then(|| parts.div_ceil(FAN));
@@ -39,8 +45,11 @@ impl Planner<'_> {
         let walk = |planner: &mut Self, totals: bool| {
             let aligned = if inner == 1 { len % 4 == 0 || outer == 1 } else { inner % 4 == 0 };
             let mut pass = start(planner, wgsl!("scan"), outer * parts * across);
-            pass.flag("ALONG", inner == 1).param("totals", totals.into());
-            pass.param("len", len).param("inner", inner).param("part_len", part_len);
+            pass.flag("ALONG", inner == 1).param("totals", totals.into()).pinned(lane);
+            pass.constant("LEVELS", LEVELS)
+                .param("len", len)
+                .param("inner", inner)
+                .param("part_len", part_len);
             pass.axis("parts", parts, 0).axis("quads_across", across, 0);
             pass.load(kernel, aligned).store(kernel, aligned);
             planner.run(pass, (outer * parts * across).div_ceil(threads), cost)

@@ -5,6 +5,11 @@ fn f32_from_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
 }
 
+// No compiler can regroup arithmetic across this.
+fn pinned_f32(x: f32) -> f32 {
+    return bitcast<f32>(bitcast<u32>(x) + params.zero);
+}
+
 fn magnitude_f32(x: f32) -> u32 {
     return bitcast<u32>(x) & 0x7fffffffu;
 }
@@ -86,7 +91,7 @@ fn corrected_f32(a: f32, b: f32, q: f32, share: f32) -> f32 {
 // A GPU multiplies by the reciprocal, which would flush to zero for the largest divisors.
 fn div_f32(a: f32, b: f32) -> f32 {
     let scale = select(1.0, 0.25, abs(b) > 0x1p126);
-    return corrected_f32(a, b, (a * scale) / (b * scale), 1.0);
+    return corrected_f32(a, b, pinned_f32(a * scale) / pinned_f32(b * scale), 1.0);
 }
 
 // Replaces `y`, an exponential of `x`, by zero, infinity or NaN if `beyond`.
@@ -124,7 +129,7 @@ fn power_f32(x: f32, y: f32) -> f32 {
     }
     // Of such powers, only those of two are exact.
     if abs(y) >= 128.0 {
-        return exp2_f32(y * log2_f32(x));
+        return exp2_f32(pinned_f32(y * log2_f32(x)));
     }
     // One step of Newton's method refines the logarithm of the mantissa.
     let parts = split_f32(x);

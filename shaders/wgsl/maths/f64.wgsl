@@ -9,6 +9,10 @@ fn words_f64(x: f64) -> vec2<u32> {
     return vec2(u32(bitcast<u64>(x)), u32(bitcast<u64>(x) >> 32u));
 }
 
+fn pinned_f64(x: f64) -> f64 {
+    return f64_from_bits(words_f64(x) + vec2(params.zero, 0u));
+}
+
 fn magnitude_f64(x: f64) -> vec2<u32> {
     return words_f64(x) & vec2(0xffffffffu, 0x7fffffffu);
 }
@@ -120,7 +124,7 @@ fn exp2_f64(x: f64) -> f64 {
 // x^y for a positive finite x. But for powers of two, an exact one is a product of fewer than 64
 // factors, each of which is x after five square roots at most.
 fn power_f64(x: f64, y: f64) -> f64 {
-    let exponent = y * log2_f64(x);
+    let exponent = pinned_f64(y * log2_f64(x));
     let terms = rooted_f64(rooted_f64(rooted_f64(rooted_f64(rooted_f64(vec2(x, abs(y)))))));
     if (floor(terms.y) != terms.y) | (terms.y >= 64.0) | ((y < 0.0) & (abs(exponent) > 1000.0)) {
         return exp2_f64(exponent);

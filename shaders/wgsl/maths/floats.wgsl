@@ -64,7 +64,7 @@ fn log1p_near_zero_T(x: T) -> T {
 fn log_parts_T(x: T) -> vec2<T> {
     let parts = split_T(x);
     let centred = select(parts, vec2(parts.x * 0.5, parts.y + 1.0), parts.x > 1.4142135623730951);
-    return vec2(centred.y, log1p_near_zero_T(centred.x - 1.0));
+    return vec2(centred.y, log1p_near_zero_T(pinned_T(centred.x - 1.0)));
 }
 
 // Replaces `y`, the logarithm of `x`, where `x` is not positive and finite.
@@ -170,7 +170,7 @@ fn floor_div_T(a: T, b: T) -> T {
     let rest = fmod_T(a, b);
     let negative = is_negative_T(a) != is_negative_T(b);
     // `a - rest` is a multiple of `b`, so rounding undoes the division's error.
-    let truncated = select(round_T(div_T(a - rest, b)), T(0), is_smaller_T(a, b));
+    let truncated = select(round_T(div_T(pinned_T(a - rest), b)), T(0), is_smaller_T(a, b));
     let quotient = with_sign_T(truncated - T(negative & !is_zero_T(rest)), negative);
     let unbounded = is_zero_T(b) & !is_zero_T(a) & !is_nan_T(a);
     return infinity_if_T(unbounded, negative, nan_if_T(is_nan_T(rest), quotient));
