@@ -170,3 +170,24 @@ fn casts_saturate_floats_and_wrap_integers() {
     apply(Narrow(F16, 0), F32, &[&[2049.0, 2051.0, 65520.0]], F32).expect(&[2048.0, 2052.0, INF]);
     apply(Narrow(BF16, 0), F32, &[&[257.0, 259.0, NAN]], F32).expect(&[256.0, 260.0, NAN]);
 }
+
+#[test]
+fn the_neighbours_of_every_half_round_to_nearest_even() {
+    for (dtype, halfway) in [(DType::F16, 1 << 12), (DType::BF16, 1 << 15)] {
+        let nearest = |x: f32| match dtype {
+            DType::F16 => half::f16::from_f32(x).to_f64(),
+            _ => half::bf16::from_f32(x).to_f64(),
+        };
+        let steps = |n: u32| {
+            [0, halfway - 1, halfway, halfway + 1]
+                .map(|step| f32::from_bits(n * 2 * halfway + step))
+        };
+        let between_subnormals = (0..4096u16).map(|n| f32::from(n) * 2f32.powi(-26));
+        // Every bf16, and a seventh of the numbers with an f16's digits.
+        let halves = (0..=u32::MAX / 2 / halfway).step_by(if dtype == DType::F16 { 7 } else { 1 });
+        let x = Vec::from_iter(halves.flat_map(steps).chain(between_subnormals));
+        let (values, want): (Vec<_>, Vec<_>) =
+            x.iter().map(|&x| (f64::from(x), nearest(x))).unzip();
+        apply(Instruction::Narrow(dtype, 0), DType::F32, &[&values], DType::F32).expect(&want);
+    }
+}
