@@ -10,9 +10,11 @@ mod devices;
 mod embed;
 mod generate;
 mod hub;
+mod settings;
 mod source;
 mod terminal;
 mod text;
+mod tokenizer;
 mod tour;
 
 use std::io;

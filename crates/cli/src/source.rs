@@ -1,18 +1,20 @@
 //! Finds a model's files, in a folder or on the Hub.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind::NotFound;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::json;
 use situ::{Device, Tensor};
 use situ_models::Weights;
-use tokenizers::Tokenizer;
 
-use crate::hub::Repo;
-use crate::text;
+use crate::hub::{Patience, Repo};
+use crate::settings::Settings;
+use crate::{terminal, text};
 
 const WEIGHTS: &str = "model.safetensors";
 const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
@@ -22,6 +24,8 @@ pub struct Source {
     name: String,
     /// `None` if `name` is a folder.
     repo: Option<Repo>,
+    patience: Patience,
+    has_noted_gap: Cell<bool>,
 }
 
 impl Source {
@@ -37,20 +41,69 @@ impl Source {
         } else {
             bail!("`{name}` is neither a folder nor a model's name, such as `owner/model`")
         };
-        Ok(Source { name: name.to_owned(), repo })
+        Ok(Source {
+            name: name.to_owned(),
+            repo,
+            patience: Patience::Full,
+            has_noted_gap: false.into(),
+        })
+    }
+
+    /// Gives up on the Hub soon, for files that the command can do without.
+    pub(crate) fn impatient(self) -> Source {
+        Source { patience: Patience::Little, ..self }
     }
 
     /// Reads `config.json`, which must be of `model_type`, or have none for `None`.
-    pub fn config<T: DeserializeOwned>(&self, model_type: Option<&str>, wanted: &str) -> Result<T> {
-        let path = self.required("config.json")?;
-        let config: Value = parse(&path)?;
-        let found = config["model_type"].as_str();
-        if found != model_type {
-            let found = found.or(config["architecture"].as_str());
+    pub(crate) fn config(&self, model_type: Option<&str>, wanted: &str) -> Result<Settings> {
+        let config = self.settings("config.json")?;
+        let found: Option<String> = config.get("model_type")?;
+        if found.as_deref() != model_type {
+            let found = found.or(config.get("architecture")?);
             let found = found.map_or("has no model_type".into(), |name| format!("is for `{name}`"));
             bail!("the config.json of {} {found}, but this command runs {wanted}", self.name);
         }
-        parse(&path)
+        if model_type.is_some() {
+            // What transformers follows for any kind of model.
+            config.allow_only(&json!({
+                "auto_map": null,
+                "pruned_heads": null,
+                "quantization_config": null,
+                "transformers_weights": WEIGHTS,
+            }))?;
+            ensure!(
+                self.side_settings("adapter_config.json")?.is_empty(),
+                "{} has an adapter_config.json; merge the adapter into the weights",
+                self.name
+            );
+        }
+        Ok(config)
+    }
+
+    /// Reads a file of settings that the model must have.
+    pub(crate) fn settings(&self, file: &str) -> Result<Settings> {
+        Ok(Settings::new(file, self.json(file)?))
+    }
+
+    /// Reads a file of settings that the model may have. Without the file there are none.
+    ///
+    /// Not every program that caches a model fetches these. Such a model still runs offline.
+    pub(crate) fn side_settings(&self, file: &str) -> Result<Settings> {
+        let cached = self
+            .repo
+            .as_ref()
+            .filter(|repo| [WEIGHTS, WEIGHTS_INDEX].iter().any(|file| repo.has_cached(file)));
+        let cached = cached.filter(|repo| !repo.has_cached(file));
+        let path = match self.find(file, cached.map_or(self.patience, |_| Patience::Little)) {
+            Err(error) if cached.is_some_and(Repo::is_out_of_reach) => {
+                if !self.has_noted_gap.replace(true) {
+                    terminal::report("note", &format!("using only the cached settings: {error:#}"));
+                }
+                None
+            }
+            path => path?,
+        };
+        Ok(Settings::new(file, path.map(|path| parse(&path)).transpose()?.unwrap_or_default()))
     }
 
     /// Reads a JSON file that the model must have.
@@ -60,14 +113,7 @@ impl Source {
 
     /// Reads a JSON file that the model may have.
     pub fn optional_json<T: DeserializeOwned>(&self, file: &str) -> Result<Option<T>> {
-        self.find(file, Repo::fetch_optional)?.map(|path| parse(&path)).transpose()
-    }
-
-    /// Reads the tokenizer, without the padding and truncation that its file may ask for.
-    pub fn tokenizer(&self) -> Result<Tokenizer> {
-        let mut tokenizer: Tokenizer = self.json("tokenizer.json")?;
-        tokenizer.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
-        Ok(tokenizer)
+        self.find(file, self.patience)?.map(|path| parse(&path)).transpose()
     }
 
     /// Opens the weights, in one file or in shards, for loading onto `device`.
@@ -77,11 +123,13 @@ impl Source {
             weight_map: BTreeMap<String, String>,
         }
 
-        let has_index = self.find(WEIGHTS_INDEX, |repo, file| Ok(repo.cached(file)))?.is_some();
-        if !has_index && let Some(path) = self.find(WEIGHTS, Repo::fetch)? {
+        let is_sharded = |repo: &Repo| repo.has_cached(WEIGHTS_INDEX) && !repo.has_cached(WEIGHTS);
+        if !self.repo.as_ref().is_some_and(is_sharded)
+            && let Some(path) = self.find(WEIGHTS, self.patience)?
+        {
             return Ok(Weights::open(path, device)?);
         }
-        let index = self.find(WEIGHTS_INDEX, Repo::fetch)?.with_context(|| {
+        let index = self.find(WEIGHTS_INDEX, self.patience)?.with_context(|| {
             format!("{} has no {WEIGHTS}; convert its weights to safetensors", self.name)
         })?;
         for shard in parse::<Index>(&index)?.weight_map.into_values().collect::<BTreeSet<_>>() {
@@ -92,7 +140,7 @@ impl Source {
 
     /// The path of a file that the model must have.
     pub fn required(&self, file: &str) -> Result<PathBuf> {
-        self.find(file, Repo::fetch)?.with_context(|| match (&self.repo, file) {
+        self.find(file, self.patience)?.with_context(|| match (&self.repo, file) {
             (Some(_), "config.json") => {
                 format!("there is no folder {}, and no such model on the Hub", self.name)
             }
@@ -100,13 +148,19 @@ impl Source {
         })
     }
 
-    fn find(&self, file: &str, on_hub: Lookup) -> Result<Option<PathBuf>> {
+    fn find(&self, file: &str, patience: Patience) -> Result<Option<PathBuf>> {
         // Some names come from the model's own files, which anyone may have written.
         let is_inside = Path::new(file).components().all(|c| matches!(c, Component::Normal(_)));
         ensure!(is_inside, "{} refers to {file}, which is outside its folder", self.name);
         match &self.repo {
-            Some(repo) => on_hub(repo, file),
-            None => Ok(Some(Path::new(&self.name).join(file)).filter(|path| path.exists())),
+            Some(repo) => repo.fetch(file, patience),
+            // A link to nowhere is a file that cannot be read, and not one that the model lacks.
+            None => match Path::new(&self.name).join(file) {
+                path if path.symlink_metadata().is_err_and(|error| error.kind() == NotFound) => {
+                    Ok(None)
+                }
+                path => Ok(Some(path)),
+            },
         }
     }
 }
@@ -120,8 +174,6 @@ pub fn read_output(output: &Tensor) -> Result<Vec<f32>> {
     );
     Ok(values)
 }
-
-type Lookup = fn(&Repo, &str) -> Result<Option<PathBuf>>;
 
 fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = text::read(path)?;

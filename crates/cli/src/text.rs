@@ -1,29 +1,30 @@
-//! Reads text files, however an editor saved them.
+//! Reads whole files, and text in UTF-8 or in the UTF-16 that a byte-order mark announces.
 
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::terminal;
+/// Reads the text in the file at `path`, or on standard input for `-`.
+pub fn read(path: &Path) -> Result<String> {
+    let text = read_bytes(path).and_then(|bytes| decode(&bytes));
+    text.with_context(|| format!("cannot read {}", path.display()))
+}
 
 /// Reads the file at `path`, or standard input for `-`.
-pub fn read(path: &Path) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        if path == Path::new("-") {
-            io::stdin().read_to_end(&mut bytes)?;
-        } else {
-            bytes = std::fs::read(path)?;
-        }
-        decode(&bytes).or_else(|error| {
-            let text = decode_western(&bytes).ok_or(error)?;
-            let note = format!("{} is not UTF-8, so it was read as Windows-1252", path.display());
-            terminal::report("note", &note);
-            anyhow::Ok(text)
-        })
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if path == Path::new("-") {
+        io::stdin().read_to_end(&mut bytes)?;
+        return Ok(bytes);
+    }
+    let file = File::open(path)?;
+    let version = || file.metadata().map(|x| x.is_file().then(|| (x.len(), x.modified().ok())));
+    let before = version()?;
+    (&file).read_to_end(&mut bytes)?;
+    ensure!(version()? == before, "it was changed while it was read; try again once it is written");
+    Ok(bytes)
 }
 
 /// The lines of `text` that are not blank, trimmed.
@@ -35,56 +36,13 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String> {
-    let zeros_from = |first| bytes.iter().skip(first).step_by(2).filter(|&&b| b == 0).count();
-    let text = match bytes {
-        [0xff, 0xfe, 0, 0, rest @ ..] => utf32(rest, u32::from_le_bytes)?,
-        [0, 0, 0xfe, 0xff, rest @ ..] => utf32(rest, u32::from_be_bytes)?,
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest)?,
-        // Unmarked UTF-16 shows in the zero half of its ASCII characters.
-        _ if zeros_from(1) > bytes.len() / 4 => utf16(bytes, u16::from_le_bytes)?,
-        _ if zeros_from(0) > bytes.len() / 4 => utf16(bytes, u16::from_be_bytes)?,
-        _ if bytes.contains(&0) => bail!(NOT_TEXT),
-        _ => utf8(bytes)?,
-    };
-    ensure!(!text.contains('\0'), NOT_TEXT);
-    Ok(text)
-}
-
-const NOT_TEXT: &str = "it holds zero bytes, so it is not plain text; save it as UTF-8 text";
-
-fn utf8(bytes: &[u8]) -> Result<String> {
-    str::from_utf8(bytes).map(str::to_owned).or_else(|error| {
-        let line = 1 + bytes[..error.valid_up_to()].iter().filter(|&&b| b == b'\n').count();
-        bail!("line {line} is not UTF-8; save the file as UTF-8")
-    })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String> {
-    let (units, rest) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(units.iter().copied().map(unit)).collect();
-    text.ok().filter(|_| rest.is_empty()).context("it is not valid UTF-16; save it as UTF-8")
-}
-
-fn utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String> {
-    let (units, rest) = bytes.as_chunks();
-    let text: Option<String> = units.iter().map(|&bytes| char::from_u32(unit(bytes))).collect();
-    text.filter(|_| rest.is_empty()).context("it is not valid UTF-32; save it as UTF-8")
-}
-
-/// Decodes Windows-1252, Notepad's "ANSI" in the West, if `bytes` look like it: ASCII with an
-/// accent here and there. Other scripts' code pages have long runs of high bytes.
-fn decode_western(bytes: &[u8]) -> Option<String> {
-    const FROM_0X80: &str = "€\0‚ƒ„…†‡ˆ‰Š‹Œ\0Ž\0\0‘’“”•–—˜™š›œ\0žŸ";
-    let has_long_run = bytes.split(u8::is_ascii).any(|run| run.len() > 3);
-    let has_some_utf8 = bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii());
-    let decode = |&byte: &u8| match byte {
-        0x80..0xa0 => FROM_0X80.chars().nth(usize::from(byte - 0x80)).unwrap_or('\0'),
-        _ => char::from(byte),
-    };
-    let text: String = bytes.iter().map(decode).collect();
-    (!has_long_run && !has_some_utf8 && !text.contains('\0')).then_some(text)
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    ensure!(!text.contains('\0'), "it holds zero bytes, so it is not UTF-8 text; save it as UTF-8");
+    if is_malformed {
+        let line = text.split('\u{fffd}').next().unwrap_or_default().split('\n').count();
+        bail!("line {line} is not {}; save the file as UTF-8", encoding.name());
+    }
+    Ok(text.into_owned())
 }
 
 #[cfg(test)]
@@ -94,17 +52,14 @@ mod tests {
     const TEXT: &str = "Grüße aus Köln\nWe shipped it 🎉\n";
 
     #[test]
-    fn every_unicode_encoding_gives_the_same_text() {
+    fn a_byte_order_mark_is_followed() {
         let marked = format!("\u{feff}{TEXT}");
-        let mut files: Vec<Vec<u8>> = vec![
-            marked.chars().flat_map(|c| u32::from(c).to_le_bytes()).collect(),
-            marked.chars().flat_map(|c| u32::from(c).to_be_bytes()).collect(),
+        let files: [Vec<u8>; 4] = [
+            TEXT.into(),
+            marked.clone().into(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         ];
-        for text in [TEXT, &marked] {
-            files.push(text.into());
-            files.push(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
-            files.push(text.encode_utf16().flat_map(u16::to_be_bytes).collect());
-        }
         for file in files {
             assert_eq!(decode(&file).unwrap(), TEXT, "{file:x?}");
         }
@@ -117,18 +72,13 @@ mod tests {
     }
 
     #[test]
-    fn only_western_looking_bytes_are_read_as_windows_1252() {
-        assert_eq!(decode_western(b"\x93Gr\xfc\xdfe\x94 5\x80 \x9f").unwrap(), "“Grüße” 5€ Ÿ");
-        let (russian, damaged_utf8) = (b"\xcf\xf0\xe8\xe2\xe5\xf2", b"K\xc3\xb6ln \xc3");
-        assert_eq!(decode_western(russian), None);
-        assert_eq!(decode_western(damaged_utf8), None);
-    }
-
-    #[test]
     fn undecodable_files_name_the_cause() {
         let message = |bytes: &[u8]| decode(bytes).unwrap_err().to_string();
         assert!(message(b"one\ntwo \xff").starts_with("line 2 is not UTF-8"));
         assert!(message(b"\xff\xfea\0b").contains("UTF-16"));
-        assert!(message(b"PK\x03\x04\x14\0\x06\0 a spreadsheet").contains("not plain text"));
+        assert!(message(b"Gr\xfc\xdfe").starts_with("line 1 is not UTF-8"));
+        for other in [&b"PK\x03\x04\x14\0\x06\0"[..], b"a\0b\0", b"\xff\xfe\0\0a\0\0\0"] {
+            assert!(message(other).ends_with("save it as UTF-8"));
+        }
     }
 }

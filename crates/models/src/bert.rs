@@ -22,8 +22,6 @@ pub struct Config {
     pub max_position_embeddings: usize,
     pub type_vocab_size: usize,
     pub layer_norm_eps: Option<f64>,
-    pub position_embedding_type: Option<String>,
-    pub is_decoder: Option<bool>,
 }
 
 impl Config {
@@ -38,8 +36,6 @@ impl Config {
         max_position_embeddings: 512,
         type_vocab_size: 2,
         layer_norm_eps: None,
-        position_embedding_type: None,
-        is_decoder: None,
     };
 
     fn load_norm(&self, weights: &Weights, parent: &str) -> Result<LayerNorm> {
@@ -48,7 +44,7 @@ impl Config {
     }
 }
 
-/// A BERT encoder for single sentences.
+/// A BERT encoder for single sentences, with absolute positions.
 #[derive(Place)]
 pub struct Bert {
     words: Embedding,
@@ -63,10 +59,6 @@ impl Bert {
     pub fn load(config: &Config, weights: &Weights) -> Result<Bert> {
         let width = config.hidden_size;
         check_heads(width, config.num_attention_heads)?;
-        let positions = config.position_embedding_type.as_deref().unwrap_or("absolute");
-        require(positions == "absolute" && config.is_decoder != Some(true), || {
-            "only BERT encoders with absolute position embeddings are supported".into()
-        })?;
         let table =
             |name, rows| weights.embedding(&format!("embeddings.{name}_embeddings"), rows, width);
         let layer = |index| Layer::load(config, weights, &format!("encoder.layer.{index}"));
@@ -158,10 +150,25 @@ impl Batch {
             mask: Tensor::from_vec(mask, [texts.len(), length])?.to(device)?,
         })
     }
+
+    /// The batch with the first `count` tokens of each text taken for padding.
+    pub fn without_first(&self, count: usize) -> Result<Batch> {
+        let mask = match count {
+            0 => self.mask.clone(),
+            _ => self.places()?.gt(count as f64)?.logical_and(&self.mask)?,
+        };
+        Ok(Batch { ids: self.ids.clone(), mask })
+    }
+
+    /// Each token's place in its text, from 1.
+    fn places(&self) -> Result<Tensor> {
+        let places: Vec<f32> = (1..=self.ids.shape()[1]).map(|place| place as f32).collect();
+        Tensor::from_vec(places, [1, -1])?.to(self.ids.device())
+    }
 }
 
 /// How a text's hidden states become one vector, as sentence-transformers names it.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Pooling {
     /// The first token's state.
@@ -172,6 +179,12 @@ pub enum Pooling {
     Mean,
     /// The sum over tokens, divided by the square root of their number.
     MeanSqrtLenTokens,
+    /// The mean over tokens, each weighted by its place.
+    #[serde(rename = "weightedmean")]
+    WeightedMean,
+    /// The last token's state.
+    #[serde(rename = "lasttoken")]
+    LastToken,
 }
 
 impl Pooling {
@@ -180,11 +193,16 @@ impl Pooling {
         let keep = batch.mask.unsqueeze(-1)?;
         let sum = || keep.where_cond(hidden, 0.0)?.sum(1);
         let count = || keep.to(DType::F32)?.sum(1);
+        let places = || keep.where_cond(batch.places()?.unsqueeze(-1)?, 0.0);
         match self {
             Pooling::Cls => hidden.narrow(1, 0, 1)?.squeeze(1),
             Pooling::Max => keep.where_cond(hidden, f64::NEG_INFINITY)?.max(1),
             Pooling::Mean => sum()? / count()?,
             Pooling::MeanSqrtLenTokens => sum()? / count()?.sqrt()?,
+            Pooling::WeightedMean => (hidden * places()?)?.sum(1)? / places()?.sum(1)?,
+            Pooling::LastToken => {
+                places()?.eq(places()?.max_keepdim(1)?)?.where_cond(hidden, 0.0)?.sum(1)
+            }
         }
     }
 }

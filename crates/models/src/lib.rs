@@ -5,6 +5,8 @@
 //! `config.json` of its checkpoint, and from [`Weights`]. Its parameters are frozen, and it
 //! moves with `move_to`.
 
+#![forbid(unsafe_code)]
+
 pub mod bert;
 mod config;
 pub mod gpt2;

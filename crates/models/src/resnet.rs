@@ -1,11 +1,12 @@
 //! ResNet, with the weight names of timm and torchvision.
 
+use serde::Deserialize;
 use situ::nn::{Conv2d, Linear};
 use situ::prelude::*;
 use situ::{ConvOptions, PoolOptions};
 
-use crate::Weights;
 use crate::weights::derived;
+use crate::{Activation, Weights, require};
 
 const BATCH_NORM_EPS: f64 = 1e-5;
 
@@ -17,6 +18,36 @@ pub struct Config {
     /// The width inside the first stage's bottleneck blocks, or `None` for basic blocks.
     bottleneck: Option<usize>,
     classes: usize,
+    /// It follows each convolution but a block's last, and each block.
+    pub activation: Activation,
+    /// It comes before the classifier.
+    pub pool: GlobalPool,
+}
+
+/// How each channel's map becomes a feature, as timm names it.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Place)]
+#[serde(rename_all = "lowercase")]
+pub enum GlobalPool {
+    /// The mean.
+    Avg,
+    /// The largest value.
+    Max,
+    /// Half way between the two.
+    AvgMax,
+    /// Both, side by side.
+    CatAvgMax,
+}
+
+impl GlobalPool {
+    fn forward(self, x: &Tensor) -> Result<Tensor> {
+        let (mean, max) = (|| x.mean([2, 3]), || x.max([2, 3]));
+        match self {
+            GlobalPool::Avg => mean(),
+            GlobalPool::Max => max(),
+            GlobalPool::AvgMax => (mean()? + max()?)? * 0.5,
+            GlobalPool::CatAvgMax => Tensor::cat([mean()?, max()?], 1),
+        }
+    }
 }
 
 const ARCHITECTURES: [(&str, [usize; 4], Option<usize>); 8] = [
@@ -34,13 +65,18 @@ impl Config {
     /// Looks up one of timm's architectures, such as `resnet18`.
     pub fn new(architecture: &str, classes: usize) -> Result<Config> {
         let found = ARCHITECTURES.into_iter().find(|(name, ..)| *name == architecture);
-        found.map(|(_, depths, bottleneck)| Config { depths, bottleneck, classes }).ok_or_else(
-            || {
-                let known = ARCHITECTURES.map(|(name, ..)| name).join(", ");
-                let message = format!("the architecture `{architecture}` is not one of {known}");
-                Error::new(ErrorKind::Unsupported, message)
-            },
-        )
+        let (_, depths, bottleneck) = found.ok_or_else(|| {
+            let known = ARCHITECTURES.map(|(name, ..)| name).join(", ");
+            let message = format!("the architecture `{architecture}` is not one of {known}");
+            Error::new(ErrorKind::Unsupported, message)
+        })?;
+        Ok(Config {
+            depths,
+            bottleneck,
+            classes,
+            activation: Activation::Relu,
+            pool: GlobalPool::Avg,
+        })
     }
 }
 
@@ -49,6 +85,8 @@ impl Config {
 pub struct ResNet {
     stem: Conv2d,
     blocks: Vec<Block>,
+    activation: Activation,
+    pool: GlobalPool,
     classifier: Linear,
 }
 
@@ -59,6 +97,10 @@ impl ResNet {
         let mut loads = Vec::new();
         let mut channels = 64;
         for (stage, &depth) in config.depths.iter().enumerate() {
+            let surplus = format!("layer{}.{depth}.conv1.weight", stage + 1);
+            require(!weights.has(&surplus), || {
+                format!("the weights have a {surplus}, so they are of a deeper `architecture`")
+            })?;
             for index in 0..depth {
                 let stride = if stage > 0 && index == 0 { 2 } else { 1 };
                 let layers = match config.bottleneck.map(|width| width << stage) {
@@ -73,16 +115,18 @@ impl ResNet {
         // Folding holds a weight twice for a moment, so the largest go while little else is held.
         let mut blocks = loads.iter().rev().map(|load| load()).collect::<Result<Vec<_>>>()?;
         blocks.reverse();
-        let classifier = weights.linear("fc", channels, config.classes)?;
-        Ok(ResNet { stem, blocks, classifier })
+        let Config { activation, pool, classes, .. } = *config;
+        let features = if pool == GlobalPool::CatAvgMax { 2 * channels } else { channels };
+        let classifier = weights.linear("fc", features, classes)?;
+        Ok(ResNet { stem, blocks, activation, pool, classifier })
     }
 
     /// Returns `[batch, classes]` logits for normalised images of `[batch, 3, height, width]`.
     pub fn forward(&self, images: &Tensor) -> Result<Tensor> {
-        let x = self.stem.forward(images)?.relu()?;
+        let x = self.activation.forward(&self.stem.forward(images)?)?;
         let x = x.max_pool2d([3], PoolOptions::new().stride([2]).padding([1]))?;
-        let x = self.blocks.iter().try_fold(x, |x, block| block.forward(&x))?;
-        self.classifier.forward(&x.mean([2, 3])?)
+        let x = self.blocks.iter().try_fold(x, |x, block| block.forward(&x, self.activation))?;
+        self.classifier.forward(&self.pool.forward(&x)?)
     }
 }
 
@@ -116,15 +160,15 @@ impl Block {
         Ok(Block { layers, shortcut: shortcut.transpose()? })
     }
 
-    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+    fn forward(&self, x: &Tensor, activation: Activation) -> Result<Tensor> {
         let mut y = self.layers[0].forward(x)?;
         for layer in &self.layers[1..] {
-            y = layer.forward(&y.relu()?)?;
+            y = layer.forward(&activation.forward(&y)?)?;
         }
-        match &self.shortcut {
-            Some(shortcut) => (y + shortcut.forward(x)?)?.relu(),
-            None => (y + x)?.relu(),
-        }
+        activation.forward(&match &self.shortcut {
+            Some(shortcut) => (y + shortcut.forward(x)?)?,
+            None => (y + x)?,
+        })
     }
 }
 

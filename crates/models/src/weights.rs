@@ -30,6 +30,11 @@ impl Weights {
         &self.device
     }
 
+    /// Whether the checkpoint holds a tensor called `name`.
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.checkpoint.as_ref().is_some_and(|checkpoint| stored_name(checkpoint, name).is_ok())
+    }
+
     /// Loads the tensor called `name`, which must have `shape`.
     pub fn get(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
         let Some(checkpoint) = &self.checkpoint else { return self.make_up(name, shape) };

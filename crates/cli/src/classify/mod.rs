@@ -1,5 +1,6 @@
 //! `situ classify`: names what an image shows, with one of timm's ResNets.
 
+mod config;
 mod picture;
 
 use std::collections::HashMap;
@@ -7,9 +8,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use situ_models::resnet::{self, ResNet};
+use situ_models::resnet::ResNet;
 
-use self::picture::Preprocessing;
+use self::config::Config;
 use crate::arguments::DeviceArg;
 use crate::source::{Source, read_output};
 use crate::terminal;
@@ -33,16 +34,6 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Deserialize)]
-struct Config {
-    architecture: String,
-    num_classes: usize,
-    label_names: Option<Vec<String>>,
-    #[serde(default)]
-    label_descriptions: HashMap<String, String>,
-    pretrained_cfg: Preprocessing,
-}
-
 #[derive(Serialize)]
 struct Output {
     classes: Vec<Class>,
@@ -61,15 +52,14 @@ pub fn run(args: &Args) -> Result<()> {
         format!("cannot read {} as a JPEG, PNG, WebP or BMP image", args.image.display())
     })?;
     let source = Source::new(&args.model)?;
-    let config: Config = source.config(None, "timm's ResNets, such as timm/resnet50.a1_in1k")?;
-    let shape = resnet::Config::new(&config.architecture, config.num_classes)?;
-    let input = config.pretrained_cfg.apply(&image, &device)?;
-    let model = ResNet::load(&shape, &source.weights(&device)?)?;
+    let config = Config::load(&source)?;
+    let input = config.preprocessing.apply(&image, &device)?;
+    let model = ResNet::load(&config.model, &source.weights(&device)?)?;
 
     let probabilities = read_output(&model.forward(&input)?.softmax(-1)?)?;
     let mut ranked: Vec<(usize, f32)> = probabilities.into_iter().enumerate().collect();
     ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let mut labels = config.labels();
+    let mut labels = labels(config);
     let class = |(id, probability)| Class { id, label: labels.remove(&id), probability };
     let classes: Vec<Class> = ranked.into_iter().take(TOP).map(class).collect();
     if args.json {
@@ -82,25 +72,20 @@ pub fn run(args: &Args) -> Result<()> {
     terminal::print_table(&classes.into_iter().map(row).collect::<Vec<_>>())
 }
 
-impl Config {
-    /// The model's own class names, or ImageNet's for a model of 1000 classes that has none.
-    fn labels(&self) -> HashMap<usize, String> {
-        #[derive(Deserialize)]
-        struct Names {
-            id2label: HashMap<usize, String>,
-        }
+/// The model's own class names, or ImageNet's for a model of 1000 classes that has none.
+fn labels(config: Config) -> HashMap<usize, String> {
+    #[derive(Deserialize)]
+    struct Names {
+        id2label: HashMap<usize, String>,
+    }
 
-        let describe = |name| self.label_descriptions.get(name).unwrap_or(name).clone();
-        match &self.label_names {
-            Some(names) => names.iter().map(describe).enumerate().collect(),
-            None if self.num_classes == 1000 => Source::new(IMAGENET_NAMES)
-                .and_then(|source| source.json("config.json"))
-                .map(|names: Names| names.id2label)
-                .inspect_err(|error| {
-                    terminal::report("note", &format!("no class names: {error:#}"))
-                })
-                .unwrap_or_default(),
-            None => HashMap::new(),
-        }
+    match config.labels {
+        Some(names) => names.into_iter().enumerate().collect(),
+        None if config.classes == 1000 => Source::new(IMAGENET_NAMES)
+            .and_then(|source| source.impatient().json("config.json"))
+            .map(|names: Names| names.id2label)
+            .inspect_err(|error| terminal::report("note", &format!("no class names: {error:#}")))
+            .unwrap_or_default(),
+        None => HashMap::new(),
     }
 }

@@ -3,25 +3,41 @@
 use std::io::Cursor;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use image::imageops::{self, FilterType};
 use image::{DynamicImage, ImageDecoder, ImageReader, Rgb, RgbImage};
 use serde::Deserialize;
 use situ::{Device, Tensor};
 
+use crate::settings::Settings;
+use crate::text;
+
 /// How the model's images were prepared.
-#[derive(Deserialize)]
 pub struct Preprocessing {
-    input_size: [u16; 3],
-    interpolation: String,
+    side: u32,
+    filter: FilterType,
     crop_pct: f64,
+    crop_mode: CropMode,
     mean: [f32; 3],
     std: [f32; 3],
 }
 
+/// Which of an image's sides is scaled to the model's size, before the centre is cut out.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum CropMode {
+    /// The short one.
+    #[default]
+    Center,
+    /// Both.
+    Squash,
+    /// The long one, with the mean colour beside the other.
+    Border,
+}
+
 /// Decodes an image as a viewer shows it: upright, and on white where it is transparent.
 pub fn read(path: &Path) -> Result<RgbImage> {
-    let bytes = std::fs::read(path)?;
+    let bytes = text::read_bytes(path)?;
     ensure!(!is_truncated_jpeg(&bytes), "it is truncated; copy or download it again");
     let mut decoder = ImageReader::new(Cursor::new(bytes)).with_guessed_format()?.into_decoder()?;
     let (width, height) = decoder.dimensions();
@@ -53,30 +69,71 @@ fn is_truncated_jpeg(bytes: &[u8]) -> bool {
 }
 
 impl Preprocessing {
-    /// Scales the short side, crops the centre and normalises, as timm does for evaluation.
-    pub fn apply(&self, image: &RgbImage, device: &Device) -> Result<Tensor> {
-        let side = match self.input_size {
-            [3, height @ 1..=4096, width] if height == width => u32::from(height),
-            size => bail!("config.json has the input_size {size:?}; only square RGB is supported"),
+    /// Reads timm's `pretrained_cfg`, with timm's defaults.
+    pub fn new(settings: &Settings) -> Result<Preprocessing> {
+        let is_square =
+            |size: &[u32; 3]| matches!(*size, [3, height @ 1..=4096, width] if height == width);
+        let size =
+            settings.get_if("input_size", "square RGB, of at most 4096 a side", is_square)?;
+        let crop_pct =
+            settings.get_if("crop_pct", "from 0.25 to 1", |share| (0.25..=1.0).contains(share))?;
+        let filter = match settings.get::<String>("interpolation")?.as_deref() {
+            None | Some("bicubic") => FilterType::CatmullRom,
+            Some("bilinear") => FilterType::Triangle,
+            Some("lanczos") => FilterType::Lanczos3,
+            Some(_) => {
+                settings.refuse("interpolation", "but it must be bicubic, bilinear or lanczos")?
+            }
         };
-        ensure!((0.25..=1.0).contains(&self.crop_pct), "config.json needs a crop_pct of 0.25 to 1");
-        let filter = match self.interpolation.as_str() {
-            "bicubic" => FilterType::CatmullRom,
-            "bilinear" => FilterType::Triangle,
-            other => bail!("config.json asks for `{other}` interpolation; use bicubic or bilinear"),
-        };
-        // Scaling all of a long strip would take far more memory than its centre needs.
-        let short = image.width().min(image.height());
-        let image = centre(image, short * 4);
-        let scaled_short = (f64::from(side) / self.crop_pct) as u64;
-        let scaled = |length| (scaled_short * u64::from(length) / u64::from(short)) as u32;
-        let image = imageops::resize(&image, scaled(image.width()), scaled(image.height()), filter);
+        let std =
+            settings.get_if("std", "above 0", |std: &[f32; 3]| std.iter().all(|&x| x > 0.0))?;
+        Ok(Preprocessing {
+            side: size.map_or(224, |[_, side, _]| side),
+            filter,
+            crop_pct: crop_pct.unwrap_or(0.875),
+            crop_mode: settings.get("crop_mode")?.unwrap_or_default(),
+            mean: settings.get("mean")?.unwrap_or([0.485, 0.456, 0.406]),
+            std: std.unwrap_or([0.229, 0.224, 0.225]),
+        })
+    }
 
-        let side = side as usize;
-        let pixels = Tensor::from_vec(centre(&image, side as u32).into_raw(), [1, side, side, 3])?;
+    /// Scales, crops and normalises, as timm does for evaluation.
+    pub fn apply(&self, image: &RgbImage, device: &Device) -> Result<Tensor> {
+        let image = centre(&self.scale(image), self.side);
+        let fill = Rgb(self.mean.map(|mean| (255.0 * mean).round_ties_even() as u8));
+        let mut framed = RgbImage::from_pixel(self.side, self.side, fill);
+        let margin = |length: u32| i64::from(self.side - length) / 2;
+        imageops::replace(&mut framed, &image, margin(image.width()), margin(image.height()));
+
+        let side = self.side as usize;
+        let pixels = Tensor::from_vec(framed.into_raw(), [1, side, side, 3])?;
         let pixels = (pixels.to(device)? / 255.0)?;
         let normalised = ((pixels - Tensor::new(self.mean)?)? / Tensor::new(self.std)?)?;
         Ok(normalised.permute([0, 3, 1, 2])?.contiguous()?)
+    }
+
+    fn scale(&self, image: &RgbImage) -> RgbImage {
+        let size = (f64::from(self.side) / self.crop_pct) as u32;
+        let resize =
+            |image: &RgbImage, width, height| imageops::resize(image, width, height, self.filter);
+        let (width, height) = image.dimensions();
+        match self.crop_mode {
+            CropMode::Center => {
+                // Scaling all of a long strip would take far more memory than its centre needs.
+                let short = width.min(height);
+                let image = centre(image, short * 4);
+                let scaled =
+                    |length| (u64::from(size) * u64::from(length) / u64::from(short)) as u32;
+                resize(&image, scaled(image.width()), scaled(image.height()))
+            }
+            // `resize` does the height first, which would make a wide strip huge.
+            CropMode::Squash => resize(&resize(image, size, height.min(size)), size, size),
+            CropMode::Border => {
+                let ratio = f64::from(width.max(height)) / f64::from(size);
+                let scaled = |length| (f64::from(length) / ratio).round_ties_even().max(1.0) as u32;
+                resize(image, scaled(width), scaled(height))
+            }
+        }
     }
 }
 

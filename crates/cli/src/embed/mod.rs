@@ -1,15 +1,17 @@
 //! `situ embed`: sentence embeddings, and how similar they are.
 
+mod head;
 mod model;
+mod similarity;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use situ::{Device, Tensor};
-use situ_models::bert;
+use situ::Tensor;
 
 use self::model::SentenceModel;
+use self::similarity::Similarity;
 use crate::arguments::DeviceArg;
 use crate::source::Source;
 use crate::terminal::{self, excerpt, say};
@@ -49,49 +51,47 @@ pub fn run(args: &Args) -> Result<()> {
         texts = text::lines(&text::read(path)?).map(str::to_owned).collect();
         ensure!(!texts.is_empty(), "{} has no text; put one text on each line", path.display());
     }
-    let embeddings = SentenceModel::load(&Source::new(&args.model)?, &device)?.embed(&texts)?;
+    let model = SentenceModel::load(&Source::new(&args.model)?, &device)?;
+    let embeddings = model.embed(&texts)?;
     if args.json {
-        terminal::print_json(&Output { embeddings })
-    } else if texts.len() <= MAX_MATRIX {
-        print_all_pairs(&texts, &unit_rows(&embeddings, &device)?)
-    } else {
-        print_nearest(&texts, &unit_rows(&embeddings, &device)?)
+        return terminal::print_json(&Output { embeddings });
     }
+    let all = Tensor::from_vec(embeddings.concat(), (embeddings.len(), -1))?.to(&device)?;
+    let print = if texts.len() <= MAX_MATRIX { print_all_pairs } else { print_nearest };
+    print(&texts, &model.similarity.prepare(all)?, model.similarity)
 }
 
-fn unit_rows(embeddings: &[Vec<f32>], device: &Device) -> situ::Result<Tensor> {
-    bert::normalize(&Tensor::from_vec(embeddings.concat(), (embeddings.len(), -1))?.to(device)?)
-}
-
-fn print_all_pairs(texts: &[String], unit: &Tensor) -> Result<()> {
-    let cosines = unit.linear(unit, None)?.to_vec::<f32>()?;
+fn print_all_pairs(texts: &[String], all: &Tensor, similarity: Similarity) -> Result<()> {
+    let scores = similarity.scores(all, all)?;
     let numbers = (1..=texts.len()).map(|number| format!("{number:5}"));
     let mut rows = vec![[String::new(), String::new()].into_iter().chain(numbers).collect()];
-    for (index, (text, cosines)) in texts.iter().zip(cosines.chunks(texts.len())).enumerate() {
+    for (index, (text, scores)) in texts.iter().zip(scores.chunks(texts.len())).enumerate() {
         let mut row = vec![format!("{:2}", index + 1), excerpt(text, 40)];
-        row.extend(cosines.iter().map(|cosine| format!("{cosine:5.2}")));
+        row.extend(scores.iter().map(|score| format!("{score:5.2}")));
         rows.push(row);
     }
-    say!("Cosine similarity")?;
+    say!("{}", similarity.names().0)?;
     terminal::print_table(&rows)
 }
 
-fn print_nearest(texts: &[String], unit: &Tensor) -> Result<()> {
+fn print_nearest(texts: &[String], all: &Tensor, similarity: Similarity) -> Result<()> {
     // The whole matrix of a long file would not fit in memory.
     const ROWS_AT_ONCE: usize = 256;
 
     let count = texts.len();
-    let mut rows = vec![["", "text", "cosine", "", "most similar text"].map(String::from).to_vec()];
+    let mut rows = vec![
+        ["", "text", similarity.names().1, "", "most similar text"].map(String::from).to_vec(),
+    ];
     for start in (0..count).step_by(ROWS_AT_ONCE) {
-        let block = unit.narrow(0, start, ROWS_AT_ONCE.min(count - start))?;
-        let cosines = block.linear(unit, None)?.to_vec::<f32>()?;
-        for (index, cosines) in (start..).zip(cosines.chunks(count)) {
+        let block = all.narrow(0, start, ROWS_AT_ONCE.min(count - start))?;
+        let scores = similarity.scores(&block, all)?;
+        for (index, scores) in (start..).zip(scores.chunks(count)) {
             let others = (0..count).filter(|&other| other != index);
-            let best = others.max_by(|&a, &b| cosines[a].total_cmp(&cosines[b])).unwrap_or(index);
+            let best = others.max_by(|&a, &b| scores[a].total_cmp(&scores[b])).unwrap_or(index);
             rows.push(vec![
                 (index + 1).to_string(),
                 excerpt(&texts[index], 40),
-                format!("{:6.2}", cosines[best]),
+                format!("{:6.2}", scores[best]),
                 (best + 1).to_string(),
                 excerpt(&texts[best], 40),
             ]);

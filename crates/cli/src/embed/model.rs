@@ -2,15 +2,17 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
-use serde_json::Value;
-use situ::{Device, Tensor};
-use situ_models::bert::{self, Batch, Bert, Pooling};
-use tokenizers::{Tokenizer, TruncationParams};
+use anyhow::Result;
+use serde_json::json;
+use situ::Device;
+use situ_models::bert::{self, Batch, Bert};
 
+use super::head::{Head, Module};
+use super::similarity::Similarity;
+use crate::settings::Settings;
 use crate::source::{Source, read_output};
 use crate::terminal;
+use crate::tokenizer::Tokenizer;
 
 /// The tokens in one forward pass, padding included. It bounds the memory that a file needs.
 const BATCH_TOKENS: usize = 4096;
@@ -18,38 +20,57 @@ const BATCH_TOKENS: usize = 4096;
 pub struct SentenceModel {
     tokenizer: Tokenizer,
     max_length: usize,
-    lower_case: bool,
+    /// What goes before each text.
+    prompt: String,
     bert: Bert,
     head: Head,
+    /// How many of an embedding's values are kept.
+    max_width: usize,
+    pub similarity: Similarity,
     device: Device,
 }
 
 impl SentenceModel {
     pub fn load(source: &Source, device: &Device) -> Result<SentenceModel> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Settings {
-            max_seq_length: Option<usize>,
-            do_lower_case: bool,
-        }
-
-        let config: bert::Config = source.config(Some("bert"), "BERT models")?;
-        let head = Head::load(source)?;
-        let settings: Settings =
-            source.optional_json("sentence_bert_config.json")?.unwrap_or_default();
-        let max_length = match settings.max_seq_length {
-            Some(length) => length,
-            None => tokenizer_limit(source)?.unwrap_or(usize::MAX),
+        let config = source.config(Some("bert"), "BERT models")?;
+        config.allow_only(&json!({"is_causal": false, "is_decoder": false, "position_embedding_type": "absolute"}))?;
+        let sizes: bert::Config = config.parse()?;
+        let modules: Option<Vec<Module>> = source.optional_json("modules.json")?;
+        let transformer = transformer_settings(source)?;
+        let whole = match modules {
+            Some(_) => source.side_settings("config_sentence_transformers.json")?,
+            None => Settings::default(),
         };
-        let max_length = max_length.min(config.max_position_embeddings);
-        ensure!(max_length > 2, "the model's limit of {max_length} tokens leaves no room for text");
+        whole.allow_only(&json!({"model_type": "SentenceTransformer"}))?;
 
-        let mut tokenizer = source.tokenizer()?;
-        let truncation = TruncationParams { max_length, ..Default::default() };
-        tokenizer.with_truncation(Some(truncation)).map_err(|error| anyhow!(error))?;
-        let bert = Bert::load(&config, &source.weights(device)?)?;
-        let (lower_case, device) = (settings.do_lower_case, device.clone());
-        Ok(SentenceModel { tokenizer, max_length, lower_case, bert, head, device })
+        let mut tokenizer = Tokenizer::load(source, &config)?;
+        // With padding on the left, a text's embedding would depend on the others in its batch.
+        tokenizer.settings.allow_only(&json!({"padding_side": "right"}))?;
+        let max_length = transformer.get("max_seq_length")?.or(tokenizer.limit()?);
+        let max_length = max_length.unwrap_or(usize::MAX).min(sizes.max_position_embeddings);
+        tokenizer.cut_to(max_length)?;
+        if transformer.get("do_lower_case")? == Some(true) {
+            tokenizer.lower_case_first()?;
+        }
+        let prompt = default_prompt(&whole)?;
+        let prompt_tokens = match prompt.as_str() {
+            "" => 0,
+            // The token that closes a text is not the prompt's.
+            prompt => tokenizer.encode(prompt.trim())?.0.len().saturating_sub(1),
+        };
+        let head =
+            modules.map_or(Ok(Head::plain()), |list| Head::load(source, &list, prompt_tokens))?;
+        let max_width = whole.get_if("truncate_dim", "above 0", |&width: &usize| width > 0)?;
+        Ok(SentenceModel {
+            tokenizer,
+            max_length,
+            prompt,
+            head,
+            max_width: max_width.unwrap_or(usize::MAX),
+            similarity: whole.get("similarity_fn_name")?.unwrap_or_default(),
+            bert: Bert::load(&sizes, &source.weights(device)?)?,
+            device: device.clone(),
+        })
     }
 
     /// Returns one vector for each text, in order.
@@ -62,7 +83,7 @@ impl SentenceModel {
             let batch = Batch::new(&texts, &self.device)?;
             let values = read_output(&self.head.forward(&self.bert.forward(&batch)?, &batch)?)?;
             for (&index, row) in indices.iter().zip(values.chunks(values.len() / indices.len())) {
-                embeddings[index] = row.to_vec();
+                embeddings[index] = row[..row.len().min(self.max_width)].to_vec();
             }
             bar.inc(indices.len() as u64);
         }
@@ -72,11 +93,10 @@ impl SentenceModel {
     fn tokenize(&self, texts: &[String]) -> Result<Vec<Vec<u32>>> {
         let (mut tokens, mut cut) = (Vec::new(), 0);
         for text in texts {
-            let text = if self.lower_case { text.to_lowercase() } else { text.clone() };
-            let encoding =
-                self.tokenizer.encode_fast(text.trim(), true).map_err(|error| anyhow!(error))?;
-            cut += usize::from(!encoding.get_overflowing().is_empty());
-            tokens.push(encoding.get_ids().to_vec());
+            let text = format!("{}{text}", self.prompt);
+            let (ids, is_cut) = self.tokenizer.encode(text.trim())?;
+            cut += usize::from(is_cut);
+            tokens.push(ids);
         }
         if cut > 0 {
             let (all, limit) = (texts.len(), self.max_length);
@@ -87,10 +107,25 @@ impl SentenceModel {
     }
 }
 
-fn tokenizer_limit(source: &Source) -> Result<Option<usize>> {
-    let config: Value = source.optional_json("tokenizer_config.json")?.unwrap_or_default();
-    // "No limit" is written as 1e30, which saturates.
-    Ok(config["model_max_length"].as_f64().map(|limit| limit as usize))
+/// `sentence_bert_config.json`, whose keys are the arguments of the Transformer module.
+fn transformer_settings(source: &Source) -> Result<Settings> {
+    const FILE: &str = "sentence_bert_config.json";
+    let settings = Settings::new(FILE, source.optional_json(FILE)?.unwrap_or_default());
+    let defaults = json!({
+        "backend": "torch",
+        "modality_config": {"text": {"method": "forward", "method_output_name": "last_hidden_state"}},
+        "module_output_name": "token_embeddings",
+        "transformer_task": "feature-extraction",
+    });
+    settings.allow_nothing_but(&["do_lower_case", "max_seq_length", "unpad_inputs"], &defaults)?;
+    Ok(settings)
+}
+
+fn default_prompt(settings: &Settings) -> Result<String> {
+    const KEY: &str = "default_prompt_name";
+    let Some(name) = settings.get::<String>(KEY)? else { return Ok(String::new()) };
+    let prompt = settings.section("prompts")?.get(&name)?;
+    prompt.map_or_else(|| settings.refuse(KEY, "but has no such prompt"), Ok)
 }
 
 /// Groups the indices of texts of similar length, so that little work goes into padding.
@@ -111,69 +146,6 @@ fn batches(tokens: &[Vec<u32>]) -> Vec<Vec<usize>> {
         }
     }
     batches
-}
-
-/// What `modules.json` lists after the transformer.
-struct Head {
-    /// Several poolings are concatenated.
-    poolings: Vec<Pooling>,
-    normalize: bool,
-}
-
-impl Head {
-    fn load(source: &Source) -> Result<Head> {
-        #[derive(Deserialize)]
-        struct Module {
-            r#type: String,
-            path: String,
-        }
-
-        // A plain BERT checkpoint gets the mean, as in sentence-transformers.
-        let mut head = Head { poolings: vec![Pooling::Mean], normalize: false };
-        let modules: Vec<Module> = source.optional_json("modules.json")?.unwrap_or_default();
-        for module in modules {
-            match module.r#type.rsplit('.').next().unwrap_or_default() {
-                "Transformer" => {}
-                "Pooling" => {
-                    let file = format!("{}/config.json", module.path);
-                    head.poolings = poolings(&source.json(&file)?)
-                        .with_context(|| format!("cannot pool as {file} asks"))?;
-                }
-                "Normalize" => head.normalize = true,
-                other => bail!(
-                    "the model has a `{other}` module, \
-                     but only Transformer, Pooling and Normalize are supported"
-                ),
-            }
-        }
-        Ok(head)
-    }
-
-    fn forward(&self, hidden: &Tensor, batch: &Batch) -> situ::Result<Tensor> {
-        let parts = self.poolings.iter().map(|pooling| pooling.forward(hidden, batch));
-        let pooled = Tensor::cat(parts.collect::<situ::Result<Vec<_>>>()?, 1)?;
-        if self.normalize { bert::normalize(&pooled) } else { Ok(pooled) }
-    }
-}
-
-/// Reads `pooling_mode`, or the flag for each mode that older files have instead.
-fn poolings(config: &Value) -> Result<Vec<Pooling>> {
-    const FLAGS: [(&str, &str); 6] = [
-        ("cls_token", "cls"),
-        ("max_tokens", "max"),
-        ("mean_tokens", "mean"),
-        ("mean_sqrt_len_tokens", "mean_sqrt_len_tokens"),
-        ("weightedmean_tokens", "weightedmean"),
-        ("lasttoken", "lasttoken"),
-    ];
-    let is_set = |(flag, _): &(&str, &str)| config[format!("pooling_mode_{flag}")] == true;
-    let modes: Vec<Value> = match &config["pooling_mode"] {
-        Value::Null => FLAGS.into_iter().filter(is_set).map(|(_, mode)| mode.into()).collect(),
-        Value::Array(modes) => modes.clone(),
-        mode => vec![mode.clone()],
-    };
-    ensure!(!modes.is_empty(), "it names no pooling mode");
-    Ok(serde_json::from_value(modes.into())?)
 }
 
 #[cfg(test)]

@@ -78,7 +78,10 @@ fn a_folders_pooling_and_length_limit_are_followed() {
     };
     check(&["mean"]);
 
-    folder.write("modules.json", r#"[{"path": "pool", "type": "any.package.Pooling"}]"#);
+    folder.write(
+        "modules.json",
+        r#"[{"path": "pool", "type": "sentence_transformers.models.Pooling"}]"#,
+    );
     let flags = json!({
         "pooling_mode_cls_token": true,
         "pooling_mode_max_tokens": true,
@@ -126,7 +129,7 @@ fn a_model_that_cannot_run_is_refused_by_name() {
     let settings: [(&str, Value, &str); 6] = [
         ("model_type", json!("mpnet"), "is for `mpnet`, but this command runs BERT models"),
         ("hidden_act", json!("mish"), "mish"),
-        ("position_embedding_type", json!("relative_key"), "absolute position"),
+        ("position_embedding_type", json!("relative_key"), "`position_embedding_type`"),
         ("num_attention_heads", json!(0), "0 heads"),
         ("num_hidden_layers", json!(7), "have no encoder.layer.6"),
         ("hidden_size", json!(768), "config.json implies [30522, 768]"),
@@ -136,8 +139,16 @@ fn a_model_that_cannot_run_is_refused_by_name() {
     }
     for (file, content, cause) in [
         ("config.json", "{\n\"model_type\": ", "line 2"),
-        ("modules.json", r#"[{"path": "2_Dense", "type": "models.Dense"}]"#, "`Dense` module"),
-        ("modules.json", r#"[{"path": "..", "type": "models.Pooling"}]"#, "outside its folder"),
+        (
+            "modules.json",
+            r#"[{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]"#,
+            "`Dense` module",
+        ),
+        (
+            "modules.json",
+            r#"[{"path": "..", "type": "sentence_transformers.models.Pooling"}]"#,
+            "outside its folder",
+        ),
         ("model.safetensors", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     ] {
         refused(&|folder| drop(folder.write(file, content)), cause);

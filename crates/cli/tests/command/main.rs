@@ -9,4 +9,6 @@ mod embed;
 mod general;
 mod generate;
 mod hub;
+mod mock_hub;
+mod settings;
 mod support;

@@ -1,5 +1,6 @@
 //! Ways to run the command, and the models and references that the tests share.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -70,6 +71,19 @@ pub fn reference(name: &str) -> Value {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
 }
 
+/// The files of one of the tiny models in `references`.
+pub fn tiny_files(model: &str) -> BTreeMap<String, Vec<u8>> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/references/tiny").join(model);
+    let mut files = BTreeMap::new();
+    for folder in ["", "1_Pooling/"] {
+        for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
+            let name = format!("{folder}{}", entry.file_name().display());
+            files.extend(fs::read(entry.path()).map(|content| (name, content)));
+        }
+    }
+    files
+}
+
 pub fn parse<T: DeserializeOwned>(value: &Value) -> T {
     T::deserialize(value).unwrap()
 }
@@ -114,6 +128,13 @@ impl Folder {
         folder
     }
 
+    /// A copy of one of the tiny models in `references`.
+    pub fn tiny(model: &str) -> Folder {
+        let folder = Folder::new();
+        tiny_files(model).iter().for_each(|(file, content)| drop(folder.write(file, content)));
+        folder
+    }
+
     pub fn path(&self) -> &str {
         self.0.path().to_str().unwrap()
     }
@@ -129,6 +150,22 @@ impl Folder {
         fs::create_dir_all(Path::new(&path).parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
+    }
+
+    /// Sets keys in JSON files. `files` maps each file's name to them.
+    pub fn set(&self, files: &Value) {
+        fn merge(old: &mut Value, new: &Value) {
+            match new.as_object().filter(|_| old.is_object()) {
+                Some(keys) => keys.iter().for_each(|(key, value)| merge(&mut old[key], value)),
+                None => *old = new.clone(),
+            }
+        }
+        for (file, keys) in files.as_object().unwrap() {
+            let old = fs::read(self.join(file)).unwrap_or("{}".into());
+            let mut settings = serde_json::from_slice(&old).unwrap();
+            merge(&mut settings, keys);
+            self.write(file, settings.to_string());
+        }
     }
 
     pub fn edit_config(&self, edit: impl FnOnce(&mut Value)) {

@@ -1,17 +1,28 @@
 //! `situ generate`: continues a text with GPT-2.
 
+mod decoding;
+
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
-use situ::Tensor;
+use serde_json::json;
 use situ_models::gpt2::{self, Gpt2};
-use tokenizers::Tokenizer;
 
+use self::decoding::Decoding;
 use crate::arguments::{DeviceArg, not_negative};
 use crate::source::Source;
 use crate::terminal;
+use crate::tokenizer::Tokenizer;
+
+/// The names that transformers also takes for GPT-2's sizes, and prefers.
+const ALIASES: [(&str, &str); 4] = [
+    ("hidden_size", "n_embd"),
+    ("max_position_embeddings", "n_positions"),
+    ("num_attention_heads", "n_head"),
+    ("num_hidden_layers", "n_layer"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,10 +33,11 @@ pub struct Args {
     model: String,
     #[command(flatten)]
     device: DeviceArg,
-    /// Stop after this many new tokens, if the text has not ended by then
-    #[arg(long, value_name = "N", default_value_t = 50)]
-    max_tokens: usize,
-    /// Sample at this temperature, rather than take the likeliest token
+    /// Stop after this many new tokens, if the text has not ended by then [default: the model's
+    /// limit, else 50]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
+    /// Sample at this temperature, or take the likeliest token for 0 [default: the model's, else 0]
     #[arg(long, value_name = "T", value_parser = not_negative, allow_negative_numbers = true)]
     temperature: Option<f64>,
     /// Make sampling repeatable
@@ -45,70 +57,65 @@ struct Output {
 pub fn run(args: &Args) -> Result<()> {
     let device = args.device.open()?;
     let source = Source::new(&args.model)?;
-    let config: gpt2::Config = source.config(Some("gpt2"), "GPT-2 models")?;
-    let tokenizer = source.tokenizer()?;
-    let prompt = encode(&tokenizer, &config, &args.prompt)?;
-    let max_tokens = args.max_tokens.min(config.n_positions - prompt.len());
-    if max_tokens < args.max_tokens {
+    let mut settings = source.config(Some("gpt2"), "GPT-2 models")?;
+    settings.allow_only(&json!({"is_causal": true}))?;
+    ALIASES.iter().for_each(|(alias, key)| settings.rename(alias, key));
+    let config: gpt2::Config = settings.parse()?;
+    let decoding = Decoding::load(&source, &settings, args.temperature)?;
+    let tokenizer = Tokenizer::load(&source, &settings)?;
+    tokenizer.check_decoding()?;
+    let mut tokens = encode(&tokenizer, &args.prompt, config.n_positions, decoding.start)?;
+    let prompt_length = tokens.len();
+    let wanted = args.max_tokens.map_or_else(|| decoding.max_tokens(prompt_length), Ok)?;
+    let max_tokens = wanted.min(config.n_positions - prompt_length);
+    if max_tokens < wanted {
         let note = format!("the model has room for only {max_tokens} tokens after this prompt");
         terminal::report("note", &note);
     }
     let model = Gpt2::load(&config, &source.weights(&device)?)?;
     device.set_seed(args.seed.unwrap_or_else(|| RandomState::new().hash_one(0)));
 
-    let (mut logits, mut cache) = model.start(&prompt, max_tokens)?;
-    let mut ids = Vec::new();
+    let (mut logits, mut cache) = model.start(&tokens, max_tokens)?;
     let bar = args.json.then(|| terminal::progress("generating", max_tokens));
     let mut stream = (!args.json).then(|| Stream::start(&args.prompt)).transpose()?;
-    while ids.len() < max_tokens {
-        if let Some(&last) = ids.last() {
+    for new in 0..max_tokens {
+        if let Some(&last) = tokens[prompt_length..].last() {
             logits = model.step(last, &mut cache)?;
         }
-        let id = choose(&logits, args.temperature)?;
-        if Some(id) == config.eos_token_id {
+        let id = decoding.choose(&logits, &tokens, new)?;
+        if decoding.ends.contains(&id) {
             break;
         }
-        ids.push(id);
+        tokens.push(id);
         bar.iter().for_each(|bar| bar.inc(1));
         if let Some(stream) = &mut stream {
             // A character may span tokens, and is a replacement mark until the last arrives.
-            stream.show(decode(&tokenizer, &ids)?.trim_end_matches('\u{fffd}'))?;
+            stream
+                .show(tokenizer.decode(&tokens[prompt_length..])?.trim_end_matches('\u{fffd}'))?;
         }
     }
     drop(bar);
-    let text = decode(&tokenizer, &ids)?;
+    let ids = tokens.split_off(prompt_length);
+    let text = tokenizer.decode(&ids)?;
     match &mut stream {
         Some(stream) => stream.show(&(text + "\n")),
         None => terminal::print_json(&Output { ids, text }),
     }
 }
 
-fn encode(tokenizer: &Tokenizer, config: &gpt2::Config, prompt: &str) -> Result<Vec<u32>> {
-    let ids =
-        tokenizer.encode_fast(prompt, true).map_err(|error| anyhow!(error))?.get_ids().to_vec();
-    let (length, limit) = (ids.len().max(1), config.n_positions);
+fn encode(
+    tokenizer: &Tokenizer,
+    prompt: &str,
+    limit: usize,
+    start: Option<u32>,
+) -> Result<Vec<u32>> {
+    let (ids, _) = tokenizer.encode(prompt)?;
+    let length = ids.len().max(1);
     ensure!(length < limit, "the prompt has {length} tokens; shorten it to less than {limit}");
     if ids.is_empty() {
-        return Ok(vec![config.bos_token_id.context("this model needs a prompt to continue")?]);
+        return Ok(vec![start.context("this model needs a prompt to continue")?]);
     }
     Ok(ids)
-}
-
-fn decode(tokenizer: &Tokenizer, ids: &[u32]) -> Result<String> {
-    tokenizer.decode(ids, false).map_err(|error| anyhow!(error))
-}
-
-fn choose(logits: &Tensor, temperature: Option<f64>) -> situ::Result<u32> {
-    let scores = match temperature.filter(|&temperature| temperature > 0.0) {
-        None => logits.clone(),
-        // Gumbel noise makes the largest score a draw from the softmax. Scaling the noise rather
-        // than the logits keeps a tiny temperature from overflowing.
-        Some(temperature) => {
-            let uniform = Tensor::rand(logits.shape(), logits)?;
-            (logits - (uniform.log()?.neg()?.log()? * temperature)?)?
-        }
-    };
-    Ok(scores.argmax(0)?.item::<i64>()? as u32)
 }
 
 /// Prints a text as it grows.
