@@ -60,7 +60,8 @@ fn a_norm_has_no_slope_at_zeros_and_ties_share_theirs() -> Result<()> {
     }
     let slopes = |y: Tensor| y.sum(..)?.backward()?.get(&x);
     assert_close(&slopes(x.max(1)?)?, &[0.5, 0.5, 1.0, 0.0], 0.0);
-    assert_close(&slopes(x.clamp(0.0, None)?)?, &[0.5, 0.5, 0.5, 0.0], 0.0);
+    assert_close(&slopes(x.clamp(0.0, None)?)?, &[0.0; 4], 0.0);
+    assert_close(&slopes(x.maximum(0.0)?)?, &[0.5, 0.5, 0.5, 0.0], 0.0);
     assert_close(&slopes((x.relu()? + x.abs())?)?, &[0.0, 0.0, 0.0, -1.0], 0.0);
     Ok(())
 }

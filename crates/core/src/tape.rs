@@ -85,11 +85,12 @@ pub enum Recorded {
     /// A `Write` to elements of the last input that held nothing yet.
     Fill(Layout),
     Transfer,
-    /// One of the outputs of a user's kernel. They all share the record.
+    /// One of the outputs of an op that brings its own rule, as a user's kernel does. They all share
+    /// the record.
     Custom(Arc<CustomRecord>),
 }
 
-/// What the gradient of a user's kernel needs, besides the inputs.
+/// What an op's own rule needs, besides the inputs.
 pub struct CustomRecord {
     /// Only `situ` knows its type.
     pub rule: Arc<dyn Any + Send + Sync>,
@@ -237,7 +238,7 @@ impl Value {
         Value { tape: Some(Tape::new(&self, Origin::Op(Arc::new(record)))), ..self }
     }
 
-    /// Records that a user's kernel made `outputs` from `inputs`, if they need a gradient.
+    /// Records that an op with its own `rule` made `outputs` from `inputs`, if they need a gradient.
     pub fn record_custom(
         outputs: &mut [Value],
         inputs: &[Value],
@@ -258,7 +259,7 @@ impl Value {
     }
 
     /// This value with `tape`, unless recording is off.
-    pub(crate) fn with_tape(self, tape: Option<Arc<Tape>>) -> Value {
+    pub fn with_tape(self, tape: Option<Arc<Tape>>) -> Value {
         Value { tape: tape.filter(|_| RECORDING.get()), ..self }
     }
 

@@ -1,14 +1,36 @@
-//! Gradients through users' kernels.
+//! Ops that bring their own rules: users' kernels, and formulas whose steps lose their slope.
 
 use std::sync::Arc;
 
 use situ_core::{CustomRecord, Record, Result, Tape, Value, bail, ensure, error};
 
+use super::views::seen_through;
 use super::{Shares, Waiting};
 use crate::Tensor;
 use crate::kernel::Rule;
 
-/// Applies the user's rule once for all the outputs. `g` is the gradient of the one with `tape`.
+/// The derivative of an elementwise function of `inputs` with respect to one of them.
+type Slope = fn(inputs: &[Tensor], which: usize) -> Result<Tensor>;
+
+impl Tensor {
+    /// This function of `inputs`, which have its shape, with `slope` in place of the derivative of
+    /// the steps that made it. At a singular point, theirs can be `0 * inf`.
+    pub(crate) fn with_slope(self, inputs: &[&Tensor], slope: Slope) -> Tensor {
+        if !self.requires_grad() {
+            return self;
+        }
+        let gradient = move |inputs: &[Tensor], _: &[Tensor], g: &[Tensor]| {
+            (0..inputs.len()).map(|which| (&g[0] * slope(inputs, which)).map(Some)).collect()
+        };
+        let rule = Rule { op: String::new(), gradient: Some(Box::new(gradient)) };
+        let inputs: Vec<Value> = inputs.iter().map(|input| input.value.clone()).collect();
+        let mut output = self.value.detached().dense();
+        Value::record_custom(std::slice::from_mut(&mut output), &inputs, Arc::new(rule));
+        self.with(output)
+    }
+}
+
+/// Applies the rule once for all the outputs. `g` is the gradient of the one with `tape`.
 ///
 /// Whatever read an output was recorded after them all, so those still `waiting` are complete.
 pub(super) fn shares(
@@ -34,7 +56,7 @@ pub(super) fn shares(
                 }
                 sum.total(sibling.len)?.reshaped(output.shape())
             }
-            None if *id == tape.id => g.reshaped(output.shape()),
+            None if *id == tape.id => seen_through(&g, output.layout()),
             None => g.constant(0, output.dtype(), output.shape()),
         });
     }

@@ -69,15 +69,23 @@ impl Step<'_> {
             (Pow, 0) => {
                 // With an exponent of 0 the slope is 0, even where the base is too.
                 let (a, b) = (a()?, b()?);
-                g * (a.pow(b.eq(0.0)?.where_cond(1.0, &b - 1.0))? * b)
+                let is_flat = b.eq(0.0)?;
+                is_flat.where_cond(0.0, g * (a.pow(is_flat.where_cond(0.0, &b - 1.0))? * b))
             }
             (Pow, _) => {
                 let is_flat = a()?.eq(0.0)?.logical_and(b()?.ge(0.0))?;
                 g * (self.y()? * is_flat.where_cond(1.0, a())?.log())
             }
             (Atan2, _) => {
-                let side = if input == 0 { b()? } else { a()?.neg()? };
-                g * (side / (a()?.pow(2)? + b()?.pow(2)))
+                // The sides are scaled so that their squares stay in range. The scale cancels out.
+                let size = a()?.detach().abs()?.maximum(b()?.detach().abs())?;
+                let is_flat = size.eq(0.0)?.logical_or(size.eq(f64::INFINITY))?;
+                let size = is_flat.where_cond(1.0, size)?;
+                let scaled = |side: Result<Tensor>| is_flat.where_cond(1.0, side)? / &size;
+                let (a, b) = (scaled(a())?, scaled(b())?);
+                let squares = (a.pow(2)? + b.pow(2))?;
+                let side = if input == 0 { b } else { a.neg()? };
+                g * is_flat.where_cond(0.0, (side / squares)? / &size)
             }
             (Max | Min, _) => {
                 let (own, other) = (self.x(input)?, self.x(1 - input)?);

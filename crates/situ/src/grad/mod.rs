@@ -181,8 +181,13 @@ fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Re
         let gradient = sum.total(tape.len)?;
         match tape.origin() {
             Origin::Leaf { key, layout } => {
-                gradients
-                    .add(key, views::seen_through(&gradient, &layout).converted(tape.dtype))?;
+                let mut gradient = views::seen_through(&gradient, &layout).converted(tape.dtype);
+                // So that a constant gradient, as of `relu`, has a derivative too.
+                if !gradient.requires_grad() {
+                    let leaf = gradient.with(gradient.value.clone().with_tape(Some(tape)));
+                    gradient = gradient.flat_in(&[&leaf])?;
+                }
+                gradients.add(key, gradient)?;
             }
             Origin::Op(record) => {
                 shares = if let Recorded::Custom(kernel) = &record.op {

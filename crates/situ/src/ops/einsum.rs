@@ -156,7 +156,7 @@ impl Term {
         let left = a.matrices(&batch, &rows, &inner).converted(dtype);
         let right = b.matrices(&batch, &inner, &cols).converted(dtype);
         let product = match (&inner[..], &rows[..], &cols[..]) {
-            ([], ..) => (left * right)?,
+            ([], ..) => (left.widened() * right.widened())?,
             (_, [], []) => (left.widened() * right.t()?.widened())?.sum(-1)?,
             _ => left.product("einsum", &right)?,
         };

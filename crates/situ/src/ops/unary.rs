@@ -255,7 +255,9 @@ impl Tensor {
         /// assert!((Tensor::new(0.5)?.asin()?.item::<f32>()? - 0.5f32.asin()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        asin(x) = x.in_float(|x| x.atan2(other_leg(&x)));
+        asin(x) = x.in_float(|x| {
+            Ok(x.atan2(other_leg(&x))?.with_slope(&[&x], |x, _| 1.0 / other_leg(&x[0])?))
+        });
         /// The inverse cosine.
         ///
         /// ```
@@ -263,7 +265,9 @@ impl Tensor {
         /// assert!((Tensor::new(0.5)?.acos()?.item::<f32>()? - 0.5f32.acos()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        acos(x) = x.in_float(|x| other_leg(&x)?.atan2(&x));
+        acos(x) = x.in_float(|x| {
+            Ok(other_leg(&x)?.atan2(&x)?.with_slope(&[&x], |x, _| -1.0 / other_leg(&x[0])?))
+        });
         /// The inverse tangent.
         ///
         /// ```
@@ -280,12 +284,12 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         sinh(x) = x.in_float(|x| {
-            let size = x.mirrored_above_zero()?;
-            let is_small = size.lt(20.0)?;
-            let grown = is_small.where_cond(&size, 0.0)?.expm1()?;
+            let size = x.abs()?;
+            let grown = size.expm1()?;
             let small = ((&grown / (&grown + 1.0)) + &grown)? * 0.5;
-            let magnitude = is_small.where_cond(small, half_exp(&size))?;
-            x.lt(0.0)?.where_cond(-&magnitude, &magnitude)
+            let magnitude = size.lt(20.0)?.where_cond(small, half_exp(&size))?;
+            let y = x.lt(0.0)?.where_cond(-&magnitude, &magnitude)?;
+            Ok(y.with_slope(&[&x], |x, _| x[0].cosh()))
         });
         /// The hyperbolic cosine.
         ///
@@ -295,8 +299,8 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         cosh(x) = x.in_float(|x| {
-            let half = half_exp(&x.mirrored_above_zero()?)?;
-            &half + 0.25 / &half
+            let half = half_exp(&x.abs()?)?;
+            Ok((&half + 0.25 / &half)?.with_slope(&[&x], |x, _| x[0].sinh()))
         });
         /// The hyperbolic tangent.
         ///
@@ -420,7 +424,7 @@ impl Tensor {
 
 /// `sqrt(1 - x²)`, factored to stay accurate near ±1.
 fn other_leg(x: &Tensor) -> Result<Tensor> {
-    ((1.0 - x)? * (1.0 + x))?.sqrt()
+    ((1.0 - x)? * (1.0 + x))?.with_slope(&[x], |x, _| &x[0] * -2.0).sqrt()
 }
 
 /// `exp(x) / 2`, which is finite for a little longer than `exp(x)`.

@@ -236,10 +236,15 @@ impl Tensor {
                 Argument,
                 "pow: integers have no negative powers; use a float exponent"
             );
-            if number.to_f64() == 2.0 {
+            // As in PyTorch, halves are roots even at -0 and -inf, where C's `pow` differs.
+            if let power @ (2.0 | 0.5 | -0.5) = number.to_f64() {
                 let [x] = site::gather("pow", [self])?;
                 let x = x.converted(dtype);
-                return &x * &x;
+                return match power {
+                    2.0 => &x * &x,
+                    0.5 => x.sqrt(),
+                    _ => x.rsqrt(),
+                };
             }
         }
         Binary("pow", BinaryOp::Pow, Takes::Numbers).apply(base, exponent)
@@ -337,7 +342,8 @@ impl Tensor {
         Ok(site.tensor(Value::map(Elementwise::Select, dtype, inputs)))
     }
 
-    /// Limits each element. Either bound may be `None`, and `max` wins if they cross.
+    /// Limits each element. Either bound may be `None`, and `max` wins if they cross. On a
+    /// bound the slope is 0.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -348,13 +354,20 @@ impl Tensor {
     pub fn clamp(&self, min: impl ClampBound, max: impl ClampBound) -> Result<Tensor> {
         let bounds = [(min.limit(), BinaryOp::Max), (max.limit(), BinaryOp::Min)];
         ensure!(bounds.iter().any(|x| x.0.is_some()), Argument, "clamp: give `min`, `max` or both");
-        let mut clamped = self.clone();
+        let mut clamped = self.detach();
         for (bound, op) in bounds {
             if let Some(bound) = bound {
                 let binary = Binary("clamp", op, Takes::Any);
                 clamped = binary.apply(Argument::Tensor(clamped), Argument::Scalar(bound))?;
             }
         }
-        Ok(clamped)
+        if !self.requires_grad() {
+            return Ok(clamped);
+        }
+        let mut is_inside = self.eq(&clamped)?;
+        for bound in bounds.into_iter().filter_map(|(bound, _)| bound) {
+            is_inside = is_inside.logical_and(self.ne(bound))?;
+        }
+        is_inside.where_cond(self, clamped)
     }
 }
