@@ -49,13 +49,18 @@ impl Step<'_> {
         if op == ReduceOp::Sum {
             return sums_from(g);
         }
-        // Dividing by the element works until the first zero. That one is left out of the products
-        // in its stead, and later elements change nothing.
+        // Dividing by the element works but at a zero, which is left out of the products instead.
+        // Only the first zero has a slope, and only the first two have a second derivative.
         let (x, y) = (shaped(self.x(0)?), shaped(self.y()?));
         let is_zero = x.eq(0.0)?;
-        let is_first_zero = is_zero.cumsum(1)?.eq(1)?.logical_and(&is_zero)?;
-        let at_zero = sums_from((&g * x.masked_fill(&is_first_zero, 1)?.cumprod(1))?);
-        is_first_zero.where_cond(at_zero, sums_from((g * y)?)? / x.masked_fill(&is_zero, 1))
+        let zeros_so_far = is_zero.cumsum(1)?;
+        let mut gradient = (sums_from((&g * y)?)? / x.masked_fill(&is_zero, 1))?;
+        for nth in 1..=1 + i32::from(x.requires_grad()) {
+            let is_nth = zeros_so_far.eq(nth)?.logical_and(&is_zero)?;
+            let at_zero = sums_from((&g * x.masked_fill(&is_nth, 1)?.cumprod(1))?);
+            gradient = is_nth.where_cond(at_zero, gradient)?;
+        }
+        Ok(gradient)
     }
 
     fn softmax(&self, log: bool) -> Result<Tensor> {

@@ -91,7 +91,9 @@ impl Windows {
             // A negative border crops, which is a view.
             let border = [padding as i64 - start, last + reach as i64 - (size + padding) as i64];
             let x = x.pad([&[0, 0][..2 * (3 - axis)], &border].concat(), fill)?;
-            Windows { count: windows.len(), ..self }.fold_within(&x, combine)
+            let can_tie = x.requires_grad() && fill == f64::NEG_INFINITY.into();
+            let padding = if can_tie { border[0].max(0) as usize } else { 0 };
+            Windows { count: windows.len(), padding, ..self }.fold_within(&x, combine)
         };
         // Padding copies, so on a long axis only the few windows that reach into it are padded.
         let first = padding.div_ceil(stride);
@@ -105,23 +107,37 @@ impl Windows {
 
     /// Folds windows that need no padding. Long ones are folded in pairs of taps, then in pairs of
     /// those, which neighbouring windows share. So a sum is a tree, and the graph stays small.
+    ///
+    /// The first `padding` elements lose even a tie, which would otherwise take the gradient.
     fn fold_within(self, x: &Tensor, combine: Combine) -> Result<Tensor> {
-        let Windows { axis, count, kernel, stride, dilation, .. } = self;
+        let Windows { axis, count, kernel, stride, padding, dilation, .. } = self;
         let view = |start, len, step| x.view(x.value.layout().sliced(axis, start, len, step));
         let tap = |tap| view(tap * dilation, count, stride);
+        // The elements of `a` end at `start`, `start + step` and so on.
+        let join = |a: &Tensor, b: Tensor, start: usize, step: usize| {
+            let joined = combine(a, b.clone());
+            match padding.saturating_sub(start).div_ceil(step) {
+                0 => joined,
+                padded => {
+                    x.positions(a.shape()[axis]).along(axis, 4).lt(padded)?.where_cond(b, joined)
+                }
+            }
+        };
         if kernel <= MOST_TAPS {
-            return (1..kernel).try_fold(tap(0), |so_far, next| combine(&so_far, tap(next)));
+            let add = |so_far, next| join(&so_far, tap(next), (next - 1) * dilation, stride);
+            return (1..kernel).try_fold(tap(0), add);
         }
         // If every window starts at an even place, so does every pair.
         let step = if count == 1 || stride % 2 == 0 { 2 } else { 1 };
         let halved = Windows {
             kernel: kernel / 2,
             stride: stride / step,
+            padding: padding.saturating_sub(dilation).div_ceil(step),
             dilation: 2 * dilation / step,
             ..self
         };
         let len = (count - 1) * halved.stride + (halved.kernel - 1) * halved.dilation + 1;
-        let pairs = combine(&view(0, len, step), view(dilation, len, step))?;
+        let pairs = join(&view(0, len, step), view(dilation, len, step), 0, step)?;
         let folded = halved.fold_within(&pairs, combine)?;
         if kernel % 2 == 0 { Ok(folded) } else { combine(&folded, tap(kernel - 1)) }
     }

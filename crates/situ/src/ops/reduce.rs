@@ -127,7 +127,7 @@ impl Tensor {
     fn scanned(&self, name: &'static str, op: ReduceOp, axis: impl Integer) -> Result<Tensor> {
         let [x] = site::gather(name, [self])?;
         let (axis, x) = (axes::one(name, axis, x.rank())?, x.accumulator());
-        let scanned = x.at_least_1d().in_memory_order(&[axis], |value, axes| {
+        let scanned = x.at_least_1d().in_memory_order(&[axis], false, |value, axes| {
             let primitive = Primitive::Scan(op, along(value.shape(), axes[0], axes[0] + 1));
             Value::apply(primitive, &[&value], value.dtype(), value.shape())
         });
@@ -160,7 +160,8 @@ impl Tensor {
                 .constant(identity, self.dtype(), &self.collapsed_shape(axes))
                 .flat_in(&[self]);
         }
-        let reduced = self.in_memory_order(axes, |mut value, axes| {
+        let shares_ties = matches!(op, ReduceOp::Max | ReduceOp::Min) && self.requires_grad();
+        let reduced = self.in_memory_order(axes, shares_ties, |mut value, axes| {
             // One pass for each run of neighbouring axes, innermost first.
             let mut shape = Dims::from_slice(value.shape());
             let has_work = |shape: &Dims, axis: usize| axes.contains(&axis) && shape[axis] > 1;
@@ -181,7 +182,7 @@ impl Tensor {
             if self.dtype() == DType::Bool { self.converted(DType::I32) } else { self.widened() };
         let shape = x.collapsed_shape(axes);
         if let &[axis] = axes {
-            return x.in_memory_order(&[axis], |value, axes| {
+            return x.in_memory_order(&[axis], false, |value, axes| {
                 let along = along(value.shape(), axes[0], axes[0] + 1);
                 let mut shape = Dims::from_slice(value.shape());
                 shape[axes[0]] = 1;
@@ -196,13 +197,21 @@ impl Tensor {
 
     /// Lets `work` see the widened tensor, and `axes`, with the axes in their order in memory. Reads
     /// are then sequential, and whatever computes the tensor can fuse.
+    ///
+    /// With `together`, `axes` move up to the last of them, so that one pass sees all their ties.
     fn in_memory_order(
         &self,
         axes: &[usize],
+        together: bool,
         work: impl FnOnce(Value, &[usize]) -> Value,
     ) -> Tensor {
         let value = self.widened().value;
-        let order = value.layout().memory_order();
+        let mut order = value.layout().memory_order();
+        if together && let Some(last) = order.iter().rposition(|axis| axes.contains(axis)) {
+            let (gone, kept): (Dims, Dims) =
+                order[..last].iter().copied().partition(|x| axes.contains(x));
+            order[..last].copy_from_slice(&[&kept[..], &gone[..]].concat());
+        }
         let undo = inverse(&order);
         let axes: Dims = axes.iter().map(|&axis| undo[axis]).collect();
         self.with(work(value.permuted(&order), &axes).permuted(&undo))

@@ -71,7 +71,9 @@ impl Tensor {
             // The shift cancels out, so it needs no gradient. An infinite one would give NaN.
             let max = x.detach().max_keepdim(axes)?;
             let shift = max.isfinite()?.where_cond(&max, 0.0)?;
-            (&x - &shift)?.exp()?.sum_keepdim(axes)?.log()? + shift
+            let sum = (&x - &shift)?.exp()?.sum_keepdim(axes)?;
+            // Where every element is -inf, the maximum is the result, and none has a slope.
+            sum.masked_fill(&sum.eq(0.0)?, 1)?.log()? + max
         });
         /// The vector `p`-norm. `p` may be infinite, negative, or 0 to count what is not zero.
         ///
@@ -91,12 +93,12 @@ impl Tensor {
                 }
                 f64::INFINITY => x.non_empty("norm", axes)?.abs()?.max_keepdim(axes),
                 f64::NEG_INFINITY => x.non_empty("norm", axes)?.abs()?.min_keepdim(axes),
-                _ => {
-                    // Beside the element that weighs most, no power overflows.
-                    let unit = if p.abs() >= 1.0 { x.extreme_size(axes, p > 0.0)? } else { x.constant(1, x.dtype(), &[]) };
-                    let power = |x: Tensor, to: f64| if p > 0.0 { flat_at_zero(x, |x| x.pow(to)) } else { x.pow(to) };
-                    power(power((x.abs()? / &unit)?, p)?.sum_keepdim(axes)?, 1.0 / p)? * unit
+                // One zero makes the norm 0, whatever the other elements are.
+                ..0.0 if x.requires_grad() => {
+                    let is_zero = x.detach().power_norm(p, axes)?.eq(0.0)?;
+                    x.masked_fill(&is_zero, 1)?.power_norm(p, axes)?.masked_fill(&is_zero, 0)
                 }
+                _ => x.power_norm(p, axes),
             })
         };
     }
@@ -153,6 +155,19 @@ impl Tensor {
         let spread =
             (if is_root { root(scaled) } else { scaled / &scale }? / scale)?.converted(x.dtype());
         Ok(if options.keepdim { spread } else { spread.without(axes) })
+    }
+
+    fn power_norm(&self, p: f64, axes: &[usize]) -> Result<Tensor> {
+        // Beside the element that weighs most, no power overflows.
+        let unit = match p.abs() >= 1.0 {
+            true => self.extreme_size(axes, p > 0.0)?,
+            false => self.constant(1, self.dtype(), &[]),
+        };
+        let power = |x: Tensor, to: f64| match p > 0.0 {
+            true => flat_at_zero(x, |x| x.pow(to)),
+            false => x.pow(to),
+        };
+        power(power((self.abs()? / &unit)?, p)?.sum_keepdim(axes)?, 1.0 / p)? * unit
     }
 
     /// The size of the largest or the smallest element, or 1 if that is zero or not finite. It has
