@@ -75,7 +75,16 @@ impl Reduction {
     }
 }
 
-/// Losses of floats.
+/// `cost * weight`, where a weight of 0 cancels even an infinite cost, as of a masked class.
+fn weighed(cost: Tensor, weight: Option<&Tensor>, op: &str) -> Result<Tensor> {
+    let Some(weight) = weight else { return Ok(cost) };
+    let weight = weight.broadcast_to(op, cost.shape())?.converted(cost.dtype());
+    let is_cancelled = weight.eq(0.0)?.logical_and(cost.isinf())?;
+    let product = (cost.masked_fill(&is_cancelled, 0)? * &weight)?;
+    Ok(product.with_slope(&[&cost, &weight], |factors, which| Ok(factors[1 - which].clone())))
+}
+
+/// Losses of floats. What has a weight or a target of 0 adds nothing, even if a logit is infinite.
 impl Tensor {
     /// The squared difference from `target`. The two broadcast.
     ///
@@ -117,14 +126,11 @@ impl Tensor {
         x.require_float(OP)?;
         target.require_shape(OP, "target", x.shape())?;
         x.in_float(|x| {
-            let weighted = |term: Tensor, weight: Option<Tensor>| match weight {
-                Some(weight) => term * weight.broadcast_to(OP, x.shape())?,
-                None => Ok(term),
-            };
             let target = target.converted(x.dtype());
-            let positive = weighted((x.neg()?.log1p_exp()? * &target)?, pos_weight)?;
-            let negative = x.log1p_exp()? * (1.0 - &target);
-            options.reduction.apply(weighted((positive + negative)?, weight)?)
+            let positive = weighed(x.neg()?.log1p_exp()?, Some(&target), OP)?;
+            let positive = weighed(positive, pos_weight.as_ref(), OP)?;
+            let negative = weighed(x.log1p_exp()?, Some(&(1.0 - &target)?), OP);
+            options.reduction.apply(weighed((positive + negative)?, weight.as_ref(), OP)?)
         })
     }
 
@@ -160,15 +166,13 @@ impl Tensor {
 
         x.in_float(|x| {
             let weight = weight.map(|weight| weight.along(axis, x.rank()));
-            let mut costs = x.log_softmax(axis)?;
-            if let Some(weight) = &weight {
-                costs = (costs * weight)?;
-            }
             let spread = smoothing / classes as f64;
             if target.dtype().is_float() {
                 target.require_shape(OP, "target", x.shape())?;
                 let shares = ((target.converted(x.dtype()) * (1.0 - smoothing))? + spread)?;
-                return options.reduction.apply((costs * shares)?.sum(axis)?.neg()?);
+                let costs = weighed(x.log_softmax(axis)?, weight.as_ref(), OP)?;
+                let losses = weighed(costs, Some(&shares), OP)?.sum(axis)?.neg()?;
+                return options.reduction.apply(losses);
             }
 
             let samples = [&x.shape()[..axis], &x.shape()[axis + 1..]].concat();
@@ -176,18 +180,22 @@ impl Tensor {
             let is_ignored = target.eq(options.ignore_index.unwrap_or(-100))?;
             let index = target.masked_fill(&is_ignored, 0)?.unsqueeze(axis)?;
             let pick = |from: &Tensor| from.gathered(OP, axis, &index).map(|y| y.without(&[axis]));
-            let mut losses = (pick(&costs)? * (smoothing - 1.0))?;
+            // An ignored sample may have every class masked, which would make its gradient NaN.
+            let costs = match x.requires_grad() {
+                true => x.masked_fill(&is_ignored.unsqueeze(axis)?, 0)?.log_softmax(axis)?,
+                false => x.log_softmax(axis)?,
+            };
+            let counts = weight.as_ref().map(|weight| pick(&weight.broadcast_to(OP, x.shape())?));
+            let counts = counts.transpose()?;
+            let mut losses = (weighed(pick(&costs)?, counts.as_ref(), OP)? * (smoothing - 1.0))?;
             if smoothing > 0.0 {
-                losses = (losses - costs.sum(axis)? * spread)?;
+                losses = (losses - weighed(costs, weight.as_ref(), OP)?.sum(axis)? * spread)?;
             }
             let losses = losses.masked_fill(&is_ignored, 0)?;
             if options.reduction != Reduction::Mean {
                 return options.reduction.apply(losses);
             }
-            let counts = match weight {
-                Some(weight) => pick(&weight.broadcast_to(OP, x.shape())?)?.widened(),
-                None => x.constant(1, x.dtype(), &samples),
-            };
+            let counts = counts.unwrap_or_else(|| x.constant(1, x.dtype(), &samples)).widened();
             losses.sum(..)? / counts.masked_fill(&is_ignored, 0)?.sum(..)
         })
     }
