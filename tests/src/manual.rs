@@ -13,6 +13,7 @@ pages! {
     evaluation: "docs/evaluation.md",
     faults: "docs/faults.md",
     files: "docs/files.md",
+    gradients: "docs/gradients.md",
     interop: "docs/interop.md",
     kernels: "docs/kernels.md",
     placement: "docs/placement.md",

@@ -12,6 +12,7 @@ export const FAMILIES = [
   "indexing",
   "linalg",
   "nn",
+  "singular",
 ];
 
 export interface Report {

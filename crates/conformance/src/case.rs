@@ -20,15 +20,28 @@ pub struct Case {
     pub(crate) cotangents: Vec<Option<String>>,
     #[serde(default)]
     pub(crate) grads: Vec<Option<Expectation>>,
+    pub(crate) second: Option<Second>,
 }
 
 impl Case {
-    /// Whether it has both lists of a gradient check in full, or neither. Otherwise it would pass
-    /// with gradients unchecked.
+    /// Whether it has the lists of a gradient check in full, or none. Otherwise it would pass with
+    /// gradients unchecked.
     pub(crate) fn has_whole_gradients(&self) -> bool {
-        let lengths = [self.cotangents.len(), self.grads.len()];
-        lengths == [0, 0] || lengths == [self.outputs.len(), self.inputs.len()]
+        let (outputs, inputs) = (self.outputs.len(), self.inputs.len());
+        let first = [self.cotangents.len(), self.grads.len()];
+        let Some(Second { directions, grads }) = &self.second else {
+            return first == [0, 0] || first == [outputs, inputs];
+        };
+        first == [outputs, inputs] && [directions.len(), grads.len()] == [inputs, inputs + outputs]
     }
+}
+
+/// The gradients of the sum of each first gradient times its direction.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Second {
+    pub directions: Vec<Option<String>>,
+    /// Of each input, and then of each cotangent.
+    pub grads: Vec<Option<Expectation>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -60,6 +73,9 @@ pub(crate) struct ViewStep {
 pub(crate) struct Expectation {
     pub tensor: String,
     pub tol: Option<Tolerance>,
+    /// The flat positions that have no one right value.
+    #[serde(default)]
+    pub open: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]

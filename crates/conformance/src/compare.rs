@@ -2,14 +2,14 @@
 
 use situ::{DType, Result, Tensor, bf16, f16};
 
-use crate::case::Tolerance;
+use crate::case::{Expectation, Tolerance};
 
 /// How `got`, whose elements are `bytes`, differs from `want`, if it does.
 pub(crate) fn difference(
     got: &Tensor,
     bytes: &[u8],
     want: &Tensor,
-    tolerance: Option<Tolerance>,
+    Expectation { tol, open, .. }: &Expectation,
 ) -> Result<Option<String>> {
     let dtype = want.dtype();
     let describe = |x: &Tensor| format!("{}{:?}", x.dtype(), x.shape());
@@ -18,8 +18,9 @@ pub(crate) fn difference(
     }
     let wanted = want.to_bytes()?;
     let pairs = bytes.chunks(dtype.size()).zip(wanted.chunks(dtype.size()));
-    let mut wrong =
-        pairs.enumerate().filter(|(_, (got, want))| !agree(got, want, dtype, tolerance));
+    let mut wrong = pairs
+        .enumerate()
+        .filter(|(at, (got, want))| !agree(got, want, dtype, *tol) && !open.contains(at));
     Ok(wrong.next().map(|(position, (got, expected))| {
         let [got, expected] = [got, expected].map(|element| show(element, dtype));
         let (count, total) = (1 + wrong.count(), want.numel());

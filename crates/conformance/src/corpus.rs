@@ -24,10 +24,20 @@ macro_rules! built_in {
 impl Family {
     /// The corpus that ships with Situ.
     pub fn built_in() -> Result<Vec<Family>> {
-        built_in!("creation", "unary", "binary", "reduction", "shape", "indexing", "linalg", "nn")
-            .into_iter()
-            .map(|(lines, tensors)| Family::new(lines, Reader::from_bytes(tensors)?))
-            .collect()
+        built_in!(
+            "creation",
+            "unary",
+            "binary",
+            "reduction",
+            "shape",
+            "indexing",
+            "linalg",
+            "nn",
+            "singular"
+        )
+        .into_iter()
+        .map(|(lines, tensors)| Family::new(lines, Reader::from_bytes(tensors)?))
+        .collect()
     }
 
     /// Parses the text of a `.jsonl` file. Blank lines are passed over.
@@ -38,9 +48,11 @@ impl Family {
                 let cause = error.to_string().replace(" line 1 column", " column");
                 refusal(&format!("is not a case, as one JSON object: {cause}"))
             })?;
-            case.has_whole_gradients().then_some(case).ok_or_else(|| {
-                refusal("needs `cotangents` for each output and `grads` for each input, or neither")
-            })
+            let lack = match case.second {
+                None => "needs `cotangents` for each output and `grads` for each input, or neither",
+                _ => "has `second`, so it needs whole `cotangents`, `directions` and both `grads`",
+            };
+            case.has_whole_gradients().then_some(case).ok_or_else(|| refusal(lack))
         };
         let filled = lines.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
         Ok(Family { cases: filled.map(parse).collect::<Result<_>>()?, tensors })

@@ -1,7 +1,7 @@
 //! One run of one case.
 
 use situ::files::Reader;
-use situ::{DType, Device, Options, Result, Tensor};
+use situ::{BackwardOptions, DType, Device, Gradients, Options, Result, Tensor};
 
 use crate::arguments::{Arguments, Input};
 use crate::case::{Expectation, InputSpec};
@@ -12,6 +12,9 @@ pub(crate) struct Trial<'a> {
     pub tensors: &'a Reader<'a>,
     pub device: &'a Device,
 }
+
+/// A result with its position, and what it must be.
+type Pair<'a> = (usize, (Tensor, &'a Expectation));
 
 impl Trial<'_> {
     pub async fn run(&self) -> Result<Outcome> {
@@ -62,39 +65,51 @@ impl Trial<'_> {
             .await
     }
 
-    /// Checks the gradients of the sum of each output times its cotangent.
+    /// Checks the gradients of the sum of each output times its cotangent, and then their own.
     async fn wrong_gradient(&self) -> Result<Option<String>> {
-        let leaves = self.stored(true)?;
-        let mut loss = Tensor::zeros((), self.device)?;
-        for (output, key) in self.outputs(&leaves).await?.iter().zip(&self.case.cotangents) {
-            if let Some(key) = key {
-                let wide = if output.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
-                loss = (loss
-                    + (output.to(wide)? * self.tensors.get(key, (self.device, wide)))?.sum(..))?;
-            }
-        }
-        let gradients = loss.backward()?;
-        let mut pairs = Vec::new();
-        for (position, (leaf, expected)) in leaves.iter().zip(&self.case.grads).enumerate() {
-            if let Some(expected) = expected {
-                let leaf = leaf
-                    .as_ref()
-                    .ok_or_else(|| malformed(format!("input {position} can have no gradient")))?;
-                pairs.push((position, (gradients.get(leaf)?, expected)));
-            }
-        }
-        self.first_difference("the gradient of input", pairs).await
+        let (case, leaves) = (self.case, self.stored(true)?);
+        let cotangents = self.factors(&case.cotangents, case.second.is_some())?;
+        let outputs: Vec<_> = self.outputs(&leaves).await?.into_iter().map(Some).collect();
+        let options = BackwardOptions::new().create_graph(case.second.is_some());
+        let gradients = self.inner_product(&outputs, &cotangents)?.backward_with(options)?;
+        let pairs = paired(&gradients, &leaves, &case.grads)?;
+        let fault = self.first_difference("the gradient of input", pairs).await?;
+        let (None, Some(second)) = (&fault, &case.second) else { return Ok(fault) };
+
+        let slope_of = |leaf: &Option<Tensor>| gradients.get(leaf.as_ref()?).ok();
+        let slopes: Vec<_> = leaves.iter().map(slope_of).collect();
+        let directions = self.factors(&second.directions, false)?;
+        let gradients = self.inner_product(&slopes, &directions)?.backward()?;
+        let pairs = paired(&gradients, &[leaves, cotangents].concat(), &second.grads)?;
+        self.first_difference("the second derivative of input", pairs).await
     }
 
-    async fn first_difference(
+    fn factors(&self, keys: &[Option<String>], as_leaves: bool) -> Result<Vec<Option<Tensor>>> {
+        let load = |key| self.tensors.get(key, Options::new().device(self.device).grad(as_leaves));
+        keys.iter().map(|key| key.as_deref().map(load).transpose()).collect()
+    }
+
+    /// The sum of each tensor times its factor, where it has one.
+    fn inner_product(
         &self,
-        role: &str,
-        pairs: Vec<(usize, (Tensor, &Expectation))>,
-    ) -> Result<Option<String>> {
+        tensors: &[Option<Tensor>],
+        factors: &[Option<Tensor>],
+    ) -> Result<Tensor> {
+        let mut sum = Tensor::zeros((), self.device)?;
+        for pair in tensors.iter().zip(factors) {
+            if let (Some(tensor), Some(factor)) = pair {
+                let wide = if tensor.dtype() == DType::F64 { DType::F64 } else { DType::F32 };
+                sum = (sum + (tensor.to(wide)? * factor.to(wide))?.sum(..))?;
+            }
+        }
+        Ok(sum)
+    }
+
+    async fn first_difference(&self, role: &str, pairs: Vec<Pair<'_>>) -> Result<Option<String>> {
         for (position, (got, expected)) in pairs {
             let (bytes, want) =
                 (got.to_bytes_async().await?, self.tensors.get(&expected.tensor, "cpu")?);
-            if let Some(difference) = compare::difference(&got, &bytes, &want, expected.tol)? {
+            if let Some(difference) = compare::difference(&got, &bytes, &want, expected)? {
                 return Ok(Some(format!("{role} {position}: {difference}")));
             }
         }
@@ -135,4 +150,22 @@ impl Trial<'_> {
         }
         ops::apply(&self.case.op, &Arguments { inputs, named: &self.case.args, device }).await
     }
+}
+
+/// The gradient of each leaf that has an expectation.
+fn paired<'a>(
+    gradients: &Gradients,
+    leaves: &[Option<Tensor>],
+    expectations: &'a [Option<Expectation>],
+) -> Result<Vec<Pair<'a>>> {
+    let mut pairs = Vec::new();
+    for (position, (leaf, expected)) in leaves.iter().zip(expectations).enumerate() {
+        if let Some(expected) = expected {
+            let leaf = leaf
+                .as_ref()
+                .ok_or_else(|| malformed(format!("input {position} can have no gradient")))?;
+            pairs.push((position, (gradients.get(leaf)?, expected)));
+        }
+    }
+    Ok(pairs)
 }
