@@ -19,6 +19,7 @@ mod machine;
 mod memory;
 mod model_costs;
 mod numbers;
+mod orders;
 mod placement;
 mod printing;
 mod profiles;

@@ -107,8 +107,8 @@ impl<'a> Writer<'a> {
     fn compute(&mut self, id: EntryId, is_stored: bool) {
         let (entry, inputs) = (&self.outline.entries[id], self.outline.inputs(id));
         let (dtype, lane) = (entry.dtype, Lane::of(entry.dtype));
-        // Small integers wrap at every step, but halves round only when they are cast or stored.
-        let mut must_narrow = matches!(dtype, DType::U8 | DType::I8);
+        // Every result is narrowed as a store would narrow it, so that fusing changes no value.
+        let mut must_narrow = true;
         let mut register = match entry.role {
             Role::Elementwise(op) => {
                 let args: SmallVec<[Register; 3]> =
@@ -129,7 +129,10 @@ impl<'a> Writer<'a> {
                     Elementwise::Cast => {
                         let from = self.outline.entries[inputs[0].entry].dtype;
                         must_narrow = from != dtype;
-                        if from == dtype { args[0] } else { self.cast(args[0], from, lane) }
+                        match Lane::of(from) == lane {
+                            true => args[0],
+                            false => self.program.push(Instruction::Cast(args[0]), lane),
+                        }
                     }
                 }
             }
@@ -170,18 +173,6 @@ impl<'a> Writer<'a> {
     ) -> Register {
         self.reads.constants.push(id);
         self.program.push(instruction(self.reads.constants.len() as u16 - 1), lane)
-    }
-
-    fn cast(&mut self, mut register: Register, from: DType, to: Lane) -> Register {
-        let instruction = self.program.steps[usize::from(register)].instruction;
-        if !matches!(instruction, Instruction::Input(_) | Instruction::Narrow(..)) {
-            register = self.narrow(register, from);
-        }
-        if Lane::of(from) == to {
-            register
-        } else {
-            self.program.push(Instruction::Cast(register), to)
-        }
     }
 
     fn narrow(&mut self, register: Register, dtype: DType) -> Register {
