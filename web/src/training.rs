@@ -67,9 +67,7 @@ fn accumulate(sum: &Grads, other: &Grads) -> situ::Result<()> {
 
 fn step(optimizer: &AnyOptimizer, model: &[Shared<Param>], gradients: &Grads) -> situ::Result<()> {
     let mut params: Vec<Param> = model.iter().map(|param| param.borrow().clone()).collect();
-    optimizer.borrow_mut().step(&mut params, &gradients.borrow())?;
-    model.iter().zip(params).for_each(|(held, param)| drop(held.replace(param)));
-    Ok(())
+    optimizer.borrow_mut().step(&mut params, &gradients.borrow())
 }
 
 fn move_to(model: &[Object], options: Options) -> situ::Result<()> {
@@ -83,10 +81,8 @@ fn move_to(model: &[Object], options: Options) -> situ::Result<()> {
     }
     (&mut params, &mut tensors).move_to(options)?;
     for member in model.iter().rev() {
-        match member {
-            Object::Param(held) => drop(params.pop().map(|param| held.replace(param))),
-            Object::Tensor(held) => drop(tensors.pop().map(|tensor| held.replace(tensor))),
-            _ => {}
+        if let Object::Tensor(held) = member {
+            drop(tensors.pop().map(|tensor| held.replace(tensor)));
         }
     }
     Ok(())

@@ -95,7 +95,8 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
-    /// Queues a kernel. Launches may share an event, but a bad index fails only its own launch.
+    /// Queues a kernel. Launches may share an event, but a bad index fails only its own launch,
+    /// whose event has a [witness](Event::add_witness) until it resolves.
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event>;
 
     /// Checks a user's kernel against the device's limits and compiles it, so that a mistake shows

@@ -105,10 +105,19 @@ impl Engine {
             scratch.push(storage);
             Ok(buffer)
         };
-        self.timed(self.timer(Work::Fused(&kernel)), |timer| match timer {
+        let may_fault = kernel.op.indexed_axis().is_some();
+        let event = self.timed(self.timer(Work::Fused(&kernel)), |timer| match timer {
             Some(timer) => self.backend.launch_timed(kernel, &mut allocate, timer),
             None => self.backend.launch(kernel, &mut allocate),
-        })
+        })?;
+        if may_fault {
+            event.locate_witnesses(&self.backend);
+        }
+        Ok(event)
+    }
+
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Stored> {
+        Ok(Stored { storage: Arc::new(self.pool.allocate(bytes)?), causes: Causes::default() })
     }
 
     pub(crate) fn launch_custom(&self, kernel: &CustomKernel) -> Result<Event> {

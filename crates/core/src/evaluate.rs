@@ -12,7 +12,7 @@ use crate::lower::Plan;
 use crate::node::{Causes, Node, Op, State, Stored, out_of_order};
 use crate::outline::{Edge, EntryId};
 use crate::{Engine, Error, Instruction, Kernel, Lane, Primitive, Program, Result, View};
-use crate::{Value, Work, lock};
+use crate::{Value, Work, lock, verdict};
 
 /// Why nodes are evaluated.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,12 +55,12 @@ impl Value {
     /// Shows `visit` the kernels that would compute this value now, and changes nothing.
     pub fn explain(&self, mut visit: impl FnMut(Work<'_>)) -> Result<()> {
         let mut plans = lock(&self.engine().plans);
-        let graph = Graph::collect(std::slice::from_ref(&self.node));
+        let graph = Graph::collect(&[self.node.current()]);
         let view = |edge: &Edge| Ok(graph.view(edge, placeholder()));
         for plan in plans.of(&graph.outline).iter() {
             let written = (placeholder(), std::iter::repeat_with(placeholder));
             match &graph.details[plan.members.store[0]].op {
-                Some(Op::Uninitialised | Op::Sibling) => {}
+                Some(Op::Uninitialised | Op::Sibling | Op::Verdict(_) | Op::Acquittal) => {}
                 Some(Op::Custom(call)) => visit(Work::Custom(&call.kernel)),
                 _ => visit(Work::Fused(&plan.assemble(&graph, written, view)?)),
             }
@@ -142,6 +142,15 @@ impl Run<'_> {
             Some(Op::Sibling) => {
                 return self.stored(inputs[0].entry).and(self.stored(id)).map(|own| smallvec![own]);
             }
+            Some(Op::Verdict(verdict)) => {
+                let suspects = inputs.iter().map(|input| self.stored(input.entry));
+                return Ok(smallvec![verdict::judge(self.engine, verdict, suspects)?]);
+            }
+            Some(Op::Acquittal) => {
+                let (new, old) = (self.stored(inputs[0].entry), &inputs[1]);
+                let acquitted = verdict::acquit(new, &self.stored(old.entry)?)?;
+                return Ok(smallvec![acquitted.map_or_else(|| self.take_or_copy(old), Ok)?]);
+            }
             Some(Op::InPlace(_)) => self.take_or_copy(&inputs[inputs.len() - 1])?,
             _ => self.allocate(id)?,
         };
@@ -191,22 +200,13 @@ impl Run<'_> {
         let input = self.view(base, &mut copy.causes)?;
         let mut store = Program::default();
         store.push(Instruction::Input(0), Lane::of(input.dtype));
-        copy.causes.add(&self.engine.launch(Kernel {
-            op: Primitive::Map,
-            operands: Vec::new(),
-            load: Program::default(),
-            store,
-            constants: Vec::new(),
-            extras: Vec::new(),
-            output: View { buffer: copy.storage.buffer.clone(), ..input.clone() },
-            inputs: vec![input],
-        })?);
+        let output = View { buffer: copy.storage.buffer.clone(), ..input.clone() };
+        copy.causes.add(&self.engine.launch(Kernel::map(store, vec![input], output))?);
         Ok(copy)
     }
 
     fn allocate(&self, id: EntryId) -> Result<Stored> {
-        let storage = Arc::new(self.engine.pool.allocate(self.node(id)?.bytes())?);
-        Ok(Stored { storage, causes: Causes::default() })
+        self.engine.allocate(self.node(id)?.bytes())
     }
 
     fn view(&self, edge: &Edge, causes: &mut Causes) -> Result<View> {

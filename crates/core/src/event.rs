@@ -1,10 +1,10 @@
 //! The outcome of work that a device has yet to finish.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::task::{Context, Poll, Waker};
 
-use crate::{Result, lock};
+use crate::{Backend, Buffer, Result, lock};
 
 /// Resolves once, to success or an error. Clones share the outcome, and any executor can await it.
 #[derive(Clone, Default)]
@@ -14,6 +14,17 @@ pub struct Event(Arc<Shared>);
 struct Shared {
     outcome: OnceLock<Result<()>>,
     wakers: Mutex<Vec<Waker>>,
+    witnesses: Mutex<Vec<Witness>>,
+}
+
+/// A word on a device that tells later work there whether a launch has failed.
+#[derive(Clone)]
+pub(crate) struct Witness {
+    pub buffer: Buffer,
+    /// In bytes.
+    pub offset: usize,
+    /// The buffer's owner, which the engine fills in.
+    pub backend: Option<Weak<dyn Backend>>,
 }
 
 impl Event {
@@ -27,9 +38,25 @@ impl Event {
     /// Sets the outcome and wakes those who wait. Only the first call counts.
     pub fn resolve(&self, outcome: Result<()>) {
         if self.0.outcome.set(outcome).is_ok() {
+            drop(std::mem::take(&mut *lock(&self.0.witnesses)));
             let wakers = std::mem::take(&mut *lock(&self.0.wakers));
             wakers.into_iter().for_each(Waker::wake);
         }
+    }
+
+    /// Notes that the `u32` at byte `offset` of `buffer` is not zero once this event's launch has
+    /// failed. It must stay as the launch left it for as long as anything else holds the buffer.
+    /// The event does so until it resolves, which must not have happened yet.
+    pub fn add_witness(&self, buffer: Buffer, offset: usize) {
+        lock(&self.0.witnesses).push(Witness { buffer, offset, backend: None });
+    }
+
+    pub(crate) fn witnesses(&self) -> Vec<Witness> {
+        lock(&self.0.witnesses).clone()
+    }
+
+    pub(crate) fn locate_witnesses(&self, backend: &Arc<dyn Backend>) {
+        lock(&self.0.witnesses).iter_mut().for_each(|x| x.backend = Some(Arc::downgrade(backend)));
     }
 
     /// The outcome, if it is known.

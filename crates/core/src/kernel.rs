@@ -38,6 +38,14 @@ pub struct Kernel {
     pub extras: Vec<(Program, View)>,
 }
 
+impl Kernel {
+    /// A kernel that is only a store program, with no constants.
+    pub(crate) fn map(store: Program, inputs: Vec<View>, output: View) -> Kernel {
+        let (operands, load, constants, extras) = Default::default();
+        Kernel { op: Primitive::Map, operands, load, store, inputs, constants, output, extras }
+    }
+}
+
 /// Flat indices seen as `[outer, len, inner]`, for work along the middle axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]

@@ -28,6 +28,8 @@ mod tape;
 mod timing;
 mod transfer;
 mod value;
+mod variable;
+mod verdict;
 mod wait;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -48,6 +50,7 @@ pub use stats::{Counter, Counters, Stats};
 pub use tape::{CustomRecord, Origin, Record, Recorded, Tape, next_tape_id, with_recording};
 pub use timing::{Clock, Observer, ShaderInfo, Timer, Work, now};
 pub use value::Value;
+pub use verdict::Verdict;
 pub use wait::{Batch, Waiting, block_on, now_or_never};
 
 /// Locks `mutex` even if a thread panicked while holding it, so that one panic cannot spread.

@@ -70,8 +70,7 @@ impl Value {
         fill: impl FnOnce(&Buffer) -> Result<Event>,
     ) -> Result<Value> {
         let bytes = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
-        let storage = Arc::new(engine.pool.allocate(bytes)?);
-        let mut stored = Stored { storage, causes: Causes::default() };
+        let mut stored = engine.allocate(bytes)?;
         stored.causes.add(&fill(&stored.storage.buffer)?);
         Ok(Value::whole(engine, dtype, shape, State::Stored(stored)))
     }
@@ -81,14 +80,15 @@ impl Value {
     /// It waits only for data from other devices. The buffer is unchanged while `self` lives,
     /// except that one on [`Loan`] is its owner's again when that ends.
     pub fn buffer(&self) -> Result<Buffer> {
-        block_on("ready", self.issue(Waiting::Blocking))?;
-        let stored = self.node.stored()?;
+        let value = self.detached();
+        block_on("ready", value.issue(Waiting::Blocking))?;
+        let stored = value.node.stored()?;
         now_or_never(stored.causes.outcome()).transpose()?;
         Ok(stored.storage.buffer.clone())
     }
 
     /// Whether the elements lie in memory that the pool does not own.
     pub fn is_borrowed(&self) -> bool {
-        self.node.stored().is_ok_and(|stored| !stored.storage.writable)
+        self.node.current().stored().is_ok_and(|stored| !stored.storage.writable)
     }
 }

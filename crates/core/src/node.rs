@@ -9,7 +9,7 @@ use crate::custom::Call;
 use crate::memory::Storage;
 use crate::transfer::Transfer;
 use crate::{BinaryOp, DType, Engine, Error, Event, HostData, Layout, Primitive, Result};
-use crate::{UnaryOp, Value, error, lock};
+use crate::{UnaryOp, Value, Verdict, error, lock};
 
 /// `len` elements on one device. [`Value`]s are views of them.
 pub(crate) struct Node {
@@ -18,6 +18,8 @@ pub(crate) struct Node {
     pub dtype: DType,
     pub len: usize,
     pub state: Mutex<State>,
+    /// For the node of a [`Value::follower`], which has no elements of its own: the one that has.
+    pub version: Option<Box<Mutex<Option<Arc<Node>>>>>,
     /// Copies on other devices, made for ops that ran there.
     pub replicas: Mutex<Vec<Arc<Node>>>,
     /// Worth storing if it is still held when it is computed.
@@ -82,6 +84,10 @@ pub(crate) enum Op {
     Custom(Arc<Call>),
     /// Another output of the user's kernel whose first output is the one input.
     Sibling,
+    /// See [`Value::verdict`].
+    Verdict(Arc<Verdict>),
+    /// See [`Value::acquitted`]. The inputs are the new value and the old.
+    Acquittal,
 }
 
 impl Op {
@@ -90,7 +96,7 @@ impl Op {
         match self {
             Op::Primitive(op) => usize::from(op.has_load()),
             Op::InPlace(op) => usize::from(op.0.has_load()),
-            Op::Custom(_) | Op::Sibling => 0,
+            Op::Custom(_) | Op::Sibling | Op::Verdict(_) | Op::Acquittal => 0,
             _ => count,
         }
     }
@@ -110,7 +116,8 @@ pub(crate) struct Causes(SmallVec<[Event; 2]>);
 impl Causes {
     pub fn add(&mut self, event: &Event) {
         let has_failed = |event: &Event| matches!(event.outcome(), Some(Err(_)));
-        let is_covered = |known: &Event| known.is(event) || has_failed(known);
+        // One failure is enough, or a spoilt value would gather more for ever.
+        let is_covered = |known: &Event| known.is(event) || has_failed(known) && has_failed(event);
         if !matches!(event.outcome(), Some(Ok(()))) && !self.0.iter().any(is_covered) {
             self.0.push(event.clone());
         }
@@ -118,6 +125,10 @@ impl Causes {
 
     pub fn inherit(&mut self, other: &Causes) {
         other.0.iter().for_each(|event| self.add(event));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Event> {
+        self.0.iter()
     }
 
     pub fn are_resolved(&self) -> bool {
@@ -148,19 +159,24 @@ impl Flag {
 
 impl Node {
     pub fn new(engine: &Arc<Engine>, dtype: DType, len: usize, state: State) -> Arc<Node> {
+        Arc::new(Node::unshared(engine, dtype, len, state))
+    }
+
+    pub fn unshared(engine: &Arc<Engine>, dtype: DType, len: usize, state: State) -> Node {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Arc::new(Node {
+        Node {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             engine: engine.clone(),
             dtype,
             len,
             state: Mutex::new(state),
+            version: None,
             replicas: Mutex::default(),
             keep: Flag::default(),
             fused_away: Flag::default(),
             settled: Flag::default(),
             pinned: Flag::default(),
-        })
+        }
     }
 
     pub fn bytes(&self) -> usize {

@@ -63,7 +63,9 @@ impl Role {
             }),
             Some(Op::Primitive(_)) => Role::Primitive,
             Some(Op::InPlace(_)) => Role::InPlace,
-            Some(Op::Uninitialised | Op::Custom(_) | Op::Sibling) => Role::Opaque,
+            Some(
+                Op::Uninitialised | Op::Custom(_) | Op::Sibling | Op::Verdict(_) | Op::Acquittal,
+            ) => Role::Opaque,
         }
     }
 }

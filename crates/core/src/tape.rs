@@ -270,7 +270,7 @@ impl Value {
 
     /// The same view with no history.
     pub fn detached(&self) -> Value {
-        Value { node: self.node.clone(), layout: self.layout.clone(), tape: None }
+        Value { node: self.node.current(), layout: self.layout.clone(), tape: None }
     }
 
     /// The same elements as a leaf, whose gradient is kept under `key`.

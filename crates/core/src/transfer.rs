@@ -177,7 +177,7 @@ impl Value {
 
     /// Whether the elements lie in page-locked host memory.
     pub fn is_pinned(&self) -> bool {
-        self.node.pinned.is_set()
+        self.node.current().pinned.is_set()
     }
 
     /// This view of the node that `send` makes from some elements of another.
@@ -186,7 +186,8 @@ impl Value {
         send: impl FnOnce(&Arc<Node>, Range<usize>) -> Result<Arc<Node>>,
     ) -> Result<Value> {
         // A view with gaps is packed first, so that only its own elements travel.
-        let packed = if self.layout.span() > self.layout.numel() { &self.dense() } else { self };
+        let packed =
+            if self.layout.span() > self.layout.numel() { self.dense() } else { self.clone() };
         let (offset, span) = (packed.layout.offset, packed.layout.span());
         let node = send(&packed.node, offset..offset + span)?;
         let sent = packed.with_layout(Layout { offset, ..Layout::contiguous(&[span]) });
@@ -203,15 +204,17 @@ impl Value {
     /// This view on another device, if [`replicate`](Value::replicate) has put it there.
     pub fn replica(&self, on: &Arc<Engine>) -> Option<Value> {
         let is_good = |node: &&Arc<Node>| !matches!(*lock(&node.state), State::Failed(_));
-        let replicas = lock(&self.node.replicas);
+        let source = self.node.current();
+        let replicas = lock(&source.replicas);
         let node = replicas.iter().filter(is_good).find(|node| Arc::ptr_eq(&node.engine, on))?;
         Some(self.whole_node().arrived(node.clone()).with_layout(self.layout.clone()))
     }
 
     /// Copies the whole node to another device, and keeps the copy for all its views.
     pub fn replicate(&self, to: &Arc<Engine>) -> Result<Value> {
-        let node = send(&self.node, 0..self.node.len, to)?;
-        let mut replicas = lock(&self.node.replicas);
+        let source = self.node.current();
+        let node = send(&source, 0..source.len, to)?;
+        let mut replicas = lock(&source.replicas);
         replicas.retain(|other| {
             !Arc::ptr_eq(&other.engine, to) && other.engine.backend().health().is_ok()
         });

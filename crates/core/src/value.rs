@@ -10,11 +10,17 @@ use crate::tape::{Recorded, Recording, Tape};
 use crate::{DType, Engine, HostData, Layout, Number, Primitive, Result, inverse, lock};
 
 /// A strided view of elements on one device, which may not have been computed yet.
-#[derive(Clone)]
 pub struct Value {
+    /// Its device, dtype and length are always right. For all else, take its `current` one.
     pub(crate) node: Arc<Node>,
     pub(crate) layout: Layout,
     pub(crate) tape: Option<Arc<Tape>>,
+}
+
+impl Clone for Value {
+    fn clone(&self) -> Value {
+        Value { tape: self.tape.clone(), ..self.detached() }
+    }
 }
 
 impl Value {
@@ -140,7 +146,7 @@ impl Value {
         Value { layout: self.layout.clone(), ..updated.recorded(recording) }
     }
 
-    fn pending(
+    pub(crate) fn pending(
         engine: &Arc<Engine>,
         op: Op,
         mut inputs: SmallVec<[Value; 2]>,
@@ -182,7 +188,7 @@ impl Value {
 
     /// Another view of the same node.
     pub fn with_layout(&self, layout: Layout) -> Value {
-        Value { node: self.node.clone(), layout, tape: None }.with_tape(self.tape.clone())
+        Value { node: self.node.current(), layout, tape: None }.with_tape(self.tape.clone())
     }
 
     /// All the elements of the node, in one axis.
@@ -192,7 +198,7 @@ impl Value {
 
     /// Whether this is host data that no device has needed yet.
     pub fn is_on_host(&self) -> bool {
-        matches!(*lock(&self.node.state), State::Host(_))
+        matches!(*lock(&self.node.current().state), State::Host(_))
     }
 
     /// See [`Layout::permuted`].
@@ -235,7 +241,7 @@ impl Value {
 
     /// A number that all views of one node share, and no others.
     pub fn storage_id(&self) -> u64 {
-        self.node.id
+        self.node.current().id
     }
 }
 

@@ -101,7 +101,8 @@ impl Value {
 
     /// As [`start`](Value::start), for values of any devices. Each device's are planned together.
     pub fn start_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
-        let mut rest: Vec<Arc<Node>> = values.into_iter().map(|value| value.node.clone()).collect();
+        let mut rest: Vec<Arc<Node>> =
+            values.into_iter().map(|value| value.node.current()).collect();
         while let Some(engine) = rest.first().map(|node| node.engine.clone()) {
             let roots: Vec<_> =
                 rest.extract_if(.., |node| Arc::ptr_eq(&node.engine, &engine)).collect();
@@ -113,16 +114,18 @@ impl Value {
 
     pub(crate) async fn issue(&self, waiting: Waiting) -> Result<()> {
         self.engine().backend().health()?;
-        if self.node.stored().is_ok() {
+        let node = self.node.current();
+        if node.stored().is_ok() {
             return Ok(());
         }
-        issue(self.engine(), std::slice::from_ref(&self.node), Purpose::Request, waiting).await
+        issue(self.engine(), &[node], Purpose::Request, waiting).await
     }
 
     /// Computes the value, and gives any fault in it.
     pub async fn ready(&self, waiting: Waiting) -> Result<()> {
-        patiently(self.engine(), || self.issue(waiting)).await?;
-        finish(self.engine(), &self.node.stored()?.causes, waiting).await
+        let value = self.detached();
+        patiently(value.engine(), || value.issue(waiting)).await?;
+        finish(value.engine(), &value.node.stored()?.causes, waiting).await
     }
 
     /// Passes the elements to `sink` in row-major order, in pieces of whole elements.

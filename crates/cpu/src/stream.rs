@@ -56,19 +56,32 @@ struct Entry {
     cycles: usize,
     /// A batch's event comes with the mark that ends it.
     event: Option<Event>,
+    /// The event's witness, for a kernel that can meet a bad index.
+    witness: Option<Buffer>,
 }
 
 impl Queue {
     fn push(&mut self, work: Work, cycles: usize) -> Event {
         if matches!(&work, Work::Kernel(kernel) if kernel.op.indexed_axis().is_none()) {
-            self.work.push_back(Entry { work, cycles, event: None });
+            self.work.push_back(Entry { work, cycles, event: None, witness: None });
             return self.batch.get_or_insert_default().clone();
         }
         if let Some(batch) = self.batch.take() {
-            self.work.push_back(Entry { work: Work::Mark, cycles: 0, event: Some(batch) });
+            self.work.push_back(Entry {
+                work: Work::Mark,
+                cycles: 0,
+                event: Some(batch),
+                witness: None,
+            });
         }
         let event = Event::default();
-        self.work.push_back(Entry { work, cycles, event: Some(event.clone()) });
+        let witness =
+            match matches!(work, Work::Kernel(_)).then(|| Memory::allocate(16)).transpose() {
+                Ok(witness) => witness,
+                Err(error) => return Event::resolved(Err(error)),
+            };
+        witness.iter().for_each(|word| event.add_witness(word.clone(), 0));
+        self.work.push_back(Entry { work, cycles, event: Some(event.clone()), witness });
         event
     }
 
@@ -192,11 +205,14 @@ impl Shared {
 
     fn run_next(&self, mut turn: Turn<'_>) {
         let mut queue = lock(&self.queue);
-        let Some(Entry { work, cycles, event }) = queue.work.pop_front() else { return };
+        let Some(Entry { work, cycles, event, witness }) = queue.work.pop_front() else { return };
         queue.submitted = queue.submitted.saturating_sub(1);
         drop(queue);
         let failure = self.run(&turn, work, cycles).err();
         let failure = turn.take().or(failure);
+        if let (Some(word), Some(_)) = (witness, &failure) {
+            _ = self.upload(&turn, &word, 0, &[1]);
+        }
         match event {
             Some(event) => event.resolve(failure.map_or(Ok(()), Err)),
             None => *turn = failure,

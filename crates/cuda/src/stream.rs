@@ -31,8 +31,9 @@ pub struct Stream {
     raw: Handle<CUstream_st>,
     /// Held while the stream is given work, so that a marker follows all the calls of its batch.
     open: Mutex<Batch>,
-    /// Zero, except where a launch of the open batch has met a bad index.
-    fault_words: Memory,
+    /// The last is the open batch's: zero, except where a launch has met a bad index. The others
+    /// are earlier batches', which later work may read for as long as they are held.
+    fault_words: Mutex<Vec<Arc<Memory>>>,
 }
 
 /// One call's turn on the stream.
@@ -50,8 +51,6 @@ impl Stream {
         let context = Arc::new(context);
         let (cuda, fault_words) = (context.enter()?, Memory::new(&context, 4 * MAX_CALLS)?);
         let (raw, side) = (cuda.new_stream()?, cuda.new_stream()?);
-        // SAFETY: the words and the stream are of the current context.
-        cuda.insist(unsafe { (cuda.cuMemsetD32Async)(fault_words.address, 0, MAX_CALLS, raw.0) })?;
 
         let flights = Arc::new(Flights::new(context.clone()));
         let served = flights.clone();
@@ -71,7 +70,7 @@ impl Stream {
             flights,
             side,
             raw,
-            fault_words,
+            fault_words: Mutex::new(vec![Arc::new(fault_words)]),
         })
     }
 
@@ -84,9 +83,14 @@ impl Stream {
         self.flights.throttle();
         let cuda = self.context.enter()?;
         let batch = &mut *lock(&self.open);
-        let fault_word = self.fault_words.address + 4 * batch.faults.len() as CUdeviceptr;
         let event = if indexed.is_some() { Event::default() } else { batch.event.clone() };
-        batch.faults.extend(indexed.map(|axis| (event.clone(), axis)));
+        let mut fault_word = 0;
+        if let Some(axis) = indexed {
+            let (words, offset) = (self.words_of(&cuda, batch)?, 4 * batch.faults.len());
+            fault_word = words.address + offset as CUdeviceptr;
+            event.add_witness(words, offset);
+            batch.faults.push((event.clone(), axis));
+        }
         batch.calls += 1;
         let (stream, markers) = (self.raw.0, &self.markers);
         let queued = work(&mut Turn { cuda: &cuda, stream, batch, markers, fault_word });
@@ -94,6 +98,21 @@ impl Stream {
             self.flush(batch, false);
         }
         queued.map(|()| event)
+    }
+
+    /// The fault words of the open batch. Its first launch that may fault takes some, and clears them.
+    fn words_of(&self, cuda: &Entered, batch: &Batch) -> Result<Arc<Memory>> {
+        let all = &mut *lock(&self.fault_words);
+        if batch.faults.is_empty() {
+            let words = match all.iter().position(|words| Arc::strong_count(words) == 1) {
+                Some(free) => all.swap_remove(free),
+                None => Arc::new(Memory::new(&self.context, 4 * MAX_CALLS)?),
+            };
+            let address = all.push_mut(words).address;
+            // SAFETY: the words and the stream are of the current context.
+            cuda.insist(unsafe { (cuda.cuMemsetD32Async)(address, 0, MAX_CALLS, self.raw.0) })?;
+        }
+        Ok(all[all.len() - 1].clone())
     }
 
     /// Submits the open batch. Gives the newest flight, unless all have landed.
@@ -121,16 +140,15 @@ impl Stream {
         self.flights.push(batch, marker, receipt, attended)
     }
 
-    /// Queues the end of a batch: its fault words go to a receipt, and are cleared for the next.
+    /// Queues the end of a batch: its fault words go to a receipt.
     fn seal(&self, faults: usize, receipt: &mut Option<Block>, attended: bool) -> Result<Marker> {
-        let (cuda, stream, words) = (self.context.enter()?, self.raw.0, self.fault_words.address);
-        if faults > 0 {
+        let (cuda, stream) = (self.context.enter()?, self.raw.0);
+        if let Some(words) = lock(&self.fault_words).last().filter(|_| faults > 0) {
             let target = receipt.insert(self.pinned.take(4 * faults)?).start().cast();
             // SAFETY: both ranges hold this many words, and the flight keeps the receipt.
-            unsafe {
-                cuda.insist((cuda.cuMemcpyDtoHAsync_v2)(target, words, 4 * faults, stream))?;
-                cuda.insist((cuda.cuMemsetD32Async)(words, 0, faults, stream))?;
-            }
+            cuda.insist(unsafe {
+                (cuda.cuMemcpyDtoHAsync_v2)(target, words.address, 4 * faults, stream)
+            })?;
         }
         self.markers.record(&cuda, stream, if attended { Kind::Spinning } else { Kind::Sleeping })
     }

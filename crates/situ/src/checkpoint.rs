@@ -19,7 +19,7 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use situ_core::{DType, Lane, Result, Value, bail, ensure};
@@ -27,10 +27,10 @@ use situ_core::{DType, Lane, Result, Value, bail, ensure};
 use crate::list_map::ListMap;
 use crate::optim::Optimizer;
 use crate::optim::state::{Key, MASTER, ParamState};
-use crate::place::{self, Member, Problems, Role};
+use crate::place::{self, Member, Problems, Role, Variable};
 use crate::{Device, Place, Tensor, files};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 const PREFIX: &str = "situ.";
 const VERSION_NAME: &str = "situ.version";
 const STEPS_NAME: &str = "situ.steps";
@@ -47,7 +47,7 @@ fn state_name(parameter: &str, kind: &str) -> String {
 
 /// Writes a checkpoint in one step, so that a crash leaves the last one whole.
 ///
-/// The path must end in `.safetensors`. Tied parameters that share storage are stored once. The
+/// The path must end in `.safetensors`. What is tied is stored once. The
 /// optimizer's settings and schedule are not stored: make it the same way before [`load`].
 pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer) -> Result<()> {
     let path = path.as_ref();
@@ -68,22 +68,15 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
     }
     let mut tensors = vec![
         (VERSION_NAME.to_string(), numbers(&[VERSION])?),
-        (STEPS_NAME.to_string(), numbers(&[optimizer.steps()])?),
+        (STEPS_NAME.to_string(), numbers(&[optimizer.rule(Key).state().steps.exact()?])?),
     ];
-    let mut first_clones = BTreeMap::new();
-    for Member { name, tensor, role } in &members {
-        if let Role::Param(id) = role {
-            match first_clones.get(id) {
-                Some(first) if *first == tensor.identity() => continue,
-                // A clone that was frozen, or left out of the updates, has values of its own.
-                Some(_) => {}
-                None => {
-                    first_clones.insert(id, tensor.identity());
-                    if let Some(state) = optimizer.rule(Key).state().params.get(*id) {
-                        put_state(&mut tensors, name, &tensor.detach(), state)?;
-                    }
-                }
-            }
+    let mut seen = BTreeSet::new();
+    for member @ Member { name, tensor, .. } in &members {
+        if member.id().is_some_and(|id| !seen.insert(id)) {
+            continue;
+        }
+        if let Some(state) = member.id().and_then(|id| optimizer.rule(Key).state().params.get(id)) {
+            put_state(&mut tensors, name, &tensor.detach(), state)?;
         }
         tensors.push((name.clone(), tensor.detach()));
     }
@@ -99,7 +92,11 @@ fn put_state(
     parameter: &Tensor,
     state: &ParamState,
 ) -> Result<()> {
-    tensors.push((state_name(name, "step"), numbers(&[state.steps])?));
+    let steps = state.steps.exact()?;
+    if steps == 0 {
+        return Ok(());
+    }
+    tensors.push((state_name(name, "step"), numbers(&[steps])?));
     for (kind, tensor) in state.tensors.iter() {
         tensors.push(match kind {
             MASTER => {
@@ -125,9 +122,8 @@ pub fn load(
     optimizer: &mut dyn Optimizer,
 ) -> Result<()> {
     let path = path.as_ref();
-    let mut tensors = read(path)?;
-    let (members, mut problems) = (place::members(model), Problems::default());
-    let sources = problems.pair(&members, &mut tensors);
+    let ((mut tensors, mut members), mut problems) = (read(path, model)?, Problems::default());
+    let sources = problems.pair(&members, &mut tensors)?;
     let steps = problems.take(&mut tensors, STEPS_NAME, &[1]);
     let mut states =
         take_states(&members, optimizer.rule(Key).kept(), &mut tensors, &mut problems)?;
@@ -137,15 +133,15 @@ pub fn load(
 
     let steps = steps.map_or(Ok(0), |steps| read_count(STEPS_NAME, &steps))?;
     let mut restored = Vec::new();
-    for (label, device) in generators(&place::distinct_devices(&members)) {
+    for (label, device) in generators(&place::distinct_devices(&place::members(model))) {
         let name = format!("{GENERATOR_PREFIX}{label}");
         if let Some(state) = saved_generators.get(&name) {
             restored.push((device, read_numbers(&name, state)?));
         }
     }
-    let placed = place::placed_like(&members, sources)?;
-    for (member, weight) in members.iter().zip(&placed) {
-        if let Role::Param(id) = member.role
+    place::give(&mut members, &sources)?;
+    for Member { tensor: weight, role, .. } in &members {
+        if let Role::Param(id) = *role
             && let Some(state) = states.get_mut(id)
             && let Some(residual) = state.tensors.remove(RESIDUAL)
         {
@@ -155,9 +151,9 @@ pub fn load(
         }
     }
     Value::start_all(states.values().flat_map(|state| state.tensors.values()).map(|x| &x.value))?;
-    place::replace(model, placed);
+    place::replace(model, members);
     let state = optimizer.rule_mut(Key).state_mut();
-    (state.steps, state.params) = (steps, states);
+    (state.steps, state.params) = (steps.into(), states);
     restored.into_iter().for_each(|(device, state)| device.set_generator_state(state));
     Ok(())
 }
@@ -175,24 +171,49 @@ pub fn load(
 /// # Ok::<(), Error>(())
 /// ```
 pub fn load_model(path: impl AsRef<Path>, model: &mut dyn Place) -> Result<()> {
-    let mut tensors = read(path.as_ref())?;
+    let (mut tensors, members) = read(path.as_ref(), model)?;
     tensors.retain(|name, _| !name.starts_with(PREFIX));
-    place::load(model, tensors, &format!("{:?}", path.as_ref()))
+    place::load(model, members, tensors, &format!("{:?}", path.as_ref()))
 }
 
-/// The tensors of a checkpoint whose version is known.
-fn read(path: &Path) -> Result<Tensors> {
+/// The tensors of a checkpoint whose version is known, and the members that are to take them.
+fn read(path: &Path, model: &dyn Place) -> Result<(Tensors, Vec<Member>)> {
     let mut tensors = files::load(path, "cpu")?;
     let Some(version) = tensors.remove(VERSION_NAME) else {
         bail!(Format, "{path:?} is not a checkpoint; for plain weights, use `load_tensors`");
     };
     let [version] = read_numbers(VERSION_NAME, &version)?;
     ensure!(
-        version == VERSION,
+        (1..=VERSION).contains(&version),
         Format,
-        "{path:?} has format version {version}, and this Situ reads {VERSION}; upgrade it"
+        "{path:?} has format version {version}, and this Situ reads up to {VERSION}; upgrade it"
     );
-    Ok(tensors)
+    let mut members = place::members_and_replicas(model);
+    if version == 1 {
+        untie_those_that_differ(&mut members[..place::members(model).len()], &tensors)?;
+    }
+    Ok((tensors, members))
+}
+
+/// In format 1, clones could hold values of their own. To keep them all, each value after the first
+/// gets a new variable.
+fn untie_those_that_differ(members: &mut [Member], tensors: &Tensors) -> Result<()> {
+    let mut seen = BTreeMap::<u64, Vec<(&Tensor, Variable)>>::new();
+    for Member { name, tensor, role, variable } in members {
+        let (Some(variable), Some(saved)) = (variable, tensors.get(name)) else { continue };
+        let values = seen.entry(variable.id()).or_default();
+        let is_equal = values.iter().map(|(known, _)| place::are_equal(known, saved));
+        match is_equal.collect::<Result<Vec<_>>>()?.iter().position(|&is_equal| is_equal) {
+            Some(0) => {}
+            Some(place) => *variable = values[place].1.clone(),
+            None if values.is_empty() => values.push((saved, variable.clone())),
+            None => *variable = values.push_mut((saved, Variable::new(tensor))).1.clone(),
+        }
+        if let Role::Param(id) = role {
+            *id = variable.id();
+        }
+    }
+    Ok(())
 }
 
 /// The state of each parameter that had been updated, beside that parameter.
@@ -203,11 +224,12 @@ fn take_states(
     problems: &mut Problems,
 ) -> Result<ListMap<u64, ParamState>> {
     let mut states = ListMap::default();
-    for Member { name, tensor: parameter, role } in members {
+    for Member { name, tensor: parameter, role, .. } in members {
         let Role::Param(id) = role else { continue };
         let Some(steps) = tensors.remove(&state_name(name, "step")) else { continue };
         let steps = read_count(&state_name(name, "step"), &steps)?;
-        let mut state = ParamState { name: name.clone(), steps, ..ParamState::default() };
+        let mut state =
+            ParamState { name: name.clone(), steps: steps.into(), ..ParamState::default() };
         let residual = tensors.contains_key(&state_name(name, RESIDUAL)).then_some(RESIDUAL);
         for kind in kept.iter().copied().chain(residual) {
             if let Some(saved) = problems.take(tensors, &state_name(name, kind), parameter.shape())

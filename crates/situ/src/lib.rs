@@ -59,6 +59,7 @@ mod shape;
 mod site;
 mod slice;
 mod tensor;
+mod trial;
 #[cfg(feature = "wgpu")]
 pub mod wgpu31;
 

@@ -59,7 +59,13 @@ pub struct Recorder {
     params_alignment: usize,
     /// A slot for the serial number, then the fault words.
     status: Arc<Storage>,
+    /// The `status` of earlier batches, which later work may read for as long as it is held.
+    earlier: Vec<Arc<Storage>>,
     seal: Option<Arc<Pipeline>>,
+}
+
+fn new_status(context: &Context, memory: &Arc<Memory>) -> Result<Arc<Storage>> {
+    Ok(Arc::new(memory.allocate(context, (1 + MAX_DISPATCHES) * SLOT_BYTES)?.0))
 }
 
 impl Recorder {
@@ -80,7 +86,8 @@ impl Recorder {
             .0,
             params_alignment: context.device.limits().min_uniform_buffer_offset_alignment.max(16)
                 as usize,
-            status: Arc::new(memory.allocate(&context, (1 + MAX_DISPATCHES) * SLOT_BYTES)?.0),
+            status: new_status(&context, &memory)?,
+            earlier: Vec::new(),
             seal: None,
             context,
             memory,
@@ -102,10 +109,22 @@ impl Recorder {
         dispatches.len() >= MAX_DISPATCHES || *cost >= MAX_COST || *uploaded_bytes >= UPLOAD_BYTES
     }
 
-    /// The offset in [`status`](Self::status) of a new fault word.
-    pub fn fault_slot(&mut self) -> usize {
+    /// The offset in [`status`](Self::status) of a new fault word, which is a witness of `event`.
+    pub fn fault_slot(&mut self, event: &Event) -> Result<usize> {
+        // The words are cleared ahead of the whole batch.
+        let is_free =
+            |status: &Arc<Storage>| Arc::strong_count(status) == 1 && !status.is_in_open_batch();
+        if self.batch.fault_slots == 0 && !is_free(&self.status) {
+            let free = match self.earlier.iter().position(is_free) {
+                Some(place) => self.earlier.swap_remove(place),
+                None => new_status(&self.context, &self.memory)?,
+            };
+            self.earlier.push(std::mem::replace(&mut self.status, free));
+        }
         self.batch.fault_slots += 1;
-        self.batch.fault_slots * SLOT_BYTES
+        let offset = self.batch.fault_slots * SLOT_BYTES;
+        event.add_witness(self.status.clone(), offset);
+        Ok(offset)
     }
 
     /// Makes the batch fail if `check`, which a browser has yet to answer, does.

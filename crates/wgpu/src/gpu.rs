@@ -18,7 +18,7 @@ use crate::batch::{Recorder, UPLOAD_BYTES};
 use crate::context::{Context, catch};
 use crate::flights::{Fault, Flights, Outcome};
 use crate::limits;
-use crate::memory::{Memory, Storage};
+use crate::memory::Memory;
 use crate::pipelines::Pipelines;
 use crate::readback::{PIECE_BYTES, Readback, StagingPool};
 
@@ -31,7 +31,6 @@ pub struct Gpu {
     pipelines: Mutex<Arc<Pipelines>>,
     /// Held from recording to submitting, which keeps the queue in the order of the calls.
     recorder: Mutex<Recorder>,
-    status: Arc<Storage>,
     flights: Arc<Flights>,
     counters: Counters,
     #[cfg(not(target_family = "wasm"))]
@@ -56,7 +55,6 @@ impl Gpu {
             tuner: tuning::Tuner::new(&context, &target)?,
             completion_thread: spawn_completion_thread(flights.clone())?,
             pipelines: Mutex::new(Arc::new(Pipelines::new(target))),
-            status: recorder.status(),
             recorder: Mutex::new(recorder),
             counters: Counters::default(),
             context,

@@ -34,23 +34,6 @@ fn tied_weights_are_stored_once_and_come_back_tied() -> Result<()> {
 }
 
 #[test]
-fn a_clone_that_was_left_behind_comes_back_with_its_own_values() -> Result<()> {
-    let twins = || Tied::new("cpu").map(|model| [model.clone(), model]);
-    let ((_folder, path), mut run, mut optimizer) = (scratch(), twins()?, Adam::new(0.1));
-    descend(&mut run[1], &mut optimizer, &Tensor::new([0, 3])?)?;
-    checkpoint::save(&path, &run, &optimizer)?;
-    let (mut resumed, mut loaded) = (twins()?, twins()?);
-    checkpoint::load(&path, &mut resumed, &mut Adam::new(0.1))?;
-    files::save(&path, run.named_tensors())?;
-    loaded.load_tensors(files::load(&path, "gpu")?)?;
-    for twins in [resumed, loaded] {
-        assert_eq!(snapshot(&twins)?, snapshot(&run)?);
-        twins.iter().for_each(Tied::assert_tied);
-    }
-    Ok(())
-}
-
-#[test]
 fn a_run_in_half_precision_resumes_to_the_same_bits() -> Result<()> {
     let ((_folder, path), tokens) = (scratch(), Tensor::new([0, 3])?);
     let [mut whole, mut resumed] =
@@ -98,7 +81,7 @@ fn a_file_that_is_no_checkpoint_of_this_version_is_refused() -> Result<()> {
     let mut tensors = model.named_tensors();
     files::save(&path, &tensors)?;
     assert_fails(checkpoint::load_model(&path, &mut model), ErrorKind::Format, &["load_tensors"]);
-    for (version, words) in [(Tensor::new([2i64])?, "version 2"), (Tensor::new(1.0)?, "damaged")] {
+    for (version, words) in [(Tensor::new([3i64])?, "version 3"), (Tensor::new(1.0)?, "damaged")] {
         tensors.insert("situ.version".into(), version);
         files::save(&path, &tensors)?;
         assert_fails(checkpoint::load_model(&path, &mut model), ErrorKind::Format, &[words]);
@@ -172,27 +155,57 @@ fn a_process_killed_while_saving_leaves_the_last_checkpoint_whole() -> Result<()
     panic!("no kill fell inside a save");
 }
 
-/// The fixture was written by the first release. It must never be written again.
+/// Each fixture was written by the release that brought its format, and must never be written again.
 #[test]
-fn format_version_1_loads() {
+fn every_format_version_loads() {
+    alone(&[], || ["1", "2"].into_iter().try_for_each(load_fixture));
+}
+
+fn load_fixture(version: &str) -> Result<()> {
+    let path = in_tests(&format!("fixtures/checkpoint-{version}.safetensors"));
+    let mut model = (Tied::new("gpu f16")?, BatchNorm::new(5, "gpu")?);
+    let mut optimizer = Adam::new(0.1);
+    gpu().set_seed(0);
+    checkpoint::load(&path, &mut model, &mut optimizer)?;
+    model.0.assert_tied();
+    assert_eq!((optimizer.steps(), gpu().seed()), (3, 42));
+    let file = files::load(&path, "cpu")?;
+    assert_eq!(file["situ.version"].item::<i64>()?.to_string(), version);
+    assert_close(&model.0.head.weight, &values(&file["0.embedding.weight"])?, 0.0);
+    assert_close(&model.1.running_var(), &values(&file["1.running_var"])?, 0.0);
+    assert_eq!(model.named_tensors()["1.num_batches_tracked"].item::<i64>()?, 3);
+    assert_eq!(optimizer.named_tensors().len(), 2 * 3 + 2 * 2);
+    for (name, state) in optimizer.named_tensors() {
+        let want = match name.strip_suffix(".master") {
+            Some(name) => (&file[name] + &file[&format!("situ.optimizer.{name}.residual")])?,
+            None => file[&format!("situ.optimizer.{name}")].clone(),
+        };
+        assert_close(&state, &values(&want)?, 0.0);
+    }
+    Ok(())
+}
+
+/// In the fixture's run, only the second of two clones was trained, and only one norm saw data.
+#[test]
+fn clones_that_had_parted_in_format_1_come_back_with_their_own_values() {
     alone(&[], || {
-        let path = in_tests("fixtures/checkpoint-1.safetensors");
-        let mut model = (Tied::new("gpu f16")?, BatchNorm::new(5, "gpu")?);
-        let mut optimizer = Adam::new(0.1);
-        checkpoint::load(&path, &mut model, &mut optimizer)?;
-        model.0.assert_tied();
-        assert_eq!((optimizer.steps(), gpu().seed()), (3, 42));
+        let path = in_tests("fixtures/checkpoint-1-clones.safetensors");
         let file = files::load(&path, "cpu")?;
-        assert_close(&model.0.head.weight, &values(&file["0.embedding.weight"])?, 0.0);
-        assert_close(&model.1.running_var(), &values(&file["1.running_var"])?, 0.0);
-        assert_eq!(model.named_tensors()["1.num_batches_tracked"].item::<i64>()?, 3);
-        assert_eq!(optimizer.named_tensors().len(), 2 * 3 + 2 * 2);
-        for (name, state) in optimizer.named_tensors() {
-            let want = match name.strip_suffix(".master") {
-                Some(name) => (&file[name] + &file[&format!("situ.optimizer.{name}.residual")])?,
-                None => file[&format!("situ.optimizer.{name}")].clone(),
-            };
-            assert_close(&state, &values(&want)?, 0.0);
+        for takes_optimizer in [true, false] {
+            let (tied, norm) = (Tied::new("cpu")?, BatchNorm::new(5, "cpu")?);
+            let mut model = ([tied.clone(), tied], [norm.clone(), norm]);
+            match takes_optimizer {
+                true => checkpoint::load(&path, &mut model, &mut Adam::new(0.1))?,
+                false => checkpoint::load_model(&path, &mut model)?,
+            }
+            let loaded = model.named_tensors();
+            for (name, saved) in file.iter().filter(|(name, _)| !name.starts_with("situ.")) {
+                assert_close(&loaded[name], &values(saved)?, 0.0);
+            }
+            assert_ne!(snapshot(&model.0[0])?, snapshot(&model.0[1])?);
+            assert_ne!(snapshot(&model.1[0])?, snapshot(&model.1[1])?);
+            model.0.iter().for_each(Tied::assert_tied);
+            assert_eq!(model.1[0].weight.id(), model.1[1].weight.id());
         }
         Ok(())
     });

@@ -45,7 +45,7 @@ fn runs(device: &str) -> Result<[Run; 2]> {
     let json: serde_json::Value = serde_json::from_slice(&text).unwrap();
     let run = |name, optimizer: Box<dyn Optimizer>| {
         let reference = json[name].clone();
-        Run { name, model: model.clone(), optimizer, data: data.clone(), reference }
+        Run { name, model: model.deep_clone(), optimizer, data: data.clone(), reference }
     };
     Ok([
         run("sgd_momentum", Box::new(Sgd::new(0.1).momentum(0.9))),

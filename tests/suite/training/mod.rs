@@ -7,6 +7,9 @@ mod derive;
 mod layers;
 mod moves;
 mod optimizers;
+mod replicas;
+mod skipping;
+mod ties;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

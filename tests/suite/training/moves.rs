@@ -8,7 +8,7 @@ use super::*;
 #[test]
 fn tied_weights_stay_one_through_moves_and_state_follows_them() -> Result<()> {
     let (mut model, tokens) = (Tied::new("cpu")?, Tensor::new([1, 4, 4])?);
-    let (mut unmoved, [mut optimizer, mut other]) = (model.clone(), [0.1; 2].map(Adam::new));
+    let (mut unmoved, [mut optimizer, mut other]) = (model.deep_clone(), [0.1; 2].map(Adam::new));
     for options in ["gpu", "cpu f64", "gpu f32", "cpu"] {
         model.move_to(options)?;
         model.assert_tied();

@@ -96,7 +96,8 @@ impl Device {
         self.engine_if_open().inspect(|engine| engine.backend().poll());
     }
 
-    /// Sends the pending work, and waits for everything issued to the device.
+    /// Sends the pending work, and waits for everything issued to the device. It also reports, once,
+    /// this thread's [optimizer steps](crate::optim::Optimizer::step) that were skipped.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -115,7 +116,8 @@ impl Device {
     }
 
     pub(crate) async fn finish(&self, waiting: Waiting) -> Result<()> {
-        self.pending().finish(waiting).await
+        self.pending().finish(waiting).await?;
+        crate::trial::report_own()
     }
 
     fn pending(&self) -> Submission {

@@ -113,7 +113,8 @@ impl Gradients {
         let scale = (max_norm / (&norm + 1e-6)?)?.minimum(1.0)?;
         Value::start_all([&norm.value, &scale.value])?;
         self.replace(|gradient| {
-            gradient * scale.to((gradient.device(), gradient.widened().dtype()))
+            let gradient = gradient.widened();
+            &gradient * scale.to((gradient.device(), gradient.dtype()))
         })?;
         Ok(norm)
     }
@@ -140,10 +141,14 @@ impl Gradients {
         Ok(())
     }
 
-    /// Copies of one parameter may be on several devices. Their sum is beside the first.
+    /// Copies of one parameter may be on several devices. Their sum is beside the first, and is
+    /// f32 for halves, which would soon stop growing.
     pub(crate) fn add(&mut self, key: u64, gradient: Tensor) -> Result<()> {
         let sum = match self.by_key.get(&key) {
-            Some(so_far) => (so_far + gradient.to(so_far))?,
+            Some(so_far) => {
+                let so_far = so_far.widened();
+                (&so_far + gradient.to(&so_far))?
+            }
             None => gradient,
         };
         self.by_key.insert(key, sum);

@@ -1,19 +1,19 @@
 //! Batch normalisation, with its running statistics.
 
-use std::sync::Mutex;
-
-use situ_core::{Value, ensure, lock};
+use situ_core::{Value, ensure};
 
 use super::norm::{EPS, count_channels};
 use super::param::unformatted;
 use super::{Mode, Module, Param};
 use crate::ops::check_eps;
-use crate::place::Role;
+use crate::place::{Role, Variable};
+use crate::trial::Trial;
 use crate::{BatchNormOptions, DType, IntoOptions, Place, Result, Tensor, VarOptions};
 use crate::{Visitor, VisitorMut, no_grad, site};
 
 /// Normalises each channel of `[batch, channels, ..]`: by the batch's statistics in training, which
-/// also updates the running ones, and by the running ones in evaluation.
+/// also updates the running ones, and by the running ones in evaluation. Clones share them,
+/// as they share the parameters.
 ///
 /// ```
 /// # use situ::{nn::BatchNorm, prelude::*};
@@ -55,7 +55,7 @@ impl BatchNorm {
     ) -> Result<BatchNorm> {
         let others = [("bias", &*bias), ("mean", running_mean), ("variance", running_var)];
         count_channels("BatchNorm", &weight, &others)?;
-        let buffer = |tensor: Result<Tensor>| tensor.map(|tensor| Buffer(Mutex::new(tensor)));
+        let buffer = |tensor: Result<Tensor>| tensor.map(|tensor| Buffer(Variable::new(&tensor)));
         Ok(BatchNorm {
             running_mean: buffer(running_mean.detach().to(&*weight))?,
             running_var: buffer(running_var.detach().to(&*weight))?,
@@ -111,25 +111,33 @@ impl BatchNorm {
         let mean = x.widened().mean(&others)?;
         let var = x.widened().var_with(&others, VarOptions::new().correction(0.0))?;
 
-        // An uncommitted layer stays whole, wherever the batch is.
-        let blend = |old: Tensor, new: &Tensor, correction: f64| {
-            let blended = (old.widened() * (1.0 - momentum))? + new * (momentum * correction);
-            blended?.to(&old)
-        };
-        let running = no_grad(|| -> Result<_> {
-            let unbiased = count as f64 / (count - 1) as f64;
-            let batches = self.num_batches_tracked.get();
-            Ok([
-                blend(self.running_mean(), &mean, 1.0)?,
-                blend(self.running_var(), &var, unbiased)?,
-                (&batches + 1)?.to(&batches)?,
-            ])
-        })?;
-        // Left pending, they would keep every batch alive.
-        Value::start_all(running.iter().chain([&mean, &var]).map(|tensor| &tensor.value))?;
-        let buffers = [&self.running_mean, &self.running_var, &self.num_batches_tracked];
-        buffers.into_iter().zip(running).for_each(|(buffer, tensor)| *lock(&buffer.0) = tensor);
+        no_grad(|| self.blend_in(&mean.detach(), &var.detach(), count))?;
         Ok([mean, var])
+    }
+
+    /// Updates the running statistics, unless the batch's carry a fault.
+    fn blend_in(&self, mean: &Tensor, var: &Tensor, count: usize) -> Result<()> {
+        // Whoever reads the layer's result is told of the fault.
+        let Ok(mut trial) = Trial::of(&[mean, var]) else { return Ok(()) };
+        let buffers = [&self.running_mean, &self.running_var, &self.num_batches_tracked];
+        let (old, momentum) = (buffers.map(Buffer::get), self.momentum);
+        let unbiased = count as f64 / (count - 1) as f64;
+        let mut new = [
+            ((old[0].widened() * (1.0 - momentum))? + mean * momentum)?,
+            ((old[1].widened() * (1.0 - momentum))? + var * (momentum * unbiased))?,
+            (&old[2] + 1)?,
+        ];
+        for (new, old) in new.iter_mut().zip(&old) {
+            // An uncommitted layer stays whole, wherever the batch is.
+            *new = new.to(old)?;
+            if let Some(trial) = &mut trial {
+                *new = trial.is_sound(old)?.where_cond(&*new, old)?.to(old)?.acquitted(old);
+            }
+        }
+        // Left pending, they would keep every batch alive.
+        Value::start_all(new.iter().chain([mean, var]).map(|tensor| &tensor.value))?;
+        buffers.into_iter().zip(&new).for_each(|(buffer, tensor)| buffer.0.store(tensor));
+        Ok(())
     }
 }
 
@@ -147,27 +155,21 @@ impl Module for BatchNorm {
 }
 
 /// A tensor that a forward pass replaces.
-#[derive(Debug)]
-struct Buffer(Mutex<Tensor>);
+#[derive(Clone, Debug)]
+struct Buffer(Variable);
 
 impl Buffer {
     fn get(&self) -> Tensor {
-        lock(&self.0).clone()
-    }
-}
-
-impl Clone for Buffer {
-    fn clone(&self) -> Buffer {
-        Buffer(Mutex::new(self.get()))
+        Tensor::clone(&self.0)
     }
 }
 
 impl Place for Buffer {
     fn visit(&self, visitor: &mut Visitor<'_>) {
-        visitor.tensor(&self.get(), Role::Buffer);
+        visitor.variable(&self.0, Role::Buffer);
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
-        visitor.tensor(&mut lock(&self.0));
+        visitor.variable(&mut self.0);
     }
 }

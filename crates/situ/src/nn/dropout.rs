@@ -1,9 +1,10 @@
 //! Dropout.
 
-use situ_core::ensure;
+use situ_core::{Elementwise, Value, ensure, threefry};
 
 use super::{Mode, Module};
-use crate::{DType, Place, Result, Tensor, site};
+use crate::place::Change;
+use crate::{DType, Place, Result, Tensor, Visitor, VisitorMut, site};
 
 /// In training, zeroes elements at random and scales up the rest. In evaluation it does nothing.
 ///
@@ -17,6 +18,7 @@ use crate::{DType, Place, Result, Tensor, site};
 pub struct Dropout {
     probability: f64,
     mode: Mode,
+    replica: Replica,
 }
 
 impl Dropout {
@@ -28,7 +30,7 @@ impl Dropout {
             Argument,
             "Dropout: the probability must be from 0 to 1, not {probability}"
         );
-        Ok(Dropout { probability, mode: Mode::default() })
+        Ok(Dropout { probability, mode: Mode::default(), replica: Replica(0) })
     }
 }
 
@@ -40,8 +42,31 @@ impl Module for Dropout {
         }
         let [x] = site::gather("dropout", [x])?;
         x.require_float("dropout")?;
-        let is_kept = Tensor::rand(x.shape(), (&x, DType::F32))?.ge(self.probability)?;
+        let key = self.replica.key(x.device().next_key());
+        let bits = Value::source(x.value.engine(), Elementwise::Random(key), DType::U32, x.shape());
+        // These are the 24 bits of `rand`.
+        let is_kept = x.with(bits).shift_right(8)?.ge(self.probability * 2f64.powi(24))?;
         let scale = if self.probability < 1.0 { 1.0 / (1.0 - self.probability) } else { 0.0 };
         is_kept.where_cond(&x * scale, 0.0)
+    }
+}
+
+/// Which replica of a model a layer is in. Devices with one seed draw alike, but replicas must not.
+#[derive(Clone, Copy, Debug)]
+struct Replica(u64);
+
+impl Replica {
+    fn key(self, drawn: u64) -> u64 {
+        if self.0 == 0 { drawn } else { threefry(drawn, self.0) }
+    }
+}
+
+impl Place for Replica {
+    fn visit(&self, _: &mut Visitor<'_>) {}
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        if let Change::Replica(number) = visitor.change {
+            self.0 = number;
+        }
     }
 }

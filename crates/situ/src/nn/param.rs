@@ -4,14 +4,14 @@ use std::ops::Deref;
 
 use situ_core::{Result, next_tape_id};
 
-use crate::place::{Change, Role};
+use crate::place::{self, Role, Variable};
 use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut};
 
 /// A leaf tensor with an identity that survives updates, moves and reloads. Gradients and optimizer
 /// state are keyed by it. It derefs to its [`Tensor`].
 ///
-/// A clone is the same parameter, unlike a [`deep_clone`](crate::PlaceExt::deep_clone). That is how
-/// weights are tied:
+/// A clone is the same parameter, unlike a [`deep_clone`](crate::PlaceExt::deep_clone): whatever sets,
+/// loads, moves, freezes or trains one does so to all. That is how weights are tied:
 ///
 /// ```
 /// # use situ::{nn::{Embedding, Linear}, prelude::*};
@@ -22,10 +22,7 @@ use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut}
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Param {
-    id: u64,
-    tensor: Tensor,
-}
+pub struct Param(pub(crate) Variable);
 
 impl Param {
     /// A new parameter that starts from `value`, which must be floats.
@@ -38,13 +35,12 @@ impl Param {
     /// ```
     pub fn new(value: &Tensor) -> Result<Param> {
         value.require_float("Param::new")?;
-        let id = next_tape_id();
-        Ok(Param { id, tensor: value.leaf(id) })
+        Ok(Param(Variable::new(&value.leaf(next_tape_id()))))
     }
 
     /// A number that only this parameter and its clones have in this process.
     pub fn id(&self) -> u64 {
-        self.id
+        self.0.id()
     }
 
     /// Whether it gets no gradient, and so no update. `move_to("nograd")` freezes the parameters of
@@ -58,11 +54,10 @@ impl Param {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn is_frozen(&self) -> bool {
-        !self.tensor.requires_grad()
+        !self.requires_grad()
     }
 
-    /// Gives it new values of the same shape, on its own device and in its own dtype. Clones keep
-    /// the old ones, so set a tied parameter before tying it, or with `load_tensors`.
+    /// Gives it new values of the same shape, on its own device and in its own dtype.
     ///
     /// ```
     /// # use situ::{nn::Linear, prelude::*};
@@ -73,13 +68,12 @@ impl Param {
     /// ```
     pub fn set(&mut self, value: &Tensor) -> Result<()> {
         value.require_shape("set", "value", self.shape())?;
-        let value = value.detach().to((&self.tensor, self.memory_format()))?;
-        self.tensor = if self.is_frozen() { value } else { value.leaf(self.id) };
+        let mut replicas = place::members_and_replicas(self);
+        for replica in &mut replicas {
+            replica.tensor = replica.holding(value)?;
+        }
+        place::replace(self, replicas);
         Ok(())
-    }
-
-    pub(crate) fn with_id(id: u64, tensor: Tensor) -> Param {
-        Param { id, tensor }
     }
 
     /// Uniform in `±bound`. Halves are drawn in f32, so that small values keep their digits.
@@ -94,8 +88,11 @@ impl Param {
 
     /// A parameter that is frozen if `options` say `nograd`.
     pub(super) fn made(value: &Tensor, options: &Options) -> Result<Param> {
-        let Param { id, tensor } = Param::new(value)?;
-        Ok(Param { id, tensor: tensor.with_grad(options.grad) })
+        let param = Param::new(value)?;
+        if options.grad == Some(false) {
+            param.0.store(&param.detach());
+        }
+        Ok(param)
     }
 
     pub(super) fn filled(shape: impl IntoShape, value: f64, options: &Options) -> Result<Param> {
@@ -117,22 +114,16 @@ impl Deref for Param {
     type Target = Tensor;
 
     fn deref(&self) -> &Tensor {
-        &self.tensor
+        &self.0
     }
 }
 
 impl Place for Param {
     fn visit(&self, visitor: &mut Visitor<'_>) {
-        visitor.tensor(&self.tensor, Role::Param(self.id));
+        visitor.variable(&self.0, Role::Param(self.id()));
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
-        visitor.tensor(&mut self.tensor);
-        if let Change::Ids(new_ids) = &mut visitor.change {
-            self.id = *new_ids.entry(self.id).or_insert_with(next_tape_id);
-        }
-        if !self.is_frozen() && self.tensor.leaf_key() != Some(self.id) {
-            self.tensor = self.tensor.leaf(self.id);
-        }
+        visitor.variable(&mut self.0);
     }
 }

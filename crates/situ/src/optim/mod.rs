@@ -14,21 +14,17 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod count;
 mod rules;
 mod schedule;
 pub(crate) mod state;
-
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
-
-use situ_core::{Result, Value, bail, ensure};
+mod step;
 
 pub use rules::{Adam, AdamW, Sgd};
 pub use schedule::Schedule;
-use state::{Key, MASTER, ParamState, Rule, Sealed};
+use state::{Key, Sealed};
 
-use crate::place::{self, Member, Role};
-use crate::{Gradients, Place, Tensor, no_grad};
+use crate::{Gradients, Place, Result, no_grad};
 
 /// What every optimizer does. Only Situ implements it.
 ///
@@ -37,61 +33,29 @@ use crate::{Gradients, Place, Tensor, no_grad};
 /// small updates add up.
 pub trait Optimizer: Place + Send + Sync + Sealed {
     /// Updates each parameter of `model` that is not frozen and has a gradient, in one dispatch
-    /// each. Tied parameters and replicas get one update. If it fails, nothing has changed.
+    /// each. Tied parameters and replicas get one update.
     ///
-    /// It does not wait for the device, so a fault that only the device finds, such as a label out
-    /// of range, passes into the parameters. Read the loss first to stop short of that.
+    /// It does not wait for the device. If a gradient carries a fault that only the device finds,
+    /// such as a label out of range, the device skips the whole step: no parameter and no state of
+    /// the optimizer changes.
     ///
     /// # Errors
     ///
-    /// [`Argument`](crate::ErrorKind::Argument) if none has a gradient, or if a member that is no
-    /// `Param` has one, since then something would fail to learn.
+    /// [`Argument`](crate::ErrorKind::Argument) if no parameter has a gradient, or if a member that
+    /// is no `Param` has one, since then something would fail to learn. A gradient's fault, if that
+    /// is known already. Nothing has changed after these.
+    ///
+    /// Otherwise a skipped step is reported once, by a later `step` or by
+    /// [`sync`](crate::Device::sync). That later step has been taken all the same, so that a fault
+    /// costs one step.
     fn step(&mut self, model: &mut dyn Place, gradients: &Gradients) -> Result<()> {
-        let rate = self.learning_rate();
-        ensure!(
-            rate >= 0.0 && rate.is_finite(),
-            Argument,
-            "step: the learning rate is {rate}; it must be 0 or more"
-        );
         self.rule(Key).check()?;
-        let members = place::members(model);
-        let (mut updates, mut states) = (BTreeMap::new(), Vec::new());
-        let mut tensors = Vec::new();
-        for member in &members {
-            let Member { name, tensor, role } = member;
-            tensors.push(match (*role, gradients.contains(tensor)) {
-                (_, false) => tensor.clone(),
-                (Role::Param(id), true) => {
-                    if let Entry::Vacant(entry) = updates.entry(id) {
-                        let rule = self.rule(Key);
-                        let (value, state) = no_grad(|| update(rule, id, member, gradients, rate))?;
-                        entry.insert(value);
-                        states.push((id, state));
-                    }
-                    updates[&id].to((tensor, tensor.memory_format()))?.leaf(id)
-                }
-                _ => bail!(
-                    Argument,
-                    "step: the tensor {name:?} has a gradient, but only a `Param` is trained; \
-                     make it one with `Param::new`, or `detach` it"
-                ),
-            });
-        }
-        ensure!(
-            !updates.is_empty(),
-            Argument,
-            "step: no parameter has a gradient; are they frozen, or is the loss another model's?"
-        );
-        place::replace(model, tensors);
-        let state = self.rule_mut(Key).state_mut();
-        states.into_iter().for_each(|(id, updated)| state.params.insert(id, updated));
-        state.steps += 1;
-        Ok(())
+        no_grad(|| step::step(self.rule_mut(Key), model, gradients))
     }
 
-    /// The steps taken so far. A checkpoint keeps it.
+    /// The steps taken so far, without those that are known to have been skipped. A checkpoint keeps it.
     fn steps(&self) -> u64 {
-        self.rule(Key).state().steps
+        self.rule(Key).state().steps.likely()
     }
 
     /// The learning rate of the next step.
@@ -123,39 +87,3 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
 }
 
 impl<O: Optimizer + ?Sized> Optimizer for Box<O> {}
-
-/// Issues the new value and state of one parameter.
-fn update(
-    rule: &dyn Rule,
-    id: u64,
-    member: &Member,
-    gradients: &Gradients,
-    rate: f64,
-) -> Result<(Tensor, ParamState)> {
-    // It is committed for now, so that no default device takes it elsewhere.
-    let stored = Tensor { committed: true, ..member.tensor.detach() };
-    let gradient = gradients.get(&member.tensor)?.to(stored.device())?;
-    let mut state = rule.state().params.get(id).cloned().unwrap_or_default();
-    state.name.clone_from(&member.name);
-    state.steps += 1;
-    let weight = state.exact_weight(&stored)?;
-    state.tensors.remove(MASTER);
-    for tensor in state.tensors.values_mut() {
-        *tensor = tensor.to((&weight, weight.memory_format()))?;
-    }
-    // The kernel reads and writes the weight and each kept tensor, reads the gradient, and writes
-    // any half. If that leaves no binding for the scale of a clipped gradient, clipping goes first.
-    let is_half = weight.dtype() != stored.dtype();
-    let bindings = 2 * (1 + rule.kept().len()) + 1 + usize::from(is_half);
-    if bindings >= stored.value.engine().capabilities().bindings {
-        gradient.value.start()?;
-    }
-    let exact = rule.update(&weight, &gradient.widened(), &mut state, rate)?;
-    let rounded = exact.to((&stored, stored.memory_format()))?;
-    if is_half {
-        state.tensors.insert(MASTER, exact);
-        state.rounded = Some(rounded.identity());
-    }
-    Value::start_all(state.tensors.values().chain([&rounded]).map(|tensor| &tensor.value))?;
-    Ok((rounded, state))
-}

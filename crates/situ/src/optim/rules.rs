@@ -2,7 +2,8 @@
 
 use situ_core::ensure;
 
-use super::state::{Key, ParamState, Rule, Sealed, State};
+use super::state::{Key, Rule, Sealed, State};
+use super::step::Update;
 use super::{Optimizer, Schedule};
 use crate::{Place, Result, Tensor};
 
@@ -74,21 +75,14 @@ impl Rule for Sgd {
         require_below("weight decay", self.weight_decay, f64::INFINITY)
     }
 
-    fn update(
-        &self,
-        weight: &Tensor,
-        gradient: &Tensor,
-        state: &mut ParamState,
-        rate: f64,
-    ) -> Result<Tensor> {
-        let mut direction = with_decay(gradient, weight, self.weight_decay)?;
+    fn update(&self, update: &mut Update) -> Result<Tensor> {
+        let mut direction = with_decay(update.gradient, update.weight, self.weight_decay)?;
         if self.momentum != 0.0 {
-            let velocity =
-                state.decay_and_add(MOMENTUM, self.momentum, direction.clone(), weight)?;
+            let velocity = update.decay_and_add(MOMENTUM, self.momentum, direction.clone())?;
             direction =
                 if self.nesterov { ((velocity * self.momentum)? + direction)? } else { velocity };
         }
-        weight - direction * rate
+        update.weight - direction * update.rate
     }
 }
 
@@ -101,29 +95,22 @@ struct Moments {
 }
 
 impl Moments {
-    fn update(
-        self,
-        weight: &Tensor,
-        gradient: &Tensor,
-        state: &mut ParamState,
-        rate: f64,
-    ) -> Result<Tensor> {
+    /// The mean and its spread start at zero, and so are too small by these factors.
+    fn corrections(self, update: u64) -> [f64; 2] {
+        let [mean, square] = self.betas.map(|beta| (1.0 - beta.powf(update as f64)).recip());
+        [mean, square.sqrt()]
+    }
+
+    fn update(self, update: &mut Update) -> Result<Tensor> {
         let Moments { betas: [first, second], eps, weight_decay, is_decoupled } = self;
-        let (weight, gradient) = match is_decoupled {
-            true => ((weight * (1.0 - rate * weight_decay))?, gradient.clone()),
-            false => (weight.clone(), with_decay(gradient, weight, weight_decay)?),
-        };
-        let mean = state.decay_and_add(MEAN, first, (&gradient * (1.0 - first))?, &weight)?;
-        let square = state.decay_and_add(
-            MEAN_SQUARE,
-            second,
-            (gradient.pow(2)? * (1.0 - second))?,
-            &weight,
-        )?;
-        // Both start at zero, and so are too small by these factors.
-        let [mean_bias, square_bias] = self.betas.map(|beta| 1.0 - beta.powf(state.steps as f64));
-        let spread = (square.sqrt()? * square_bias.sqrt().recip())? + eps;
-        weight - (mean * (rate / mean_bias))? / spread
+        let (early, late) = if is_decoupled { (0.0, weight_decay) } else { (weight_decay, 0.0) };
+        let (weight, [of_mean, of_spread]) = (update.weight, update.corrections);
+        let gradient = with_decay(update.gradient, weight, early)?;
+        let mean = update.decay_and_add(MEAN, first, (&gradient * (1.0 - first))?)?;
+        let square =
+            update.decay_and_add(MEAN_SQUARE, second, (gradient.pow(2)? * (1.0 - second))?)?;
+        let direction = ((mean * of_mean)? / ((square.sqrt()? * of_spread)? + eps))?;
+        weight - with_decay(&direction, weight, late)? * update.rate
     }
 }
 
@@ -184,8 +171,12 @@ macro_rules! adams {
                 require_below("weight decay", weight_decay, f64::INFINITY)
             }
 
-            fn update(&self, weight: &Tensor, gradient: &Tensor, state: &mut ParamState, rate: f64) -> Result<Tensor> {
-                self.moments.update(weight, gradient, state, rate)
+            fn corrections(&self, update: u64) -> [f64; 2] {
+                self.moments.corrections(update)
+            }
+
+            fn update(&self, update: &mut Update) -> Result<Tensor> {
+                self.moments.update(update)
             }
         }
     )*};

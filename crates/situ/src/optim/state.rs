@@ -3,6 +3,8 @@
 use situ_core::Layout;
 
 use super::Schedule;
+use super::count::Count;
+use super::step::Update;
 use crate::list_map::ListMap;
 use crate::place::Role;
 use crate::{Place, Result, Tensor, Visitor, VisitorMut};
@@ -13,7 +15,7 @@ pub const MASTER: &str = "master";
 #[derive(Clone, Debug)]
 pub struct State {
     pub schedule: Schedule,
-    pub steps: u64,
+    pub steps: Count,
     /// By the parameter's id.
     pub params: ListMap<u64, ParamState>,
 }
@@ -23,7 +25,7 @@ pub struct ParamState {
     /// The parameter's name when it was last updated.
     pub name: String,
     /// The updates that it has had.
-    pub steps: u64,
+    pub steps: Count,
     /// In the parameter's shape, under PyTorch's names.
     pub tensors: ListMap<&'static str, Tensor>,
     /// The identity of the parameter's tensor when the master was last known to be its source.
@@ -61,19 +63,18 @@ pub trait Rule {
     /// Refuses settings that make no sense.
     fn check(&self) -> Result<()>;
 
-    /// The new weight, as an elementwise formula. `state.steps` already counts this update.
-    fn update(
-        &self,
-        weight: &Tensor,
-        gradient: &Tensor,
-        state: &mut ParamState,
-        rate: f64,
-    ) -> Result<Tensor>;
+    /// Two numbers that the update with this number needs, counted from 1.
+    fn corrections(&self, _update: u64) -> [f64; 2] {
+        [1.0; 2]
+    }
+
+    /// The new weight, as an elementwise formula.
+    fn update(&self, update: &mut Update) -> Result<Tensor>;
 }
 
 impl State {
     pub fn new(schedule: Schedule) -> State {
-        State { schedule, steps: 0, params: ListMap::default() }
+        State { schedule, steps: Count::default(), params: ListMap::default() }
     }
 }
 
@@ -90,19 +91,21 @@ impl ParamState {
         parameter.eq(master.converted(parameter.dtype()))?.where_cond(master, weight)
     }
 
-    /// Sets a kept tensor, which starts as zeros, to `decay` times itself plus `addend`.
-    pub fn decay_and_add(
-        &mut self,
-        name: &'static str,
-        decay: f64,
-        addend: Tensor,
-        like: &Tensor,
-    ) -> Result<Tensor> {
-        let zeros =
-            || like.ordered_like(like.shape(), |shape| like.constant(0, like.dtype(), shape));
-        let new = ((self.tensors.remove(name).unwrap_or_else(zeros) * decay)? + addend)?;
-        self.tensors.insert(name, new.clone());
-        Ok(new)
+    /// The tensors with these names, placed like `weight`. They start as zeros.
+    pub fn kept_beside(
+        &self,
+        weight: &Tensor,
+        names: &[&'static str],
+    ) -> Result<ListMap<&'static str, Tensor>> {
+        let zeros = || {
+            weight.ordered_like(weight.shape(), |shape| weight.constant(0, weight.dtype(), shape))
+        };
+        let mut kept = ListMap::default();
+        for &name in names {
+            let placed = self.tensors.get(name).map(|x| x.to((weight, weight.memory_format())));
+            kept.insert(name, placed.unwrap_or_else(|| Ok(zeros()))?);
+        }
+        Ok(kept)
     }
 }
 

@@ -23,7 +23,7 @@ mod mpi;
 
 use situ_core::{Result, Value, ensure};
 
-use crate::{Device, Gradients, IntoDevice, Place, PlaceExt, Tensor, no_grad};
+use crate::{Device, Gradients, IntoDevice, Place, PlaceExt, Tensor, no_grad, place};
 
 /// Devices that train one model together, in this process or across machines.
 ///
@@ -75,20 +75,36 @@ impl Group {
         self.devices.len()
     }
 
-    /// A copy of `model` on each of this process's devices. They have the same parameters, so an
-    /// optimizer that is given them all updates them as one. Across machines, all start from the
-    /// values of rank 0.
+    /// A copy of `model` on each of this process's devices. They and `model` have the same
+    /// parameters, so a value that is given to one is given to all. Each has its own running
+    /// statistics and dropout masks. Across machines, all start from the values of rank 0.
     pub fn replicate<M: Place + Clone>(&self, model: &M) -> Result<Vec<M>> {
         #[cfg(feature = "mpi")]
         let model = &match &self.world {
             Some(world) => world.broadcast(model)?,
             None => model.clone(),
         };
-        let replica = |device: &Device| {
+        let replica = |(i, device): (usize, &Device)| {
             let mut replica = model.clone();
+            place::make_replica(&mut replica, self.rank() * self.devices.len() + i);
             replica.move_to(device).map(|()| replica)
         };
-        self.devices.iter().map(replica).collect()
+        let replicas = self.devices.iter().enumerate().map(replica).collect::<Result<_>>()?;
+        self.part_generators();
+        Ok(replicas)
+    }
+
+    /// Sends devices that share a seed far apart in its sequence, so that a model's own noise
+    /// differs between them. Each process's first is left alone: they may shuffle the data alike.
+    fn part_generators(&self) {
+        const STRETCH: u64 = 1 << 48;
+        for (i, device) in self.devices.iter().enumerate() {
+            let ([seed, draws], earlier) = (device.generator_state(), &self.devices[..i]);
+            if !earlier.contains(device) && earlier.iter().any(|other| other.seed() == seed) {
+                let stretch = (self.rank() * self.devices.len() + i) as u64;
+                device.set_generator_state([seed, stretch.wrapping_mul(STRETCH) + draws % STRETCH]);
+            }
+        }
     }
 
     /// Cuts axis 0 of a batch into [`size`](Group::size) equal parts, and gives this process's, each
@@ -135,8 +151,8 @@ impl Group {
             let parameters = replicas.parameters();
             for (_, parameter) in &parameters {
                 for gradient in gradients.iter().filter_map(|set| set.by_key.get(&parameter.id())) {
-                    // Dividing first keeps a sum of halves in range.
-                    mean.add(parameter.id(), (gradient.to(parameter.device())? / self.size())?)?;
+                    let share = gradient.to(parameter.device())?.widened() / self.size();
+                    mean.add(parameter.id(), share?)?;
                 }
             }
             #[cfg(feature = "mpi")]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use situ_core::{Result, Value, Waiting, block_on};
 
 use super::{Change, Member, Place, Role, VisitorMut};
-use super::{distinct_devices, load, members, moves, replace};
+use super::{distinct_devices, load, members, moves, replace, ties};
 use crate::nn::Param;
 use crate::{Device, IntoOptions, Tensor};
 
@@ -16,6 +16,8 @@ pub trait PlaceExt: Place {
     ///
     /// In a value that holds a module or an optimizer, a dtype applies only to floats, and a memory
     /// format only to tensors of its rank. `nograd` freezes the parameters, and `grad` thaws them.
+    /// A parameter moves for all its clones, so take a [`deep_clone`](PlaceExt::deep_clone) to have
+    /// a model in two places.
     ///
     /// ```
     /// # use situ::{nn::Linear, prelude::*};
@@ -25,8 +27,10 @@ pub trait PlaceExt: Place {
     /// # Ok::<(), Error>(())
     /// ```
     fn move_to(&mut self, options: impl IntoOptions) -> Result<()> {
-        let moved = moves::together(&members(self), &options.into_options()?)?;
-        replace(self, moved);
+        let mut members = members(self);
+        let moved = moves::together(&members, &options.into_options()?)?;
+        members.iter_mut().zip(moved).for_each(|(member, moved)| member.tensor = moved);
+        replace(self, members);
         Ok(())
     }
 
@@ -58,8 +62,8 @@ pub trait PlaceExt: Place {
     ///
     /// # Errors
     ///
-    /// [`Format`](crate::ErrorKind::Format), listing every missing, extra and mis-shaped name.
-    /// Nothing has changed then.
+    /// [`Format`](crate::ErrorKind::Format), listing every missing, extra and mis-shaped name, and
+    /// tied names whose values differ. Nothing has changed then.
     ///
     /// ```
     /// # use situ::{nn::Linear, prelude::*};
@@ -69,11 +73,11 @@ pub trait PlaceExt: Place {
     /// # Ok::<(), Error>(())
     /// ```
     fn load_tensors(&mut self, tensors: BTreeMap<String, Tensor>) -> Result<()> {
-        load(self, tensors, "load_tensors")
+        load(self, ties::members_and_replicas(self), tensors, "load_tensors")
     }
 
-    /// A clone whose parameters are new ones, which start from the same values and are trained
-    /// apart. Parameters that were tied to each other still are. No elements are copied.
+    /// A clone whose parameters and statistics are new ones, which start from the same values and
+    /// then change apart. Parameters that were tied to each other still are. No elements are copied.
     ///
     /// ```
     /// # use situ::{nn::Linear, prelude::*};
@@ -87,12 +91,12 @@ pub trait PlaceExt: Place {
         Self: Clone,
     {
         let mut clone = self.clone();
-        clone.visit_mut(&mut VisitorMut { change: Change::Ids(BTreeMap::new()) });
+        ties::set_apart(&mut clone);
         clone
     }
 
-    /// A clone of each parameter, once, under its first name. To change their values in the
-    /// model, use [`load_tensors`](PlaceExt::load_tensors).
+    /// Each parameter, once, under its first name. Whatever sets, moves, freezes or trains them
+    /// does so in the model.
     ///
     /// ```
     /// # use situ::{nn::Linear, prelude::*};
@@ -102,8 +106,8 @@ pub trait PlaceExt: Place {
     /// ```
     fn parameters(&self) -> Vec<(String, Param)> {
         let mut seen = std::collections::BTreeSet::new();
-        let distinct = |Member { name, tensor, role }| match role {
-            Role::Param(id) if seen.insert(id) => Some((name, Param::with_id(id, tensor))),
+        let distinct = |Member { name, role, variable, .. }| match role {
+            Role::Param(id) if seen.insert(id) => Some((name, Param(variable?))),
             _ => None,
         };
         members(self).into_iter().filter_map(distinct).collect()

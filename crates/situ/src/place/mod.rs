@@ -4,14 +4,17 @@ mod containers;
 mod ext;
 mod moves;
 mod named;
+mod ties;
+mod variable;
 
-use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
 pub use ext::PlaceExt;
-pub(crate) use named::{Problems, load, placed_like};
+pub(crate) use named::{Problems, are_equal, give, load};
+pub(crate) use ties::{make_replica, members_and_replicas};
+pub(crate) use variable::Variable;
 
-use crate::{Device, Tensor};
+use crate::{Device, Result, Tensor};
 
 /// A value that holds named tensors: a tensor, a [`Param`](crate::nn::Param), a module, an
 /// optimizer, a `Vec`, array, tuple, `Option`, `Box` or map of such values, or a type that derives
@@ -63,6 +66,25 @@ pub(crate) struct Member {
     pub name: String,
     pub tensor: Tensor,
     pub role: Role,
+    /// What holds the tensor, if clones share it.
+    pub variable: Option<Variable>,
+}
+
+impl Member {
+    /// Equal for members that must hold the same values.
+    pub fn id(&self) -> Option<u64> {
+        self.variable.as_ref().map(Variable::id)
+    }
+
+    /// The elements of `source`, with all the options of this member.
+    pub fn holding(&self, source: &Tensor) -> Result<Tensor> {
+        let own = &self.tensor;
+        let mut placed = source.detach().to((own, own.memory_format()))?;
+        if self.variable.is_some() {
+            placed.value = placed.value.arranged_as(&own.value);
+        }
+        Ok(own.leaf_key().map_or(placed.clone(), |key| placed.leaf(key)))
+    }
 }
 
 /// Walks the members of a [`Place`].
@@ -99,12 +121,12 @@ pub struct VisitorMut<'a> {
 
 /// What a [`VisitorMut`] does.
 pub(crate) enum Change<'a> {
-    /// Replaces the tensors, in the order of [`members`].
-    Tensors(&'a mut dyn Iterator<Item = Tensor>),
+    /// Replaces the tensors and variables, in the order of [`members`].
+    Members(&'a mut dyn Iterator<Item = Member>),
     /// Sets whether modules are in training.
     Training(bool),
-    /// Gives parameters new ids, which it lists by the old ones.
-    Ids(BTreeMap<u64, u64>),
+    /// Tells modules which replica of a model they are in.
+    Replica(u64),
 }
 
 impl Visitor<'_> {
@@ -120,7 +142,13 @@ impl Visitor<'_> {
     }
 
     pub(crate) fn tensor(&mut self, tensor: &Tensor, role: Role) {
-        self.members.push(Member { name: self.path.clone(), tensor: tensor.clone(), role });
+        let (name, tensor) = (self.path.clone(), tensor.clone());
+        self.members.push(Member { name, tensor, role, variable: None });
+    }
+
+    pub(crate) fn variable(&mut self, variable: &Variable, role: Role) {
+        let (name, tensor) = (self.path.clone(), Tensor::clone(variable));
+        self.members.push(Member { name, tensor, role, variable: Some(variable.clone()) });
     }
 }
 
@@ -131,11 +159,19 @@ impl VisitorMut<'_> {
     }
 
     pub(crate) fn tensor(&mut self, tensor: &mut Tensor) {
-        if let Change::Tensors(replacements) = &mut self.change
-            && let Some(replacement) = replacements.next()
-        {
-            *tensor = replacement;
+        if let Some(member) = self.next() {
+            *tensor = member.tensor;
         }
+    }
+
+    pub(crate) fn variable(&mut self, variable: &mut Variable) {
+        if let Some(new) = self.next().and_then(|member| member.variable) {
+            *variable = new;
+        }
+    }
+
+    fn next(&mut self) -> Option<Member> {
+        if let Change::Members(members) = &mut self.change { members.next() } else { None }
     }
 }
 
@@ -145,9 +181,12 @@ pub(crate) fn members(place: &(impl Place + ?Sized)) -> Vec<Member> {
     members
 }
 
-/// Replaces the [`members`], in their order.
-pub(crate) fn replace(place: &mut (impl Place + ?Sized), tensors: Vec<Tensor>) {
-    place.visit_mut(&mut VisitorMut { change: Change::Tensors(&mut tensors.into_iter()) });
+/// Puts back the [`members`] of `place`, changed. Replicas from elsewhere may follow them.
+pub(crate) fn replace(place: &mut (impl Place + ?Sized), members: Vec<Member>) {
+    for Member { tensor, variable, .. } in &members {
+        variable.iter().for_each(|variable| variable.store(tensor));
+    }
+    place.visit_mut(&mut VisitorMut { change: Change::Members(&mut members.into_iter()) });
 }
 
 /// The devices of `members`, each once, in the order that they first appear.

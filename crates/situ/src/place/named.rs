@@ -1,22 +1,25 @@
 //! Gives the members of a [`Place`](super::Place) new values by name.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use situ_core::{Result, Value, ensure};
 
-use super::{Member, Place, Role};
+use super::{Member, Place};
 use crate::Tensor;
+use crate::list_map::ListMap;
 
 /// Gives every member its tensor, or none. `context` opens the error.
 pub(crate) fn load(
     place: &mut (impl Place + ?Sized),
+    mut members: Vec<Member>,
     mut tensors: BTreeMap<String, Tensor>,
     context: &str,
 ) -> Result<()> {
-    let (members, mut problems) = (super::members(place), Problems::default());
-    let sources = problems.pair(&members, &mut tensors);
+    let mut problems = Problems::default();
+    let sources = problems.pair(&members, &mut tensors)?;
     problems.verdict(context, &tensors)?;
-    super::replace(place, placed_like(&members, sources)?);
+    give(&mut members, &sources)?;
+    super::replace(place, members);
     Ok(())
 }
 
@@ -25,6 +28,7 @@ pub(crate) fn load(
 pub(crate) struct Problems {
     missing: Vec<String>,
     misshaped: Vec<String>,
+    at_odds: Vec<String>,
 }
 
 impl Problems {
@@ -45,37 +49,43 @@ impl Problems {
         None
     }
 
-    /// Takes a tensor for each member. They are all there unless a problem was noted.
+    /// Takes a tensor for each member, and the same one for members that are tied. They are all
+    /// there unless a problem was noted.
     pub fn pair(
         &mut self,
         members: &[Member],
         tensors: &mut BTreeMap<String, Tensor>,
-    ) -> Vec<Tensor> {
-        let take_given = |Member { name, tensor, .. }: &Member| {
-            tensors.contains_key(name).then(|| self.take(tensors, name, tensor.shape()))
-        };
-        let given: Vec<Option<Option<Tensor>>> = members.iter().map(take_given).collect();
-        let mut first_clones = HashMap::new();
-        for (member, found) in members.iter().zip(&given) {
-            if let (Role::Param(id), Some(found)) = (member.role, found) {
-                first_clones.entry(id).or_insert(found);
+    ) -> Result<Vec<Tensor>> {
+        let mut by_id = ListMap::<u64, (&str, Option<Tensor>)>::default();
+        for member @ Member { name, tensor, .. } in members {
+            let Some(id) = member.id().filter(|_| tensors.contains_key(name)) else { continue };
+            let found = self.take(tensors, name, tensor.shape());
+            match (by_id.get(id), found) {
+                (None, found) => by_id.insert(id, (name, found)),
+                (Some((first, Some(known))), Some(found)) if !are_equal(known, &found)? => {
+                    self.at_odds.push(format!("{first:?} and {name:?}"));
+                }
+                _ => {}
             }
         }
-        let source =
-            |(Member { name, tensor, role }, found): (&Member, &Option<_>)| match (found, role) {
-                (Some(found), _) => Option::clone(found),
-                (None, Role::Param(id)) if first_clones.contains_key(id) => {
-                    first_clones[id].clone()
-                }
-                (None, _) => self.take(tensors, name, tensor.shape()),
-            };
-        members.iter().zip(&given).filter_map(source).collect()
+        let source = |member: &Member| match member.id().and_then(|id| by_id.get(id)) {
+            Some((_, found)) => found.clone(),
+            None => self.take(tensors, &member.name, member.tensor.shape()),
+        };
+        Ok(members.iter().filter_map(source).collect())
     }
 
     /// An error that lists every problem, and the tensors that are left over.
     pub fn verdict(self, context: &str, extra: &BTreeMap<String, Tensor>) -> Result<()> {
         let extra = extra.keys().map(|name| format!("{name:?}")).collect();
-        let lists = [("missing", self.missing), ("extra", extra), ("wrong shape", self.misshaped)];
+        let tied =
+            "tied, but not seen to be equal (give one of them, or untie them with `deep_clone`)";
+        let lists = [
+            ("missing", self.missing),
+            ("extra", extra),
+            ("wrong shape", self.misshaped),
+            (tied, self.at_odds),
+        ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
         let report: Vec<String> =
             lists.map(|(kind, names)| format!("{kind}: {}", names.join(", "))).collect();
@@ -89,28 +99,29 @@ impl Problems {
     }
 }
 
-/// Each source with all the options of its member, and computed. Clones that are given equal values
-/// share storage.
-pub(crate) fn placed_like(members: &[Member], sources: Vec<Tensor>) -> Result<Vec<Tensor>> {
-    let mut earlier_clones: HashMap<u64, Vec<usize>> = HashMap::new();
-    let mut placed: Vec<Tensor> = Vec::new();
-    for (Member { tensor, role, .. }, mut source) in members.iter().zip(&sources) {
-        if let Role::Param(id) = role {
-            let earlier = earlier_clones.entry(*id).or_default();
-            match earlier.iter().find(|&&other| are_equal(&sources[other], source)) {
-                Some(&other) => source = &placed[other],
-                None => earlier.push(placed.len()),
-            }
-        }
-        let source = source.detach().to((tensor, tensor.memory_format()))?;
-        placed.push(tensor.leaf_key().map_or(source.clone(), |key| source.leaf(key)));
+/// Gives each of `members` the elements of its source, and starts computing them.
+pub(crate) fn give(members: &mut [Member], sources: &[Tensor]) -> Result<()> {
+    let mut by_address = ListMap::<u64, Tensor>::default();
+    for (member, source) in members.iter_mut().zip(sources) {
+        let address = member.variable.as_ref().map(|variable| variable.address());
+        member.tensor = match address.and_then(|address| by_address.get(address)) {
+            Some(of_a_clone) => of_a_clone.clone(),
+            None => member.holding(source)?,
+        };
+        address.into_iter().for_each(|address| by_address.insert(address, member.tensor.clone()));
     }
-    Value::start_all(placed.iter().map(|tensor| &tensor.value))?;
-    Ok(placed)
+    Value::start_all(members.iter().map(|member| &member.tensor.value))
 }
 
-/// Tensors that cannot be read now, as on a browser's GPU, count as different.
-fn are_equal(a: &Tensor, b: &Tensor) -> bool {
-    let have_equal_bytes = || matches!((a.to_bytes(), b.to_bytes()), (Ok(a), Ok(b)) if a == b);
-    a.identity() == b.identity() || a.dtype() == b.dtype() && have_equal_bytes()
+/// In the narrower of their dtypes. What cannot be read now, as on a browser's GPU, is not equal.
+pub(crate) fn are_equal(a: &Tensor, b: &Tensor) -> Result<bool> {
+    let dtype = std::cmp::min_by_key(a.dtype(), b.dtype(), |dtype| dtype.size());
+    let bytes = |x: &Tensor| x.detach().to(dtype)?.to_bytes();
+    if a.identity() == b.identity() {
+        return Ok(true);
+    }
+    match bytes(a).and_then(|a| Ok(a == bytes(b)?)) {
+        Err(error) if error.kind() == situ_core::ErrorKind::WouldBlock => Ok(false),
+        known => known,
+    }
 }

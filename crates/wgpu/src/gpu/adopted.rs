@@ -40,8 +40,9 @@ impl Gpu {
     pub fn wrap_buffer(&self, op: &'static str, raw: &wgpu::Buffer) -> Result<(Buffer, Event)> {
         // Only a submission tells whose a buffer is, and whether it is mapped or destroyed. Found
         // later, that would spoil a whole batch. Nothing reads this word of the status buffer.
+        let status = lock(&self.recorder).status();
         let check = self.submit_alone(op, |encoder| {
-            encoder.copy_buffer_to_buffer(raw, 0, &self.status.raw, 4, 4);
+            encoder.copy_buffer_to_buffer(raw, 0, &status.raw, 4, 4);
         })?;
         Ok((Arc::new(self.memory.hold(raw.clone(), false)), check))
     }

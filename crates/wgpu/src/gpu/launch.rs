@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Gpu;
 use crate::WEB;
 use crate::context::{catch, refusal, so_far};
-use crate::memory::Window;
+use crate::memory::{Storage, Window};
 use crate::pipelines::{Compiled, Pipelines};
 
 /// What one run of a plan is given.
@@ -23,6 +23,8 @@ pub(super) struct Arguments<'a> {
     /// The axis whose error a set fault word stands for.
     pub indexed: Option<IndexedAxis>,
     pub timer: Option<&'a Timer>,
+    /// Whether a browser may yet refuse the shader.
+    pub is_in_doubt: bool,
 }
 
 impl Gpu {
@@ -65,7 +67,10 @@ impl Gpu {
             buffers.extend(views(kernel).map(|view| &view.buffer));
         }
         let (constants, indexed) = (&kernel.constants[..], kernel.op.indexed_axis());
-        self.record(&compiled, &Arguments { buffers, constants, indexed, timer })
+        self.record(
+            &compiled,
+            &Arguments { buffers, constants, indexed, timer, is_in_doubt: false },
+        )
     }
 
     /// `target`, with the winner of any tuning of `kernel`.
@@ -84,7 +89,8 @@ impl Gpu {
         let is_in_doubt = compiled.steps[0].pipeline.check.outcome().is_none();
         let isolate = || drop(is_in_doubt.then(|| self.submit()));
         isolate();
-        let event = self.record(&compiled, &Arguments { timer, ..Arguments::default() });
+        let event =
+            self.record(&compiled, &Arguments { timer, is_in_doubt, ..Arguments::default() });
         isolate();
         event
     }
@@ -107,19 +113,27 @@ impl Gpu {
 
     /// Adds the dispatches to the open batch, which is submitted whenever it is full.
     pub(super) fn record(&self, compiled: &Compiled, arguments: &Arguments<'_>) -> Result<Event> {
-        let &Arguments { ref buffers, constants, indexed, timer } = arguments;
+        let &Arguments { ref buffers, constants, indexed, timer, is_in_doubt } = arguments;
         self.flights.admit()?;
         self.flights.throttle();
         let mut recorder = lock(&self.recorder);
         // The launch has an event of its own if it may fault, or spans several submissions.
-        let mut own = indexed.map(|_| Event::default());
-        let mut fault = None;
+        let (mut own, mut fault) = (None::<Event>, None);
         let recorded = compiled.steps.iter().try_for_each(|step| {
             if recorder.is_full() {
                 self.split(&mut recorder, own.get_or_insert_default(), fault.take());
             }
-            fault = fault.or_else(|| indexed.map(|axis| (recorder.fault_slot(), axis)));
-            let window = |binding| self.window(binding, buffers, fault.map_or(0, |fault| fault.0));
+            if let (None, Some(axis)) = (fault, indexed) {
+                fault = Some((recorder.fault_slot(own.get_or_insert_default())?, axis));
+            }
+            if WEB && is_in_doubt {
+                // The word stays set unless the submission runs, and clears it.
+                let (slot, status) =
+                    (recorder.fault_slot(own.get_or_insert_default())?, recorder.status());
+                recorder.upload(&status, slot, &[1; 4])?;
+            }
+            let word = fault.map(|(offset, _)| (recorder.status(), offset));
+            let window = |binding| self.window(binding, buffers, word.as_ref());
             let windows =
                 step.dispatch.bindings.iter().map(window).collect::<Result<SmallVec<[_; 8]>>>()?;
             ensure_disjoint(&windows)?;
@@ -135,13 +149,17 @@ impl Gpu {
         &'a self,
         binding: &'a Binding,
         buffers: &[&'a Buffer],
-        fault: usize,
+        fault: Option<&'a (Arc<Storage>, usize)>,
     ) -> Result<Window<'a>> {
         let &Binding { ref resource, offset, size, writable } = binding;
         let (storage, offset, size) = match resource {
             Resource::Buffer(buffer) => (self.memory.storage(buffer)?, offset, size),
             Resource::Scratch(i) => (self.memory.storage(buffers[*i])?, offset, size),
-            Resource::Fault => (&*self.status, fault, 4),
+            Resource::Fault => {
+                let (status, offset) =
+                    fault.ok_or_else(|| refusal("a dispatch", "it has no fault word"))?;
+                (&**status, *offset, 4)
+            }
         };
         Ok(Window { storage, offset: offset as u64, size: size as u64, writable })
     }

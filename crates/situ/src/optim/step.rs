@@ -1,0 +1,206 @@
+//! One step of any optimizer.
+
+use situ_core::{DType, Lane, Result, Value, bail, ensure};
+
+use super::count::Count;
+use super::state::{MASTER, ParamState, Rule};
+use crate::list_map::ListMap;
+use crate::place::{self, Member, Role};
+use crate::trial::{self, Trial};
+use crate::{Device, Gradients, Place, Tensor};
+
+/// What a rule has for the update of one parameter. Each number is a tensor beside it.
+pub struct Update<'a> {
+    /// In f32 at least, as the gradient is.
+    pub weight: &'a Tensor,
+    pub gradient: &'a Tensor,
+    pub rate: &'a Tensor,
+    /// The rule's [`corrections`](Rule::corrections).
+    pub corrections: &'a [Tensor; 2],
+    old: &'a ListMap<&'static str, Tensor>,
+    new: ListMap<&'static str, Tensor>,
+    /// Whether the step is taken, if that is in doubt.
+    is_sound: Option<Tensor>,
+}
+
+impl Update<'_> {
+    /// Sets a kept tensor to `decay` times itself plus `addend`.
+    pub fn decay_and_add(
+        &mut self,
+        name: &'static str,
+        decay: f64,
+        addend: Tensor,
+    ) -> Result<Tensor> {
+        let old = &self.old[&name];
+        let new = self.unless_skipped(((old * decay)? + addend)?, old)?;
+        self.new.insert(name, new.clone());
+        Ok(new)
+    }
+
+    fn unless_skipped(&self, new: Tensor, old: &Tensor) -> Result<Tensor> {
+        let Some(is_sound) = &self.is_sound else { return Ok(new) };
+        is_sound.where_cond(new, old)
+    }
+}
+
+/// What the parameters share that have taken the same steps, on one device and in one dtype.
+struct Cohort {
+    key: ((u64, Option<u64>), Device, DType),
+    rate: Tensor,
+    corrections: [Tensor; 2],
+    next: Count,
+}
+
+struct Step<'a> {
+    rule: &'a dyn Rule,
+    /// The optimizer's steps before this one.
+    steps: Count,
+    /// Whether a gradient is faulty, if one may be.
+    trial: Option<Trial>,
+    cohorts: Vec<Cohort>,
+}
+
+/// Computes everything first, so that an error changes nothing.
+pub(super) fn step(
+    rule: &mut dyn Rule,
+    model: &mut dyn Place,
+    gradients: &Gradients,
+) -> Result<()> {
+    let mut members = place::members_and_replicas(model);
+    let learners = learners(&members, gradients)?;
+    let suspects: Vec<_> = learners.values().map(|(_, gradient)| gradient).collect();
+    let Some(&first) = suspects.first() else {
+        bail!(
+            Argument,
+            "step: no parameter has a gradient; are they frozen, or is the loss another model's?"
+        );
+    };
+    let (trial, earlier) = (Trial::of(&suspects)?, rule.state().steps.clone());
+    let mut step = Step { rule, steps: earlier.settled(), trial, cohorts: Vec::new() };
+    let (mut updates, mut states) = (ListMap::default(), Vec::new());
+    for (id, (place, gradient)) in learners.iter() {
+        let (value, state) = step.update(id, &members[*place], gradient)?;
+        updates.insert(id, value);
+        states.push((id, state));
+    }
+    // The optimizer's count is nearly always a cohort's too.
+    let next = match step.cohorts.iter().find(|cohort| cohort.key.0 == earlier.identity()) {
+        Some(cohort) => cohort.next.clone(),
+        None => step.steps.next(step.trial.as_mut(), first)?,
+    };
+    let kept = states.iter().flat_map(|(_, state)| state.tensors.values());
+    Value::start_all(updates.values().chain(kept).map(|tensor| &tensor.value))?;
+    for member in &mut members {
+        if let Some(update) = member.id().and_then(|id| updates.get(id)) {
+            member.tensor = member.holding(update)?;
+        }
+    }
+
+    step.trial.inspect(|trial| trial.outcome.watch());
+    place::replace(model, members);
+    let state = rule.state_mut();
+    states.into_iter().for_each(|(id, updated)| state.params.insert(id, updated));
+    state.steps = next;
+    trial::report(earlier.open())
+}
+
+/// By id, each parameter that has a gradient: its first place in `members`, and that gradient.
+fn learners(members: &[Member], gradients: &Gradients) -> Result<ListMap<u64, (usize, Tensor)>> {
+    let mut learners = ListMap::default();
+    for (place, Member { name, tensor, role, .. }) in members.iter().enumerate() {
+        match (*role, gradients.contains(tensor)) {
+            (_, false) => {}
+            (Role::Param(id), true) if learners.get(id).is_some() => {}
+            (Role::Param(id), true) => {
+                // A half's gradient may be held in f32, and then keeps those digits.
+                let gradient = gradients.by_key[&id].detach();
+                let dtype = if gradient.dtype() == tensor.dtype() {
+                    tensor.dtype()
+                } else {
+                    Lane::of(tensor.dtype()).dtype()
+                };
+                learners.insert(id, (place, gradient.to((tensor.device(), dtype))?));
+            }
+            _ => bail!(
+                Argument,
+                "step: the tensor {name:?} has a gradient, but only a `Param` is trained; \
+                 make it one with `Param::new`, or `detach` it"
+            ),
+        }
+    }
+    Ok(learners)
+}
+
+impl Step<'_> {
+    /// Issues the new value and state of one parameter.
+    fn update(
+        &mut self,
+        id: u64,
+        member: &Member,
+        gradient: &Tensor,
+    ) -> Result<(Tensor, ParamState)> {
+        // It is committed for now, so that no default device takes it elsewhere.
+        let stored = Tensor { committed: true, ..member.tensor.detach() };
+        let mut state = self.rule.state().params.get(id).cloned().unwrap_or_default();
+        let weight = state.exact_weight(&stored)?;
+        let mut old = state.kept_beside(&weight, self.rule.kept())?;
+        let is_sound = self.trial.as_mut().map(|trial| trial.is_sound(&weight)).transpose()?;
+        let (rule, is_on_trial) = (self.rule, is_sound.is_some());
+        let Cohort { rate, corrections, next, .. } = self.cohort(&state.steps, &weight)?;
+
+        // The kernel reads and writes the weight and each kept tensor, reads the gradient and any
+        // verdict, and writes any half. If that leaves no binding for the scale of a clipped
+        // gradient, clipping goes first.
+        let is_half = weight.dtype() != stored.dtype();
+        let bindings =
+            2 * (1 + rule.kept().len()) + 1 + usize::from(is_on_trial) + usize::from(is_half);
+        if bindings >= stored.value.engine().capabilities().bindings {
+            gradient.value.start()?;
+        }
+        let (gradient, new) = (&gradient.widened(), old.clone());
+        let mut update =
+            Update { weight: &weight, gradient, rate, corrections, old: &old, new, is_sound };
+        let exact = rule.update(&mut update)?;
+        let exact = update.unless_skipped(exact, &weight)?;
+        let mut rounded = stored.with(exact.value.cast(stored.dtype()).arranged_as(&stored.value));
+        state.tensors = update.new;
+        if is_half {
+            state.tensors.insert(MASTER, exact);
+            old.insert(MASTER, weight);
+        }
+        Value::start_all(state.tensors.values().chain([&rounded]).map(|tensor| &tensor.value))?;
+        if is_on_trial {
+            rounded = rounded.acquitted(&stored);
+            state
+                .tensors
+                .values_mut()
+                .zip(old.values())
+                .for_each(|(new, old)| *new = new.acquitted(old));
+        }
+        state.name.clone_from(&member.name);
+        (state.steps, state.rounded) = (next.clone(), is_half.then(|| rounded.identity()));
+        Ok((rounded, state))
+    }
+
+    fn cohort(&mut self, count: &Count, weight: &Tensor) -> Result<&Cohort> {
+        let key = (count.identity(), weight.device.clone(), weight.dtype());
+        if let Some(place) = self.cohorts.iter().position(|cohort| cohort.key == key) {
+            return Ok(&self.cohorts[place]);
+        }
+        let (rule, schedule, count) = (self.rule, self.rule.state().schedule, count.settled());
+        let rate = schedule.at(self.steps.likely());
+        ensure!(
+            rate >= 0.0 && rate.is_finite(),
+            Argument,
+            "step: the learning rate is {rate}; it must be 0 or more"
+        );
+        let correction =
+            |which: usize| count.apply(|steps| rule.corrections(steps + 1)[which], weight);
+        Ok(self.cohorts.push_mut(Cohort {
+            key,
+            rate: self.steps.apply(|steps| schedule.at(steps), weight)?,
+            corrections: [correction(0)?, correction(1)?],
+            next: count.next(self.trial.as_mut(), weight)?,
+        }))
+    }
+}
