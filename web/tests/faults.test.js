@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { textOnce } from "./support/browser.js";
+import { IS_FIREFOX, textOnce } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
 const { server, withSitu } = await startSession();
@@ -32,7 +32,12 @@ test("a destroyed device fails its own tensors, and reopens with no reload", asy
   });
   const expected = [Array(4).fill("DeviceLost"), [2, 3]];
   assert.deepEqual(rounds, [expected, expected]);
-  assert.deepEqual(page.complaints, []);
+  // Firefox logs each shader that it was given as the device went.
+  const expectedLog = /^Parent device is lost|errors while creating shader module/;
+  assert.deepEqual(
+    page.complaints.filter((text) => !(IS_FIREFOX && expectedLog.test(text))),
+    [],
+  );
 });
 
 /** Counts the page's buffers at WebGPU's own door, where the engine cannot miscount. */
@@ -57,7 +62,7 @@ test("2,000 training steps hold flat memory, and freed buffers are destroyed at 
   await page.evaluate(countBuffers);
   const { early, late, held, freed, loss } = await page.evaluate(async () => {
     const gpu = situ.device("gpu");
-    const weight = new situ.Param(situ.zeros([8], gpu));
+    const weight = situ.tidy(() => new situ.Param(situ.zeros([8], gpu)));
     const optimizer = new situ.Adam(0.01);
     const step = () => {
       const loss = weight.mseLoss(situ.tensor(new Float32Array(8).fill(3), gpu));
