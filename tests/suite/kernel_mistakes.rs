@@ -173,6 +173,8 @@ pub fn chains(n: usize) -> Vec<(&'static str, String)> {
     let typed = " * array<f32, 1>(a0)[0]".repeat(n);
     let branches = links(&|i| format!("if a0 == -{i} {{ y[0] = 2; }} else\u{200e}"));
     let exits = links(&|i| format!("if a0 == -{i} {{ y[0] = 2; return; }}"));
+    let in_loop = |body| format!("for (var k = 0.0; k < a0; k += 1) {{ {body} y[0] = a0; }}");
+    let cases = links(&|i| format!("case -{i} {{ y[{i}] = 2; }}"));
     let lets = links(&|i| format!("let a{i} = a{} * a0;", i - 1));
     let calls = links(&|i| format!("fn g{i}(a: f32) -> f32 {{ return g{}(a); }}", i - 1));
     let constants = links(&|i| format!("const c{} = c{i};", i - 1));
@@ -188,6 +190,9 @@ pub fn chains(n: usize) -> Vec<(&'static str, String)> {
         ("blocks", main(format!("{} y[0] = a0; {}", "{".repeat(n), "}".repeat(n)))),
         ("branches", main(format!("{branches} {{ y[0] = a0; }}"))),
         ("exits", main(format!("{exits} y[0] = a0;"))),
+        ("skips", main(in_loop(exits.replace("return", "continue")))),
+        ("breaks", main(in_loop(exits.replace("return", "break")))),
+        ("cases", main(format!("switch i32(a0) {{ {cases} default {{ y[0] = a0; }} }}"))),
         ("lets", main(format!("{lets} y[0] = a{n};"))),
         (
             "calls",
@@ -223,7 +228,8 @@ pub fn check_chains(device: &Device) -> Result<()> {
         assert_eq!(run_chain(&wgsl, device)?, 1.0, "{kind}");
     }
     // A driver that cannot follow these must say so.
-    for (kind, wgsl) in chains(100).iter().filter(|x| ["branches", "exits"].contains(&x.0)) {
+    let nested = ["branches", "exits", "skips", "breaks", "cases"];
+    for (kind, wgsl) in chains(100).iter().filter(|chain| nested.contains(&chain.0)) {
         match run_chain(wgsl, device) {
             Ok(value) => assert_eq!(value, 1.0, "{kind}"),
             failed => assert_fails(failed, ErrorKind::Shader, &["lavapipe", "`switch`"]),

@@ -1,5 +1,8 @@
 //! Compiles users' shaders, and finds the place of a mistake in their text.
 
+#[cfg(not(target_family = "wasm"))]
+mod lavapipe;
+
 use situ_core::{Error, Result};
 use situ_shaders::{Shader, Target};
 use wgpu::{CompilationMessageType, ErrorFilter};
@@ -29,11 +32,7 @@ fn compile_here(
 ) -> Result<Pipeline> {
     let (device, source) = (&context.device, shader.source(target));
     #[cfg(not(target_family = "wasm"))]
-    if device.adapter_info().name.starts_with("llvmpipe") && nesting(&source) > LAVAPIPE_NESTING {
-        let complaint = format!(
-            "lavapipe gives wrong results for branches and loops that nest over {LAVAPIPE_NESTING} \
-             deep, counting each `else if` and early exit; use `switch`, or another device"
-        );
+    if let Some(complaint) = lavapipe::complaint(device, &source) {
         return Err(shader.mistake(target, None, &complaint));
     }
     let ((built, complaint), check) = context.checked("a shader", || {
@@ -52,43 +51,6 @@ fn compile_here(
         }
     });
     so_far(&check).map(|()| Pipeline { raw, layout, check })
-}
-
-/// Its stack of conditions has 80 places, of which wgpu's checks take some.
-#[cfg(not(target_family = "wasm"))]
-const LAVAPIPE_NESTING: usize = 72;
-
-/// How deep a shader's control flow nests once its calls are inlined.
-#[cfg(not(target_family = "wasm"))]
-fn nesting(source: &str) -> usize {
-    use wgpu::naga::{Block, Statement, proc::any_statement};
-
-    fn depth(block: &Block, callees: &[usize]) -> usize {
-        let leaves = |block| any_statement(block, &mut |x| matches!(x, Statement::Return { .. }));
-        let (mut exits, mut deepest) = (0, 0);
-        for statement in block {
-            let (own, blocks) = match statement {
-                Statement::Block(inner) => (0, vec![inner]),
-                Statement::If { accept, reject, .. } => (1, vec![accept, reject]),
-                Statement::Loop { body, continuing, .. } => (1, vec![body, continuing]),
-                Statement::Switch { cases, .. } => (1, cases.iter().map(|x| &x.body).collect()),
-                Statement::Call { function, .. } => (callees[function.index()], Vec::new()),
-                _ => continue,
-            };
-            let inner = blocks.iter().map(|block| depth(block, callees)).max().unwrap_or(0);
-            deepest = deepest.max(exits + own + inner);
-            // What follows an early return becomes a branch.
-            exits += usize::from(blocks.into_iter().any(leaves));
-        }
-        deepest
-    }
-    let Ok(module) = wgpu::naga::front::wgsl::parse_str(source) else { return 0 };
-    let mut callees = Vec::new();
-    for (_, function) in module.functions.iter() {
-        callees.push(depth(&function.body, &callees));
-    }
-    let main = module.entry_points.iter().find(|entry| entry.name == "main");
-    main.map_or(0, |main| depth(&main.function.body, &callees))
 }
 
 /// What a user is told of a panic in the compiler.
