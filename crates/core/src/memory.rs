@@ -63,7 +63,9 @@ impl Pool {
         let bytes = size_class(wanted, max_step).min(limit);
         let buffer = match self.reserve(bytes, true)? {
             Some(buffer) => buffer,
-            None => self.allocate_fresh(bytes).inspect_err(|_| lock(&self.books).live -= bytes as u64)?,
+            None => self
+                .allocate_fresh(bytes)
+                .inspect_err(|_| lock(&self.books).live -= bytes as u64)?,
         };
         Ok(self.lend(buffer, bytes, true))
     }
