@@ -94,7 +94,7 @@ on_every_kind_of_kernel! {
     }
 
     fn deep_products_do_not_drift(device) {
-        for (m, k, n) in [(1, MILLION, 1), (1, MILLION / 4, 5), (5, MILLION / 4 + 3, 6), (4, 16_000, 4)] {
+        for (m, k, n) in [(1, MILLION, 1), (1, 8000, 1), (1, MILLION / 4, 5), (5, MILLION / 4 + 3, 6), (4, 16_000, 4)] {
             let product = tenths(&[m, k], device)?.matmul(&Tensor::ones([k, n], device)?)?;
             assert_relative(&product, &[TENTH * k as f64], 1e-5);
         }
@@ -220,6 +220,19 @@ on_every_device! {
         let drawn = on(device, [0.0, 1e30, 0.0, 1e-30])?.multinomial(2, false)?;
         assert_eq!(drawn.to_vec::<i64>()?, [1, 3]);
     }
+}
+
+#[test]
+fn a_running_sum_of_f64_does_not_drift() -> Result<()> {
+    let want = Vec::from_iter((1..=MILLION / 4).map(|n| n as f64 * 0.1));
+    for device in test_devices().iter().filter(|device| device.supports(DType::F64)) {
+        assert_relative(
+            &Tensor::full([want.len()], 0.1, (device, "f64"))?.cumsum(0)?,
+            &want,
+            1e-14,
+        );
+    }
+    Ok(())
 }
 
 /// A software adapter divides exactly, so this gives the library the error that WGSL allows a card.

@@ -45,6 +45,16 @@ pub trait Float: Element + Into<f64> {
     fn nearest(value: f64) -> Self;
     /// `exp(x)` for `x <= 0`, as a weight: the error is small beside 1, and tiny results may be 0.
     fn decay<S: Simd>(x: Self::Vector<S>) -> Self::Vector<S>;
+
+    /// Adds `value` to a sum and its rounding error, which joins the next value as in Kahan's sum.
+    #[inline(always)]
+    fn plus_carefully([total, error]: [Self; 2], value: Self) -> [Self; 2] {
+        let term = value.plus(error);
+        let sum = total.plus(term);
+        let taken = sum.minus(total);
+        let lost = total.minus(sum.minus(taken)).plus(term.minus(taken));
+        [sum, if lost.is_nan() { Self::ZERO } else { lost }]
+    }
 }
 
 macro_rules! element {

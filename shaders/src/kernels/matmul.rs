@@ -10,7 +10,8 @@ use crate::shader::{Name, wgsl};
 
 /// The most depth that one thread sums over. Deeper products are cut into slices.
 const MAX_DEPTH: usize = 1 << 14;
-/// A product deeper than this is cut finer still, so that rounding errors do not pile up.
+/// A product deeper than this is cut finer still, so that rounding errors do not pile up. With few
+/// results that costs little, so it starts sooner.
 const LONG_DEPTH: usize = 1 << 13;
 /// The least depth of a slice, below which adding the slices costs more than they gain.
 const MIN_DEPTH: usize = 128;
@@ -140,7 +141,8 @@ impl<'a> Planner<'a> {
         let (mut pass, [rows, columns]) = self.variant(product, lane);
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
         let mut slice_depth = self.slice_depth(depth, batches * down * across, rows);
-        if depth > LONG_DEPTH && lane.dtype().is_float() {
+        let is_long = depth > if outputs <= 64 { LONG_DEPTH / 8 } else { LONG_DEPTH };
+        if is_long && lane.dtype().is_float() {
             // The slices' results stay small beside the operands. A vector's threads share a slice.
             let shortest = if rows == 1 && !self.target.software { 4096 } else { 512 };
             slice_depth = slice_depth.min((8 * m.min(n)).next_multiple_of(32).max(shortest));

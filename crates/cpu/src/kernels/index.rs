@@ -198,7 +198,7 @@ fn is_crowded(launch: Launch<'_>, axis: usize, indexed: IndexedAxis) -> Result<b
     Ok(counts.iter().any(|&count: &usize| count > FEW))
 }
 
-/// Kahan's sum: what rounding has taken from an element joins the next value that is added to it.
+/// Adds the values to their places, with each place's rounding error at the same one of `errors`.
 fn add_carefully<T: Float>(
     values: &[T],
     places: Places<'_>,
@@ -206,10 +206,7 @@ fn add_carefully<T: Float>(
     errors: &mut Target<'_>,
 ) {
     let add = |total: &mut T, error: &mut T, value: T| {
-        let term = value.plus(*error);
-        let sum = total.plus(term);
-        let lost = term.minus(sum.minus(*total));
-        (*total, *error) = (sum, if lost.minus(lost) == T::ZERO { lost } else { T::ZERO });
+        [*total, *error] = T::plus_carefully([*total, *error], value);
     };
     if let Places::Spaced { position, stride: 1 } = places {
         let rows =

@@ -1,9 +1,10 @@
-//! Running sums and products. They run in 64 bits, so a long f32 sum stays accurate.
+//! Running sums and products. They carry spare digits, so a long sum stays accurate.
 
+use bytemuck::Pod;
 use situ_core::{Along, Lane, ReduceOp, Result};
 
 use super::{Cuts, Launch};
-use crate::element::{Element, with_lane};
+use crate::element::{Element, Float, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 use crate::threads;
@@ -12,21 +13,14 @@ use crate::view::Span;
 const BLOCK: usize = 2048;
 
 /// Replaces rows of values by the running totals of their columns. Then the `carry` holds them.
-type Advance = fn(ReduceOp, &mut [u8], &mut [u8], bool);
+type Advance = fn(&mut [u8], &mut [u8], bool);
 
 pub(super) fn scan(launch: Launch<'_>, op: ReduceOp, along: Along) -> Result<()> {
     let Along { outer, len, inner } = along;
     let lane = launch.kernel.load.lane().expect("a scan has a load program");
     let (dtype, size) = (lane.dtype(), lane.dtype().size());
-    let advance: Advance = match lane {
-        Lane::F32 => {
-            |op, values, carry, fresh| advance(op, values, carry, fresh, f64::from, |x| x as f32)
-        }
-        _ => with_lane!([I32 i32, U32 i32, I64 i64, F64 f64] T = lane => {
-            |op, values, carry, fresh| advance::<T, T>(op, values, carry, fresh, |x| x, |x| x)
-        }),
-    };
-    let carry_size = if lane == Lane::F32 { 8 } else { size };
+    let advance = advance_for(op, lane);
+    let carry_size = 2 * size;
     let outers = Cuts::new(outer, BLOCK / (len * inner));
     let columns = Cuts::even(inner, 512, 16);
     threads::share(outers.count() * columns.count(), &|tasks| {
@@ -45,7 +39,7 @@ pub(super) fn scan(launch: Launch<'_>, op: ReduceOp, along: Along) -> Result<()>
                 };
                 loader.write(span, None, Target::rows(&mut values, dtype, span.cols));
                 for run in values[..rows * cols * size].chunks_mut(len * cols * size) {
-                    advance(op, run, &mut carry[..cols * carry_size], row == 0);
+                    advance(run, &mut carry[..cols * carry_size], row == 0);
                 }
                 // SAFETY: a task has its own outer indices and columns.
                 unsafe { store.put(span, Matrix::rows(&values, dtype, span.cols)) };
@@ -55,24 +49,44 @@ pub(super) fn scan(launch: Launch<'_>, op: ReduceOp, along: Along) -> Result<()>
     })
 }
 
+fn advance_for(op: ReduceOp, lane: Lane) -> Advance {
+    macro_rules! by {
+        ($start:expr, $step:expr, $result:expr) => {
+            |values, carry, fresh| advance(values, carry, fresh.then_some($start), $step, $result)
+        };
+    }
+    match (op, lane) {
+        (ReduceOp::Sum, Lane::F32) => {
+            by!(0.0, |sum, x: f32| sum + f64::from(x), |sum: f64| sum as f32)
+        }
+        (_, Lane::F32) => {
+            by!(1.0, |product, x: f32| product * f64::from(x), |product: f64| product as f32)
+        }
+        (ReduceOp::Sum, Lane::F64) => by!([0.0; 2], f64::plus_carefully, |[sum, _]| sum),
+        _ => with_lane!([I32 i32, U32 i32, I64 i64, F64 f64] T = lane => match op {
+            ReduceOp::Sum => by!([T::ZERO; 2], |[sum, _], x| [sum.plus(x); 2], |[sum, _]| sum),
+            _ => by!([T::ONE; 2], |[product, _], x| [product.times(x); 2], |[product, _]| product),
+        }),
+    }
+}
+
+/// A total is twice as large as a value.
 #[inline(always)]
-fn advance<T: Element, Wide: Element>(
-    op: ReduceOp,
+fn advance<T: Pod, Total: Pod>(
     values: &mut [u8],
     carry: &mut [u8],
-    fresh: bool,
-    widen: impl Fn(T) -> Wide,
-    narrow: impl Fn(Wide) -> T,
+    start: Option<Total>,
+    combine: impl Fn(Total, T) -> Total,
+    result: impl Fn(Total) -> T,
 ) {
     let values: &mut [T] = bytemuck::cast_slice_mut(values);
-    let carry: &mut [Wide] = bytemuck::cast_slice_mut(carry);
-    let sums = op == ReduceOp::Sum;
-    if fresh {
-        carry.fill(if sums { Wide::ZERO } else { Wide::ONE });
+    let carry: &mut [Total] = bytemuck::cast_slice_mut(carry);
+    if let Some(start) = start {
+        carry.fill(start);
     }
-    let step = |total: &mut Wide, value: &mut T| {
-        *total = if sums { total.plus(widen(*value)) } else { total.times(widen(*value)) };
-        *value = narrow(*total);
+    let step = |total: &mut Total, value: &mut T| {
+        *total = combine(*total, *value);
+        *value = result(*total);
     };
     if let [carry] = carry {
         let mut total = *carry;
