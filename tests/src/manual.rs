@@ -8,6 +8,7 @@ macro_rules! pages {
 }
 pages! {
     readme: "README.md",
+    accuracy: "docs/accuracy.md",
     coming_from: "docs/coming-from.md",
     cuda: "docs/cuda.md",
     evaluation: "docs/evaluation.md",
