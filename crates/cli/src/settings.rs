@@ -17,6 +17,7 @@ impl Settings {
     /// Python writes `null` for a setting that was left alone, so such keys are dropped.
     pub fn new(place: &str, mut values: Map<String, Value>) -> Settings {
         values.retain(|_, value| !value.is_null());
+        values.values_mut().for_each(drop_zero_fractions);
         Settings { place: place.to_owned(), values }
     }
 
@@ -50,7 +51,7 @@ impl Settings {
 
     /// All of them, as a struct.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        T::deserialize(&self.values)
+        serde_path_to_error::deserialize(&self.values)
             .map_err(|error| anyhow!("{} cannot be used: {error}", self.place))
     }
 
@@ -65,8 +66,7 @@ impl Settings {
     pub fn allow_only(&self, supported: &Value) -> Result<()> {
         for (key, wanted) in supported.as_object().into_iter().flatten() {
             let Some(value) = self.values.get(key) else { continue };
-            let is_same_number = value.is_number() && value.as_f64() == wanted.as_f64();
-            if value != wanted && !is_same_number && !is_blank(value) {
+            if value != wanted && !is_blank(value) {
                 let only =
                     if wanted.is_null() { String::new() } else { format!(" (only {wanted})") };
                 bail!("{}, which this command does not support{only}", self.quote(key));
@@ -91,6 +91,14 @@ impl Settings {
         let value = self.values.get(key).unwrap_or(&Value::Null);
         format!("{} sets `{key}` to {}", self.place, excerpt(&value.to_string(), 60))
     }
+}
+
+/// JSON has one kind of number, so `8.0` must do wherever `8` does.
+fn drop_zero_fractions(value: &mut Value) {
+    if let Some(number) = value.as_f64().filter(|&number| number == f64::from(number as i32)) {
+        *value = (number as i32).into();
+    }
+    value.as_array_mut().into_iter().flatten().for_each(drop_zero_fractions);
 }
 
 fn is_blank(value: &Value) -> bool {

@@ -6,6 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+/// A pipe may never end.
+const MAX_BYTES: u64 = 1 << 30;
+const TOO_LONG: &str = "it is past the limit of 1 GiB; split it, or make it smaller";
+
 /// Reads the text in the file at `path`, or on standard input for `-`.
 pub fn read(path: &Path) -> Result<String> {
     let text = read_bytes(path).and_then(|bytes| decode(&bytes));
@@ -14,16 +18,21 @@ pub fn read(path: &Path) -> Result<String> {
 
 /// Reads the file at `path`, or standard input for `-`.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
     if path == Path::new("-") {
-        io::stdin().read_to_end(&mut bytes)?;
-        return Ok(bytes);
+        return read_to_limit(io::stdin());
     }
     let file = File::open(path)?;
     let version = || file.metadata().map(|x| x.is_file().then(|| (x.len(), x.modified().ok())));
     let before = version()?;
-    (&file).read_to_end(&mut bytes)?;
+    ensure!(before.is_none_or(|(len, _)| len <= MAX_BYTES), TOO_LONG);
+    let bytes = read_to_limit(&file)?;
     ensure!(version()? == before, "it was changed while it was read; try again once it is written");
+    Ok(bytes)
+}
+
+fn read_to_limit(input: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    ensure!(input.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_BYTES, TOO_LONG);
     Ok(bytes)
 }
 

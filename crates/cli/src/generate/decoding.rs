@@ -73,9 +73,9 @@ impl Decoding {
         let penalty =
             settings.get_if("repetition_penalty", "above 0", |&penalty: &f64| penalty > 0.0)?;
         Ok(Decoding {
-            ends: match ends.get::<u32>("eos_token_id") {
-                Ok(end) => end.into_iter().collect(),
-                Err(_) => ends.get("eos_token_id")?.unwrap_or_default(),
+            ends: match ends.get("eos_token_id")? {
+                Some(Value::Array(_)) => ends.get("eos_token_id")?.unwrap_or_default(),
+                _ => ends.get::<u32>("eos_token_id")?.into_iter().collect(),
             },
             start: start.get("bos_token_id")?,
             repetition_penalty: penalty.unwrap_or(1.0),

@@ -12,7 +12,7 @@ use situ_models::gpt2::{self, Gpt2};
 
 use self::decoding::Decoding;
 use crate::arguments::{DeviceArg, not_negative};
-use crate::source::Source;
+use crate::source::{Source, read_output};
 use crate::terminal;
 use crate::tokenizer::Tokenizer;
 
@@ -76,6 +76,8 @@ pub fn run(args: &Args) -> Result<()> {
     device.set_seed(args.seed.unwrap_or_else(|| RandomState::new().hash_one(0)));
 
     let (mut logits, mut cache) = model.start(&tokens, max_tokens)?;
+    // Damaged weights would else give a text of one token, again and again.
+    read_output(&logits)?;
     let bar = args.json.then(|| terminal::progress("generating", max_tokens));
     let mut stream = (!args.json).then(|| Stream::start(&args.prompt)).transpose()?;
     for new in 0..max_tokens {

@@ -3,7 +3,7 @@
 //! Those clients do not check what they store, and take any 404 for a missing file. So Situ notes
 //! under `.situ` what it has checked, and asks the Hub once about the rest.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -13,6 +13,7 @@ use ring::digest::{self, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use serde::{Deserialize, Serialize};
 
 use super::environment;
+use crate::terminal;
 
 /// What a file must be. A mirror may leave either out.
 #[derive(Default, Serialize, Deserialize)]
@@ -144,7 +145,10 @@ impl Cache {
         }
         let lock = File::create(self.locks.join(format!("{name}.lock")))?;
         // Without locks, two downloads may spoil each other, which the hash then shows.
-        _ = lock.lock();
+        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+            terminal::report("note", &format!("waiting for another program to download {file}"));
+            lock.lock()?;
+        }
         Ok((blobs.join(format!("{name}.incomplete")), lock))
     }
 

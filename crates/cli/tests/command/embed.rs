@@ -40,6 +40,9 @@ fn a_file_from_windows_gives_its_lines_embeddings_in_order() {
     assert_within(TOLERANCE, &got.concat(), &picks.map(|at| &want[at][..]).concat(), "UTF-16");
 
     situ(&["embed", "--file", &folder.write("blank.txt", "\r\n \n")]).fails_with("has no text");
+    let huge = folder.join("huge.txt");
+    std::fs::File::create(&huge).unwrap().set_len((1 << 30) + 1).unwrap();
+    situ(&["embed", "--file", &huge]).fails_with("limit of 1 GiB");
 }
 
 #[test]

@@ -104,6 +104,7 @@ fn a_setting_that_is_not_followed_is_refused_by_name() {
     let (transformer, whole) = ("sentence_bert_config.json", "config_sentence_transformers.json");
     let module = |class: &str| json!([{"path": "", "type": class}]);
     for (command, file, keys, cause) in [
+        ("embed", config, json!({"hidden_size": "8"}), "hidden_size: invalid type"),
         ("embed", config, json!({"is_decoder": true}), "`is_decoder`"),
         ("embed", config, json!({"pruned_heads": {"0": [1]}}), "`pruned_heads`"),
         ("embed", config, json!({"auto_map": {"AutoModel": "own.Model"}}), "`auto_map`"),
@@ -141,7 +142,7 @@ fn a_setting_that_is_not_followed_is_refused_by_name() {
 #[test]
 fn settings_that_change_nothing_are_let_through() {
     let files = json!({
-        "config.json": {"pruned_heads": {}, "auto_map": null, "a_note": "mine"},
+        "config.json": {"pruned_heads": {}, "auto_map": null, "a_note": "mine", "n_embd": 8.0},
         "generation_config.json": {"num_beams": 1, "guidance_scale": 1.0, "length_penalty": 2.0},
         "tokenizer_config.json": {"padding_side": "left", "clean_up_tokenization_spaces": true},
     });
