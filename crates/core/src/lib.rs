@@ -27,6 +27,7 @@ mod stats;
 mod tape;
 mod timing;
 mod transfer;
+mod upload;
 mod value;
 mod variable;
 mod verdict;

@@ -34,6 +34,8 @@
 //!
 //! What these pages show is the API. Hidden items, and the `situ-*` crates, change without notice.
 
+#![forbid(unsafe_code)]
+
 // The derive macro names this crate, and is used inside it too.
 extern crate self as situ;
 

@@ -68,14 +68,17 @@ fn a_header_that_lies_is_refused_before_any_large_allocation() {
         |shape: &str| npy(&format!("{{'descr':'<f4','fortran_order':True,'shape':{shape}}}"), 8);
     let overlapping = r#"{"a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},
                           "b":{"dtype":"U8","shape":[2],"data_offsets":[1,3]}}"#;
+    let hidden_size =
+        r#"{"x":{"dtype":"U8","shape":[0,4294967296,4294967296],"data_offsets":[0,0]}}"#;
     for (file, cause) in [
         (one("[1000000000000]", "[0,4000000000000]"), "truncated"),
-        (one("[3]", "[0,8]"), "takes 12 bytes, but there are 8"),
+        (one("[3]", "[0,8]"), "invalid shape, data type, or offset"),
         (one("[1]", "[0,4]"), "lists 4 bytes of data, but there are 8"),
-        (one("[4294967296,4294967296,0]", "[0,0]"), "impossible shape"),
-        (one("[-2]", "[0,8]"), "lacks a valid"),
+        (one("[4294967296,4294967296,0]", "[0,0]"), "overflow"),
+        (safetensors(hidden_size, 0), "impossible shape"),
+        (one("[-2]", "[0,8]"), "integer `-2`"),
         (one("[2]", "[8,0]"), "damaged"),
-        (safetensors(overlapping, 3), "the tensor before it ends at 2"),
+        (safetensors(overlapping, 3), "invalid offset for tensor `b`"),
         ([&[0xff; 8][..], b"{}"].concat(), "claims a header"),
         (array("(1000000000000,)"), "truncated"),
         (array("(1,)"), "takes 4 bytes, but there are 8"),
@@ -96,6 +99,8 @@ fn something_else_is_called_what_it_is() {
             "Git LFS pointer",
         ),
         (b"\n<!DOCTYPE html><html>", "web page"),
+        (b"\x1f\x8b\x08\0\0\0\0\0\0\x03", "gzip; unpack"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "image/png"),
         (b"GGUF\x03\0\0\0\0\0\0\0", "GGUF"),
         (b"1.0,2.0\n3.0,4.0\n", "not a safetensors, .npy or .npz"),
     ] {

@@ -1,6 +1,7 @@
 //! Safetensors, `.npy` and `.npz`: against Python's libraries, and with damaged input.
 
 mod damaged;
+mod sharing;
 
 use std::collections::BTreeMap;
 use std::fs;

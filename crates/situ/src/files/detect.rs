@@ -1,39 +1,49 @@
 //! Tells what a file is from its first bytes, since names and extensions mislead.
 
+use infer::MatcherType;
 use situ_core::bail;
 
 use super::{Format, npy};
 use crate::Result;
 
+/// How much of a file it takes to tell.
+pub const HEAD_BYTES: u64 = 4096;
+
 pub const PICKLE: &str = "it is a Python pickle (as in PyTorch's .pt, .pth and .bin), which only \
                           Python can load; convert it with `safetensors.torch.save_file`";
 
-/// The format of `bytes`, or `None` for JSON, which may be the index of a sharded checkpoint.
-pub fn format_of(bytes: &[u8]) -> Result<Option<Format>> {
-    // The length that opens a safetensors file can imitate any short signature, so it goes first.
-    if let [length @ .., b'{'] = bytes.get(..9).unwrap_or_default()
-        && length.iter().any(|byte| matches!(byte, 0 | 0xff))
-    {
-        return Ok(Some(Format::Safetensors));
-    }
-    let text = without_bom(bytes).trim_ascii_start();
-    let problem = match bytes {
-        _ if bytes.starts_with(npy::MAGIC) => return Ok(Some(Format::Npy)),
-        [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => return Ok(Some(Format::Npz)),
-        [] => "it is empty; write or download it again",
-        _ if bytes.len() < 9 => "it is truncated after a few bytes; write or download it again",
+/// What people take for a file of tensors, and `infer` does not know.
+const MISTAKES: [(&[u8], &str); 3] = [
+    (b"version https://git-lfs", "it is a Git LFS pointer, not the file; run `git lfs pull`"),
+    (b"GGUF", "it is a GGUF file; get the model as safetensors"),
+    (b"\x89HDF", "it is an HDF5 file; convert it to safetensors or .npz"),
+];
+
+/// The format of a file that opens with `head`, or `None` for JSON, which may be the index of a
+/// sharded checkpoint.
+pub fn format_of(head: &[u8]) -> Result<Option<Format>> {
+    let text = without_bom(head).trim_ascii_start();
+    match head {
+        [] => bail!(Format, "it is empty; write or download it again"),
+        _ if head.len() < 9 => bail!(Format, "it is truncated; write or download it again"),
+        _ if head.starts_with(npy::MAGIC) => return Ok(Some(Format::Npy)),
+        // The length that opens a safetensors file can imitate any shorter signature.
+        [_, _, _, _, _, _, _, 0 | 0xff, b'{', ..] => return Ok(Some(Format::Safetensors)),
+        _ if infer::archive::is_zip(head) => return Ok(Some(Format::Npz)),
         _ if text.starts_with(b"{") => return Ok(None),
-        _ if text.starts_with(b"version https://git-lfs") => {
-            "it is a Git LFS pointer, not the file itself; run `git lfs pull`"
-        }
-        _ if text.starts_with(b"<") => "it is a web page; download the raw file instead",
-        [0x80, 2..=5, ..] => PICKLE,
-        [0x1f, 0x8b, ..] => "it is compressed with gzip; decompress it first",
-        [b'G', b'G', b'U', b'F', ..] => "it is a GGUF file; get the model as safetensors",
-        [0x89, b'H', b'D', b'F', ..] => "it is an HDF5 file; convert it to safetensors or .npz",
-        _ => "it is not a safetensors, .npy or .npz file",
+        [0x80, 2..=5, ..] => bail!(Format, "{PICKLE}"),
+        _ => {}
+    }
+    if let Some((_, advice)) = MISTAKES.iter().find(|(start, _)| text.starts_with(start)) {
+        bail!(Format, "{advice}");
+    }
+    let what = match infer::get(text).map(|kind| (kind.matcher_type(), kind.mime_type())) {
+        Some((_, "text/html" | "text/xml")) => "a web page; download the raw file instead".into(),
+        Some((MatcherType::Archive, kind)) => format!("{kind}; unpack the tensors from it first"),
+        Some((_, kind)) => format!("{kind}, and not a safetensors, .npy or .npz file"),
+        None => "not a safetensors, .npy or .npz file".into(),
     };
-    bail!(Format, "{problem}")
+    bail!(Format, "it is {what}")
 }
 
 pub fn without_bom(text: &[u8]) -> &[u8] {

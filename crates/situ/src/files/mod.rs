@@ -11,11 +11,12 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+mod content;
 mod detect;
-mod disk;
 mod npy;
 mod npz;
 mod reader;
+mod replace;
 mod safetensors;
 mod stored;
 
@@ -24,9 +25,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 
-use situ_core::{bail, ensure};
+use situ_core::{bail, ensure, error};
 
 pub use self::reader::Reader;
+use self::replace::replace;
 use crate::{Error, ErrorKind, IntoOptions, Result, Tensor};
 
 /// A file format that Situ writes. A reader tells them apart by content.
@@ -68,7 +70,8 @@ pub fn load_npy(path: impl AsRef<Path>, options: impl IntoOptions) -> Result<Ten
 
 /// Saves named tensors in the format of the path's extension: `.safetensors`, `.npz` or `.npy`.
 ///
-/// The file is replaced in one step, so a failure leaves the old one as it was.
+/// The file is replaced in one step, so a failure leaves the old one as it was. A symbolic link is
+/// followed, and stays.
 ///
 /// # Errors
 ///
@@ -94,7 +97,7 @@ pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
         Some("npz") => Format::Npz,
         _ => bail!(Argument, "cannot save {path:?}: end its name in .safetensors, .npz or .npy"),
     };
-    disk::replace(path, |file| write(file, format, tensors))
+    replace(path, |file| write(file, format, tensors))
 }
 
 /// Saves one tensor as a `.npy` file, in one step as [`save`] does.
@@ -112,7 +115,7 @@ pub fn save<N: AsRef<str>, T: Borrow<Tensor>>(
 /// # Ok::<(), Error>(())
 /// ```
 pub fn save_npy(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
-    disk::replace(path.as_ref(), |file| npy::write(file, tensor))
+    replace(path.as_ref(), |file| npy::write(file, tensor))
 }
 
 /// Returns the bytes of a file that holds `tensors`.
@@ -159,6 +162,17 @@ fn write<N: AsRef<str>, T: Borrow<Tensor>>(
 
 fn io_error(error: io::Error) -> Error {
     Error::new(ErrorKind::Io, error.to_string())
+}
+
+/// Tells data that ends early or does not unpack from a fault of the disk.
+fn read_error(error: io::Error) -> Error {
+    use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
+    match error.kind() {
+        InvalidData | InvalidInput | UnexpectedEof => {
+            error!(Format, "it is truncated or damaged ({error}); write or download it again")
+        }
+        _ => io_error(error),
+    }
 }
 
 /// Puts `context` before an error's message, and keeps its kind.

@@ -1,19 +1,22 @@
 //! NumPy's `.npz`: a zip archive of `.npy` files, stored or deflated.
 
-use std::borrow::Cow;
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::ops::Range;
 
-use flate2::bufread::DeflateDecoder;
-use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
+use flate2::CrcReader;
+use flate2::read::DeflateDecoder;
+use rawzip::{CompressionMethod, ZipArchiveWriter, ZipLocator};
 use situ_core::{bail, ensure, error};
 
+use super::content::Content;
 use super::stored::Stored;
 use super::{detect, npy, within};
 use crate::{Error, Result, Tensor};
 
 /// The most that deflate can shrink anything.
 const MAX_RATIO: u64 = 1032;
+/// Room for the longest record of an archive's directory.
+const RECORD_BYTES: usize = 256 << 10;
 
 /// An array's entry in the archive.
 pub struct Member {
@@ -23,16 +26,16 @@ pub struct Member {
 }
 
 /// Returns each array with its place in `file`.
-pub fn parse(file: &[u8]) -> Result<Vec<(String, Member, Range<usize>)>> {
+pub fn parse(file: &Content) -> Result<Vec<(String, Member, Range<u64>)>> {
     let damaged = |error: rawzip::Error| {
         error!(Format, "it is a truncated or damaged zip archive ({error}); get it again")
     };
-    let archive = ZipArchive::from_slice(file).map_err(damaged)?;
-    let records: Vec<_> = archive.entries().collect::<Result<_, _>>().map_err(damaged)?;
-    let (found, listed) = (records.len() as u64, archive.entries_hint());
-    ensure!(found >= listed, Format, "it is damaged: it lists {listed} files, but has {found}");
-    let mut members = Vec::new();
-    for record in records {
+    let mut buffer = vec![0; RECORD_BYTES];
+    let archive = ZipLocator::new().locate_in_reader(file, &mut buffer, file.len());
+    let archive = archive.map_err(|(_, error)| damaged(error))?;
+    let (mut records, mut found, mut members) = (archive.entries(&mut buffer), 0, Vec::new());
+    while let Some(record) = records.next_entry().map_err(damaged)? {
+        found += 1;
         let path = String::from_utf8_lossy(record.file_path().as_bytes());
         ensure!(!path.ends_with("data.pkl"), Format, "{}", detect::PICKLE);
         // macOS adds a twin of each file when it makes an archive.
@@ -42,55 +45,42 @@ pub fn parse(file: &[u8]) -> Result<Vec<(String, Member, Range<usize>)>> {
         };
         let (start, end) =
             archive.get_entry(record.wayfinder()).map_err(damaged)?.compressed_data_range();
+        ensure!(end <= file.len(), Format, "it is damaged: {name:?} runs past its end");
         let (method, length) = (record.compression_method(), record.uncompressed_size_hint());
         let member = Member { method, length, crc: record.crc32() };
-        members.push((name.to_owned(), member, start as usize..end as usize));
+        members.push((name.to_owned(), member, start..end));
     }
+    let listed = archive.entries_hint();
+    ensure!(found >= listed, Format, "it is damaged: it lists {listed} files, but has {found}");
     ensure!(found == 0 || !members.is_empty(), Format, "it is a zip archive without .npy files");
     Ok(members)
 }
 
 impl Member {
-    /// Unpacks the array from its bytes in the archive.
-    pub fn unpack<'a>(&self, packed: &'a [u8]) -> Result<(Stored, Cow<'a, [u8]>)> {
-        let mut crc = flate2::Crc::new();
-        let array = match self.method {
-            CompressionMethod::STORE => {
-                crc.update(packed);
-                let mut data = packed;
-                let (stored, _) = npy::read_header(&mut data, packed.len() as u64)?;
-                (stored, data.into())
-            }
-            CompressionMethod::DEFLATE => self.inflate(packed, &mut crc)?,
+    /// Has `load` read the array's data as it is unpacked from its `size` bytes in the archive.
+    pub fn unpack(
+        &self,
+        packed: impl Read,
+        size: u64,
+        load: impl FnOnce(&Stored, &mut dyn Read) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let (file, ratio): (Box<dyn Read>, _) = match self.method {
+            CompressionMethod::STORE => (Box::new(packed), 1),
+            CompressionMethod::DEFLATE => (Box::new(DeflateDecoder::new(packed)), MAX_RATIO),
             method => bail!(Unsupported, "it is packed with {method}; use `np.savez_compressed`"),
         };
-        ensure!(crc.sum() == self.crc, Format, "its checksum is wrong, so the file is damaged");
-        Ok(array)
-    }
-
-    fn inflate(
-        &self,
-        packed: &[u8],
-        crc: &mut flate2::Crc,
-    ) -> Result<(Stored, Cow<'static, [u8]>)> {
         ensure!(
-            self.length / MAX_RATIO <= packed.len() as u64,
+            self.length / ratio <= size,
             Format,
-            "the archive is damaged: it claims that {} bytes unpack to {}",
-            packed.len(),
+            "the archive is damaged: it claims that {size} bytes unpack to {}",
             self.length
         );
-        let mut file = flate2::CrcReader::new(DeflateDecoder::new(packed));
-        let (stored, length) = npy::read_header(&mut file, self.length)?;
-        // Memory grows with what really arrives, not with what the headers claim.
-        let mut data = Vec::new();
-        file.by_ref().take(length).read_to_end(&mut data).map_err(|error| match error.kind() {
-            io::ErrorKind::OutOfMemory => error!(OutOfMemory, "no room to unpack {length} bytes"),
-            _ => error!(Format, "the archive is damaged: {error}"),
-        })?;
-        stored.check_length(data.len() as u64)?;
-        crc.combine(file.crc());
-        Ok((stored, data.into()))
+        let mut file = CrcReader::new(file);
+        let (stored, _) = npy::read_header(&mut file, self.length)?;
+        let tensor = load(&stored, &mut file)?;
+        let is_whole = file.crc().sum() == self.crc;
+        ensure!(is_whole, Format, "its checksum is wrong, so the file is damaged");
+        Ok(tensor)
     }
 }
 

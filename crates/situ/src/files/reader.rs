@@ -1,15 +1,15 @@
 //! An open file, from which tensors are loaded by name.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Component, Path};
 
 use serde::Deserialize;
 use situ_core::{bail, ensure, error};
 
-use super::disk::Content;
+use super::content::Content;
 use super::stored::Stored;
 use super::{Format, detect, npy, npz, safetensors, within};
 use crate::{IntoOptions, Options, Result, Tensor};
@@ -36,21 +36,21 @@ pub struct Reader<'a> {
 
 struct Entry {
     file: usize,
-    bytes: Range<usize>,
+    bytes: Range<u64>,
     header: Header,
 }
 
 enum Header {
-    Safetensors(safetensors::Entry),
-    Npy(Stored),
+    /// The bytes are the data alone. The error is that of a type that Situ lacks.
+    Plain(Result<Stored>),
     Npz(npz::Member),
 }
 
 impl Reader<'static> {
     /// Opens a file, or a sharded checkpoint by its index, such as `model.safetensors.index.json`.
     ///
-    /// The file is mapped into memory, so no other program may rewrite it in place while the
-    /// reader lives. Deleting or replacing it is fine, and loaded tensors do not depend on it.
+    /// Other programs may do anything to the file while the reader lives. It then gives the values
+    /// that the file had when it was opened, or an error. Loaded tensors do not depend on the file.
     ///
     /// # Errors
     ///
@@ -62,9 +62,11 @@ impl Reader<'static> {
         let label = format!("{path:?}");
         let mut open = || {
             let content = Content::open(path)?;
-            match detect::format_of(&content)? {
+            match content.unchanged(|| format_of(&content))? {
                 Some(format) => reader.add(label.clone(), content, format),
-                None => reader.add_shards(path, &content),
+                None => {
+                    reader.add_shards(path, &content.unchanged(|| content.copy(0..content.len()))?)
+                }
             }
         };
         open().map_err(|error| within(format_args!("cannot load {label}"), error))?;
@@ -79,7 +81,11 @@ impl Reader<'static> {
 
         let Index { weight_map } = serde_json::from_slice(detect::without_bom(index))
             .map_err(|error| error!(Format, "it is JSON, but no checkpoint's index: {error}"))?;
-        for shard in weight_map.values().collect::<BTreeSet<_>>() {
+        let mut shards: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for (name, shard) in weight_map {
+            shards.entry(shard).or_default().push(name);
+        }
+        for (shard, names) in &shards {
             let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
             ensure!(
                 Path::new(shard).components().all(is_inside),
@@ -89,11 +95,11 @@ impl Reader<'static> {
             let path = index_path.with_file_name("").join(shard);
             let mut add = || {
                 let content = Content::open(&path)?;
-                let format = detect::format_of(&content)?.unwrap_or(Format::Safetensors);
+                let format = format_of(&content)?.unwrap_or(Format::Safetensors);
                 let mut file = Reader::empty();
                 file.add(format!("{path:?}"), content, format)?;
                 // The index decides where a tensor is, should two shards hold its name.
-                for (name, _) in weight_map.iter().filter(|(_, holder)| *holder == shard) {
+                for name in names {
                     let Some(entry) = file.entries.remove(name) else {
                         bail!(Format, "it lacks {name:?}; are the files of one checkpoint?")
                     };
@@ -117,7 +123,7 @@ impl<'a> Reader<'a> {
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader::empty();
         let mut open = || match detect::format_of(bytes)? {
-            Some(format) => reader.add("the bytes".into(), Content::Borrowed(bytes), format),
+            Some(format) => reader.add("the bytes".into(), Content::Memory(bytes.into()), format),
             None => bail!(Format, "they are JSON; open a sharded checkpoint's index by its path"),
         };
         open().map_err(|error| within("cannot load the bytes", error))?;
@@ -136,8 +142,9 @@ impl<'a> Reader<'a> {
     /// # Errors
     ///
     /// [`Argument`](crate::ErrorKind::Argument) if there is no such tensor,
-    /// [`Unsupported`](crate::ErrorKind::Unsupported) if no dtype holds its values exactly, and
-    /// [`Format`](crate::ErrorKind::Format) if its data is damaged.
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if no dtype holds its values exactly,
+    /// [`Format`](crate::ErrorKind::Format) if its data is damaged, and
+    /// [`Io`](crate::ErrorKind::Io) if the file has been changed since it was opened.
     pub fn get(&self, name: &str, options: impl IntoOptions) -> Result<Tensor> {
         self.load(name, &options.into_options()?, false)
     }
@@ -160,23 +167,26 @@ impl<'a> Reader<'a> {
         let file = self.files.len();
         let mut insert =
             |name, header, bytes| self.entries.insert(name, Entry { file, bytes, header });
-        match format {
-            Format::Safetensors => {
-                for (name, entry, bytes) in safetensors::parse(&content)? {
-                    insert(name, Header::Safetensors(entry), bytes);
+        content.unchanged(|| {
+            match format {
+                Format::Safetensors => {
+                    for (name, stored, bytes) in safetensors::parse(&content)? {
+                        insert(name, Header::Plain(stored), bytes);
+                    }
+                }
+                Format::Npz => {
+                    for (name, member, bytes) in npz::parse(&content)? {
+                        insert(name, Header::Npz(member), bytes);
+                    }
+                }
+                Format::Npy => {
+                    let end = content.len();
+                    let (stored, length) = npy::read_header(&mut content.part(0..end), end)?;
+                    insert(npy::NAME.into(), Header::Plain(Ok(stored)), end - length..end);
                 }
             }
-            Format::Npz => {
-                for (name, member, bytes) in npz::parse(&content)? {
-                    insert(name, Header::Npz(member), bytes);
-                }
-            }
-            Format::Npy => {
-                let end = content.len();
-                let (stored, length) = npy::read_header(&mut &content[..], end as u64)?;
-                insert(npy::NAME.into(), Header::Npy(stored), end - length as usize..end);
-            }
-        }
+            Ok(())
+        })?;
         self.files.push((label, content));
         Ok(())
     }
@@ -187,24 +197,30 @@ impl<'a> Reader<'a> {
             bail!(Argument, "there is no tensor {name:?}; the file has {count}, such as {some:?}")
         };
         let (label, content) = &self.files[entry.file];
-        let load = || {
-            let bytes = &content[entry.bytes.clone()];
-            let (stored, data) = match &entry.header {
-                Header::Safetensors(entry) => (entry.stored()?, Cow::Borrowed(bytes)),
-                Header::Npy(stored) => (stored.clone(), Cow::Borrowed(bytes)),
-                Header::Npz(member) => member.unpack(bytes)?,
-            };
+        let load = |stored: &Stored, data: &mut dyn Read| {
             let dtype = stored.element.dtype;
             let mut options = options.clone();
             if floats_only && !dtype.is_float() {
                 (options.dtype, options.grad) = (Some(dtype), None);
             }
-            Tensor::from_bytes(&stored.decode(&data)?, dtype, &stored.shape[..], options)
+            stored.load(data, options)
         };
-        let loaded = load();
-        content.release(entry.bytes.clone());
+        let mut data = content.part(entry.bytes.clone());
+        let size = data.remaining();
+        let loaded = content.unchanged(|| match &entry.header {
+            Header::Plain(stored) => {
+                let stored = stored.as_ref().map_err(Clone::clone)?;
+                stored.check_length(size)?;
+                load(stored, &mut data)
+            }
+            Header::Npz(member) => member.unpack(data, size, load),
+        });
         loaded.map_err(|error| within(format_args!("cannot load {name:?} from {label}"), error))
     }
+}
+
+fn format_of(content: &Content) -> Result<Option<Format>> {
+    detect::format_of(&content.copy(0..detect::HEAD_BYTES)?)
 }
 
 impl fmt::Debug for Reader<'_> {

@@ -1,119 +1,84 @@
 //! Safetensors: a length, a JSON header of that length, and the tensors' data end to end.
+//!
+//! The format's own crate reads, checks and writes the header. The data is left to Situ, since the
+//! crate wants all of it in memory.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-use situ_core::{bail, ensure, error};
+use ::safetensors::tensor::{Metadata, TensorInfo};
+use rawzip::ReaderAt;
+use situ_core::{ensure, error};
 
+use super::content::Content;
 use super::stored::{Element, Stored};
-use super::{io_error, within};
+use super::{io_error, read_error};
 use crate::{Result, Tensor};
 
 /// The format's own limit.
 const MAX_HEADER: u64 = 100_000_000;
 const METADATA: &str = "__metadata__";
 
-/// A tensor's entry in the header.
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    dtype: String,
-    shape: Vec<usize>,
-    data_offsets: [u64; 2],
-}
-
-impl Entry {
-    /// A type that Situ lacks fails here, so that the file's other tensors still load.
-    pub fn stored(&self) -> Result<Stored> {
-        let element =
-            Element::find(|element| element.safetensors == self.dtype).ok_or_else(|| {
-                error!(Unsupported, "Situ has no dtype {:?}; convert it, say to f16", self.dtype)
-            })?;
-        Ok(Stored { element, shape: self.shape.clone(), big_endian: false, column_major: false })
-    }
-}
-
-/// Checks the header against the file, and returns each tensor with its place in `file`.
-pub fn parse(file: &[u8]) -> Result<Vec<(String, Entry, Range<usize>)>> {
-    let (header, data) = split(file)?;
-    let mut entries = parse_header(header)?;
-    entries.sort_by_key(|(_, entry)| entry.data_offsets);
-    let mut used = 0;
-    for (name, entry) in &entries {
-        let [start, end] = entry.data_offsets;
-        ensure!(
-            start == used && start <= end,
-            Format,
-            "the header is damaged: it puts {name:?} at bytes {start} to {end}, \
-             but the tensor before it ends at {used}"
-        );
-        if let Ok(stored) = entry.stored() {
-            stored.check_length(end - start).map_err(|error| within(format!("{name:?}"), error))?;
-        }
-        used = end;
-    }
-    let found = data.len() as u64;
-    ensure!(
-        used == found,
-        Format,
-        "it is {}: the header lists {used} bytes of data, but there are {found}; \
-         write or download it again",
-        if found < used { "truncated" } else { "damaged" }
-    );
-    let place = |(name, entry): (String, Entry)| {
-        let [start, end] = entry.data_offsets.map(|at| file.len() - data.len() + at as usize);
-        (name, entry, start..end)
-    };
-    Ok(entries.into_iter().map(place).collect())
-}
-
-fn split(file: &[u8]) -> Result<(&[u8], &[u8])> {
-    let Some((&length, rest)) = file.split_first_chunk() else { bail!(Format, "it is truncated") };
+/// Checks the header against the file, and returns each tensor with its place in `file`. A type
+/// that Situ lacks is an error of its tensor alone.
+pub fn parse(file: &Content) -> Result<Vec<(String, Result<Stored>, Range<u64>)>> {
+    let mut length = [0; 8];
+    file.read_exact_at(&mut length, 0).map_err(read_error)?;
     let length = u64::from_le_bytes(length);
     ensure!(length <= MAX_HEADER, Format, "it is damaged: it claims a header of {length} bytes");
-    rest.split_at_checked(length as usize).ok_or_else(|| {
+    let data = 8 + length;
+    let found = file.len().checked_sub(data).ok_or_else(|| {
         error!(Format, "it is truncated inside its header; write or download it again")
-    })
+    })?;
+    let header: Metadata = serde_json::from_slice(&file.copy(8..data)?).map_err(|error| {
+        let cause = error.to_string();
+        error!(
+            Format,
+            "the header is damaged: {}; write or download it again",
+            cause.escape_debug()
+        )
+    })?;
+    let listed = header.data_len() as u64;
+    ensure!(
+        listed == found,
+        Format,
+        "it is {}: the header lists {listed} bytes of data, but there are {found}; \
+         write or download it again",
+        if found < listed { "truncated" } else { "damaged" }
+    );
+    let entry = |(name, info): (String, &TensorInfo)| {
+        let (start, end) = info.data_offsets;
+        (name, stored(info), data + start as u64..data + end as u64)
+    };
+    Ok(header.tensors().into_iter().map(entry).collect())
 }
 
-fn parse_header(header: &[u8]) -> Result<Vec<(String, Entry)>> {
-    #[derive(Deserialize)]
-    #[serde(untagged)]
-    enum Item {
-        Tensor(Entry),
-        Other(IgnoredAny),
-    }
-
-    let mut items: BTreeMap<String, Item> = serde_json::from_slice(header)
-        .map_err(|error| error!(Format, "the header is damaged: {error}"))?;
-    items.remove(METADATA);
-    let entry = |(name, item)| match item {
-        Item::Tensor(entry) => Ok((name, entry)),
-        Item::Other(_) => {
-            bail!(Format, "the header is damaged: {name:?} lacks a valid dtype, shape or offsets")
-        }
-    };
-    items.into_iter().map(entry).collect()
+fn stored(info: &TensorInfo) -> Result<Stored> {
+    let element = Element::find(|element| element.safetensors == info.dtype).ok_or_else(|| {
+        error!(Unsupported, "Situ has no dtype {}; convert it, say to f16", info.dtype)
+    })?;
+    Ok(Stored { element, shape: info.shape.clone(), big_endian: false, column_major: false })
 }
 
 pub fn write(out: &mut dyn Write, mut tensors: Vec<(&str, &Tensor)>) -> Result<()> {
+    let too_large = || error!(Shape, "the tensors are too large for one file; save fewer in each");
     // Wide elements go first, so that every tensor is aligned for readers that map the file.
     tensors.sort_by_key(|&(name, tensor)| (Reverse(tensor.dtype().size()), name));
-    let mut entries = BTreeMap::new();
-    let mut used = 0;
+    let (mut infos, mut start) = (Vec::new(), 0usize);
     for &(name, tensor) in &tensors {
         ensure!(name != METADATA, Argument, "safetensors reserves the name {name}; rename it");
-        let element = Element::of(tensor.dtype())?;
-        let end = used + tensor.numel() as u64 * element.size as u64;
-        let (dtype, shape) = (element.safetensors.to_owned(), tensor.shape().to_vec());
-        entries.insert(name, Entry { dtype, shape, data_offsets: [used, end] });
-        used = end;
+        let (dtype, shape) = (Element::of(tensor.dtype())?.safetensors, tensor.shape().to_vec());
+        let end = start.saturating_add(tensor.numel().saturating_mul(tensor.dtype().size()));
+        infos.push((name.to_owned(), TensorInfo { dtype, shape, data_offsets: (start, end) }));
+        start = end;
     }
-    let mut header = serde_json::to_vec(&entries).map_err(|error| io_error(error.into()))?;
+    let header = Metadata::new(None, infos).map_err(|_| too_large())?;
+    let mut header = serde_json::to_vec(&header).map_err(|error| io_error(error.into()))?;
     header.resize(header.len().next_multiple_of(8), b' ');
+    if header.len() as u64 > MAX_HEADER {
+        return Err(too_large());
+    }
     out.write_all(&(header.len() as u64).to_le_bytes()).map_err(io_error)?;
     out.write_all(&header).map_err(io_error)?;
     tensors.iter().try_for_each(|(_, tensor)| out.write_all(&tensor.to_bytes()?).map_err(io_error))

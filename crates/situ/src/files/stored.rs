@@ -1,15 +1,18 @@
 //! How a file lays out a tensor, and the way from there to Situ's own layout.
 
-use std::borrow::Cow;
+use std::io::Read;
 
-use situ_core::{Layout, bail, ensure, error};
+use ::safetensors::Dtype;
+use situ_core::{Layout, Value, bail, ensure, error};
 
-use crate::{DType, Result};
+use super::read_error;
+use crate::site::Site;
+use crate::{DType, Options, Result, Tensor, default_device};
 
 /// An element type of the file formats.
 #[derive(Clone, Copy)]
 pub struct Element {
-    pub safetensors: &'static str,
+    pub safetensors: Dtype,
     pub numpy: Option<&'static str>,
     pub size: usize,
     /// The dtype that it loads as.
@@ -17,26 +20,30 @@ pub struct Element {
 }
 
 /// The types that Situ has come first, so that a search by dtype finds them.
-const ELEMENTS: [(&str, Option<&str>, usize, DType); 13] = [
-    ("BOOL", Some("b1"), 1, DType::Bool),
-    ("U8", Some("u1"), 1, DType::U8),
-    ("I8", Some("i1"), 1, DType::I8),
-    ("I32", Some("i4"), 4, DType::I32),
-    ("U32", Some("u4"), 4, DType::U32),
-    ("I64", Some("i8"), 8, DType::I64),
-    ("F16", Some("f2"), 2, DType::F16),
-    ("BF16", None, 2, DType::BF16),
-    ("F32", Some("f4"), 4, DType::F32),
-    ("F64", Some("f8"), 8, DType::F64),
-    ("I16", Some("i2"), 2, DType::I32),
-    ("U16", Some("u2"), 2, DType::I32),
-    ("U64", Some("u8"), 8, DType::I64),
+const ELEMENTS: [(Dtype, Option<&str>, DType); 13] = [
+    (Dtype::BOOL, Some("b1"), DType::Bool),
+    (Dtype::U8, Some("u1"), DType::U8),
+    (Dtype::I8, Some("i1"), DType::I8),
+    (Dtype::I32, Some("i4"), DType::I32),
+    (Dtype::U32, Some("u4"), DType::U32),
+    (Dtype::I64, Some("i8"), DType::I64),
+    (Dtype::F16, Some("f2"), DType::F16),
+    (Dtype::BF16, None, DType::BF16),
+    (Dtype::F32, Some("f4"), DType::F32),
+    (Dtype::F64, Some("f8"), DType::F64),
+    (Dtype::I16, Some("i2"), DType::I32),
+    (Dtype::U16, Some("u2"), DType::I32),
+    (Dtype::U64, Some("u8"), DType::I64),
 ];
 
 impl Element {
     pub fn find(test: impl FnMut(&Element) -> bool) -> Option<Element> {
-        let element =
-            |(safetensors, numpy, size, dtype)| Element { safetensors, numpy, size, dtype };
+        let element = |(safetensors, numpy, dtype): (Dtype, _, _)| Element {
+            safetensors,
+            numpy,
+            size: safetensors.bitsize() / 8,
+            dtype,
+        };
         ELEMENTS.into_iter().map(element).find(test)
     }
 
@@ -58,7 +65,7 @@ pub struct Stored {
 impl Stored {
     /// Checks the header against the `found` bytes of data that the file has for it.
     pub fn check_length(&self, found: u64) -> Result<()> {
-        let (name, shape) = (self.element.safetensors.to_lowercase(), &self.shape);
+        let (name, shape) = (self.element.safetensors.to_string().to_lowercase(), &self.shape);
         // An empty axis must not hide the others, whose product the strides need.
         let bound =
             shape.iter().try_fold(8isize, |n, &size| n.checked_mul(size.max(1).try_into().ok()?));
@@ -74,23 +81,48 @@ impl Stored {
         Ok(())
     }
 
-    /// Turns `data` into little-endian, row-major elements of the dtype. Most files need no copy.
-    pub fn decode<'a>(&self, data: &'a [u8]) -> Result<Cow<'a, [u8]>> {
-        let size = self.element.size;
-        let mut data = Cow::Borrowed(data);
-        if self.column_major && self.shape.len() > 1 {
-            data = self.to_row_major(&data).into();
+    /// Reads the tensor from `data`, whose length has been checked, and places it.
+    pub fn load(&self, data: &mut dyn Read, options: Options) -> Result<Tensor> {
+        let Element { safetensors, size, dtype, .. } = self.element;
+        let site = match options.target() {
+            Some((device, committed)) => Site::on("load", device, committed)?,
+            None => Site::on("load", default_device()?, false)?,
+        };
+        let is_reordered = self.column_major || self.big_endian;
+        let is_converted =
+            matches!(safetensors, Dtype::BOOL | Dtype::I16 | Dtype::U16 | Dtype::U64);
+        if is_reordered || is_converted || !site.device.supports(dtype) {
+            let (length, mut bytes) = (self.shape.iter().product::<usize>() * size, Vec::new());
+            let room = bytes.try_reserve_exact(length);
+            room.map_err(|_| error!(OutOfMemory, "there is no room to convert {length} bytes"))?;
+            data.take(length as u64).read_to_end(&mut bytes).map_err(read_error)?;
+            self.check_length(bytes.len() as u64)?;
+            return Tensor::from_bytes(&self.decode(bytes)?, dtype, &self.shape[..], options);
         }
-        if self.big_endian && size > 1 {
-            data.to_mut().chunks_exact_mut(size).for_each(<[u8]>::reverse);
+        let read = |piece: &mut [u8]| data.read_exact(piece).map_err(read_error);
+        let value = Value::upload_pieces(&site.engine, dtype, &self.shape, read)?;
+        let tensor = site.tensor(value).to(options)?;
+        // A conversion that waited would keep the stored values alive.
+        tensor.value.start()?;
+        Ok(tensor)
+    }
+
+    /// Turns `data` into little-endian, row-major elements of the dtype.
+    fn decode(&self, mut data: Vec<u8>) -> Result<Vec<u8>> {
+        let size = self.element.size;
+        if self.column_major && self.shape.len() > 1 {
+            data = self.to_row_major(&data);
+        }
+        if self.big_endian {
+            data.chunks_exact_mut(size).for_each(<[u8]>::reverse);
         }
         let widen = |data: &[u8], value: fn([u8; 2]) -> i32| {
             data.as_chunks().0.iter().flat_map(|&pair| value(pair).to_le_bytes()).collect()
         };
         Ok(match self.element.safetensors {
-            "I16" => widen(&data, |pair| i16::from_le_bytes(pair).into()),
-            "U16" => widen(&data, |pair| u16::from_le_bytes(pair).into()),
-            "U64" if data.chunks_exact(8).any(|value| value[7] >= 0x80) => {
+            Dtype::I16 => widen(&data, |pair| i16::from_le_bytes(pair).into()),
+            Dtype::U16 => widen(&data, |pair| u16::from_le_bytes(pair).into()),
+            Dtype::U64 if data.chunks_exact(8).any(|value| value[7] >= 0x80) => {
                 bail!(Unsupported, "it has u64 values too large for i64; save it as i64 or f64")
             }
             _ => data,
