@@ -84,10 +84,7 @@ impl Gpt2 {
             positions: weights.embedding("wpe", config.n_positions, width)?,
             blocks: (0..config.n_layer).map(block).collect::<Result<_>>()?,
             norm: weights.layer_norm("ln_f", width, config.layer_norm_epsilon)?,
-            head: match config.tie_word_embeddings {
-                Some(false) => weights.embedding("lm_head", config.vocab_size, width)?.weight,
-                _ => words.weight.clone(),
-            },
+            head: load_head(config, weights, &words.weight)?,
             words,
         })
     }
@@ -128,6 +125,17 @@ impl Gpt2 {
         let last = self.norm.forward(&x.narrow(1, count - 1, 1)?)?;
         last.linear(&self.head, None)?.reshape([-1])
     }
+}
+
+/// As in transformers, a checkpoint's own head wins over tying, if it differs from `words`.
+fn load_head(config: &Config, weights: &Weights, words: &Param) -> Result<Param> {
+    let is_tied = config.tie_word_embeddings != Some(false);
+    if is_tied && !weights.has("lm_head.weight") {
+        return Ok(words.clone());
+    }
+    let own = weights.embedding("lm_head", config.vocab_size, config.n_embd)?.weight;
+    let is_copy = is_tied && own.eq(&**words)?.all(..)?.item()?;
+    Ok(if is_copy { words.clone() } else { own })
 }
 
 #[derive(Place)]

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use image::{Rgb, RgbImage};
 use serde_json::{Value, json};
+use situ::files::Format;
 
 use crate::support::*;
 
@@ -84,6 +85,33 @@ fn without_a_generation_config_the_settings_in_config_json_count() {
         run("generate", &json!({"config.json": files["generation_config.json"]}));
     std::fs::remove_file(folder.join("generation_config.json")).unwrap();
     assert_eq!(command.args(["--json", "--max-tokens", "24"]).json()["ids"], want["ids"]);
+}
+
+#[test]
+fn a_checkpoints_own_head_is_used() -> situ::Result<()> {
+    let _turn = devices();
+    let (folder, mut command) = run("generate", &json!({}));
+    let path = folder.join("model.safetensors");
+    let mut weights = situ::files::load(&path, "cpu")?;
+    // With its rows in reverse, the head chooses the token at the mirrored place.
+    let head = weights["transformer.wte.weight"].flip(0)?;
+    let last = head.shape()[0] - 1;
+    weights.insert("lm_head.weight".into(), head);
+    situ::files::save(&path, weights)?;
+    let first: usize = parse(&cases("generate")[0].1["ids"][0]);
+    assert_eq!(command.arg("--json").json()["ids"][0], last - first);
+    Ok(())
+}
+
+#[test]
+fn weights_of_a_deeper_resnet_are_refused() -> situ::Result<()> {
+    let _turn = devices();
+    let (folder, mut command) = run("classify", &json!({}));
+    let mut weights = situ::files::load(folder.join("model.safetensors"), "cpu")?;
+    weights.insert("layer1.2.conv1.weight".into(), weights["layer1.1.conv1.weight"].clone());
+    folder.write("model.safetensors", situ::files::to_bytes(Format::Safetensors, weights)?);
+    command.fails_with("deeper `architecture`");
+    Ok(())
 }
 
 #[test]
