@@ -6,6 +6,8 @@ use crate::{Binding, Dispatch, MAX_PARAMS_BYTES, Plan, Resource, Shader, Target}
 
 /// What a byte of memory traffic costs, in multiply-adds.
 const BYTE_COST: u64 = 2;
+/// What one of f64 costs on a consumer card.
+const F64_COST: u64 = 64;
 
 /// Turns a user's kernel into its dispatch on `target`.
 ///
@@ -24,12 +26,13 @@ pub fn plan_custom(kernel: &CustomKernel, target: &Target) -> Result<Plan> {
     let inputs = inputs.iter().map(|view| binding(view, false));
     let bindings: Vec<_> = inputs.chain(outputs.iter().map(|view| binding(view, true))).collect();
     let bytes: u64 = bindings.iter().map(|binding| binding.size as u64).sum();
+    let arithmetic = (flops / 2).saturating_mul(if shader.uses_f64 { F64_COST } else { 1 });
     let dispatch = Dispatch {
         shader: Shader::custom(shader.clone()),
         params: params.clone(),
         bindings,
         groups: *groups,
-        cost: (flops / 2).max(bytes.saturating_mul(BYTE_COST)),
+        cost: arithmetic.max(bytes.saturating_mul(BYTE_COST)),
     };
     check(shader, &dispatch, target)?;
     Ok(Plan { scratch: Vec::new(), dispatches: vec![dispatch] })

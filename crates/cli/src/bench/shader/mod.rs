@@ -197,7 +197,7 @@ fn check(entrants: &[Entrant], args: &Args) -> Vec<Verdict> {
     verdicts
 }
 
-/// The sets of seeded values that differ from the plain ones. It notes the integers that stay small.
+/// The sets of seeded values that differ from the plain ones. It notes which stay small.
 fn wider_values(entrants: &[Entrant]) -> Vec<Values> {
     let (shared, mut seeded) = (entrants[0].shared, BTreeMap::new());
     for (role, buffer) in entrants.iter().flat_map(|entrant| entrant.plan.variant.cast()) {

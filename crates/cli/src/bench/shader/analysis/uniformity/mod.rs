@@ -104,9 +104,9 @@ fn complaint(source: &Source, scope: Scope, need: Need, cause: Span) -> String {
         false => "is not in uniform control flow",
     };
     format!(
-        "{}: `{}` {fault}, so browsers refuse it and a GPU may hang or go wrong; it depends on `{}` \
-         at {}, which may differ within a {group}; make every thread take the same way to the \
-         call, or if that value is the same for all, {way_out}",
+        "{}: `{}` {fault}, so browsers refuse it and a GPU may hang or go wrong; it depends on \
+         `{}` at {}, which may differ within a {group}; make every thread take the same way to \
+         the call, or if that value is the same for all, {way_out}",
         source.place(need.call),
         name(need.call),
         name(cause),
