@@ -26,7 +26,7 @@ jobs:
   linux:
     name: Linux (lavapipe)
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5

@@ -2,15 +2,17 @@
 
 use situ::prelude::*;
 use situ_conformance::{Family, Outcome, Tally};
-use situ_tests::{WEBGPU_LIMITS, alone, gpu};
+use situ_tests::{WEBGPU_LIMITS, alone, gpu, plan_as_hardware};
 
-const CASES: usize = 3337;
+/// The corpus only grows.
+const FEWEST_CASES: usize = 3512;
 
-/// Runs one case in every `stride`.
-fn run_corpus(device: &Device, stride: usize) -> Result<()> {
-    let (mut tally, mut numbers) = (Tally::default(), 0..);
-    for family in Family::built_in()? {
-        for case in family.cases.iter().filter(|_| numbers.next().unwrap() % stride == 0) {
+/// Runs one case in every `stride` of each family.
+fn run_corpus(device: &Device, stride: impl Fn(&Family) -> usize) -> Result<()> {
+    let (families, mut tally) = (Family::built_in()?, Tally::default());
+    assert!(families.iter().map(|family| family.cases.len()).sum::<usize>() >= FEWEST_CASES);
+    for family in &families {
+        for case in family.cases.iter().step_by(stride(family)) {
             let outcome = pollster::block_on(family.run(case, device));
             if let Outcome::Failed(why) = &outcome {
                 eprintln!("{}: {why}", case.name);
@@ -18,28 +20,45 @@ fn run_corpus(device: &Device, stride: usize) -> Result<()> {
             tally.add(&outcome);
         }
     }
-    assert_eq!(
-        (tally.failed, tally.passed + tally.skipped),
-        (0, CASES.div_ceil(stride)),
-        "{tally}"
-    );
+    assert_eq!(tally.failed, 0, "{tally}");
     assert_eq!(tally.skipped > 0, !device.supports(DType::F64), "{tally}");
     Ok(())
 }
 
+/// The stride where compiling every case's shaders once more would take minutes.
+fn sample() -> usize {
+    if std::env::var("SITU_TEST_CORPUS").is_ok_and(|x| x == "all") { 1 } else { 7 }
+}
+
 #[test]
 fn the_corpus_passes_on_the_cpu() -> Result<()> {
-    run_corpus(&Device::cpu(), 1)
+    run_corpus(&Device::cpu(), |_| 1)
 }
 
 #[test]
 fn the_corpus_passes_on_the_gpu() -> Result<()> {
-    run_corpus(&gpu(), 1)
+    run_corpus(&gpu(), |_| 1)
+}
+
+#[test]
+fn the_corpus_passes_through_the_kernels_of_a_hardware_gpu() {
+    alone(&[], || {
+        let gpu = gpu();
+        plan_as_hardware(&gpu);
+        let x = Tensor::ones([8, 8], &gpu)?;
+        let (_, profile) = gpu.profile(|| x.matmul(&x))?;
+        assert!(profile.rows().iter().any(|row| row.variant().contains("matmul_tiles")));
+        // The unary and binary ops get the same kernel and programs as on a software adapter. Only
+        // the size of a workgroup and the type of a load differ.
+        let is_elementwise = |family: &Family| {
+            family.cases.iter().any(|x| ["sqrt/dtype/f16", "add/dtype/bool"].contains(&&*x.name))
+        };
+        run_corpus(&gpu, |family| if is_elementwise(family) { sample() } else { 1 })
+    });
 }
 
 #[test]
 fn the_corpus_passes_within_webgpu_limits() {
-    // Compiling its shaders takes minutes, and the browser's tests run it whole without i64 or f64.
-    let is_whole = std::env::var("SITU_TEST_CORPUS").is_ok_and(|x| x == "all");
-    alone(WEBGPU_LIMITS, || run_corpus(&gpu(), if is_whole { 1 } else { 7 }));
+    // The browser's tests run it whole without i64 or f64.
+    alone(WEBGPU_LIMITS, || run_corpus(&gpu(), |_| sample()));
 }

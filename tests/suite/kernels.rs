@@ -257,3 +257,21 @@ fn a_whole_shader_starts_from_given_values_and_leaves_them_alone() -> Result<()>
     );
     Ok(())
 }
+
+#[test]
+fn an_alias_is_the_same_type_and_moves_no_mistake() -> Result<()> {
+    let build = |last: &str| {
+        let aliases = "alias Number = f32; alias Pair = array<Number, 2>;";
+        let sum = "fn sum(pair: array<f32, 2>) -> Number { return pair[0] + pair[1]; }";
+        let hidden = "fn twice(Pair: Number) -> Number { return 2.0 * Pair; }";
+        let main = each(&format!("if i == 0u {{ y[0] = twice(sum(Pair(x[0], x[1]))){last}; }}"));
+        let kernel = Kernel::builder("aliases", format!("{aliases}\n{sum}\n{hidden}\n{main}"));
+        kernel.input("x", "f32").output("y", "f32").build()
+    };
+    let x = Tensor::new([3f32, 4.0])?.to(gpu())?;
+    let run = |last| build(last)?.call([&x]).output([1]).workgroups(1).run();
+    let [y] = run("")?;
+    assert_eq!(y.to_vec::<f32>()?, [14.0]);
+    assert_fails(run(" + z"), ErrorKind::Shader, &["line 5, column 52"]);
+    Ok(())
+}

@@ -69,6 +69,8 @@ fn workgroup_bytes(module: &naga::Module) -> u32 {
 
 /// A function that HLSL or MSL `text` defines twice, as its name and its parameters' types.
 fn defined_twice(text: &str) -> Option<String> {
+    // MSL has a line for each parameter.
+    let text = text.replace("(\n    ", "(").replace(",\n    ", ", ").replace("\n)", ")");
     let is_head = |line: &&str| line.starts_with(char::is_alphabetic) && !line.ends_with(';');
     let signature = |line: &str| {
         let (start, parameters) = line.split_once(')')?.0.split_once('(')?;
