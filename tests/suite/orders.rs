@@ -59,7 +59,12 @@ fn apply(op: usize, a: &Tensor, b: &Tensor, n: usize) -> Result<Tensor> {
 }
 
 /// The elements of each tensor that the program makes. A step that its operands do not suit is left out.
-fn run(steps: &[Step], dtype: DType, device: &Device, reads: Reads) -> Result<Vec<Vec<f64>>> {
+fn run(
+    steps: &[Step],
+    (side, dtype): (usize, DType),
+    device: &Device,
+    reads: Reads,
+) -> Result<Vec<Vec<f64>>> {
     let leaf = |shape: &[usize]| {
         let count = shape.iter().product();
         Tensor::from_vec(seeded(count, count as u64), shape)?
@@ -67,7 +72,7 @@ fn run(steps: &[Step], dtype: DType, device: &Device, reads: Reads) -> Result<Ve
             .detach()
             .to("grad")
     };
-    let mut tensors = vec![leaf(&[6])?, leaf(&[6, 6])?, leaf(&[3, 6, 6])?];
+    let mut tensors = vec![leaf(&[side])?, leaf(&[side, side])?, leaf(&[3, side, side])?];
     for (place, &(op, a, b, n)) in steps.iter().enumerate() {
         let recent = |back: usize| &tensors[tensors.len() - 1 - back % tensors.len()];
         let options = BackwardOptions::new().retain_graph(true).create_graph(n % 2 == 0);
@@ -79,7 +84,7 @@ fn run(steps: &[Step], dtype: DType, device: &Device, reads: Reads) -> Result<Ve
                 .and_then(|x| x.get(&tensors[n % 3])),
             _ => apply(op, recent(a), recent(b), n),
         };
-        tensors.extend(made.ok().filter(|x| (1..2000).contains(&x.numel())));
+        tensors.extend(made.ok().filter(|x| (1..=24 * side * side).contains(&x.numel())));
         let last = tensors.len() - 1;
         match reads {
             Reads::AtOnce => tensors[last].block_until_ready()?,
@@ -99,51 +104,62 @@ fn bits(results: &[Vec<f64>]) -> Vec<Vec<u64>> {
     results.iter().map(|elements| elements.iter().map(|x| x.to_bits()).collect()).collect()
 }
 
-fn agree(cases: u32, device: &Device) -> Result<()> {
+/// `sides` are the sizes of the first tensors. Larger ones get other kernels, and several passes.
+fn agree(cases: u32, sides: &[usize], device: &Device) -> Result<()> {
     let steps = prop::collection::vec((0..OPS, 0..2usize, 0..6usize, 0..60usize), 4..14);
-    let programs = (steps, 0..DTYPES.len(), any::<u64>());
-    let outcome = TestRunner::new(seeded_cases(cases)).run(&programs, |(steps, dtype, order)| {
-        let run = |device: &Device, reads| run(&steps, DTYPES[dtype], device, reads);
-        let eager = run(device, Reads::AtOnce)?;
-        for reads in [Reads::Backwards, Reads::Scattered(order)] {
-            prop_assert_eq!(bits(&run(device, reads)?), bits(&eager), "{:?}", reads);
-        }
-        // Devices may add in other orders, and a half may then round the other way.
-        let has_halves = dtype > 1 || steps.iter().any(|step| matches!(step.0, 12 | 13));
-        let tolerance = if has_halves { 3e-2 } else { 2e-5 };
-        for (got, want) in eager.iter().zip(run(&Device::cpu(), Reads::AtOnce)?) {
-            let slack = tolerance * want.iter().fold(1.0, |most, x| x.abs().max(most));
-            let is_close = got.iter().zip(&want).all(|(a, b)| (a - b).abs() <= slack);
-            prop_assert!(is_close && got.len() == want.len(), "{:?} is not {:?}", got, want);
-        }
-        Ok(())
-    });
+    let programs = (steps, prop::sample::select(sides.to_vec()), 0..DTYPES.len(), any::<u64>());
+    let outcome =
+        TestRunner::new(seeded_cases(cases)).run(&programs, |(steps, side, dtype, order)| {
+            let run = |device: &Device, reads| run(&steps, (side, DTYPES[dtype]), device, reads);
+            let eager = run(device, Reads::AtOnce)?;
+            for reads in [Reads::Backwards, Reads::Scattered(order)] {
+                let lazy = bits(&run(device, reads)?);
+                let differing = lazy.iter().zip(bits(&eager)).rposition(|(a, b)| *a != b);
+                prop_assert_eq!((lazy.len(), differing), (eager.len(), None), "{:?}", reads);
+            }
+            // Devices may add in other orders, and a half may then round the other way.
+            let has_halves = dtype > 1 || steps.iter().any(|step| matches!(step.0, 12 | 13));
+            let tolerance = if has_halves { 3e-2 } else { 2e-5 };
+            for (got, want) in eager.iter().zip(run(&Device::cpu(), Reads::AtOnce)?) {
+                let slack = tolerance * want.iter().fold(1.0, |most, x| x.abs().max(most));
+                let is_close = |(a, b): &(&f64, &f64)| {
+                    (*a - *b).abs() <= slack || a.to_string() == b.to_string()
+                };
+                prop_assert_eq!(
+                    (got.len(), got.iter().zip(&want).find(|x| !is_close(x))),
+                    (want.len(), None)
+                );
+            }
+            Ok(())
+        });
     outcome.unwrap();
     Ok(())
 }
 
 #[test]
 fn the_order_of_reads_changes_nothing_on_the_cpu() {
-    alone(&[], || agree(400, &Device::cpu()));
+    alone(&[], || {
+        agree(300, &[6], &Device::cpu()).and_then(|()| agree(30, &[48, 126], &Device::cpu()))
+    });
 }
 
 #[test]
 fn the_order_of_reads_changes_nothing_on_the_gpu() {
-    alone(&[], || agree(25, &gpu()));
+    alone(&[], || agree(20, &[6, 48], &gpu()));
 }
 
 #[test]
 fn the_order_of_reads_changes_nothing_as_a_phone_would_run_it() {
     alone(WEBGPU_LIMITS, || {
         plan_as_hardware(&gpu());
-        agree(25, &gpu())
+        agree(20, &[6, 48], &gpu())
     });
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn the_order_of_reads_changes_nothing_on_cuda() {
-    cuda::on_cuda(|| agree(if cuda::is_real() { 100 } else { 2 }, &Device::cuda(0)?));
+    cuda::on_cuda(|| agree(if cuda::is_real() { 100 } else { 2 }, &[6], &Device::cuda(0)?));
 }
 
 on_every_device! {

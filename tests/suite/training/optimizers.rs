@@ -119,6 +119,17 @@ fn clipping_can_leave_out_the_gradients_of_other_leaves() -> Result<()> {
 }
 
 #[test]
+fn gradients_whose_squares_leave_f32_are_still_measured_and_clipped() -> Result<()> {
+    for (device, size) in test_devices().iter().flat_map(|x| [(x, 1e25f64), (x, 1e-25)]) {
+        let [a, b] = [(); 2].map(|()| Tensor::ones([1], (device, "grad")).unwrap());
+        let mut gradients = ((&a * (3.0 * size))? + &b * (4.0 * size))?.backward()?;
+        assert_close(&(gradients.clip_norm(1.0)? / size)?, &[5.0], 1e-6);
+        assert_close(&(gradients.get(&b)? / size.min(0.2))?, &[4.0], 1e-6);
+    }
+    Ok(())
+}
+
+#[test]
 fn frozen_parameters_stay_still_through_moves_until_thawed() -> Result<()> {
     let mut model =
         Tied { embedding: Embedding::new(5, 3, "nograd")?, head: Linear::new(3, 5, ())? };

@@ -101,6 +101,23 @@ on_every_device! {
 }
 
 #[test]
+fn a_first_step_that_is_skipped_is_reported_once_and_leaves_no_state() {
+    alone(&[], || {
+        let (mut net, mut optimizer) = (Net::new(["gpu"; 2])?, adam());
+        let (before, gradients) = (snapshot(&net)?, net.gradients((0, 7))?);
+        optimizer.step(&mut net, &gradients)?;
+        assert_fails(gpu().sync(), ErrorKind::Index, &["skipped", "cross_entropy", "0..3"]);
+        gpu().sync()?;
+        assert_eq!(
+            (snapshot(&net)?, snapshot(&optimizer)?, optimizer.steps()),
+            (before, vec![], 0)
+        );
+        assert_fails(optimizer.step(&mut net, &gradients), ErrorKind::Index, &["cross_entropy"]);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_fault_on_one_device_stops_the_step_on_the_other() {
     alone(TWO_GPUS, || {
         let places = [["cpu", "gpu:0"], ["gpu:0", "gpu:1"]];

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use situ_core::{Batch, Result, Waiting, block_on, now_or_never};
 
 use super::{Device, default_device};
+use crate::trial;
 
 /// Work that [`Device::submit`] sent. Test it, wait for it or await it; dropping it cancels nothing.
 ///
@@ -107,17 +108,18 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn sync(&self) -> Result<()> {
-        block_on("sync_async", self.finish(Waiting::Blocking))
+        block_on("sync_async", self.finish(Waiting::Blocking))?;
+        trial::report_own()
     }
 
     /// As [`sync`](Device::sync), without blocking.
     pub async fn sync_async(&self) -> Result<()> {
-        self.finish(Waiting::Async).await
+        self.finish(Waiting::Async).await?;
+        trial::report_own()
     }
 
     pub(crate) async fn finish(&self, waiting: Waiting) -> Result<()> {
-        self.pending().finish(waiting).await?;
-        crate::trial::report_own()
+        self.pending().finish(waiting).await
     }
 
     fn pending(&self) -> Submission {

@@ -106,10 +106,7 @@ impl Gradients {
             Argument,
             "clip_norm: the limit is {max_norm}, but cannot be negative"
         );
-        let mut squares = self.by_key.values().map(|g| no_grad(|| g.widened().pow(2)?.sum(..)));
-        let first = squares.next().unwrap_or_else(|| Tensor::zeros((), DType::F32))?;
-        let norm =
-            squares.try_fold(first, |sum, square| &sum + square?.to(sum.device()))?.sqrt()?;
+        let norm = no_grad(|| self.norm())?;
         let scale = (max_norm / (&norm + 1e-6)?)?.minimum(1.0)?;
         Value::start_all([&norm.value, &scale.value])?;
         self.replace(|gradient| {
@@ -117,6 +114,26 @@ impl Gradients {
             &gradient * scale.to((gradient.device(), gradient.dtype()))
         })?;
         Ok(norm)
+    }
+
+    /// The joint 2-norm. Gradients that explode are the ones to clip, so no square may overflow.
+    fn norm(&self) -> Result<Tensor> {
+        let largest = self.combined(|g| g.abs()?.max(..), |a, b| a.maximum(b))?;
+        let scale = largest.log2()?.floor()?.clamp(-100, 100)?.neg()?.exp2()?;
+        let squares = |g: Tensor| (&g * scale.to(&g)?)?.pow(2)?.sum(..);
+        self.combined(squares, |a, b| a + b)?.sqrt()? / scale
+    }
+
+    /// Makes a number of each gradient that has elements, and joins those beside the first.
+    fn combined(
+        &self,
+        summarise: impl Fn(Tensor) -> Result<Tensor>,
+        join: fn(&Tensor, Tensor) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let mut parts =
+            self.by_key.values().filter(|g| g.numel() > 0).map(|g| summarise(g.widened()));
+        let first = parts.next().unwrap_or_else(|| Tensor::zeros((), DType::F32))?;
+        parts.try_fold(first, |all, part| join(&all, part?.to(all.device())?))
     }
 
     /// Limits each element to `-max..=max`.

@@ -1,5 +1,7 @@
 //! What an optimizer remembers, and what sets one apart from another.
 
+use std::sync::OnceLock;
+
 use situ_core::Layout;
 
 use super::Schedule;
@@ -30,6 +32,8 @@ pub struct ParamState {
     pub tensors: ListMap<&'static str, Tensor>,
     /// The identity of the parameter's tensor when the master was last known to be its source.
     pub rounded: Option<(u64, Layout)>,
+    /// Set by a visit that finds all its updates skipped, so that the visit which follows agrees.
+    pub is_void: OnceLock<()>,
 }
 
 /// Only this crate can make one, and so implement or call [`Sealed`].
@@ -111,7 +115,11 @@ impl ParamState {
 
 impl Place for State {
     fn visit(&self, visitor: &mut Visitor<'_>) {
-        for ParamState { name, tensors, .. } in self.params.values() {
+        for ParamState { name, tensors, steps, is_void, .. } in self.params.values() {
+            if steps.likely() == 0 {
+                _ = is_void.set(());
+                continue;
+            }
             for (kind, tensor) in tensors.iter() {
                 let dot = if name.is_empty() { "" } else { "." };
                 visitor.member(format_args!("{name}{dot}{kind}"), &Kept(tensor));
@@ -122,6 +130,7 @@ impl Place for State {
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
         self.params
             .values_mut()
+            .filter(|state| state.is_void.get().is_none())
             .flat_map(|state| state.tensors.values_mut())
             .for_each(|x| visitor.tensor(x));
     }

@@ -178,6 +178,7 @@ impl Step<'_> {
                 .for_each(|(new, old)| *new = new.acquitted(old));
         }
         state.name.clone_from(&member.name);
+        state.is_void.take();
         (state.steps, state.rounded) = (next.clone(), is_half.then(|| rounded.identity()));
         Ok((rounded, state))
     }

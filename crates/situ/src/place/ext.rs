@@ -7,7 +7,7 @@ use situ_core::{Result, Value, Waiting, block_on};
 use super::{Change, Member, Place, Role, VisitorMut};
 use super::{distinct_devices, load, members, moves, replace, ties};
 use crate::nn::Param;
-use crate::{Device, IntoOptions, Tensor};
+use crate::{Device, IntoOptions, Tensor, trial};
 
 /// What can be done with any [`Place`].
 pub trait PlaceExt: Place {
@@ -162,5 +162,5 @@ async fn finish(members: Vec<Member>, waiting: Waiting) -> Result<()> {
     for value in &values {
         value.ready(waiting).await?;
     }
-    Ok(())
+    trial::report_own()
 }
