@@ -20,6 +20,9 @@ const SMALL_BYTES: u64 = 256 << 10;
 /// Systems date files by a clock that may stand still for this long.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 
+/// Each tensor's name, what a header says of it, and its place in the content.
+pub type Listing<T> = Vec<(String, T, Range<u64>)>;
+
 pub enum Content<'a> {
     Memory(Cow<'a, [u8]>),
     Disk { file: File, opened: Version },

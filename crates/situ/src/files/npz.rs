@@ -1,14 +1,13 @@
 //! NumPy's `.npz`: a zip archive of `.npy` files, stored or deflated.
 
 use std::io::{Read, Write};
-use std::ops::Range;
 
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchiveWriter, ZipLocator};
 use situ_core::{bail, ensure, error};
 
-use super::content::Content;
+use super::content::{Content, Listing};
 use super::stored::Stored;
 use super::{detect, npy, within};
 use crate::{Error, Result, Tensor};
@@ -26,7 +25,7 @@ pub struct Member {
 }
 
 /// Returns each array with its place in `file`.
-pub fn parse(file: &Content) -> Result<Vec<(String, Member, Range<u64>)>> {
+pub fn parse(file: &Content) -> Result<Listing<Member>> {
     let damaged = |error: rawzip::Error| {
         error!(Format, "it is a truncated or damaged zip archive ({error}); get it again")
     };

@@ -5,13 +5,12 @@
 
 use std::cmp::Reverse;
 use std::io::Write;
-use std::ops::Range;
 
 use ::safetensors::tensor::{Metadata, TensorInfo};
 use rawzip::ReaderAt;
 use situ_core::{ensure, error};
 
-use super::content::Content;
+use super::content::{Content, Listing};
 use super::stored::{Element, Stored};
 use super::{io_error, read_error};
 use crate::{Result, Tensor};
@@ -22,7 +21,7 @@ const METADATA: &str = "__metadata__";
 
 /// Checks the header against the file, and returns each tensor with its place in `file`. A type
 /// that Situ lacks is an error of its tensor alone.
-pub fn parse(file: &Content) -> Result<Vec<(String, Result<Stored>, Range<u64>)>> {
+pub fn parse(file: &Content) -> Result<Listing<Result<Stored>>> {
     let mut length = [0; 8];
     file.read_exact_at(&mut length, 0).map_err(read_error)?;
     let length = u64::from_le_bytes(length);
