@@ -32,7 +32,7 @@ step_web() (
     use_node web
     cd web
     node --test --test-reporter=spec tests/*.test.js
-    SITU_TEST_BROWSER=firefox node --test --test-reporter=spec tests/{corpus,faults,webgpu}.test.js
+    SITU_TEST_BROWSER=firefox node --test --test-reporter=spec tests/{corpus,faults,parameters,webgpu}.test.js
 )
 
 step_playground() (

@@ -78,7 +78,7 @@ export interface Ops {
   copyTo<S extends string>(options?: OptionsLike<S>): Tensor;
   /** The same values in row-major storage. */
   contiguous(): Tensor;
-  /** A second handle to the same tensor, to be disposed of separately. */
+  /** A second handle to the same tensor, to be disposed of separately. Of a `Param`, its value now. */
   clone(): Tensor;
   /** A number that tensors share if they share storage. */
   storageId(): number;

@@ -85,8 +85,11 @@ export function moveTo<S extends string>(model: object, options: OptionsLike<S>)
 /** What every optimizer does. Its state follows each parameter's device. `tidy` leaves it alone. */
 export abstract class Optimizer extends Resource {
   /**
-   * Updates each parameter in `model` that has a gradient. If it fails, nothing has changed. It is
-   * an error if a tensor there has a gradient but is no `Param`, since that one would not learn.
+   * Updates each parameter in `model` that has a gradient. It is an error if a tensor there has a
+   * gradient but is no `Param`, since that one would not learn. A step that is refused changes nothing.
+   *
+   * Nor does one whose gradients carry a fault that only the device finds, such as a label out of
+   * range. `device.sync()` or a later `step` throws that fault once. The later step is still taken.
    */
   step(model: object, gradients: Gradients): void {
     atMost(2, "step", arguments);
@@ -106,7 +109,7 @@ export abstract class Optimizer extends Resource {
     call("step", this, params, gradients);
   }
 
-  /** The steps taken so far. */
+  /** The steps taken so far, without those that are known to have been skipped. */
   get steps(): number {
     return call("steps", this);
   }
