@@ -18,8 +18,13 @@ apt_install() {
         have sudo || fail "ask root to run: apt-get install $*"
         sudo=(sudo)
     fi
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+    mkdir -p "$cache"
+    # Steps run side by side, and apt fails rather than wait for another apt.
+    {
+        flock 9
+        "${sudo[@]}" apt-get update -qq
+        "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+    } 9>"$cache/apt.lock"
 }
 
 # conda_install FOLDER PACKAGE...
