@@ -176,9 +176,10 @@ mod unix {
         let (partial, path) = (folder.path().join(".situ-0.partial"), folder.path().join("x.npy"));
         let (input, output) = (std::process::Stdio::piped(), File::create(&partial).unwrap());
         let mut writer = Command::new("cat").stdin(input).stdout(output).spawn().unwrap();
-        files::save_npy(&path, &Tensor::new(1)?)?;
+        let saved = Tensor::new(1).and_then(|x| files::save_npy(&path, &x));
         assert!(partial.exists());
         writer.wait().unwrap();
+        saved?;
         files::save_npy(&path, &Tensor::new(1)?)?;
         assert!(!partial.exists());
         Ok(())
