@@ -206,7 +206,7 @@ on_every_device! {
 
         for (start, end, step) in [(-1.0, 1.05, 0.1), (-1e4, 1.0, 0.1), (1e-30, 1.0, 0.3), (3e38, -3e38, -7e37)] {
             let got = Tensor::arange_step(start, end, step, device)?;
-            let want = (0..((end - start) / step).ceil() as u32).map(|i| start + f64::from(i) * step);
+            let want = (0..f64::ceil((end - start) / step) as u32).map(|i| start + f64::from(i) * step);
             assert_relative(&got, &Vec::from_iter(want), 6.1e-8);
         }
         for (start, end, steps) in [(1.0, 0.0, 50), (0.3, 1e-30, 7), (-3e38, 3e38, 4), (0.1, 7.0, 1)] {
