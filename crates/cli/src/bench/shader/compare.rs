@@ -55,7 +55,12 @@ impl<I: Iterator<Item = (Slot, Slot)>> Comparison<'_, I> {
         let (index, (ours, theirs)) = wrong.next()?;
         let (count, all) = (1 + wrong.count(), (self.pairs)().count());
         // Large values meet poles and ties, where right shaders may part.
-        if self.values == Values::Large && count * 100 < all {
+        // So do crowded ones, if integers are made of them.
+        let meets_ties = match self.values {
+            Values::Negative => !ours.is_float(),
+            values => values == Values::Large,
+        };
+        if meets_ties && count * 100 < all {
             return None;
         }
         let (got, want, name) = (show(ours, got), show(theirs, want), &self.got.buffer.name);
@@ -88,15 +93,26 @@ impl<I: Iterator<Item = (Slot, Slot)>> Comparison<'_, I> {
         }
         if !got.is_finite() || !want.is_finite() {
             // WGSL leaves open what an overflow gives, and only the plain values should have none.
-            return self.values != Values::Plain || got == want || got.is_nan() && want.is_nan();
+            // But where one shader guards against NaN and the other does not, they differ.
+            let one_is_guarded =
+                got.is_nan() && want.is_finite() || got.is_finite() && want.is_nan();
+            let may_overflow = match self.values {
+                Values::Plain => false,
+                Values::Large => !one_is_guarded,
+                Values::AllBits | Values::Negative => true,
+            };
+            return may_overflow || got == want || got.is_nan() && want.is_nan();
         }
         let is_half = ours.scalar == Scalar::F16 || theirs.scalar == Scalar::F16;
         let relative = self.tolerance.relative.unwrap_or(if is_half { 1e-2 } else { 1e-4 });
         let error = (got - want).abs() - self.tolerance.absolute;
+        let loosely = |typical: f64| error <= (100.0 * relative).max(1e-2) * (want.abs() + typical);
         match self.values {
-            Values::Large => error <= (100.0 * relative).max(1e-2) * (want.abs() + sizes.median),
+            Values::Large => loosely(sizes.median),
+            // With no signs to mix, a result may be all cancellation, so its inputs give the scale.
+            Values::Negative => loosely(sizes.median.max(1.0)),
             _ if error > relative * sizes.largest => false,
-            Values::AllBits => true,
+            Values::AllBits => loosely(sizes.small),
             Values::Plain => {
                 // A GPU may flush what is below the smallest normal number to zero.
                 let flushed = if is_half { f16::MIN_POSITIVE.into() } else { f32::MIN_POSITIVE };

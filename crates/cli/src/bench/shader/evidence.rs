@@ -53,7 +53,9 @@ pub fn require(outcome: &Outcome) -> Result<()> {
     let Entrant { plan, shared, .. } = outcome.entrant;
     let mut runs = Vec::new();
     // The large values are compared too loosely to count.
-    for (values, outputs) in outcome.runs.iter().filter(|run| run.0 != Values::Large) {
+    for (values, outputs) in
+        outcome.runs.iter().filter(|run| matches!(run.0, Values::Plain | Values::AllBits))
+    {
         runs.push(match values {
             Values::Plain => Change::all(&plan.launch, outputs)?,
             _ => Change::all(&plan.launch_on(Trial::On(*values), shared)?, outputs)?,

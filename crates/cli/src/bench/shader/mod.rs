@@ -216,7 +216,7 @@ fn wider_values(entrants: &[Entrant]) -> Vec<Values> {
     let is_wider = |&values: &Values| {
         seeded.iter().any(|(&(role, _), &slot)| shared.seeds.widens(values, role, slot))
     };
-    [Values::AllBits, Values::Large].into_iter().filter(is_wider).collect()
+    [Values::AllBits, Values::Large, Values::Negative].into_iter().filter(is_wider).collect()
 }
 
 /// Refuses a shader that leaves a result out, since a vote compares only what both sides use. A

@@ -22,6 +22,8 @@ pub enum Values {
     AllBits,
     /// Floats past the bends of the usual activations.
     Large,
+    /// Floats below zero, with the least and the greatest at the end, where a loop may stop short.
+    Negative,
 }
 
 impl Values {
@@ -33,6 +35,7 @@ impl Values {
                 " when integers use their whole range (if yours cannot, give them with --input)"
             }
             Values::Large => " when floats reach ±8 (if yours cannot, give them with --input)",
+            Values::Negative => " when all floats are negative, and the last two are the extremes",
         }
     }
 }
@@ -95,7 +98,7 @@ impl Seeds {
         match values {
             Values::Plain => false,
             Values::AllBits => !slot.is_float() && self.bound(role).is_none_or(|x| x > SMALL),
-            Values::Large => slot.is_float() && self.bound(role).is_none(),
+            Values::Large | Values::Negative => slot.is_float() && self.bound(role).is_none(),
         }
     }
 
@@ -108,12 +111,19 @@ impl Seeds {
         values: Values,
     ) {
         let (bound, is_packed) = (self.bound(role), self.packed_floats.contains(role));
-        let [has_large_floats, has_all_bits] = [Scalar::F32, Scalar::U32]
+        let [has_other_floats, has_all_bits] = [Scalar::F32, Scalar::U32]
             .map(|scalar| self.widens(values, role, Slot { offset: 0, scalar }));
+        let mut last_floats = [None; 2];
         for (slot, bits) in slots.zip(random(name, self.seed)) {
             if slot.is_float() {
-                let value =
-                    signed_fraction(bits) * if has_large_floats { LARGE_FLOAT } else { 1.0 };
+                let value = match values {
+                    Values::Large if has_other_floats => signed_fraction(bits) * LARGE_FLOAT,
+                    Values::Negative if has_other_floats => {
+                        last_floats = [last_floats[1], Some(slot)];
+                        signed_fraction(bits) * 0.25 - 0.5
+                    }
+                    _ => signed_fraction(bits),
+                };
                 slot.write(bytes, value).expect("a float is rounded to fit");
                 continue;
             }
@@ -126,6 +136,9 @@ impl Seeds {
                 None => any_integer(bits, 8 * u32::from(slot.scalar.width)),
             };
             slot.write_bits(bytes, bits);
+        }
+        for (slot, extreme) in last_floats.into_iter().flatten().zip([-1.0, -0.125]) {
+            slot.write(bytes, extreme).expect("a float is rounded to fit");
         }
     }
 }

@@ -75,6 +75,22 @@ fn floats_are_also_checked_beyond_one() {
 }
 
 #[test]
+fn a_missing_guard_against_nan_is_found() {
+    let pairs = [["y[i] = sqrt(max(1.0 - x[i] * x[i], 0.0));", "y[i] = sqrt(1.0 - x[i] * x[i]);"]];
+    assert_all_disagree(FLOATS, &pairs, "when floats reach ±8");
+}
+
+#[test]
+fn a_maximum_that_starts_from_zero_is_found() {
+    let from = |start: &str| {
+        format!(
+            "y[i] = {start}; for (var k = 0u; k < 64; k++) {{ y[i] = max(y[i], x[i / 64 * 64 + k]); }}"
+        )
+    };
+    assert_all_disagree(FLOATS, &[[&from("x[i]"), &from("0.0")]], "when all floats are negative");
+}
+
+#[test]
 fn integers_are_checked_in_all_their_bits() {
     let by_loop = "for (var v = x[i]; v != 0; v &= v - 1) { y[i]++; }";
     let pairs = [
