@@ -92,8 +92,8 @@ pub(crate) fn report(steps: &[Arc<Outcome>]) -> Result<()> {
     let faults: Vec<Error> = steps.iter().filter_map(unreported).collect();
     faults.first().map_or(Ok(()), |fault| {
         let message = format!(
-            "{} optimizer step(s) were skipped for a fault in their gradients, and every other \
-             step was taken; the fault: {fault}",
+            "{} update(s) of parameters were skipped for a fault in their gradients or values, and \
+             every other was made; the fault: {fault}",
             faults.len()
         );
         Err(Error::new(fault.kind(), message))

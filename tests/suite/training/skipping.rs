@@ -187,3 +187,21 @@ fn a_step_in_doubt_neither_waits_nor_reads_and_keeps_one_dispatch_a_parameter() 
         Ok(())
     });
 }
+
+#[test]
+fn setting_faulty_values_keeps_the_old_ones() -> Result<()> {
+    for device in ["cpu", "gpu"] {
+        let mut net = Net::new([device; 2])?;
+        let before = net.head.weight.to_vec::<f32>()?;
+        let descend = |net: &mut Net, batch| {
+            let slope = net.gradients(batch)?.get(&net.head.weight)?;
+            let next = (net.head.weight.detach() - slope)?;
+            net.head.weight.set(&next).and_then(|()| net.sync())
+        };
+        assert_eq!(descend(&mut net, (1, 7)).unwrap_err().kind(), ErrorKind::Index);
+        assert_eq!(net.head.weight.to_vec::<f32>()?, before);
+        descend(&mut net, (1, 1))?;
+        assert_ne!(net.head.weight.to_vec::<f32>()?, before);
+    }
+    Ok(())
+}

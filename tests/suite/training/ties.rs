@@ -178,3 +178,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_optimizer_that_is_deep_cloned_with_its_model_keeps_its_state() -> Result<()> {
+    #[derive(Clone, Place)]
+    struct Trainer {
+        weight: situ::nn::Param,
+        optimizer: situ::optim::Sgd,
+    }
+    let step = |trainer: &mut Trainer| {
+        let gradients = trainer.weight.sum(..)?.backward()?;
+        trainer.optimizer.step(&mut trainer.weight, &gradients)?;
+        trainer.weight.item::<f32>()
+    };
+    let weight = situ::nn::Param::new(&Tensor::new([0.0f32])?)?;
+    let mut first = Trainer { weight, optimizer: situ::optim::Sgd::new(1.0).momentum(0.5) };
+    step(&mut first)?;
+    let mut second = first.deep_clone();
+    assert_eq!([step(&mut first)?, step(&mut second)?], [-2.5; 2]);
+    Ok(())
+}

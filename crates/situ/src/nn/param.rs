@@ -5,6 +5,7 @@ use std::ops::Deref;
 use situ_core::{Result, next_tape_id};
 
 use crate::place::{self, Role, Variable};
+use crate::trial::Trial;
 use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut};
 
 /// A leaf tensor with an identity that survives updates, moves and reloads. Gradients and optimizer
@@ -59,6 +60,9 @@ impl Param {
 
     /// Gives it new values of the same shape, on its own device and in its own dtype.
     ///
+    /// If they carry a fault, the old ones stay, as after a skipped
+    /// [`step`](crate::optim::Optimizer::step). This call or a later `sync` returns the fault.
+    ///
     /// ```
     /// # use situ::{nn::Linear, prelude::*};
     /// let mut layer = Linear::new(2, 2, ())?.without_bias();
@@ -69,9 +73,18 @@ impl Param {
     pub fn set(&mut self, value: &Tensor) -> Result<()> {
         value.require_shape("set", "value", self.shape())?;
         let mut replicas = place::members_and_replicas(self);
+        // Values that are spoilt already are not worth keeping.
+        let mut trial = Trial::of(&[value])?.filter(|_| Trial::of(&[self]).is_ok());
         for replica in &mut replicas {
-            replica.tensor = replica.holding(value)?;
+            let (old, mut new) = (replica.tensor.detach(), replica.holding(value)?);
+            if let Some(trial) = &mut trial {
+                let chosen = trial.is_sound(&old)?.where_cond(new.detach(), &old)?;
+                new = replica.holding(&chosen.acquitted(&old))?;
+                new.value.start()?;
+            }
+            replica.tensor = new;
         }
+        trial.inspect(|trial| trial.outcome.watch());
         place::replace(self, replicas);
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::Schedule;
 use super::count::Count;
 use super::step::Update;
 use crate::list_map::ListMap;
-use crate::place::Role;
+use crate::place::{Change, Role};
 use crate::{Place, Result, Tensor, Visitor, VisitorMut};
 
 /// The name of the f32 weight that a half-precision parameter is rounded from.
@@ -128,6 +128,12 @@ impl Place for State {
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        // An optimizer that is copied with its model goes on with that copy.
+        if let Change::Rebound(copies) = visitor.change {
+            for (old, copy) in copies.iter() {
+                self.params.remove(old).into_iter().for_each(|x| self.params.insert(copy.id(), x));
+            }
+        }
         self.params
             .values_mut()
             .filter(|state| state.is_void.get().is_none())

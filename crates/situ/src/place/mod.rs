@@ -14,6 +14,7 @@ pub(crate) use named::{Problems, are_equal, give, load};
 pub(crate) use ties::{make_replica, members_and_replicas};
 pub(crate) use variable::Variable;
 
+use crate::list_map::ListMap;
 use crate::{Device, Result, Tensor};
 
 /// A value that holds named tensors: a tensor, a [`Param`](crate::nn::Param), a module, an
@@ -127,6 +128,8 @@ pub(crate) enum Change<'a> {
     Training(bool),
     /// Tells modules which replica of a model they are in.
     Replica(u64),
+    /// Variables have been given new ids. These are what stands for each old one.
+    Rebound(&'a ListMap<u64, Variable>),
 }
 
 impl Visitor<'_> {

@@ -32,6 +32,7 @@ fn rebind(place: &mut (impl Place + ?Sized), keeps_id: fn(Role) -> bool) {
         *old = new;
     }
     replace(place, members);
+    place.visit_mut(&mut VisitorMut { change: Change::Rebound(&by_id) });
 }
 
 /// The [`members`] of `place`, and then their replicas that are elsewhere. New values go to all.
