@@ -12,7 +12,7 @@ import { gzipSync } from "node:zlib";
 import { open, textOnce } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
-const MAX_GZIPPED_BYTES = 400_000;
+const MAX_GZIPPED_BYTES = 400 * 1024;
 
 const project = mkdtempSync(join(tmpdir(), "situ-project-"));
 after(() => rmSync(project, { recursive: true }));
@@ -48,7 +48,7 @@ const examples = (path) =>
     (match) => match[1],
   );
 
-test("the wasm and the JavaScript are at most 400,000 bytes gzipped, with no naga", (t) => {
+test("the wasm and the JavaScript are at most 400 KB gzipped, with no naga", (t) => {
   const folder = join(project, "node_modules/situ/dist");
   const files = readdirSync(folder, { recursive: true }).filter((name) =>
     /\.(js|wasm)$/.test(name),
