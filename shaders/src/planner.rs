@@ -73,6 +73,9 @@ impl<'a> Planner<'a> {
             Primitive::Normalize { rows, center, eps } => self.normalize(kernel, rows, center, eps),
             Primitive::Matmul => self.matmul(kernel),
             Primitive::Conv(conv) => self.conv(kernel, conv),
+            Primitive::ConvWeights(conv) => self.conv_weights(kernel, conv),
+            Primitive::Pool(op, pooling) => self.pool(kernel, op, pooling),
+            Primitive::Unpool(pooling) => self.unpool(kernel, pooling),
             Primitive::Attention { scale, causal } => self.attention(kernel, scale, causal),
             Primitive::Scan(op, along) => self.scan(kernel, op, along),
             Primitive::Argsort { rows, descending, keep } => {
@@ -149,7 +152,8 @@ pub(crate) fn loaded_lane(kernel: &Kernel) -> Lane {
 /// The cost of running the programs of `kernel` on `elements`, which is mostly memory traffic.
 pub(crate) fn traffic(kernel: &Kernel, elements: usize) -> u64 {
     let steps = kernel.load.steps.len() + kernel.store.steps.len() + 4 * turns(kernel, false);
-    (elements as u64).saturating_mul((8 * (kernel.inputs.len() + 1) + steps) as u64)
+    (elements as u64)
+        .saturating_mul((8 * (kernel.inputs.len() + 2 * kernel.maps.len() + 1) + steps) as u64)
 }
 
 /// The product of `sizes`, if a shader can count that far.

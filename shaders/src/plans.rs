@@ -98,8 +98,10 @@ fn fingerprint(kernel: &Kernel) -> u64 {
         | Primitive::Normalize { rows, center: flag, .. } => {
             (rows.cols, flag).hash(&mut hasher);
         }
+        Primitive::Pool(op, _) => (op as u8).hash(&mut hasher),
         _ => {}
     }
+    kernel.maps.hash(&mut hasher);
     programs(kernel).for_each(|program| program.hash(&mut hasher));
     views(kernel).for_each(|view| (view.dtype, &view.layout).hash(&mut hasher));
     hasher.finish()
@@ -108,8 +110,19 @@ fn fingerprint(kernel: &Kernel) -> u64 {
 /// Whether two kernels differ in their buffers and scalars alone.
 fn same(a: &Kernel, b: &Kernel) -> bool {
     // Naming every field makes a new one an error here.
-    let Kernel { op, operands, load: _, store: _, inputs, constants: _, output: _, extras: _ } = a;
+    let Kernel {
+        op,
+        operands,
+        load: _,
+        store: _,
+        inputs,
+        maps,
+        constants: _,
+        output: _,
+        extras: _,
+    } = a;
     (*op, operands.len(), inputs.len()) == (b.op, b.operands.len(), b.inputs.len())
+        && *maps == b.maps
         && programs(a).eq(programs(b))
         && views(a).map(|x| (x.dtype, &x.layout)).eq(views(b).map(|x| (x.dtype, &x.layout)))
 }

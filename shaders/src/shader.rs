@@ -89,6 +89,16 @@ pub(crate) struct Storage {
     pub writable: bool,
 }
 
+/// The arithmetic that an axis of an index map needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum MappedAxis {
+    Plain,
+    /// Some of its elements read nothing.
+    Open,
+    Folded,
+    Divided,
+}
+
 /// One part of a shader. The method of [`Pass`](crate::pass::Pass) that adds it describes it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
@@ -100,6 +110,8 @@ pub(crate) enum Part {
     Param(Name),
     /// A uniform `Axis`, with a number after its name if it belongs to a walk.
     Axis(Name, Option<usize>),
+    /// A uniform `vec4<u32>`, with a number after its name.
+    Quad(Name, usize),
     Number(Name, Lane),
     Unary(Name, UnaryOp, Lane),
     Binary(Name, BinaryOp, Lane),
@@ -116,6 +128,10 @@ pub(crate) enum Part {
     Walk(Name, usize),
     /// Elements by flat index, from the storage and the walk of the same name.
     Input(Name),
+    /// Positions by flat index, through these axes from the innermost.
+    IndexMap(Name, Vec<MappedAxis>),
+    /// Elements by flat index through the map of the same name: of this storage, or else its mask.
+    MappedInput(Name, Option<Name>),
     Load(Program),
     Store(Program),
     /// A further output, and its program.
@@ -174,7 +190,11 @@ impl Shader {
 
     /// For each scalar of the kernel that it reads: its first word in the uniform, and its index.
     pub(crate) fn scalars(&self) -> Vec<(usize, usize)> {
-        let axes = self.parts.iter().filter(|part| matches!(part, Part::Axis(..))).count();
+        let axes = self
+            .parts
+            .iter()
+            .filter(|part| matches!(part, Part::Axis(..) | Part::Quad(..)))
+            .count();
         let params = self.parts.iter().filter(|part| matches!(part, Part::Param(_)));
         let scalar = |(word, part): (usize, &Part)| match *part {
             Part::Param(Name { stem: "constant", number, field: "low" }) => {

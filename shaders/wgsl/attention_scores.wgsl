@@ -51,5 +51,6 @@ fn score(work: Work, query: u32, key: u32, product: T) -> T {
 }
 
 fn result_row(work: Work, query: u32) -> u32 {
-    return (work.batch * params.queries + query) * params.heads.size + work.head;
+    let first = work.batch * params.queries * params.heads.size;
+    return first + query * params.query_step + work.head * params.head_step;
 }

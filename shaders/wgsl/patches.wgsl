@@ -14,14 +14,22 @@ fn patches_at(first: vec4<u32>, row: vec4<u32>, column: vec4<u32>) -> Patches {
     return Patches(first + y * params.height.stride + x * params.width.stride, y, x);
 }
 
+fn is_inside(patches: Patches, step: vec2<u32>) -> vec4<bool> {
+    return (patches.y + step.x < vec4(params.height.size)) & (patches.x + step.y < vec4(params.width.size));
+}
+
+// Each patch's pixel of one channel, a step (down, across) from its corner, or else `padding`.
+fn pixels_at(patches: Patches, channel: u32, step: vec2<u32>, padding: T) -> T4 {
+    let inside = is_inside(patches, step);
+    let offset = channel * params.channel_stride + step.x * params.height.stride + step.y * params.width.stride;
+    let p = select(vec4(0u), patches.first + offset, inside);
+    return select(T4(padding), T4(image_read(p.x), image_read(p.y), image_read(p.z), image_read(p.w)), inside);
+}
+
 // Element `k` of each patch, counted through [channels, kernel height, kernel width].
 fn tap(patches: Patches, k: u32) -> T4 {
     let line = quotient(k, params.taps_x);
     let dy = remainder(line, params.taps_y) * params.taps_y.stride;
     let dx = remainder(k, params.taps_x) * params.taps_x.stride;
-    let channel = quotient(line, params.taps_y) * params.channel_stride;
-    let step = channel + dy * params.height.stride + dx * params.width.stride;
-    let inside = (patches.y + dy < vec4(params.height.size)) & (patches.x + dx < vec4(params.width.size));
-    let p = select(vec4(0u), patches.first + step, inside);
-    return select(T4(), T4(image_read(p.x), image_read(p.y), image_read(p.z), image_read(p.w)), inside);
+    return pixels_at(patches, quotient(line, params.taps_y), vec2(dy, dx), T());
 }

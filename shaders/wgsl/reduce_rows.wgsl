@@ -29,7 +29,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, invocation: Invocation) {
         }
         totals = combine4(totals, quad);
     }
-    let own = combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
+    // In order, so that a row of up to four terms gives what a chain of steps would.
+    let own = combine(combine(combine(totals[0], totals[1]), totals[2]), totals[3]);
     let total = team_combine(own, member);
     if member == 0u {
         store(team, from_total(total));

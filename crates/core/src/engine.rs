@@ -1,27 +1,14 @@
 //! An open device: its back end, its memory and the work that it has yet to be given.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
-use rustc_hash::FxHashSet;
-
-use crate::evaluate::Purpose;
-use crate::graph::Graph;
+use crate::backlog::Backlog;
 use crate::memory::Pool;
-use crate::node::{Causes, Node, State, Stored};
+use crate::node::{Causes, Stored};
 use crate::plans::Plans;
 use crate::timing::Observers;
-use crate::wait::{Waiting, issue};
 use crate::{Backend, Capabilities, Counter, Event, HostData, Kernel, Result, Stats};
-use crate::{CustomKernel, Work, block_on, lock};
-
-/// The pending graph is evaluated when it reaches this many nodes,
-const MAX_PENDING_NODES: usize = 2048;
-/// except for results among this many of the newest, whose chains may still be growing.
-const SPARED_NODES: usize = 64;
-/// It is also evaluated if it alone keeps this much data alive, which is checked whenever as much
-/// again has been made.
-const MAX_HOARDED_BYTES: usize = 512 << 20;
+use crate::{CustomKernel, Work, lock};
 
 /// An open device.
 pub struct Engine {
@@ -31,8 +18,7 @@ pub struct Engine {
     pub(crate) pool: Arc<Pool>,
     /// Held for a whole evaluation, so that there is one at a time.
     pub(crate) plans: Mutex<Plans>,
-    /// Oldest first.
-    pending: Mutex<Vec<Weak<Node>>>,
+    pub(crate) backlog: Backlog,
     pub(crate) observers: Observers,
     pub(crate) bytes_in: Counter,
     pub(crate) bytes_out: Counter,
@@ -47,7 +33,7 @@ impl Engine {
             plans: Mutex::new(Plans::new(backend.capabilities().bindings, true)),
             name,
             backend,
-            pending: Mutex::default(),
+            backlog: Backlog::default(),
             observers: Observers::default(),
             bytes_in: Counter::default(),
             bytes_out: Counter::default(),
@@ -147,63 +133,4 @@ impl Engine {
             None => self.upload((**data).as_ref()),
         }
     }
-
-    /// Notes a new node, and evaluates the pending graph if that has grown large.
-    pub(crate) fn track(self: &Arc<Engine>, node: &Arc<Node>) {
-        let mut pending = lock(&self.pending);
-        pending.push(Arc::downgrade(node));
-        let is_long = pending.len() >= MAX_PENDING_NODES;
-        drop(pending);
-        // If sparing the newest leaves too much, as with many chains side by side, spare none.
-        for spared in [SPARED_NODES, 0].into_iter().filter(|_| is_long) {
-            let owed = self.forget_settled();
-            if owed.len() > MAX_PENDING_NODES / 2 {
-                let spare_from = owed.get(owed.len() - spared).map_or(u64::MAX, |node| node.id);
-                self.relieve(unread(owed), spare_from);
-            }
-        }
-        if self.pool.new_bytes.load(Relaxed) > MAX_HOARDED_BYTES {
-            self.pool.new_bytes.store(0, Relaxed);
-            let results = self.owed_results();
-            if Graph::collect(&results).hoarded_bytes() > MAX_HOARDED_BYTES {
-                self.relieve(results, u64::MAX);
-            }
-        }
-    }
-
-    fn relieve(self: &Arc<Engine>, roots: Vec<Arc<Node>>, spare_from: u64) {
-        // Failures are kept in the nodes, for whoever reads them.
-        let purpose = Purpose::Relief { spare_from };
-        _ = block_on("evaluate", issue(self, &roots, purpose, Waiting::Blocking));
-        self.backend.submit();
-    }
-
-    /// The live nodes that have not been evaluated and that nothing pending reads.
-    pub(crate) fn owed_results(&self) -> Vec<Arc<Node>> {
-        unread(self.forget_settled())
-    }
-
-    /// Returns the nodes that are still owed.
-    pub(crate) fn forget_settled(&self) -> Vec<Arc<Node>> {
-        let mut pending = lock(&self.pending);
-        let (owed, settled): (Vec<_>, Vec<_>) =
-            pending.iter().filter_map(Weak::upgrade).partition(|node| !node.settled.is_set());
-        pending.clear();
-        pending.extend(owed.iter().map(Arc::downgrade));
-        drop(pending);
-        drop(settled);
-        owed
-    }
-}
-
-/// Those of `nodes` that none of the others reads.
-fn unread(mut nodes: Vec<Arc<Node>>) -> Vec<Arc<Node>> {
-    let mut read = FxHashSet::default();
-    for node in &nodes {
-        if let State::Pending(recipe) = &*lock(&node.state) {
-            read.extend(recipe.inputs.iter().map(|input| input.node.id));
-        }
-    }
-    nodes.retain(|node| !read.contains(&node.id));
-    nodes
 }

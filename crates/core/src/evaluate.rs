@@ -7,11 +7,11 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::custom::{Call, placeholder};
 use crate::fusion::Members;
-use crate::graph::Graph;
+use crate::graph::{Graph, SHRINKAGE};
 use crate::lower::Plan;
 use crate::node::{Causes, Node, Op, State, Stored, out_of_order};
 use crate::outline::{Edge, EntryId};
-use crate::{Engine, Error, Instruction, Kernel, Lane, Primitive, Program, Result, View};
+use crate::{Engine, Error, Instruction, Kernel, Lane, Program, Result, View};
 use crate::{Value, Work, lock, verdict};
 
 /// Why nodes are evaluated.
@@ -106,21 +106,19 @@ impl Run<'_> {
     fn retire(&mut self, members: &Members, launched: bool) {
         let Graph { outline, details, .. } = &mut self.graph;
         let all = || members.store.iter().chain(&members.load).copied();
-        // A sum that was fused away is small, but keeps its large input alive. So it stays owed.
-        let op = members.primitive.and_then(|id| details[id].op.as_ref());
-        let reduces =
-            matches!(op, Some(Op::Primitive(op)) if matches!(**op, Primitive::Reduce(..)));
-        let stays_owed = |id| launched && reduces && members.store[1..].contains(&id);
+        let edges = || all().flat_map(|id| outline.inputs(id));
+        let largest_input = edges().map(|edge| details[edge.entry].len).max().unwrap_or(0);
         for id in all() {
             let Some(node) = &details[id].node else { continue };
-            if !stays_owed(id) {
-                node.settled.set();
-            }
+            node.settled.set();
             if launched && id != members.store[0] && !members.extras.contains(&id) {
                 node.fused_away.set();
+                if node.len <= largest_input / SHRINKAGE {
+                    self.engine.note_lingering(node);
+                }
             }
         }
-        for &Edge { entry: id, .. } in all().flat_map(|id| outline.inputs(id)) {
+        for &Edge { entry: id, .. } in edges() {
             details[id].readers -= 1;
             if details[id].readers == 0
                 && !outline.entries[id].is_root

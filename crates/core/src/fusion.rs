@@ -10,6 +10,8 @@ use crate::outline::{Edge, EntryId, Outline, Role};
 
 /// Longer programs take long to compile and gain little.
 const MAX_STEPS: usize = 64;
+/// An index map counts as this many, for its code and its parameters.
+const MAP_STEPS: usize = 5;
 
 /// A kernel that is still growing.
 struct Group {
@@ -92,9 +94,9 @@ impl Planner<'_> {
         let is_plain = part == Part::Store && group.members.primitive.is_none();
         let has_place = match entry.role {
             // A result can be one more output of an elementwise kernel, as an optimizer's state is.
-            Role::Elementwise(_) => !entry.is_root || is_plain,
+            Role::Elementwise(_) | Role::Remap | Role::Mask => !entry.is_root || is_plain,
             Role::Primitive => !entry.is_root && is_plain && group.members.extras.is_empty(),
-            _ => false,
+            Role::Given | Role::InPlace | Role::Opaque => false,
         };
         has_place
             && (entry.is_root || !entry.is_kept)
@@ -104,7 +106,7 @@ impl Planner<'_> {
 
     fn join(&mut self, id: EntryId, index: usize, part: Part) {
         let (outline, entry) = (self.outline, &self.outline.entries[id]);
-        let is_elementwise = matches!(entry.role, Role::Elementwise(_));
+        let is_elementwise = entry.role.is_step();
         let (bindings, steps) = (self.bindings_with(id, &self.groups[index]), self.steps(id));
         let new_reads = self.new_reads(id, &self.groups[index]);
 
@@ -163,6 +165,8 @@ impl Planner<'_> {
 
     fn steps(&self, id: EntryId) -> usize {
         let is_constant = |edge: &&Edge| self.outline.is_constant(edge.entry);
-        1 + self.outline.inputs(id).iter().filter(is_constant).count()
+        let is_mapped = matches!(self.outline.entries[id].role, Role::Remap | Role::Mask);
+        let own = if is_mapped { MAP_STEPS } else { 1 };
+        own + self.outline.inputs(id).iter().filter(is_constant).count()
     }
 }

@@ -8,10 +8,12 @@ use smallvec::SmallVec;
 use crate::node::{Elementwise, Node, Op, State};
 use crate::outline::{Edge, Entry, EntryId, Outline, Role};
 use crate::value::covers;
-use crate::{Buffer, Layout, Value, View, lock};
+use crate::{Buffer, IndexMap, Layout, Value, View, lock};
 
 /// A view is compared with this many earlier ones of its node. A match saves a binding.
 const RECENT_VIEWS: usize = 16;
+/// A result is *far* smaller than an input that has this many times its bytes.
+pub(crate) const SHRINKAGE: usize = 4;
 
 /// An outline, and all that it leaves out.
 #[derive(Default)]
@@ -42,6 +44,11 @@ impl Detail {
             Some(Op::Elementwise(Elementwise::Constant(bits) | Elementwise::Random(bits))) => bits,
             _ => 0,
         }
+    }
+
+    pub fn map(&self) -> Option<Arc<IndexMap>> {
+        let Some(Op::Remap(map) | Op::Mask(map)) = &self.op else { return None };
+        Some(map.clone())
     }
 
     /// Whether anything holds the node but the graph and its readers' recipes.
@@ -92,6 +99,24 @@ impl Graph {
         hoarded.flat_map(|detail| &detail.node).map(|node| node.bytes()).sum()
     }
 
+    /// The roots that are far smaller than some data which only their recipes hold, if that comes
+    /// to `enough` bytes in all.
+    pub fn hoarders(&self, enough: usize) -> Vec<Arc<Node>> {
+        let (mut hoards, mut roots, mut total) = (Vec::new(), Vec::new(), 0);
+        for (id, detail) in self.details.iter().enumerate() {
+            let bytes = detail.len.saturating_mul(self.outline.entries[id].dtype.size());
+            let own = if detail.op.is_none() && !detail.is_held() { bytes } else { 0 };
+            let inherited = self.outline.inputs(id).iter().map(|edge| hoards[edge.entry]);
+            let hoard: usize = inherited.fold(own, usize::max);
+            if self.outline.entries[id].is_root && bytes <= hoard / SHRINKAGE {
+                roots.extend(detail.node.clone());
+                total = hoard.saturating_add(total);
+            }
+            hoards.push(hoard);
+        }
+        if total >= enough { roots } else { Vec::new() }
+    }
+
     /// The roots that need nothing from another device.
     pub fn self_sufficient_roots(self) -> Vec<Arc<Node>> {
         let (mut waits, mut roots) = (Vec::new(), Vec::new());
@@ -107,7 +132,8 @@ impl Graph {
         let (first, mut op) = (self.outline.edges.len(), None);
         match &*lock(&node.state) {
             State::Pending(recipe) => {
-                recipe.inputs.iter().for_each(|input| self.link(ids[&input.node.id], input));
+                let in_order = !matches!(recipe.op, Op::Remap(_));
+                recipe.inputs.iter().for_each(|x| self.link(ids[&x.node.id], x, in_order));
                 op = Some(recipe.op.clone());
             }
             State::Arriving(_) => self.arrivals.push(node.clone()),
@@ -128,7 +154,7 @@ impl Graph {
         self.details.push(Detail { node: Some(node), len, op, readers: 0, views });
     }
 
-    fn link(&mut self, entry: EntryId, Value { layout, .. }: &Value) {
+    fn link(&mut self, entry: EntryId, Value { layout, .. }: &Value, in_order: bool) {
         let (detail, layouts) = (&mut self.details[entry], &mut self.layouts);
         detail.readers += 1;
         let mut recent = detail.views.iter().rev().take(RECENT_VIEWS).copied();
@@ -137,7 +163,8 @@ impl Graph {
             layouts.push(layout.clone());
             layouts.len() - 1
         });
-        self.outline.edges.push(Edge { entry, view, covers: covers(layout, detail.len) });
+        let covers = in_order && covers(layout, detail.len);
+        self.outline.edges.push(Edge { entry, view, covers });
     }
 }
 

@@ -1,6 +1,8 @@
 //! A fused unit of work: one primitive, with elementwise code before and after it.
 
-use crate::{Buffer, DType, Error, Layout, Program, error};
+use std::sync::Arc;
+
+use crate::{Buffer, DType, Error, IndexMap, Layout, Program, error};
 
 /// Elements in a device buffer.
 #[derive(Clone)]
@@ -27,9 +29,11 @@ pub struct Kernel {
     /// Gives each output element by flat index, in the lane of the output's dtype.
     /// Empty if the op works in place.
     pub store: Program,
-    /// The views that the programs read. Each has one element per flat index of its program,
-    /// in a coalesced shape of its own.
+    /// The views that the programs read. Unless it is read through a map, each has one element
+    /// per flat index of its program, in a coalesced shape of its own.
     pub inputs: Vec<View>,
+    /// The index maps that the programs read through.
+    pub maps: Vec<Arc<IndexMap>>,
     /// The scalars that the programs read, as the zero-extended bits of their lanes.
     pub constants: Vec<u64>,
     /// The result: contiguous from the start of its buffer, unless the op works in place.
@@ -41,8 +45,18 @@ pub struct Kernel {
 impl Kernel {
     /// A kernel that is only a store program, with no constants.
     pub(crate) fn map(store: Program, inputs: Vec<View>, output: View) -> Kernel {
-        let (operands, load, constants, extras) = Default::default();
-        Kernel { op: Primitive::Map, operands, load, store, inputs, constants, output, extras }
+        let (operands, load, maps, constants, extras) = Default::default();
+        Kernel {
+            op: Primitive::Map,
+            operands,
+            load,
+            store,
+            inputs,
+            maps,
+            constants,
+            output,
+            extras,
+        }
     }
 }
 
@@ -113,6 +127,28 @@ pub struct Convolution {
     pub channels_last: bool,
 }
 
+/// The windows of a pooling, as `[height, width]` pairs. They are placed as a convolution's are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Pooling {
+    pub taps: [usize; 2],
+    /// The size of the images that are pooled.
+    pub input: [usize; 2],
+    /// Its groups mean nothing.
+    pub windows: Convolution,
+}
+
+/// What a pooling makes of the taps that lie within the image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolOp {
+    /// Their sum.
+    Sum,
+    /// The largest. NaN wins.
+    Max,
+    /// I32: the place in the image, in row-major order, of the last NaN or else the first largest.
+    ArgMax,
+}
+
 /// The closed set of things that a back end must do. A result is in the lane of the op's input
 /// unless noted, and the same inputs give the same result on every run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -137,6 +173,15 @@ pub enum Primitive {
     Matmul,
     /// Float operands `x[n, in, height, width]` and `weight[out, in / groups, kh, kw]`.
     Conv(Convolution),
+    /// The gradient of a convolution's weight. Float operands `x[n, in, height, width]` and
+    /// `g[n, out, ..]`, the result's gradient, give `[out, in / groups, kh, kw]`, where the last two
+    /// are the geometry's `output`.
+    ConvWeights(Convolution),
+    /// A float operand `x[n, channels, height, width]` gives one element for each window.
+    Pool(PoolOp, Pooling),
+    /// The gradient of a pooling. A float operand `g[n, channels, ..]` has an element for each
+    /// window, which is added to all its taps, or to the one that a second operand of `ArgMax` names.
+    Unpool(Pooling),
     /// Float operands `q[b, heads, queries, d]`, `k[b, kv_heads, keys, d]`,
     /// `v[b, kv_heads, keys, dv]` and perhaps `mask[b, heads, queries, keys]` give
     /// **`[b, queries, heads, dv]`**.

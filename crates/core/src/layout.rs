@@ -42,6 +42,11 @@ impl Layout {
         self.shape.iter().product()
     }
 
+    /// The number of elements, without the repeats of a broadcast.
+    pub fn distinct(&self) -> usize {
+        self.axes().map(|(size, stride)| if stride == 0 { size.min(1) } else { size }).product()
+    }
+
     /// The size and stride of each axis.
     #[inline]
     pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + Clone {
@@ -162,6 +167,33 @@ impl Layout {
         Some(layout)
     }
 
+    /// The elements whose flat indices are the positions of `view`, if strides can express that.
+    /// The result has the flat indices of `view`, in a shape of its own.
+    pub fn seen_through(&self, view: &Layout) -> Option<Layout> {
+        let own = self.coalesced();
+        let mut seen = Layout { offset: own.position(view.offset), ..Layout::contiguous(&[]) };
+        // A flat index has a digit for each axis. No step of `view` may carry into the next.
+        let weights = Layout::contiguous(&own.shape).strides;
+        let digit = |axis: usize| view.offset / weights[axis] % own.shape[axis];
+        let mut reached: Dims = (0..own.rank()).map(digit).collect();
+        for (mut size, mut stride) in view.coalesced().axes().rev() {
+            while size > 1 {
+                let axis = weights.iter().position(|&weight| weight <= stride).unwrap_or(0);
+                let (step, room) = (stride / weights[axis], own.shape[axis]);
+                let taken = if (size - 1) * step < room { size } else { room / step };
+                reached[axis] += taken.checked_sub(1)? * step;
+                let is_even = stride % weights[axis] == 0 && size % taken == 0;
+                if !is_even || reached[axis] >= room || taken == 1 {
+                    return None;
+                }
+                seen.shape.insert(0, taken);
+                seen.strides.insert(0, step * own.strides[axis]);
+                (size, stride) = (size / taken, stride * taken);
+            }
+        }
+        Some(seen)
+    }
+
     /// The axes from the widest stride to the narrowest.
     ///
     /// Repeated and single-element axes say nothing about order, so they keep their places.
@@ -224,6 +256,17 @@ mod tests {
         #[test]
         fn coalescing_keeps_the_walk(layout in layouts()) {
             prop_assert_eq!(positions(&layout.coalesced()), positions(&layout));
+        }
+
+        #[test]
+        fn a_view_of_a_view_keeps_the_walk(inner in layouts(), outer in layouts()) {
+            let view = Layout { offset: inner.numel().saturating_sub(outer.span()) / 2, ..outer };
+            if view.offset + view.span() <= inner.numel()
+                && let Some(seen) = inner.seen_through(&view)
+            {
+                let wanted: Vec<_> = positions(&view).iter().map(|&i| inner.position(i)).collect();
+                prop_assert_eq!(positions(&seen), wanted);
+            }
         }
 
         #[test]

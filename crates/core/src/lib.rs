@@ -3,6 +3,7 @@
 //! This crate is internal and changes without notice. Depend on `situ` instead.
 
 mod backend;
+mod backlog;
 mod custom;
 mod dtype;
 mod engine;
@@ -11,8 +12,10 @@ mod evaluate;
 mod event;
 #[cfg(not(target_family = "wasm"))]
 pub mod exit;
+mod formula;
 mod fusion;
 mod graph;
+mod index_map;
 mod kernel;
 mod layout;
 mod loan;
@@ -23,6 +26,7 @@ mod outline;
 mod plans;
 mod program;
 mod random;
+mod remap;
 mod stats;
 mod tape;
 mod timing;
@@ -41,7 +45,9 @@ pub use dtype::{DTYPES, DType, Lane, Number};
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use event::Event;
-pub use kernel::{Along, Convolution, IndexedAxis, Kernel, Primitive, ReduceOp, Rows, View};
+pub use index_map::{AxisMap, Beyond, IndexMap};
+pub use kernel::{Along, Convolution, IndexedAxis, Kernel, PoolOp, Pooling, Primitive};
+pub use kernel::{ReduceOp, Rows, View};
 pub use layout::{Dims, Layout, broadcast_shapes, inverse};
 pub use loan::Loan;
 pub use node::Elementwise;

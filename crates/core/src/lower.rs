@@ -22,6 +22,7 @@ pub(crate) struct Plan {
 #[derive(Default)]
 struct Reads {
     inputs: Vec<Edge>,
+    maps: Vec<EntryId>,
     constants: Vec<EntryId>,
 }
 
@@ -72,6 +73,7 @@ impl Plan {
             op,
             operands: operands.iter().map(&mut view).collect::<Result<_>>()?,
             inputs: self.reads.inputs.iter().map(view).collect::<Result<_>>()?,
+            maps: self.reads.maps.iter().filter_map(|&id| details[id].map()).collect(),
             load: self.load.clone(),
             store: self.store.clone(),
             constants: self.reads.constants.iter().map(|&id| details[id].bits()).collect(),
@@ -90,6 +92,15 @@ fn needs(outline: &Outline, result: EntryId, members: &[EntryId]) -> Vec<EntryId
         }
     }
     needed
+}
+
+/// Where `item` is in `list`, to which it is added if need be.
+fn place<T: PartialEq>(list: &mut Vec<T>, item: T) -> u16 {
+    let place = list.iter().position(|known| *known == item).unwrap_or(list.len());
+    if place == list.len() {
+        list.push(item);
+    }
+    place as u16
 }
 
 struct Writer<'a> {
@@ -136,7 +147,18 @@ impl<'a> Writer<'a> {
                     }
                 }
             }
-            _ => self.program.push(Instruction::Result, lane),
+            Role::Remap => {
+                must_narrow = false;
+                let (input, map) = (place(&mut self.reads.inputs, inputs[0]), self.map(id));
+                self.program.push(Instruction::Remapped { input, map }, lane)
+            }
+            Role::Mask => {
+                let map = self.map(id);
+                self.program.push(Instruction::Mask(map), lane)
+            }
+            Role::Given | Role::Primitive | Role::InPlace | Role::Opaque => {
+                self.program.push(Instruction::Result, lane)
+            }
         };
         if must_narrow && !is_stored {
             register = self.narrow(register, dtype);
@@ -152,16 +174,15 @@ impl<'a> Writer<'a> {
         if self.outline.is_constant(edge.entry) {
             return self.constant(Instruction::Constant, edge.entry, lane);
         }
-        let inputs = &mut self.reads.inputs;
-        let input = inputs.iter().position(|known| *known == edge).unwrap_or_else(|| {
-            inputs.push(edge);
-            inputs.len() - 1
-        });
-        let instruction = Instruction::Input(input as u16);
+        let instruction = Instruction::Input(place(&mut self.reads.inputs, edge));
         match self.program.steps.iter().position(|step| step.instruction == instruction) {
             Some(register) => register as Register,
             None => self.program.push(instruction, lane),
         }
+    }
+
+    fn map(&mut self, id: EntryId) -> u16 {
+        place(&mut self.reads.maps, id)
     }
 
     /// Equal values still get a slot each, so that values never change a program's text.

@@ -1,6 +1,6 @@
 //! The graph's nodes: dense runs of elements that exist, or that can be computed.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
@@ -9,7 +9,7 @@ use crate::custom::Call;
 use crate::memory::Storage;
 use crate::transfer::Transfer;
 use crate::{BinaryOp, DType, Engine, Error, Event, HostData, Layout, Primitive, Result};
-use crate::{UnaryOp, Value, Verdict, error, lock};
+use crate::{IndexMap, UnaryOp, Value, Verdict, error, lock};
 
 /// `len` elements on one device. [`Value`]s are views of them.
 pub(crate) struct Node {
@@ -22,6 +22,8 @@ pub(crate) struct Node {
     pub version: Option<Box<Mutex<Option<Arc<Node>>>>>,
     /// Copies on other devices, made for ops that ran there.
     pub replicas: Mutex<Vec<Arc<Node>>>,
+    /// The elements that have gone to other devices in slices.
+    pub lent: AtomicUsize,
     /// Worth storing if it is still held when it is computed.
     pub keep: Flag,
     /// It was computed inside another node's kernel, and not stored.
@@ -76,6 +78,10 @@ pub(crate) enum Op {
     /// Memory that in-place ops will fill.
     Uninitialised,
     Elementwise(Elementwise),
+    /// Reads its one input, a whole node, through the map.
+    Remap(Arc<IndexMap>),
+    /// Where the map reads something.
+    Mask(Arc<IndexMap>),
     /// The first input feeds the load program, if the primitive has one. The rest are operands.
     Primitive(Box<Primitive>),
     /// As `Primitive`, but with one more input, last, whose elements at the layout it changes.
@@ -97,7 +103,7 @@ impl Op {
             Op::Primitive(op) => usize::from(op.has_load()),
             Op::InPlace(op) => usize::from(op.0.has_load()),
             Op::Custom(_) | Op::Sibling | Op::Verdict(_) | Op::Acquittal => 0,
-            _ => count,
+            Op::Uninitialised | Op::Elementwise(_) | Op::Remap(_) | Op::Mask(_) => count,
         }
     }
 }
@@ -172,6 +178,7 @@ impl Node {
             state: Mutex::new(state),
             version: None,
             replicas: Mutex::default(),
+            lent: AtomicUsize::new(0),
             keep: Flag::default(),
             fused_away: Flag::default(),
             settled: Flag::default(),
@@ -185,6 +192,10 @@ impl Node {
 
     pub fn state(&self) -> State {
         lock(&self.state).clone()
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(*lock(&self.state), State::Pending(_))
     }
 
     /// The storage of a node that has been evaluated.

@@ -37,6 +37,8 @@ pub(crate) enum Role {
     Given,
     /// The bits of a constant or of a key are zero here.
     Elementwise(Elementwise),
+    Remap,
+    Mask,
     Primitive,
     InPlace,
     /// Nothing fuses with it.
@@ -53,6 +55,11 @@ pub(crate) struct Edge {
 }
 
 impl Role {
+    /// Whether it is a step of a program.
+    pub fn is_step(self) -> bool {
+        matches!(self, Role::Elementwise(_) | Role::Remap | Role::Mask)
+    }
+
     pub fn of(op: Option<&Op>) -> Role {
         match op {
             None => Role::Given,
@@ -61,6 +68,8 @@ impl Role {
                 Elementwise::Random(_) => Elementwise::Random(0),
                 op => op,
             }),
+            Some(Op::Remap(_)) => Role::Remap,
+            Some(Op::Mask(_)) => Role::Mask,
             Some(Op::Primitive(_)) => Role::Primitive,
             Some(Op::InPlace(_)) => Role::InPlace,
             Some(

@@ -27,6 +27,15 @@ pub struct Step {
 pub enum Instruction {
     /// The element of `kernel.inputs[i]` at the flat index, widened to its lane.
     Input(u16),
+    /// The element of `kernel.inputs[input]` at the position that `kernel.maps[map]` gives.
+    Remapped {
+        /// A whole buffer.
+        input: u16,
+        /// Where it reads nothing, the value is any.
+        map: u16,
+    },
+    /// Bool: whether `kernel.maps[i]` reads something for the flat index.
+    Mask(u16),
     /// The bits in `kernel.constants[i]`.
     Constant(u16),
     /// The flat index, as U32 or I64.

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
 
+use crate::{AxisMap, PoolOp, Value, lock};
 use crate::{BinaryOp, DType, Dims, Elementwise, Engine, Layout, Primitive, ReduceOp, UnaryOp};
-use crate::{Value, lock};
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
@@ -84,6 +84,10 @@ pub enum Recorded {
     InPlace(Primitive, Layout),
     /// A `Write` to elements of the last input that held nothing yet.
     Fill(Layout),
+    /// Reads its input through a map for each axis.
+    Remap(Arc<[AxisMap]>),
+    /// Has each input as one of these regions.
+    Parts(Arc<[Layout]>),
     Transfer,
     /// One of the outputs of an op that brings its own rule, as a user's kernel does. They all share
     /// the record.
@@ -121,43 +125,80 @@ impl Record {
     }
 }
 
+/// The float values that an op's gradient reads.
+#[derive(Clone, Copy, PartialEq)]
+enum Needs {
+    Nothing,
+    Inputs,
+    Output,
+    Both,
+    /// Each of two inputs, for the gradient of the other.
+    EachOther,
+    /// The divisor, and for its own gradient the quotient.
+    Divisor,
+    /// The inputs, and for the exponent's gradient the power.
+    Power,
+}
+
 impl Recorded {
+    fn needs(&self) -> Needs {
+        match self {
+            Recorded::Elementwise(op) => Needs::of_elementwise(*op),
+            Recorded::Primitive(op) | Recorded::InPlace(op, _) => Needs::of_primitive(*op),
+            Recorded::Fill(_) | Recorded::Remap(_) | Recorded::Parts(_) | Recorded::Transfer => {
+                Needs::Nothing
+            }
+            Recorded::Custom(_) => Needs::Inputs,
+        }
+    }
+
     /// Whether a gradient needs this float input. `is_tracked` tells which inputs need gradients.
     fn saves_input(&self, input: usize, is_tracked: impl Fn(usize) -> bool) -> bool {
-        use {BinaryOp::*, UnaryOp::*};
-        match self {
-            Recorded::Elementwise(Elementwise::Binary(Mul))
-            | Recorded::Primitive(Primitive::Matmul | Primitive::Conv(_)) => is_tracked(1 - input),
-            Recorded::Elementwise(Elementwise::Binary(Div)) => input == 1,
-            Recorded::Elementwise(Elementwise::Binary(op)) => !matches!(op, Add | Sub | FloorDiv),
-            Recorded::Elementwise(Elementwise::Unary(op)) => {
-                matches!(op, Abs | Log | Log2 | Log1p | Sin | Cos | Erf | Gelu | GeluTanh)
-            }
-            Recorded::Primitive(Primitive::Reduce(op, _) | Primitive::Scan(op, _)) => {
-                *op != ReduceOp::Sum
-            }
-            Recorded::Primitive(Primitive::Normalize { .. } | Primitive::Attention { .. }) => true,
-            Recorded::Custom(_) => true,
-            _ => false,
+        match self.needs() {
+            Needs::Nothing | Needs::Output => false,
+            Needs::Inputs | Needs::Both | Needs::Power => true,
+            Needs::EachOther => is_tracked(1 - input),
+            Needs::Divisor => input == 1,
         }
     }
 
     fn saves_output(&self, is_tracked: impl Fn(usize) -> bool) -> bool {
-        use {BinaryOp::*, Primitive::*, UnaryOp::*};
-        match self {
-            Recorded::Elementwise(Elementwise::Binary(Div | Pow)) => is_tracked(1),
-            Recorded::Elementwise(Elementwise::Unary(op)) => {
-                matches!(op, Sqrt | Exp | Exp2 | Expm1 | Tanh)
-            }
-            Recorded::Primitive(op) => matches!(
-                op,
-                Reduce(ReduceOp::Max | ReduceOp::Min, _)
-                    | Scan(ReduceOp::Prod, _)
-                    | Softmax { .. }
-                    | Normalize { .. }
-                    | Attention { .. }
-            ),
-            _ => false,
+        match self.needs() {
+            Needs::Nothing | Needs::Inputs | Needs::EachOther => false,
+            Needs::Output | Needs::Both => true,
+            Needs::Divisor | Needs::Power => is_tracked(1),
+        }
+    }
+}
+
+impl Needs {
+    fn of_elementwise(op: Elementwise) -> Needs {
+        use {BinaryOp::*, Elementwise::*, UnaryOp::*};
+        match op {
+            Constant(_) | Index | Random(_) | Cast | Select => Needs::Nothing,
+            Unary(Neg | Not | Floor | Ceil | Round | Trunc) => Needs::Nothing,
+            Unary(Abs | Log | Log2 | Log1p | Sin | Cos | Erf | Gelu | GeluTanh) => Needs::Inputs,
+            Unary(Sqrt | Exp | Exp2 | Expm1 | Tanh) => Needs::Output,
+            Binary(Add | Sub | FloorDiv | Eq | Ne | Lt | Le) => Needs::Nothing,
+            Binary(And | Or | Xor | Shl | Shr) => Needs::Nothing,
+            Binary(Rem | Atan2 | Max | Min) => Needs::Inputs,
+            Binary(Mul) => Needs::EachOther,
+            Binary(Div) => Needs::Divisor,
+            Binary(Pow) => Needs::Power,
+        }
+    }
+
+    fn of_primitive(op: Primitive) -> Needs {
+        use Primitive::*;
+        match op {
+            Map | Argsort { .. } | Gather(_) | Write | Scatter { .. } | Unpool(_) => Needs::Nothing,
+            Reduce(ReduceOp::Sum | ReduceOp::ArgMax | ReduceOp::ArgMin, _) => Needs::Nothing,
+            Scan(ReduceOp::Sum, _) | Pool(PoolOp::Sum | PoolOp::ArgMax, _) => Needs::Nothing,
+            Reduce(ReduceOp::Prod, _) | Pool(PoolOp::Max, _) => Needs::Inputs,
+            Softmax { .. } => Needs::Output,
+            Reduce(ReduceOp::Max | ReduceOp::Min, _) | Scan(..) => Needs::Both,
+            Normalize { .. } | Attention { .. } => Needs::Both,
+            Matmul | Conv(_) | ConvWeights(_) => Needs::EachOther,
         }
     }
 }

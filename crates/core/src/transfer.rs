@@ -2,6 +2,7 @@
 //! one device can fetch from the other.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use crate::evaluate::{Progress, Purpose, evaluate};
@@ -9,6 +10,9 @@ use crate::node::{Causes, Elementwise, Node, Op, State, Stored};
 use crate::tape::{Recorded, Recording};
 use crate::{Download, Engine, ErrorKind, HostData, Layout, Pinned, Result, Value};
 use crate::{lock, now_or_never};
+
+/// A smaller node always moves whole.
+const LARGE_BYTES: usize = 1 << 20;
 
 /// Elements on their way to the node that holds this.
 pub(crate) struct Transfer {
@@ -211,8 +215,14 @@ impl Value {
     }
 
     /// Copies the whole node to another device, and keeps the copy for all its views.
+    ///
+    /// A small slice of a large node goes alone, until such slices have cost as much as the whole.
     pub fn replicate(&self, to: &Arc<Engine>) -> Result<Value> {
-        let source = self.node.current();
+        let (source, wanted) = (self.node.current(), self.layout.distinct());
+        let is_slice = source.bytes() >= LARGE_BYTES && wanted <= source.len / 4;
+        if is_slice && source.lent.fetch_add(wanted, Relaxed) < source.len {
+            return self.transfer(to);
+        }
         let node = send(&source, 0..source.len, to)?;
         let mut replicas = lock(&source.replicas);
         replicas.retain(|other| {

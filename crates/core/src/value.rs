@@ -5,9 +5,14 @@ use std::sync::atomic::Ordering;
 
 use smallvec::SmallVec;
 
+use crate::formula;
+use crate::graph::SHRINKAGE;
 use crate::node::{Elementwise, Node, Op, Recipe, State};
 use crate::tape::{Recorded, Recording, Tape};
 use crate::{DType, Engine, HostData, Layout, Number, Primitive, Result, inverse, lock};
+
+/// A smaller tensor is quicker to copy than its readers are to issue one by one.
+const WORTH_KEEPING_BYTES: usize = 32 << 10;
 
 /// A strided view of elements on one device, which may not have been computed yet.
 pub struct Value {
@@ -112,14 +117,30 @@ impl Value {
     pub fn apply(op: Primitive, inputs: &[&Value], dtype: DType, shape: &[usize]) -> Value {
         let all: SmallVec<[Value; 2]> = inputs.iter().copied().cloned().collect();
         let recording = Recording::start(|| Recorded::Primitive(op), &all, dtype);
-        Value::pending(inputs[0].engine(), Op::Primitive(Box::new(op)), all, dtype, shape)
+        let engine = inputs[0].engine();
+        formula::unrolled(op, &all[0], shape)
+            .unwrap_or_else(|| {
+                Value::pending(engine, Op::Primitive(Box::new(op)), all, dtype, shape)
+            })
             .recorded(recording)
     }
 
     /// This value, which must be [`dense`](Value::dense), after an in-place primitive has changed
     /// `region` of its node. The memory is reused if nothing else needs the old elements by then.
     pub fn update(&self, op: Primitive, region: Layout, inputs: &[&Value]) -> Value {
-        self.in_place(op, &region, inputs, || Recorded::InPlace(op, region.clone()))
+        let recorded = || Recorded::InPlace(op, region.clone());
+        let (node, is_small) = (self.node.current(), region.numel() <= self.node.len / SHRINKAGE);
+        if !is_small || node.bytes() < WORTH_KEEPING_BYTES {
+            return self.in_place(op, &region, inputs, recorded);
+        }
+        // Whatever still had to read the old elements would make the write copy them all.
+        let apart = |x: &&Value| match x.storage_id() == node.id {
+            true => x.copy(x.dtype()),
+            false => (*x).clone(),
+        };
+        let inputs: SmallVec<[Value; 2]> = inputs.iter().map(apart).collect();
+        self.engine().issue_readers(&node);
+        self.in_place(op, &region, &inputs.iter().collect::<SmallVec<[_; 2]>>(), recorded)
     }
 
     /// As [`update`](Value::update) with `Write`, for a region that no gradient has reached yet.
@@ -147,6 +168,21 @@ impl Value {
     }
 
     pub(crate) fn pending(
+        engine: &Arc<Engine>,
+        op: Op,
+        mut inputs: SmallVec<[Value; 2]>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Value {
+        if !matches!(op, Op::Remap(_)) && !shape.contains(&0) {
+            let in_program = op.program_inputs(inputs.len());
+            formula::recompute_inputs(&op, &mut inputs[..in_program]);
+        }
+        Value::unexamined(engine, op, inputs, dtype, shape)
+    }
+
+    /// As `pending`, with the inputs as they are.
+    pub(crate) fn unexamined(
         engine: &Arc<Engine>,
         op: Op,
         mut inputs: SmallVec<[Value; 2]>,
@@ -194,6 +230,16 @@ impl Value {
     /// All the elements of the node, in one axis.
     pub fn whole_node(&self) -> Value {
         self.with_layout(Layout::contiguous(&[self.node.len]))
+    }
+
+    /// Whether it has all the elements of its node, in order.
+    pub(crate) fn is_whole(&self) -> bool {
+        covers(&self.layout, self.node.len)
+    }
+
+    pub(crate) fn is_constant(&self) -> bool {
+        let is_constant = |op: &Op| matches!(op, Op::Elementwise(Elementwise::Constant(_)));
+        matches!(&*lock(&self.node.state), State::Pending(recipe) if is_constant(&recipe.op))
     }
 
     /// Whether this is host data that no device has needed yet.

@@ -11,6 +11,7 @@ mod kernels;
 mod matrix;
 mod memory;
 mod product;
+mod remap;
 mod simd;
 mod stream;
 mod threads;

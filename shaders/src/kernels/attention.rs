@@ -1,6 +1,6 @@
 //! Attention, which never stores its scores. Slices of the keys are merged by further passes.
 
-use situ_core::{BinaryOp, DType, Kernel, Lane, Number, Result, UnaryOp, View, ensure};
+use situ_core::{BinaryOp, DType, Kernel, Lane, Layout, Number, Result, UnaryOp, View, ensure};
 
 use crate::Compiler::{Dxc, Fxc};
 use crate::pass::Pass;
@@ -55,7 +55,21 @@ fn add_strides(pass: &mut Pass<'_>, name: &'static str, strides: [usize; 4]) {
 
 impl<'a> Planner<'a> {
     pub(crate) fn attention(&mut self, kernel: &Kernel, scale: f64, causal: bool) -> Result<()> {
-        let [q, k, v] = [0, 1, 2].map(|operand| &kernel.operands[operand]);
+        let [mut q, k, v] = [0, 1, 2].map(|operand| kernel.operands[operand].clone());
+        let mut mask = kernel.operands.get(3).cloned();
+        // With one query each, the heads that share their keys can be the queries of one head. A
+        // CPU's lanes then read each key once for all of them.
+        let sharing = shape(&q)[1] / shape(&k)[1];
+        let folds = self.target.software && shape(&q)[2] == 1 && sharing > 1 && !causal;
+        for Layout { shape, strides, .. } in
+            [&mut q].into_iter().chain(&mut mask).map(|x| &mut x.layout)
+        {
+            if folds {
+                (shape[1], shape[2]) = (shape[1] / sharing, sharing);
+                (strides[1], strides[2]) = (strides[1] * sharing, strides[1]);
+            }
+        }
+        let (q, k, v) = (&q, &k, &v);
         let ([batches, heads, queries, depth], [_, kv_heads, keys, width]) = (shape(q), shape(v));
         ensure!(
             depth <= MAX_WIDTH,
@@ -85,6 +99,8 @@ impl<'a> Planner<'a> {
             0,
         );
         pass.param("queries", queries).param("keys", keys).param("slice_keys", slice_keys);
+        let (query_step, head_step) = if folds { (1, sharing) } else { (heads, 1) };
+        pass.param("query_step", query_step).param("head_step", head_step);
         pass.param("causal", causal.into()).pinned(lane);
         for (name, value) in [("scale", scale), ("minus_infinity", f64::NEG_INFINITY)] {
             pass.number(name, lane, Number::Float(value).lane_bits(lane.dtype()));
@@ -97,7 +113,7 @@ impl<'a> Planner<'a> {
             pass.flag(field("ALIGNED"), aligned).param(field("width"), width);
             add_strides(&mut pass, name, strides(view));
         }
-        add_mask(&mut pass, kernel.operands.get(3), lane);
+        add_mask(&mut pass, mask.as_ref(), lane);
 
         let mut partials = self.attention_output(&mut pass, kernel, output, slices)?;
         let cost =

@@ -103,6 +103,9 @@ impl Product {
 
 impl<'a> Planner<'a> {
     pub(crate) fn matmul(&mut self, kernel: &Kernel) -> Result<()> {
+        if let Some(planned) = self.small_products(kernel) {
+            return planned;
+        }
         let mut b = kernel.operands[1].clone();
         let rank = b.layout.rank();
         b.layout.shape.swap(rank - 2, rank - 1);
@@ -126,6 +129,26 @@ impl<'a> Planner<'a> {
         let results = Layout::contiguous(&[a.batch.numel(), a.side.0, n]);
         let product = Product { a, n, b_quads, results, transpose: false };
         self.product(kernel, &product, |pass| b.bind(pass, "b", b_quads))
+    }
+
+    /// Plans a batch of floats whose matrices would leave any tile nearly empty.
+    fn small_products(&mut self, kernel: &Kernel) -> Option<Result<()>> {
+        let [mut a, mut b] = [0, 1].map(|operand| kernel.operands[operand].layout.clone());
+        let (dtype, (row, column)) = (kernel.operands[0].dtype, (a.rank() - 2, a.rank() - 1));
+        let ([m, depth], n) = ([a.shape[row], a.shape[column]], b.shape[column]);
+        let outputs = kernel.output.layout.numel();
+        if !dtype.is_float() || m.max(n).max(depth) > 16 || m * n > 64 || outputs < 16 * m * n {
+            return None;
+        }
+        let mut pass = self.pass(wgsl!("matmul_small"));
+        pass.param("a_step", std::mem::take(&mut a.strides[column]));
+        pass.param("b_step", std::mem::take(&mut b.strides[row]));
+        (a.shape[column], b.shape[row]) = (n, m);
+        pass.read("a", &kernel.operands[0], false).walk("a", &a);
+        pass.read("b", &kernel.operands[1], false).walk("b", &b);
+        pass.constant("THREADS", 64).alias("T", Lane::of(dtype)).param("count", outputs);
+        pass.param("depth", depth).store(kernel, true);
+        Some(self.run(pass, outputs.div_ceil(4 * 64), 16 * outputs as u64 * depth as u64))
     }
 
     /// Plans `product`, where `bind_b` gives the pass its second operand.

@@ -4,6 +4,7 @@ mod attention;
 mod conv;
 mod map;
 mod matmul;
+mod pool;
 mod reduce;
 mod rows;
 mod scan;

@@ -1,11 +1,11 @@
 //! Scatters, which give the same result on every run because one thread owns each output element.
 
 use situ_core::{
-    BinaryOp, DType, Dims, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program,
-    Result, Rows, View,
+    Along, BinaryOp, DType, Dims, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive,
+    Program, ReduceOp, Result, Rows, View,
 };
 
-use crate::planner::{Planner, count, reach};
+use crate::planner::{Planner, count, reach, reading, writing};
 use crate::shader::{File, Name, wgsl};
 
 /// A block of `scatter_sorted.wgsl` holds this power of two of values, or of smaller blocks.
@@ -60,6 +60,36 @@ impl<'a> Planner<'a> {
             return self.run(pass, lines.div_ceil(threads), 64 * elements as u64);
         }
 
+        // A thread's bins must not far outnumber its values, and adding into them rounds no half type.
+        let part_len = if values.dtype.is_float() { MAX_SUMMED_LINE } else { MAX_LINE };
+        if add
+            && !rounds
+            && lane != Lane::Bool
+            && indexed.size <= MAX_LINE.min(len).min(4 * part_len)
+        {
+            let parts = len.div_ceil(part_len.min(indexed.size.max(MAX_SUMMED_LINE)));
+            let along = Along { outer: lines, len: parts, inner: indexed.size };
+            let bins = self.scratch(lane.dtype(), &[count(&[lines, parts, indexed.size])?]);
+            let totals = self.scratch(lane.dtype(), &[lines, indexed.size]);
+            let run = |planner: &mut Self, last: bool, bins: &View, each_line: usize| {
+                let mut pass = start(planner, wgsl!("scatter_bins"));
+                pass.flag("LAST", last).param("count", lines * each_line).axis(
+                    "each_line",
+                    each_line,
+                    0,
+                );
+                pass.param("part_len", len.div_ceil(parts)).write("bins", bins, false);
+                planner.run(pass, (lines * each_line).div_ceil(threads), 64 * elements as u64)
+            };
+            run(self, false, &bins, parts)?;
+            self.kernel(&reading(
+                &writing(kernel, &totals),
+                Primitive::Reduce(ReduceOp::Sum, along),
+                &bins,
+            ))?;
+            return run(self, true, &totals, indexed.size);
+        }
+
         let (order, order_lines) = self.sort_indices(index, axis)?;
         let levels = if add { (len - 1).ilog2() as usize / BLOCK_BITS } else { 0 };
         let heads = (levels > 0)
@@ -109,6 +139,7 @@ impl<'a> Planner<'a> {
             load: narrowed(Instruction::Input(0), Lane::of(index.dtype)),
             store: narrowed(Instruction::Result, Lane::I64),
             inputs: vec![View { layout: distinct.coalesced(), ..index.clone() }],
+            maps: Vec::new(),
             constants: Vec::new(),
             extras: Vec::new(),
             output: order.clone(),

@@ -2,6 +2,7 @@
 //!
 //! Each method names the WGSL that it makes available.
 
+mod maps;
 mod views;
 
 use situ_core::{BinaryOp, DType, Lane, Result, UnaryOp, ensure};

@@ -69,7 +69,7 @@ impl Pass<'_> {
 
     /// SwiftShader runs both sides of a branch under a mask, so there a test of the layout makes
     /// every view as slow as the slowest. A shader for each layout is up to 8 times as fast.
-    fn runs_both_branches(&self) -> bool {
+    pub(super) fn runs_both_branches(&self) -> bool {
         self.target.browser && self.target.software
     }
 
@@ -160,6 +160,8 @@ impl Pass<'_> {
                         self.bits(name, kernel.constants[usize::from(index)]);
                     }
                 }
+                Instruction::Remapped { input, map } => self.mapped_input(kernel, map, Some(input)),
+                Instruction::Mask(map) => self.mapped_input(kernel, map, None),
                 _ => {}
             }
         }

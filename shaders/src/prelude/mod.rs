@@ -1,5 +1,6 @@
 //! The generated end of a shader: constants, parameters, bindings and the fused programs.
 
+mod maps;
 mod program;
 mod views;
 
@@ -53,6 +54,7 @@ impl Prelude<'_> {
             match part {
                 Part::Axis(name, Some(number)) => emit!(self, "    {name}{number}: Axis,"),
                 Part::Axis(name, None) => emit!(self, "    {name}: Axis,"),
+                Part::Quad(name, number) => emit!(self, "    {name}{number}: vec4<u32>,"),
                 _ => {}
             }
         }
@@ -70,6 +72,7 @@ impl Prelude<'_> {
             | Part::Operand(..)
             | Part::Param(_)
             | Part::Axis(..)
+            | Part::Quad(..)
             | Part::AnyLayout => {}
             Part::Constant(name, value) => emit!(self, "const {name} = {value}u;"),
             Part::Flag(name, value) => emit!(self, "const {name} = {value};"),
@@ -107,6 +110,8 @@ impl Prelude<'_> {
             Part::Storage(name, storage) => self.storage(name, storage),
             Part::Walk(name, rank) => self.walk(name, rank),
             Part::Input(name) => self.input(name),
+            Part::IndexMap(name, ref axes) => self.index_map(name, axes),
+            Part::MappedInput(name, source) => self.mapped_input(name, source),
             Part::Load(ref program) => self.load(program),
             Part::Store(ref program) => self.store(program),
             Part::Extra(name, ref program) => self.extra(name, program),

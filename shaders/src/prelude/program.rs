@@ -70,7 +70,10 @@ impl Prelude<'_> {
         let any_layout = self.parts.contains(&Part::AnyLayout);
         let mut tested = Vec::new();
         for (input, lane) in inputs(program) {
-            if any_layout && self.storage_of(input).quads {
+            if any_layout
+                && self.parts.contains(&Part::Input(input))
+                && self.storage_of(input).quads
+            {
                 emit!(self, "    var {input}: {};", self.types(lane).1);
                 tested.push(input);
             } else {
@@ -114,6 +117,9 @@ impl Prelude<'_> {
         let lane_of = |register: Register| program.steps[usize::from(register)].lane;
         let value = match instruction {
             Instruction::Input(index) => return format!("input{index}"),
+            Instruction::Remapped { map, .. } | Instruction::Mask(map) => {
+                return format!("map{map}");
+            }
             Instruction::Constant(index) => {
                 return self.number(Name::numbered("constant", index), lane);
             }
@@ -153,11 +159,15 @@ fn result_lane(program: &Program) -> Option<Lane> {
 fn inputs(program: &Program) -> Vec<(Name, Lane)> {
     let mut inputs = Vec::new();
     for step in &program.steps {
-        if let Instruction::Input(index) = step.instruction {
-            let input = (Name::numbered("input", index), step.lane);
-            if !inputs.contains(&input) {
-                inputs.push(input);
+        let name = match step.instruction {
+            Instruction::Input(index) => Name::numbered("input", index),
+            Instruction::Remapped { map, .. } | Instruction::Mask(map) => {
+                Name::numbered("map", map)
             }
+            _ => continue,
+        };
+        if !inputs.contains(&(name, step.lane)) {
+            inputs.push((name, step.lane));
         }
     }
     inputs

@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use situ_core::{
-    Along, BinaryOp, Convolution, DTYPES, DType, IndexedAxis, Instruction, Kernel, Lane, Layout,
-    Primitive, Program, ReduceOp, Result, Rows, UnaryOp, View,
+    Along, AxisMap, Beyond, BinaryOp, Convolution, DTYPES, DType, IndexMap, IndexedAxis,
+    Instruction, Kernel, Lane, Layout, PoolOp, Pooling, Primitive, Program, ReduceOp, Result, Rows,
+    UnaryOp, View,
 };
 
 pub use self::all::all_samples;
@@ -81,12 +82,29 @@ fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
     twice.extras.push((twice.load.clone(), twice.output.clone()));
     vec![
         chain,
+        remapped(dtype),
         twice,
         write(view(dtype, &[24])),
         write(transposed(view(dtype, &[4, 6]))),
         loading(Primitive::Write, dtype, two_windows, dtype, two_windows),
         taking(Primitive::Gather(indexed), vec![view(dtype, &[6]), index], dtype, 6),
     ]
+}
+
+/// A choice by the mask of one map, between reads through two more.
+fn remapped(dtype: DType) -> Kernel {
+    let (mut kernel, lane) = (loading(Primitive::Map, dtype, 24, dtype, 24), Lane::of(dtype));
+    let open =
+        [AxisMap::identity(2), AxisMap::shifted(4, 6, 1, Beyond::Nothing), AxisMap::reversed(2)];
+    let stretched = AxisMap::scaled(5, 24, [5, 0, 24]).into_iter().collect::<Vec<_>>();
+    let open = Arc::new(IndexMap::new(&Layout::contiguous(&[2, 4, 2]), &open));
+    kernel.maps =
+        vec![open.clone(), open, IndexMap::new(&Layout::contiguous(&[5]), &stretched).into()];
+    kernel.store = Program::default();
+    let mask = kernel.store.push(Instruction::Mask(0), Lane::Bool);
+    let [a, b] = [1, 2].map(|map| kernel.store.push(Instruction::Remapped { input: 0, map }, lane));
+    kernel.store.push(Instruction::Select(mask, a, b), lane);
+    kernel
 }
 
 fn reductions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
@@ -134,16 +152,30 @@ fn products(dtype: DType, every_variant: bool) -> Vec<Kernel> {
         let turned = [[k, m], [n, k]].map(|shape| transposed(view(dtype, &shape))).to_vec();
         kernels.extend([plain, turned].map(|both| taking(Primitive::Matmul, both, dtype, m * n)));
     }
+    kernels.push(taking(Primitive::Matmul, vec![view(dtype, &[20, 3, 3]); 2], dtype, 180));
     kernels
 }
 
-fn convolutions(dtype: DType) -> [Kernel; 3] {
-    [(1, false), (1, true), (8, false)].map(|(groups, channels_last)| {
-        let (stride, padding, dilation, output) = ([1; 2], [1; 2], [1; 2], [6; 2]);
-        let conv = Convolution { stride, padding, dilation, output, groups, channels_last };
-        let operands = vec![view(dtype, &[1, 8, 6, 6]), view(dtype, &[8, 8 / groups, 3, 3])];
-        taking(Primitive::Conv(conv), operands, dtype, 8 * 6 * 6)
-    })
+fn convolutions(dtype: DType) -> Vec<Kernel> {
+    let (stride, padding, dilation, output) = ([1; 2], [1; 2], [1; 2], [6; 2]);
+    let windows =
+        Convolution { stride, padding, dilation, output, groups: 1, channels_last: false };
+    let (image, mut kernels) = (view(dtype, &[1, 8, 6, 6]), Vec::new());
+    for (groups, channels_last) in [(1, false), (1, true), (8, false), (8, true)] {
+        let operands = vec![image.clone(), view(dtype, &[8, 8 / groups, 3, 3])];
+        let conv = Convolution { groups, channels_last, ..windows };
+        kernels.push(taking(Primitive::Conv(conv), operands, dtype, 8 * 6 * 6));
+    }
+    let weights = Primitive::ConvWeights(Convolution { output: [3; 2], ..windows });
+    kernels.push(taking(weights, vec![image.clone(); 2], dtype, 8 * 8 * 9));
+    let pooling = Pooling { taps: [3; 2], input: [6; 2], windows };
+    for (op, result) in [(PoolOp::Sum, dtype), (PoolOp::Max, dtype), (PoolOp::ArgMax, DType::I32)] {
+        kernels.push(taking(Primitive::Pool(op, pooling), vec![image.clone()], result, 8 * 6 * 6));
+    }
+    for operands in [vec![image.clone()], vec![image, view(DType::I32, &[1, 8, 6, 6])]] {
+        kernels.push(taking(Primitive::Unpool(pooling), operands, dtype, 8 * 6 * 6));
+    }
+    kernels
 }
 
 fn attentions(dtype: DType, every_variant: bool) -> Vec<Kernel> {
@@ -175,8 +207,8 @@ fn orderings(dtype: DType, every_variant: bool) -> Vec<Kernel> {
             kernels.push(loading(scan, dtype, count, dtype, count));
         }
         kernels.push(loading(sort, dtype, count, DType::I64, 2 * inner));
-        for add in [false, true] {
-            let indexed = IndexedAxis { op: "scatter", size: 9, stride: inner };
+        for (add, size) in [(false, 9), (true, 9), (true, 9000)] {
+            let indexed = IndexedAxis { op: "scatter", size, stride: inner };
             let operands = vec![view(dtype, &[len, inner]), view(DType::I64, &[len, inner])];
             let mut kernel =
                 taking(Primitive::Scatter { axis: 0, indexed, add }, operands, dtype, inner);
@@ -226,6 +258,7 @@ fn taking(op: Primitive, operands: Vec<View>, result: DType, results: usize) -> 
         load,
         store,
         inputs: Vec::new(),
+        maps: Vec::new(),
         constants: vec![0],
         extras: Vec::new(),
         output,

@@ -134,6 +134,7 @@ fn a_kernel_and_a_copy_reach_past_four_gibibytes() {
             load: Program::default(),
             store,
             inputs: vec![view(huge.clone(), &[step])],
+            maps: Vec::new(),
             constants: Vec::new(),
             output: view(small.clone(), &[1]),
             extras: Vec::new(),

@@ -10,6 +10,7 @@ use smallvec::{SmallVec, smallvec};
 use self::block::{Block, CHUNK, Operand};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
+use crate::remap::{self, Found};
 use crate::simd::{Ahead, vectorized};
 use crate::view::{Source, Span};
 
@@ -20,6 +21,8 @@ const TRANSPOSED_COLS: usize = 64;
 /// The odd extra lines keep registers out of each other's cache sets.
 const REGISTER_BYTES: usize = BLOCK * 8 + 5 * 64;
 const CONSTANT_BYTES: usize = CHUNK * 8;
+/// A chunk of a mask that is false throughout, and of one that is true.
+static UNIFORM_MASKS: [[u8; CHUNK]; 2] = [[0; CHUNK], [1; CHUNK]];
 
 type PerStep<T> = SmallVec<[T; 16]>;
 
@@ -33,6 +36,8 @@ pub struct Interpreter<'a> {
     /// For each step, where its values in the current block are, which may be in an input.
     values: PerStep<Operand>,
     memory: Scratch<u8>,
+    /// Room for a block of a narrow dtype, if that is read through a map.
+    narrow: Vec<u16>,
     transposes: bool,
 }
 
@@ -40,7 +45,7 @@ impl<'a> Interpreter<'a> {
     pub fn new(kernel: &'a Kernel, steps: &'a [Step], inputs: &'a [Source<'a>]) -> Result<Self> {
         let (homes, size) = assign_rooms(steps);
         let mut memory = Scratch::<u8>::new(size)?;
-        let mut transposes = false;
+        let (mut transposes, mut narrow) = (false, Vec::new());
         for (step, &home) in steps.iter().zip(&homes) {
             match step.instruction {
                 Instruction::Constant(i) => {
@@ -55,12 +60,17 @@ impl<'a> Interpreter<'a> {
                 Instruction::Input(i) => {
                     transposes |= transposed_pitch(inputs[usize::from(i)]).is_some()
                 }
+                Instruction::Remapped { input, .. }
+                    if inputs[usize::from(input)].memory.dtype != step.lane.dtype() =>
+                {
+                    narrow.resize(BLOCK, 0);
+                }
                 _ => {}
             }
         }
         let values =
             smallvec![Operand { start: std::ptr::null(), next_row: 0, next_chunk: 0 }; steps.len()];
-        Ok(Interpreter { kernel, steps, inputs, homes, values, memory, transposes })
+        Ok(Interpreter { kernel, steps, inputs, homes, values, memory, narrow, transposes })
     }
 
     /// The program's values: where they lie if it only reads an input, or else in `space`.
@@ -119,6 +129,7 @@ impl<'a> Interpreter<'a> {
         let Span { rows, cols, .. } = span;
         let padded = cols.next_multiple_of(CHUNK);
         let direct = padded == cols && to.dtype == self.last().lane.dtype();
+        let (rooms, maps) = (self.memory.as_ptr_range(), &self.kernel.maps);
         let (memory, homes, values) =
             (self.memory.as_mut_ptr(), &self.homes[..], &mut self.values[..]);
         // This block of the output, and the next of the first few inputs that are read in order.
@@ -168,6 +179,35 @@ impl<'a> Interpreter<'a> {
                         streams += 1;
                     }
                 }
+                Instruction::Remapped { input, map } => {
+                    let (source, map) =
+                        (self.inputs[usize::from(input)].memory, &maps[usize::from(map)]);
+                    match remap::find(map, span) {
+                        Found::Nothing => {}
+                        Found::Run(at) if !is_last => {
+                            let run = Matrix { row_stride: cols, ..source.skip(at) };
+                            value = fetch(run, span, own, room);
+                        }
+                        _ if source.dtype == room.dtype => remap::copy(map, source, span, room),
+                        _ => {
+                            let narrow: &mut [u8] = cast_slice_mut(&mut self.narrow);
+                            remap::copy(
+                                map,
+                                source,
+                                span,
+                                Target::rows(narrow, source.dtype, cols),
+                            );
+                            Matrix::rows(narrow, source.dtype, cols).copy_to(rows, cols, room);
+                        }
+                    }
+                }
+                Instruction::Mask(map) => match remap::find(&maps[usize::from(map)], span) {
+                    found @ (Found::Nothing | Found::Run(_)) if !is_last => {
+                        let row = &UNIFORM_MASKS[usize::from(matches!(found, Found::Run(_)))];
+                        value = Operand { start: row.as_ptr(), next_row: 0, next_chunk: 0 };
+                    }
+                    _ => remap::mask(&maps[usize::from(map)], span, room),
+                },
                 Instruction::Result => {
                     value = fetch(results.expect("a store has results"), span, own, room)
                 }
@@ -178,7 +218,18 @@ impl<'a> Interpreter<'a> {
                 Instruction::Unary(op, a) => steps::unary(op, lane, &block(a, a, a), ahead),
                 Instruction::Binary(op, a, b) => steps::binary(op, lane_of(a), &block(a, b, b)),
                 Instruction::Select(condition, a, b) => {
-                    steps::select(lane, &block(condition, a, b))
+                    let is = |truth: usize| {
+                        values[usize::from(condition)].start == UNIFORM_MASKS[truth].as_ptr()
+                    };
+                    let chosen = [b, a].into_iter().enumerate().find(|&(truth, _)| is(truth));
+                    // A choice that is the same throughout needs no pass, unless the room of
+                    // the chosen value is about to be used again.
+                    match chosen.map(|(_, register)| values[usize::from(register)]) {
+                        Some(chosen) if !is_last && !rooms.contains(&chosen.start) => {
+                            value = chosen
+                        }
+                        _ => steps::select(lane, &block(condition, a, b)),
+                    }
                 }
                 Instruction::Cast(a) => steps::cast(lane_of(a), lane, &block(a, a, a)),
                 Instruction::Narrow(dtype, a) => steps::narrow(dtype, &block(a, a, a)),

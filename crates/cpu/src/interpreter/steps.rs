@@ -111,6 +111,10 @@ pub fn binary(op: BinaryOp, lane: Lane, block: &Block) {
                 _ => block.binary(|a: T, b| a ^ b),
             })
         }
+        (Shl | Shr, Lane::U32) => vectorized!(_ => match op {
+            Shl => block.binary(u32::unbounded_shl),
+            _ => block.binary(u32::unbounded_shr),
+        }),
         (_, Lane::F32 | Lane::F64) => {
             with_lane!(float T = lane => block.call_binary::<T>(match op {
                 Pow => |a, b| if b == 2.0 { a * a } else { a.powf(b) },

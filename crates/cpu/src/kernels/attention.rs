@@ -12,7 +12,7 @@ use crate::memory::Scratch;
 use crate::product::{Panels, TILE_ROWS, TileShape, vector};
 use crate::simd::{Ahead, slices, vectorized};
 use crate::threads;
-use crate::view::Span;
+use crate::view::{Source, Span};
 
 /// The most queries of a task, which packs all the keys and values that they see.
 const QUERIES: usize = 192;
@@ -22,7 +22,7 @@ const RUN: usize = 32 * KEYS;
 /// The queries whose scores exist together.
 const STRIP: usize = 2 * TILE_ROWS;
 /// Packing does not pay for this many queries, or fewer.
-const FEW_QUERIES: usize = 2;
+const FEW_QUERIES: usize = 4;
 
 pub(super) fn attention(launch: Launch<'_>, scale: f64, causal: bool) -> Result<()> {
     with_lane!(float T = launch.operands[0].memory.lane() => run(launch, T::nearest(scale), causal))
@@ -37,10 +37,17 @@ struct Running<T> {
     fade: f64,
 }
 
-fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
+fn run<'a, T: Float>(launch: Launch<'a>, scale: T, causal: bool) -> Result<()> {
     let [q, k, v] = [0, 1, 2].map(|i| launch.operands[i]);
     let [batch, heads, queries, d] = [0, 1, 2, 3].map(|i| q.layout.shape[i]);
     let [kv_heads, keys, dv] = [1, 2, 3].map(|i| v.layout.shape[i]);
+    // With one query each, the heads that share their keys go together, and read them once.
+    let folded = if queries == 1 && !causal { heads / kv_heads } else { 1 };
+    let (heads, queries) = (heads / folded, queries * folded);
+    let rows_of = |operand: Source<'a>, head: usize| match folded {
+        1 => operand.matrix(head),
+        _ => Matrix { row_stride: operand.layout.strides[1], ..operand.matrix(head * folded) },
+    };
     let (lane, size) = (Lane::of(T::DTYPE), size_of::<T>());
     let pitch = TileShape::of(lane).padded(dv);
     let blocks = Cuts::even(queries, QUERIES, STRIP);
@@ -61,10 +68,10 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
             let (head, (first, count)) =
                 (task / blocks.count(), blocks.piece(task % blocks.count()));
             let kv_head = head / (heads / kv_heads);
-            q.matrix(head).at(first, 0).copy_to(count, d, Target::of(&mut scaled, d));
+            rows_of(q, head).at(first, 0).copy_to(count, d, Target::of(&mut scaled, d));
             vectorized!(simd => slices::scale(simd, &mut scaled[..count * d], scale));
             let q = Matrix::of(&scaled, d);
-            let mask = launch.operands.get(3).map(|mask| mask.matrix(head));
+            let mask = launch.operands.get(3).map(|&mask| rows_of(mask, head));
             let mut running = [Running { max: T::LOWEST, sum: 0.0, fade: 1.0 }; QUERIES];
             sums.fill(T::ZERO);
             aside.fill(0.0);
@@ -134,11 +141,15 @@ fn run<T: Float>(launch: Launch<'_>, scale: T, causal: bool) -> Result<()> {
                     sum => slices::scale(simd, sums, T::nearest(1.0 / sum)),
                 }
             });
-            let start = ((head / heads * queries + first) * heads + head % heads) * dv;
-            // SAFETY: a task has its own queries of one head.
-            unsafe {
-                store.put(Span::tile(start, count, dv, heads * dv), Matrix::of(&sums, pitch))
+            let span = match folded {
+                1 => {
+                    let start = (head / heads * queries + first) * heads + head % heads;
+                    Span::tile(start * dv, count, dv, heads * dv)
+                }
+                _ => Span::tile((head * folded + first) * dv, count, dv, dv),
             };
+            // SAFETY: a task has its own queries of one head.
+            unsafe { store.put(span, Matrix::of(&sums, pitch)) };
         }
         Ok(())
     })

@@ -24,6 +24,23 @@ pub(super) struct Axis {
 }
 
 impl Axis {
+    pub fn new(
+        geometry: Convolution,
+        i: usize,
+        [input, spacing, taps, output]: [usize; 4],
+    ) -> Axis {
+        let Convolution { stride, padding, dilation, .. } = geometry;
+        Axis {
+            input,
+            spacing,
+            taps,
+            stride: stride[i],
+            padding: padding[i],
+            dilation: dilation[i],
+            output,
+        }
+    }
+
     /// Those `i` of the range for which `i * stride + shift - padding` lies within the input, and
     /// where in memory the first of them is.
     pub fn inside(self, shift: usize, range: Range<usize>) -> (Range<usize>, usize) {
@@ -55,26 +72,6 @@ pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
     let (image, weight) = (launch.operands[0], launch.operands[1]);
     let (shape, lane) = (&weight.layout.shape, image.memory.lane());
     let (filters, depth) = (shape[0], shape[1] * shape[2] * shape[3]);
-    let mut axes = [0, 1].map(|i| Axis {
-        input: image.layout.shape[2 + i],
-        spacing: image.layout.strides[2 + i],
-        taps: shape[2 + i],
-        stride: geometry.stride[i],
-        padding: geometry.padding[i],
-        dilation: geometry.dilation[i],
-        output: geometry.output[i],
-    });
-    // A pointwise filter sees the image as one long row.
-    let is_pointwise =
-        |x: Axis| x.taps == 1 && x.stride == 1 && x.padding == 0 && x.output == x.input;
-    if let [y, x] = &mut axes
-        && is_pointwise(*y)
-        && is_pointwise(*x)
-        && y.spacing == x.input * x.spacing
-    {
-        (x.input, x.output, y.input, y.output) = (x.input * y.input, x.input * y.input, 1, 1);
-    }
-
     let layout: Layout = weight.layout.coalesced();
     let (weight, all) =
         (Source { layout: &layout, ..weight }, Span::tile(0, filters, depth, depth));
@@ -89,25 +86,45 @@ pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
         }
     };
 
-    let Convolution { groups, channels_last, .. } = geometry;
-    let conv = Conv {
-        image,
-        weights,
-        axes,
-        groups,
-        inputs: shape[1],
-        outputs: filters / groups,
-        channels_last,
-    };
+    let conv = Conv::new(image, weights, filters, [shape[2], shape[3]], geometry);
     if conv.inputs == 1 && conv.outputs <= 2 {
         return depthwise::depthwise(launch, conv);
     }
-    let (batches, depth_unit) = (image.layout.shape[0] * groups, shape[2] * shape[3]);
+    let (batches, depth_unit) = (image.layout.shape[0] * conv.groups, conv.taps());
     let sizes = Sizes { batches, rows: conv.outputs, depth, cols: conv.pixels(), depth_unit };
     matmul::multiply(launch, lane, &sizes, &conv)
 }
 
 impl<'a> Conv<'a> {
+    pub fn new(
+        image: Source<'a>,
+        weights: Matrix<'a>,
+        filters: usize,
+        taps: [usize; 2],
+        geometry: Convolution,
+    ) -> Conv<'a> {
+        let (Layout { shape, strides, .. }, output) = (image.layout, geometry.output);
+        let sizes = |i: usize| [shape[2 + i], strides[2 + i], taps[i], output[i]];
+        let mut axes = [0, 1].map(|i| Axis::new(geometry, i, sizes(i)));
+        // A pointwise filter sees the image as one long row.
+        let is_pointwise =
+            |x: Axis| x.taps == 1 && x.stride == 1 && x.padding == 0 && x.output == x.input;
+        if let [y, x] = &mut axes
+            && is_pointwise(*y)
+            && is_pointwise(*x)
+            && y.spacing == x.input * x.spacing
+        {
+            (x.input, x.output, y.input, y.output) = (x.input * y.input, x.input * y.input, 1, 1);
+        }
+        let Convolution { groups, channels_last, .. } = geometry;
+        let (inputs, outputs) = (shape[1] / groups, filters / groups);
+        Conv { image, weights, axes, groups, inputs, outputs, channels_last }
+    }
+
+    pub fn taps(&self) -> usize {
+        self.axes[0].taps * self.axes[1].taps
+    }
+
     pub fn pixels(&self) -> usize {
         self.axes[0].output * self.axes[1].output
     }

@@ -24,7 +24,9 @@ struct Tiles {
 impl Tiles {
     /// Rows end where an input's do, so that each block of it is a matrix that needs no copy.
     fn new(count: usize, inputs: &[Source<'_>], row_len: Option<usize>) -> Tiles {
-        let fits = |&len: &usize| len >= SHORTEST_ROW && row_len.is_none_or(|wanted| wanted == len);
+        // An input that is read through a map has a length of its own.
+        let is_row = |len: usize| len >= SHORTEST_ROW && count.is_multiple_of(len);
+        let fits = |&len: &usize| is_row(len) && row_len.is_none_or(|wanted| wanted == len);
         if let Some(pitch) = inputs.iter().filter_map(|&input| transposed_pitch(input)).find(fits) {
             let cols = Cuts::new(pitch, TRANSPOSED_TILE[1]);
             let rows = (TASK / cols.size).next_multiple_of(TRANSPOSED_TILE[0]);

@@ -2,7 +2,8 @@
 
 use situ_core::{Along, Lane, ReduceOp, Result};
 
-use super::{Cuts, Launch, matvec, reduce};
+use super::{Cuts, Launch, matvec, reduce, small_products};
+use crate::element::with_lane;
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 use crate::product::{Panels, TILE_ROWS, TileShape};
@@ -96,6 +97,9 @@ pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
     let (batches, cols) = (batch.iter().product(), right.layout.shape[batch.len() + 1]);
     let sizes = Sizes { batches, rows, depth, cols, depth_unit: 16 };
     let lane = left.memory.lane();
+    if small_products::suits(&sizes) && lane.dtype().is_float() {
+        return with_lane!(float T = lane => small_products::multiply::<T>(launch, &sizes));
+    }
     if rows.min(cols) == 1 && lane.dtype().is_float() {
         return matvec::matvec(launch, lane, &sizes);
     }

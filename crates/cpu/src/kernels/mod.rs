@@ -3,15 +3,18 @@
 
 mod attention;
 mod conv;
+mod conv_weights;
 mod depthwise;
 mod index;
 mod map;
 mod matmul;
 mod matvec;
 mod order;
+mod pool;
 mod reduce;
 mod rows;
 mod scan;
+mod small_products;
 
 use situ_core::{Along, DType, Instruction, Kernel, Primitive, Program};
 use situ_core::{ReduceOp, Result, Rows, UnaryOp};
@@ -48,6 +51,9 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
         }
         Primitive::Matmul => matmul::matmul(launch),
         Primitive::Conv(geometry) => conv::conv(launch, geometry),
+        Primitive::ConvWeights(geometry) => conv_weights::conv_weights(launch, geometry),
+        Primitive::Pool(op, pooling) => pool::pool(launch, op, pooling),
+        Primitive::Unpool(pooling) => pool::unpool(launch, pooling),
         Primitive::Attention { scale, causal } => attention::attention(launch, scale, causal),
         Primitive::Gather(indexed) => index::gather(launch, indexed),
         Primitive::Scatter { axis, indexed, add } => index::scatter(launch, axis, indexed, add),
@@ -60,7 +66,7 @@ pub fn cycles(kernel: &Kernel) -> usize {
         let eighths = program.steps.iter().map(|step| match step.instruction {
             Instruction::Constant(_) => 0,
             Instruction::Unary(UnaryOp::Neg | UnaryOp::Abs | UnaryOp::Not, _) => 1,
-            Instruction::Unary(..) | Instruction::Random(_) => 8,
+            Instruction::Unary(..) | Instruction::Random(_) | Instruction::Remapped { .. } => 8,
             _ => 2,
         });
         eighths.sum::<usize>() as f64 / 8.0
@@ -82,6 +88,9 @@ pub fn cycles(kernel: &Kernel) -> usize {
         Primitive::Argsort { rows: Rows { rows, cols }, .. } => loading(rows * cols, 20.0),
         Primitive::Matmul => products(stored * size(0, 0), size(0, 1).min(size(1, 0))),
         Primitive::Conv(_) => products(stored * size(1, 0) * size(1, 1) * size(1, 2), 8.0),
+        Primitive::ConvWeights(_) => products(stored * size(1, 0) * size(1, 1) * size(1, 3), 8.0),
+        Primitive::Pool(_, pooling) => stored * (pooling.taps[0] * pooling.taps[1]) as f64,
+        Primitive::Unpool(_) => stored * 2.0,
         Primitive::Attention { .. } => products(2.5 * stored * size(1, 1), size(0, 1)),
         Primitive::Gather(_) => stored * 0.5,
         Primitive::Scatter { .. } => stored * 2.0,

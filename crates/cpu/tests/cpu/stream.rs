@@ -24,6 +24,7 @@ fn increment(cpu: &Cpu, from: &Buffer, to: &Buffer, len: usize) -> Event {
         load,
         store,
         inputs: vec![view(from)],
+        maps: Vec::new(),
         constants: vec![1],
         extras: Vec::new(),
         output: view(to),

@@ -175,9 +175,18 @@ impl Case {
 
     pub fn in_place(op: Primitive, operands: &[&Array], output: &Array) -> Case {
         let operands = operands.iter().map(|array| array.view()).collect();
-        let (load, store, inputs, constants, extras) = Default::default();
-        let kernel =
-            Kernel { op, operands, load, store, inputs, constants, extras, output: output.view() };
+        let (load, store, inputs, maps, constants, extras) = Default::default();
+        let kernel = Kernel {
+            op,
+            operands,
+            load,
+            store,
+            inputs,
+            maps,
+            constants,
+            extras,
+            output: output.view(),
+        };
         Case { kernel, before: output.bytes() }
     }
 

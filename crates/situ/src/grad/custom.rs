@@ -19,8 +19,20 @@ impl Tensor {
         if !self.requires_grad() {
             return self;
         }
+        self.with_rule(inputs, move |inputs, g| {
+            (0..inputs.len()).map(|which| g * slope(inputs, which)).collect()
+        })
+    }
+
+    /// This function of `inputs`, whose gradients `rule` gives from them and from its own. Only
+    /// the inputs are saved. They require gradients in the rule if it is to be differentiated.
+    pub(crate) fn with_rule(
+        self,
+        inputs: &[&Tensor],
+        rule: impl Fn(&[Tensor], &Tensor) -> Result<Vec<Tensor>> + Send + Sync + 'static,
+    ) -> Tensor {
         let gradient = move |inputs: &[Tensor], _: &[Tensor], g: &[Tensor]| {
-            (0..inputs.len()).map(|which| (&g[0] * slope(inputs, which)).map(Some)).collect()
+            Ok(rule(inputs, &g[0])?.into_iter().map(Some).collect())
         };
         let rule = Rule { op: String::new(), gradient: Some(Box::new(gradient)) };
         let inputs: Vec<Value> = inputs.iter().map(|input| input.value.clone()).collect();

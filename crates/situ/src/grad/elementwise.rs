@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LN_2};
 
 use situ_core::{BinaryOp, Elementwise, Result, UnaryOp};
 
-use super::Step;
+use super::{Step, no_rule};
 use crate::Tensor;
 
 impl Step<'_> {
@@ -15,7 +15,8 @@ impl Step<'_> {
             Elementwise::Binary(op) => self.binary(op, input),
             Elementwise::Select if input == 1 => self.input(0)?.where_cond(g, 0.0),
             Elementwise::Select => self.input(0)?.where_cond(0.0, g),
-            _ => Ok(g.clone()),
+            Elementwise::Cast => Ok(g.clone()),
+            Elementwise::Constant(_) | Elementwise::Index | Elementwise::Random(_) => no_rule(),
         }
     }
 
@@ -92,7 +93,8 @@ impl Step<'_> {
                 let loses = if op == Max { own.lt(&other)? } else { own.gt(&other)? };
                 loses.where_cond(0.0, own.eq(&other)?.where_cond(g * 0.5, g))
             }
-            _ => Ok(self.zeros(g.shape())),
+            (FloorDiv, _) => Ok(self.zeros(g.shape())),
+            (Eq | Ne | Lt | Le | And | Or | Xor | Shl | Shr, _) => no_rule(),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Reverse-mode gradients. Each rule is written as ordinary ops, so it fuses, runs on any device,
 //! and can be differentiated again.
 
+mod attention;
 mod custom;
 mod elementwise;
 mod gradients;
+mod maps;
 mod primitives;
 mod products;
 mod views;
@@ -160,6 +162,10 @@ impl Tensor {
     }
 }
 
+fn no_rule<T>() -> Result<T> {
+    bail!(Unsupported, "backward: an op has no rule; please report this bug in Situ")
+}
+
 /// Rules work on committed tensors, so that no default device can move them.
 fn committed(value: Value) -> Result<Tensor> {
     Ok(Tensor { device: value.engine().name().parse::<Device>()?, value, committed: true })
@@ -230,6 +236,11 @@ impl Step<'_> {
             Recorded::InPlace(op, region) => self.each(|input| self.in_place(*op, region, input)),
             Recorded::Fill(region) => self
                 .each(|input| Ok(if input == 0 { self.region_of(region) } else { self.g.clone() })),
+            Recorded::Remap(maps) => self.each(|_| self.remap(maps)),
+            Recorded::Parts(regions) => {
+                let g = self.g.with(self.g.value.contiguous()).reshaped(&[self.g.numel()]);
+                self.each(|input| Ok(Step { g: g.clone(), ..*self }.region_of(&regions[input])))
+            }
             // A rule for several outputs is no step of one.
             Recorded::Custom(_) => Ok(Shares::new()),
             Recorded::Transfer => {

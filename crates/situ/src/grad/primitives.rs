@@ -2,7 +2,7 @@
 
 use situ_core::{Along, IndexedAxis, Layout, Primitive, ReduceOp, Result, Rows, Value};
 
-use super::{Shares, Step};
+use super::{Shares, Step, no_rule};
 use crate::Tensor;
 
 impl Step<'_> {
@@ -16,12 +16,22 @@ impl Step<'_> {
             }
             Primitive::Matmul => self.each(|input| self.matmul(input)),
             Primitive::Conv(geometry) => self.each(|input| self.conv(geometry, input)),
+            Primitive::ConvWeights(geometry) => {
+                self.each(|input| self.conv_weights(geometry, input))
+            }
+            Primitive::Pool(op, pooling) => self.each(|_| self.pool(op, pooling)),
+            Primitive::Unpool(pooling) => self.each(|_| self.unpool(pooling)),
             Primitive::Attention { scale, causal } if self.g.numel() > 0 => {
                 self.attention(scale, causal)
             }
             Primitive::Gather(indexed) if self.g.numel() > 0 => self.gather(indexed),
-            // The rest give integers, or have no elements.
-            _ => self.each(|_| Ok(self.g.clone())),
+            // With no elements, `each` needs no rule.
+            Primitive::Attention { .. } | Primitive::Gather(_) => self.each(|_| no_rule()),
+            // These give integers, or are recorded as elementwise or in place.
+            Primitive::Argsort { .. }
+            | Primitive::Map
+            | Primitive::Write
+            | Primitive::Scatter { .. } => no_rule(),
         }
     }
 
@@ -34,8 +44,9 @@ impl Step<'_> {
             ReduceOp::Prod => {
                 (g * products_before(&x()?))? * products_before(&x()?.flip(1)?)?.flip(1)
             }
+            ReduceOp::ArgMax | ReduceOp::ArgMin => no_rule(),
             // Equal extremes share the gradient.
-            _ => {
+            ReduceOp::Max | ReduceOp::Min => {
                 let is_extreme = x()?.eq(self.y()?.reshaped(&collapsed))?.converted(g.dtype());
                 (g / is_extreme.sum_keepdim(1))? * is_extreme
             }
@@ -104,8 +115,9 @@ impl Step<'_> {
             (Primitive::Scatter { .. }, _) => {
                 g.with(g.value.update(op, region.clone(), &[&nothing, &self.input(1)?.value]))
             }
-            (_, 0) => self.region_of(region),
-            _ => g.with(g.value.update(op, region.clone(), &[&nothing])),
+            (Primitive::Write, 0) => self.region_of(region),
+            (Primitive::Write, _) => g.with(g.value.update(op, region.clone(), &[&nothing])),
+            _ => return no_rule(),
         })
     }
 

@@ -1,8 +1,8 @@
-//! The derivatives of matmul, convolution and attention.
+//! The derivatives of matmul and convolution.
 
-use situ_core::{Convolution, DType, Result};
+use situ_core::{Convolution, Result};
 
-use super::{Shares, Step};
+use super::Step;
 use crate::Tensor;
 
 const OP: &str = "backward";
@@ -28,59 +28,21 @@ impl Step<'_> {
         let g = if geometry.channels_last { g.permuted(&[0, 3, 1, 2]) } else { g };
         let own = &self.record.inputs[input].layout.shape;
         let output = [own[2], own[3]];
-        if input == 0 {
-            return g.deconvolved(OP, &other, None, Convolution { output, ..geometry });
+        match input {
+            0 => g.deconvolved(OP, &other, Convolution { output, ..geometry }),
+            _ => other.weight_gradient(&g, Convolution { output, ..geometry }),
         }
-        // The weight's gradient is a convolution that sums over the batch, where this one summed over
-        // channels, with the roles of stride and dilation exchanged.
-        let (x, Convolution { stride, dilation, groups, .. }) = (other.shape(), geometry);
-        let by_channel = other.reshaped(&[x[0], groups, own[1], x[2], x[3]]).transpose(0, 2)?;
-        let images = by_channel.reshaped(&[own[1], groups * x[0], x[2], x[3]]);
-        let geometry = Convolution {
-            stride: dilation,
-            dilation: stride,
-            output,
-            channels_last: false,
-            ..geometry
-        };
-        images.convolved(OP, &g.transpose(0, 1)?, None, geometry)?.transpose(0, 1)
     }
 
-    /// Unlike the forward kernel, this stores the scores.
-    pub(super) fn attention(&self, scale: f64, causal: bool) -> Result<Shares> {
-        let (q, k, v) = (self.x(0)?, self.x(1)?, self.x(2)?);
-        let (batch, kv_heads, queries, keys) =
-            (q.shape()[0], k.shape()[1], q.shape()[2], k.shape()[2]);
-        // The query heads that share a key head get an axis of their own.
-        let grouped = |x: &Tensor| {
-            let &[_, heads, length, size] = x.shape() else { return x.clone() };
-            x.reshaped(&[batch, kv_heads, heads / kv_heads, length, size])
-        };
-        let [g, y] = [self.g.transpose(1, 2)?, self.y()?.transpose(1, 2)?].each_ref().map(grouped);
-        let [q, k, v] = [&q, &k, &v].map(grouped);
-
-        let mut scores = (q.matmul(&k.t()?)? * scale)?;
-        if causal {
-            let is_ahead = q.positions(keys).gt(q.positions(queries).along(0, 2))?;
-            scores = scores.masked_fill(&is_ahead, f64::NEG_INFINITY)?;
+    /// The gradient of a weight's gradient is shaped like a weight, and so acts as one.
+    pub(super) fn conv_weights(&self, geometry: Convolution, input: usize) -> Result<Tensor> {
+        let other = self.input(1 - input)?;
+        let weight = self.g.converted(other.dtype());
+        let own = &self.record.inputs[input].layout.shape;
+        let geometry = Convolution { output: [own[2], own[3]], ..geometry };
+        match input {
+            0 => other.deconvolved(OP, &weight, geometry),
+            _ => other.convolved(OP, &weight, geometry),
         }
-        let weights = if self.record.inputs.len() == 4 {
-            let mask = grouped(&self.input(3)?);
-            let scores = match mask.dtype() {
-                DType::Bool => mask.where_cond(scores, f64::NEG_INFINITY)?,
-                _ => (scores + mask)?,
-            };
-            let sees_nothing = scores.detach().max_keepdim(-1)?.eq(f64::NEG_INFINITY)?;
-            scores.masked_fill(&sees_nothing, 0)?.softmax(-1)?.masked_fill(&sees_nothing, 0)?
-        } else {
-            scores.softmax(-1)?
-        };
-        let of_scores = ((g.matmul(&v.t()?)? - (&g * y)?.sum_keepdim(-1))? * &weights)?;
-        self.each(|input| match input {
-            0 => of_scores.matmul(&k)? * scale,
-            1 => (of_scores.t()?.matmul(&q)? * scale)?.sum(2),
-            2 => weights.t()?.matmul(&g)?.sum(2),
-            _ => Ok(of_scores.clone()),
-        })
     }
 }

@@ -8,7 +8,7 @@ use super::{Mode, Module, Param};
 use crate::ops::check_eps;
 use crate::place::{Role, Variable};
 use crate::trial::Trial;
-use crate::{BatchNormOptions, DType, IntoOptions, Place, Result, Tensor, VarOptions};
+use crate::{BatchNormOptions, DType, IntoOptions, Place, Result, Tensor};
 use crate::{Visitor, VisitorMut, no_grad, site};
 
 /// Normalises each channel of `[batch, channels, ..]`: by the batch's statistics in training, which
@@ -107,12 +107,10 @@ impl BatchNorm {
         let momentum = self.momentum;
         let is_share = (0.0..=1.0).contains(&momentum);
         ensure!(is_share, Argument, "BatchNorm: the momentum must be from 0 to 1, not {momentum}");
-        let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != 1).collect();
-        let mean = x.widened().mean(&others)?;
-        let var = x.widened().var_with(&others, VarOptions::new().correction(0.0))?;
-
-        no_grad(|| self.blend_in(&mean.detach(), &var.detach(), count))?;
-        Ok([mean, var])
+        let moments = x.detach().channel_moments()?;
+        let [mean, var] = moments.each_ref().map(|moment| moment.reshaped(&[channels]));
+        no_grad(|| self.blend_in(&mean, &var, count))?;
+        Ok(moments)
     }
 
     /// Updates the running statistics, unless the batch's carry a fault.
@@ -144,13 +142,16 @@ impl BatchNorm {
 impl Module for BatchNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let [x, weight] = site::gather("batch_norm", [x, &self.weight])?;
-        let [mean, var] = match self.mode.is_training() {
-            true => self.observe(&x)?,
-            false => [self.running_mean(), self.running_var()],
-        };
+        let [x, weight, bias] = site::gather("batch_norm", [x, &self.weight, &self.bias])?;
+        if self.mode.is_training() {
+            let moments = self.observe(&x)?;
+            let affine =
+                x.per_channel("batch_norm", ["weight", "bias"], [weight, bias].map(Some))?;
+            return x.batch_normalized(moments, affine, self.eps);
+        }
+        let (mean, var) = (self.running_mean(), self.running_var());
         let statistics = BatchNormOptions::new().running_mean(&mean).running_var(&var);
-        x.batch_norm(statistics.weight(&weight).bias(&self.bias).eps(self.eps))
+        x.batch_norm(statistics.weight(&weight).bias(&bias).eps(self.eps))
     }
 }
 

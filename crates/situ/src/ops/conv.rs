@@ -1,8 +1,9 @@
 //! Convolutions.
 
-use situ_core::{Convolution, Lane, Layout, Primitive, Result, Value, bail, ensure};
+use situ_core::{Convolution, Lane, Primitive, Result, Value, bail, ensure};
 
 use super::builder;
+use super::deconv::stored_shape;
 use crate::shape::{self, Integers};
 use crate::{Integer, IntoShape, MemoryFormat, Tensor, site};
 
@@ -199,41 +200,7 @@ impl Tensor {
                 "{OP}: a padding of {padding:?} leaves no output"
             );
         }
-        x.deconvolved(OP, &weight, bias, geometry)
-    }
-
-    /// A plain convolution of the input spread out by the stride, with the weight reversed.
-    pub(crate) fn deconvolved(
-        &self,
-        op: &str,
-        weight: &Tensor,
-        bias: Option<Tensor>,
-        given: Convolution,
-    ) -> Result<Tensor> {
-        let (x, w, groups) = (self.shape(), weight.shape(), given.groups);
-        let mut geometry = Convolution { stride: [1; 2], ..given };
-        let (mut spread, mut cropped) = (x.to_vec(), [0; 2]);
-        for i in 0..2 {
-            let reach = (w[2 + i] - 1).saturating_mul(given.dilation[i]);
-            geometry.padding[i] = reach.saturating_sub(given.padding[i]);
-            cropped[i] = given.padding[i].saturating_sub(reach);
-            spread[2 + i] =
-                (x[2 + i] - 1).saturating_mul(given.stride[i]).max(cropped[i]).saturating_add(1);
-        }
-        shape::check(op, &spread)?;
-        let canvas = if spread == x {
-            self.clone()
-        } else {
-            let canvas = self.ordered_like(&spread, |shape| self.constant(0, self.dtype(), shape));
-            let place =
-                |layout: Layout, i: usize| layout.sliced(2 + i, 0, x[2 + i], given.stride[i]);
-            canvas.filled(&(0..2).fold(canvas.value.layout().clone(), place), self)
-        };
-        let by_group =
-            weight.reshaped(&[groups, w[0] / groups, w[1], w[2], w[3]]).transpose(1, 2)?;
-        let reversed =
-            by_group.reshaped(&[groups * w[1], w[0] / groups, w[2], w[3]]).flip([2, 3])?;
-        canvas.i((.., .., cropped[0].., cropped[1]..))?.convolved(op, &reversed, bias, geometry)
+        x.deconvolved(OP, &weight, geometry)?.biased(OP, &x, bias)
     }
 
     fn prefers_channels_last(&self, weight: &Tensor) -> bool {
@@ -254,14 +221,36 @@ impl Tensor {
             geometry.output[i] = slack / geometry.stride[i] + 1;
         }
         geometry.channels_last = self.prefers_channels_last(weight);
-        self.convolved(op, weight, bias, geometry)
+        self.convolved(op, weight, geometry)?.biased(op, self, bias)
     }
 
+    /// These sums plus `bias`, in the dtype of the input `x`.
+    fn biased(mut self, op: &str, x: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+        if let Some(bias) = bias {
+            x.require_same_dtype(op, &bias)?;
+            bias.require_shape(op, "bias", &self.shape()[1..2])?;
+            self = (self + bias.along(1, 4))?;
+        }
+        Ok(self.converted(x.dtype()))
+    }
+
+    /// The gradient of the weight of a convolution of this input, whose result has the gradient `g`.
+    /// The geometry's `output` is the size of a filter.
+    pub(crate) fn weight_gradient(&self, g: &Tensor, geometry: Convolution) -> Result<Tensor> {
+        let ([height, width], lane) = (geometry.output, Lane::of(self.dtype()).dtype());
+        let shape = [g.shape()[1], self.shape()[1] / geometry.groups, height, width];
+        if self.numel() == 0 || g.numel() == 0 {
+            return self.constant(0, lane, &shape).flat_in(&[self, g]);
+        }
+        let primitive = Primitive::ConvWeights(Convolution { channels_last: false, ..geometry });
+        Ok(self.with(Value::apply(primitive, &[&self.value, &g.value], lane, &shape)))
+    }
+
+    /// The result in the dtype that it is summed in.
     pub(crate) fn convolved(
         &self,
         op: &str,
         weight: &Tensor,
-        bias: Option<Tensor>,
         geometry: Convolution,
     ) -> Result<Tensor> {
         self.require_float(op)?;
@@ -274,26 +263,13 @@ impl Tensor {
             x[1]
         );
         let ([height, width], lane) = (geometry.output, Lane::of(self.dtype()).dtype());
-        let (stored, order) = match geometry.channels_last {
-            true => ([x[0], height, width, w[0]], [0, 3, 1, 2]),
-            false => ([x[0], w[0], height, width], [0, 1, 2, 3]),
-        };
+        let (stored, order) = stored_shape([x[0], w[0], height, width], geometry.channels_last);
         shape::check(op, &stored)?;
-        let mut y = match self.numel() {
+        let operands = [&self.value, &weight.value];
+        let y = match self.numel() {
             0 => self.constant(0, lane, &stored).flat_in(&[self, weight])?,
-            _ => self.with(Value::apply(
-                Primitive::Conv(geometry),
-                &[&self.value, &weight.value],
-                lane,
-                &stored,
-            )),
-        }
-        .permuted(&order);
-        if let Some(bias) = bias {
-            self.require_same_dtype(op, &bias)?;
-            bias.require_shape(op, "bias", &w[..1])?;
-            y = (y + bias.along(1, 4))?;
-        }
-        Ok(y.converted(self.dtype()))
+            _ => self.with(Value::apply(Primitive::Conv(geometry), &operands, lane, &stored)),
+        };
+        Ok(y.permuted(&order))
     }
 }

@@ -1,7 +1,7 @@
 //! Ops that address elements by the values of another tensor.
 
-use situ_core::{DType, Dims, IndexedAxis, Layout, Primitive, Result, Value, Waiting};
-use situ_core::{block_on, ensure};
+use situ_core::{Along, DType, Dims, IndexedAxis, Layout, Primitive, ReduceOp, Result, Value};
+use situ_core::{Waiting, block_on, ensure};
 
 use super::operators::{Argument, Operand};
 use crate::{Integer, Tensor, axes, shape, site};
@@ -208,7 +208,7 @@ impl Tensor {
         index.as_indices(op)?.along(axis, self.rank()).broadcast_to(op, &shape)
     }
 
-    pub(super) fn gathered(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
+    pub(crate) fn gathered(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
         let index = index.as_indices(op)?;
         let (layout, indexed) = self.addressed(op, axis, &index)?;
         let inputs = [&self.value.with_layout(layout), &index.value];
@@ -285,18 +285,34 @@ impl Tensor {
 
     /// The flat indices of the elements that are not zero.
     async fn flat_nonzero(&self, waiting: Waiting) -> Result<Tensor> {
-        let is_set = self.converted(DType::Bool).reshaped(&[self.numel()]);
-        let count: i64 = is_set.sum(0)?.only_element(waiting).await?;
-        // Every element gets a place of its own: the set ones first, then the rest.
-        let (at, seen) = (self.positions(self.numel()).converted(DType::I64), is_set.cumsum(0)?);
+        let len = self.numel();
+        if len == 0 {
+            return Ok(self.constant(0, DType::I64, &[0]));
+        }
+        let (is_set, at) = (self.converted(DType::Bool).reshaped(&[len]), self.positions(len));
+        let running = Primitive::Scan(ReduceOp::Sum, Along { outer: 1, len, inner: 1 });
+        let ones = is_set.converted(at.dtype()).value;
+        let seen = self.with(Value::apply(running, &[&ones], at.dtype(), &[len]));
+        seen.value.start()?;
+        let count: i64 =
+            seen.part(0, len - 1, 1).converted(DType::I64).only_element(waiting).await?;
+        // Every element gets a place of its own: the set ones first, then the rest. As none collide,
+        // each can be a line of the scatter, and so have a thread.
         let places = is_set.where_cond(&seen - 1, (&at + count)? - &seen)?;
-        Ok(at.scatter(0, &places, &at)?.part(0, 0, count as usize))
+        let indexed = IndexedAxis { op: "nonzero", size: len, stride: 1 };
+        let start = Layout { strides: Dims::from_elem(0, 2), ..Layout::contiguous(&[len, 1]) };
+        let sorted = Value::uninitialised(self.value.engine(), at.dtype(), &[len]).update(
+            Primitive::Scatter { axis: 1, indexed, add: false },
+            start,
+            &[&at.along(0, 2).value, &places.along(0, 2).value],
+        );
+        Ok(self.with(sorted).part(0, 0, count as usize))
     }
 
     async fn coordinates(&self, waiting: Waiting) -> Result<Tensor> {
         // The default device may be another once the wait is over.
         let pinned = Tensor { committed: true, ..self.clone() };
-        let flat = pinned.flat_nonzero(waiting).await?.along(0, 2);
+        let flat = pinned.flat_nonzero(waiting).await?.converted(DType::I64).along(0, 2);
         let Layout { shape, strides, .. } = Layout::contiguous(self.shape());
         let table = |sizes: Dims| pinned.table(sizes.iter().map(|&size| size as i64).collect());
         Ok(self.with(flat.floor_divide(table(strides))?.remainder(table(shape))?.value))

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use situ_core::{Dims, Layout, Primitive, Result, Value, bail, ensure, inverse};
+use situ_core::{AxisMap, Beyond, Dims, Layout, Primitive, Result, Value, bail, ensure, inverse};
 
 use super::promotion::promote;
 use crate::site::{self, Site};
@@ -125,14 +125,9 @@ impl Tensor {
     #[track_caller]
     pub fn flip(&self, axes: impl IntoAxes) -> Result<Tensor> {
         let [x] = site::gather("flip", [self])?;
-        axes::many("flip", &axes, x.rank())?.into_iter().try_fold(x, |x, axis| {
-            let size = x.shape()[axis];
-            if size < 2 {
-                Ok(x)
-            } else {
-                x.index_select(axis, &(size as i64 - 1 - x.positions(size))?)
-            }
-        })
+        let reverse = |axis: usize| (axis, AxisMap::reversed(x.shape()[axis]));
+        let axes = axes::many("flip", &axes, x.rank())?;
+        Ok(x.remapped(axes.into_iter().filter(|&axis| x.shape()[axis] > 1).map(reverse)))
     }
 
     /// Shifts along each of `axes`, wrapping around. With `..`, one shift rolls the flattened tensor.
@@ -150,20 +145,21 @@ impl Tensor {
             return Ok(x.reshaped(&[x.numel()]).roll(&shifts[..], 0)?.reshaped(x.shape()));
         };
         ensure!(shifts.len() == axes.len(), Argument, "roll: {shifts:?} and {axes:?} must pair up");
-        let rolled =
-            shifts.into_iter().zip(axes).try_fold(x.at_least_1d(), |x, (shift, axis)| {
-                let axis = axes::one("roll", axis, x.rank())?;
-                let size = x.shape()[axis];
-                match shift.rem_euclid(size.max(1) as i64) as usize {
-                    0 => Ok(x),
-                    n => concatenate(
-                        "roll",
-                        &[x.part(axis, size - n, n), x.part(axis, 0, size - n)],
-                        axis,
-                    ),
-                }
-            })?;
-        Ok(rolled.reshaped(x.shape()))
+        let mut totals = vec![0; x.rank().max(1)];
+        for (shift, axis) in shifts.into_iter().zip(axes) {
+            let axis = axes::one("roll", axis, x.rank())?;
+            let size = x.size(axis)?.max(1) as i64;
+            totals[axis] = (totals[axis] + shift.rem_euclid(size)) % size;
+        }
+        let turn = |(&size, shift)| AxisMap::shifted(size, size, shift, Beyond::Wrap);
+        Ok(x.remapped(x.shape().iter().zip(totals).map(turn).enumerate()))
+    }
+
+    /// This tensor with some axes read through maps.
+    pub(super) fn remapped(&self, maps: impl IntoIterator<Item = (usize, AxisMap)>) -> Tensor {
+        let mut all: Vec<_> = self.shape().iter().map(|&size| AxisMap::identity(size)).collect();
+        maps.into_iter().for_each(|(axis, map)| all[axis] = map);
+        self.with(self.value.remapped(&all))
     }
 
     /// This new, dense tensor with `source` in a part of its storage that nothing was put in yet.
@@ -209,14 +205,11 @@ fn concatenate(op: &str, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let mut shape = Dims::from_slice(first.shape());
     shape[axis] = parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.shape()[axis]));
     shape::check(op, &shape)?;
-    let blank = |shape: &[usize]| {
-        first.with(Value::uninitialised(first.value.engine(), first.dtype(), shape))
+    let mut corner = Dims::from_elem(0, shape.len());
+    let place = |part: &Tensor| {
+        let own = corner.clone();
+        corner[axis] += part.shape()[axis];
+        (part.value.clone(), own)
     };
-    let (mut joined, mut start) = (first.ordered_like(&shape, blank), 0);
-    for part in parts {
-        let len = part.shape()[axis];
-        joined = joined.filled(&joined.value.layout().sliced(axis, start, len, 1), part);
-        start += len;
-    }
-    Ok(joined)
+    Ok(first.with(Value::assembled(&parts.iter().map(place).collect::<Vec<_>>(), None, &shape)))
 }

@@ -180,15 +180,12 @@ impl Tensor {
             let is_ignored = target.eq(options.ignore_index.unwrap_or(-100))?;
             let index = target.masked_fill(&is_ignored, 0)?.unsqueeze(axis)?;
             let pick = |from: &Tensor| from.gathered(OP, axis, &index).map(|y| y.without(&[axis]));
-            // An ignored sample may have every class masked, which would make its gradient NaN.
-            let costs = match x.requires_grad() {
-                true => x.masked_fill(&is_ignored.unsqueeze(axis)?, 0)?.log_softmax(axis)?,
-                false => x.log_softmax(axis)?,
-            };
             let counts = weight.as_ref().map(|weight| pick(&weight.broadcast_to(OP, x.shape())?));
             let counts = counts.transpose()?;
-            let mut losses = (weighed(pick(&costs)?, counts.as_ref(), OP)? * (smoothing - 1.0))?;
+            let picked = x.log_likelihood(OP, axis, &index, &is_ignored)?.without(&[axis]);
+            let mut losses = (weighed(picked, counts.as_ref(), OP)? * (smoothing - 1.0))?;
             if smoothing > 0.0 {
+                let costs = x.masked_fill(&is_ignored.unsqueeze(axis)?, 0)?.log_softmax(axis)?;
                 losses = (losses - weighed(costs, weight.as_ref(), OP)?.sum(axis)? * spread)?;
             }
             let losses = losses.masked_fill(&is_ignored, 0)?;
@@ -198,5 +195,36 @@ impl Tensor {
             let counts = counts.unwrap_or_else(|| x.constant(1, x.dtype(), &samples)).widened();
             losses.sum(..)? / counts.masked_fill(&is_ignored, 0)?.sum(..)
         })
+    }
+
+    /// The log-softmax along `axis`, at one `index` of each sample. Only its gradient is as large
+    /// as the logits.
+    fn log_likelihood(
+        &self,
+        op: &'static str,
+        axis: usize,
+        index: &Tensor,
+        is_ignored: &Tensor,
+    ) -> Result<Tensor> {
+        let (x, classes) = (self.detach(), self.shape()[axis]);
+        let picked = x.gathered(op, axis, index)?;
+        if classes == 0 {
+            return picked.flat_in(&[self]);
+        }
+        let max = x.max_keepdim(axis)?;
+        let likelihood = ((picked - &max)? - (&x - &max)?.exp()?.sum_keepdim(axis)?.log())?;
+        if !self.requires_grad() {
+            return Ok(likelihood);
+        }
+        // A bad index must spoil the gradient too.
+        let (index, is_ignored) =
+            (index.checked_indices(op, classes)?, is_ignored.unsqueeze(axis)?);
+        Ok(likelihood.with_rule(&[self], move |inputs, g| {
+            // An ignored sample may have every class masked, which would make its gradient NaN.
+            let shares = inputs[0].masked_fill(&is_ignored, 0)?.softmax(axis)?;
+            let classes =
+                g.positions(classes).along(axis, g.rank()).broadcast_to(op, shares.shape())?;
+            Ok(vec![(classes.eq(&index)?.where_cond(g, 0.0)? - shares * g)?])
+        }))
     }
 }

@@ -4,6 +4,7 @@ mod attention;
 mod binary;
 mod checks;
 mod conv;
+mod deconv;
 mod einsum;
 mod indexing;
 mod join;

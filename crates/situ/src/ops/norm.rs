@@ -150,22 +150,69 @@ impl Tensor {
         let ([x], given) = site::gather_optional(OP, [self], given.map(Option::as_ref))?;
         let roles = ["running mean", "running variance", "weight", "bias"];
         let [mean, var, weight, bias] = x.per_channel(OP, roles, given)?;
-        let (mean, var) = match (options.training, mean, var) {
-            (false, Some(mean), Some(var)) => (mean, var.widened()),
+        match (options.training, mean, var) {
+            (false, Some(mean), Some(var)) => {
+                x.standardized([mean, var], [weight, bias], options.eps)
+            }
             (false, ..) => {
                 bail!(Argument, "{OP}: give `running_mean` and `running_var`, or `training`")
             }
             (true, None, None) => {
-                let others: Vec<usize> = (0..x.rank()).filter(|&axis| axis != 1).collect();
-                let biased = VarOptions::new().correction(0.0).keepdim(true);
-                (x.widened().mean_keepdim(&others)?, x.widened().var_with(&others, biased)?)
+                x.batch_normalized(x.detach().channel_moments()?, [weight, bias], options.eps)
             }
             (true, ..) => {
                 bail!(Argument, "{OP}: `training` uses the batch, so give no running statistics")
             }
-        };
-        let scale = (var + options.eps)?.rsqrt()?.scaled_and_shifted(weight, None)?;
-        Ok((x.widened() - mean)?.scaled_and_shifted(Some(scale), bias)?.converted(x.dtype()))
+        }
+    }
+
+    fn all_but_channels(&self) -> Vec<usize> {
+        (0..self.rank()).filter(|&axis| axis != 1).collect()
+    }
+
+    /// The mean and the biased variance of each channel, along axis 1.
+    pub(crate) fn channel_moments(&self) -> Result<[Tensor; 2]> {
+        let others = self.all_but_channels();
+        let biased = VarOptions::new().correction(0.0).keepdim(true);
+        Ok([self.widened().mean_keepdim(&others)?, self.widened().var_with(&others, biased)?])
+    }
+
+    fn standardized(
+        &self,
+        [mean, var]: [Tensor; 2],
+        [weight, bias]: [Option<Tensor>; 2],
+        eps: f64,
+    ) -> Result<Tensor> {
+        let scale = (var.widened() + eps)?.rsqrt()?.scaled_and_shifted(weight, None)?;
+        Ok((self.widened() - mean)?.scaled_and_shifted(Some(scale), bias)?.converted(self.dtype()))
+    }
+
+    /// Normalises by this tensor's own `moments`. The gradient takes two sums and one more pass.
+    pub(crate) fn batch_normalized(
+        &self,
+        moments: [Tensor; 2],
+        affine: [Option<Tensor>; 2],
+        eps: f64,
+    ) -> Result<Tensor> {
+        let y = crate::no_grad(|| self.standardized(moments.clone(), affine.clone(), eps))?;
+        let [weight, bias] = [0, 1].map(|i| {
+            let neutral = || self.constant(1 - i as i32, self.dtype(), moments[0].shape());
+            affine[i].clone().unwrap_or_else(neutral)
+        });
+        Ok(y.with_rule(&[self, &weight, &bias], move |inputs, g| {
+            let (x, others) = (&inputs[0], g.all_but_channels());
+            let [mean, var] = match x.requires_grad() {
+                true => x.channel_moments()?,
+                false => moments.clone().map(|moment| x.with(moment.value)),
+            };
+            let (scale, count) = ((var + eps)?.rsqrt()?, x.count_along(&others));
+            let centred = || x.widened() - &mean;
+            let of_bias = g.sum_keepdim(&others)?;
+            let of_weight = ((g * centred())?.sum_keepdim(&others)? * &scale)?;
+            let along_x = (centred()? * ((&of_weight * &scale)? / count))?;
+            let of_x = ((g - &of_bias / count)? - along_x)? * (scale * inputs[1].widened());
+            Ok(vec![of_x?, of_weight, of_bias])
+        }))
     }
 
     #[track_caller]
@@ -238,7 +285,7 @@ impl Tensor {
     }
 
     /// Checks vectors that have one element per channel, and lays them along axis 1.
-    fn per_channel<const N: usize>(
+    pub(crate) fn per_channel<const N: usize>(
         &self,
         op: &str,
         roles: [&str; N],

@@ -1,6 +1,6 @@
 //! Ops that fill borders and corners.
 
-use situ_core::{DType, Dims, Result, ensure};
+use situ_core::{AxisMap, Beyond, Dims, Result, Value, ensure};
 
 use crate::{Integer, IntoShape, Scalar, Tensor, shape, site};
 
@@ -62,39 +62,36 @@ impl Tensor {
                 value.require_fit("pad", x.dtype())?;
                 Ok(x.framed(&borders, &shape, value))
             }
-            mode => borders.into_iter().try_fold(x, |x, (axis, before, after)| {
-                x.extended(axis, before, after, mode == PadMode::Reflect)
-            }),
+            mode => {
+                let beyond = if mode == PadMode::Reflect { Beyond::Reflect } else { Beyond::Clamp };
+                let borders = borders.into_iter().filter(|border| (border.1, border.2) != (0, 0));
+                let extend = |(axis, before, after): (usize, i64, i64)| {
+                    let size = x.shape()[axis];
+                    ensure!(
+                        size as i64
+                            > if beyond == Beyond::Reflect { before.max(after).max(0) } else { 0 },
+                        Argument,
+                        "pad: axis {axis} of size {size} is too short to give {before} and {after} more"
+                    );
+                    Ok((axis, AxisMap::shifted(size, shape[axis], before, beyond)))
+                };
+                Ok(x.remapped(borders.map(extend).collect::<Result<Vec<_>>>()?))
+            }
         }
     }
 
     fn framed(&self, borders: &[(usize, i64, i64)], shape: &Dims, value: Scalar) -> Tensor {
-        let canvas = self.ordered_like(shape, |shape| self.constant(value, self.dtype(), shape));
-        let (mut kept, mut region) = (self.clone(), canvas.value.layout().clone());
+        let (mut kept, mut corner) = (self.clone(), Dims::from_elem(0, self.rank()));
         for &(axis, before, after) in borders {
             let [front, back] = [before, after].map(|width| width.min(0).unsigned_abs() as usize);
-            let len = self.shape()[axis] - front - back;
-            kept = kept.part(axis, front, len);
-            region = region.sliced(axis, before.max(0) as usize, len, 1);
+            kept = kept.part(axis, front, self.shape()[axis] - front - back);
+            corner[axis] = before.max(0) as usize;
         }
-        if kept.shape() == &shape[..] { kept } else { canvas.filled(&region, &kept) }
-    }
-
-    fn extended(self, axis: usize, before: i64, after: i64, reflect: bool) -> Result<Tensor> {
-        if (before, after) == (0, 0) {
-            return Ok(self);
+        if kept.shape() == &shape[..] {
+            return kept;
         }
-        let last = self.shape()[axis] as i64 - 1;
-        ensure!(
-            last >= if reflect { before.max(after) } else { 0 },
-            Argument,
-            "pad: axis {axis} of size {} is too short to give {before} and {after} more",
-            last + 1
-        );
-        let at =
-            (self.positions((last + 1 + before + after) as usize).converted(DType::I64) - before)?;
-        let index = if reflect { last - (last - at.abs()?)?.abs()? } else { at.clamp(0, last) };
-        self.index_select(axis, &index?)
+        let background = self.constant(value, self.dtype(), &[]).value;
+        self.with(Value::assembled(&[(kept.value, corner)], Some(background), shape))
     }
 
     /// Zeroes each matrix above a diagonal: 0 is the main one, and positive ones lie above it.

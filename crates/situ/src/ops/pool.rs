@@ -1,13 +1,15 @@
-//! Pooling, one axis at a time. A window's taps are shifted views, which fuse into one kernel.
+//! Pooling. Small windows of floats have a primitive, and windows that tile the image are a
+//! reduction. The rest are folded one axis at a time, from views that are shifted by each tap.
 
 use std::ops::Range;
 
-use situ_core::{DType, Result, ensure};
+use situ_core::{Convolution, DType, Lane, PoolOp, Pooling, Primitive, Result, Value, ensure};
 
 use super::builder;
 use super::conv::{pair, slack};
+use super::deconv::stored_shape;
 use crate::shape::Integers;
-use crate::{IntoShape, Scalar, Tensor, shape, site};
+use crate::{IntoShape, MemoryFormat, Scalar, Tensor, shape, site};
 
 /// The rarer arguments of pooling. `()` is the defaults. A size is one number, or height and width.
 ///
@@ -41,6 +43,8 @@ builder!(PoolOptions or () {
 
 /// The most taps that are combined one after another.
 const MOST_TAPS: usize = 32;
+/// The same for the primitive, over both axes.
+const LARGEST_WINDOW: usize = 256;
 
 /// The windows along one axis.
 #[derive(Clone, Copy)]
@@ -184,7 +188,15 @@ impl Tensor {
             _ => 0.into(),
         };
         let [down, across] = windows;
-        let y = if x.requires_grad() {
+        let is_global = down.count == 1 && across.count == 1;
+        let y = if let Some(pooling) = x.pooling(windows) {
+            Ok(x.pooled(PoolOp::Max, pooling).converted(x.dtype()))
+        } else if let Some(tiles) = x.tiles(windows).filter(|_| !x.requires_grad()) {
+            tiles.max([3, 5])
+        } else if let Some(tiles) = x.tiles(windows).filter(|_| is_global) {
+            let pixels = tiles.flatten(2, 5)?;
+            pixels.gather(2, &pixels.argmax_keepdim(2)?)?.unsqueeze(3)
+        } else if x.requires_grad() {
             let first_largest =
                 |a: &Tensor, b: Tensor| b.gt(a)?.logical_or(b.isnan())?.where_cond(b, a);
             down.fold(across.fold(x.clone(), lowest, first_largest)?, lowest, first_largest)
@@ -214,7 +226,11 @@ impl Tensor {
         let windows = options.windows("avg_pool2d", &x, &kernel_size.integers())?;
         x.require_float("avg_pool2d")?;
         let sum = |y, windows: Windows| windows.fold(y, 0.into(), |a, b| a.widened() + b.widened());
-        let sums = windows.into_iter().try_fold(x.clone(), sum)?.widened();
+        let sums = match (x.pooling(windows), x.tiles(windows)) {
+            (Some(pooling), _) => x.pooled(PoolOp::Sum, pooling),
+            (None, Some(tiles)) => tiles.widened().sum([3, 5])?,
+            (None, None) => windows.into_iter().try_fold(x.clone(), sum)?.widened(),
+        };
         let [down, across] = windows
             .map(|windows| windows.divisors(&sums, options.count_include_pad.unwrap_or(true)));
         (&sums / (down?.broadcast_to("avg_pool2d", sums.shape())? * across)?)?
@@ -244,6 +260,54 @@ impl Tensor {
         (&sums / (down.broadcast_to(OP, sums.shape())? * across)?)?
             .converted(x.dtype())
             .formatted_like(&x)
+    }
+
+    /// The primitive's geometry, if it takes these windows.
+    fn pooling(&self, windows: [Windows; 2]) -> Option<Pooling> {
+        let both = |field: fn(Windows) -> usize| windows.map(field);
+        let (taps, input) = (both(|x| x.kernel), both(|x| x.size));
+        let windows = Convolution {
+            stride: both(|x| x.stride),
+            padding: both(|x| x.padding),
+            dilation: both(|x| x.dilation),
+            output: both(|x| x.count),
+            groups: 1,
+            channels_last: self.memory_format() == MemoryFormat::ChannelsLast,
+        };
+        let is_small = taps[0].saturating_mul(taps[1]) <= LARGEST_WINDOW
+            && input[0].saturating_mul(input[1]) <= i32::MAX as usize;
+        (is_small && self.dtype().is_float()).then_some(Pooling { taps, input, windows })
+    }
+
+    /// These images as `[batch, channels, rows, taps, columns, taps]`, if the windows just tile them.
+    fn tiles(&self, windows: [Windows; 2]) -> Option<Tensor> {
+        let mut shape = self.shape()[..2].to_vec();
+        let x = windows.into_iter().try_fold(self.clone(), |x, windows| {
+            let Windows { axis, size, count, kernel, stride, padding, dilation } = windows;
+            let abut = (count == 1 || stride == kernel) && (padding, dilation) == (0, 1);
+            shape.extend([count, kernel]);
+            (abut && count * kernel <= size).then(|| x.part(axis, 0, count * kernel))
+        })?;
+        Some(x.reshaped(&shape))
+    }
+
+    /// The result in the dtype that it is computed in.
+    pub(crate) fn pooled(&self, op: PoolOp, pooling: Pooling) -> Tensor {
+        let dtype = if op == PoolOp::ArgMax { DType::I32 } else { Lane::of(self.dtype()).dtype() };
+        let Pooling { windows: Convolution { output, channels_last, .. }, .. } = pooling;
+        let shape = [self.shape()[0], self.shape()[1], output[0], output[1]];
+        let (stored, order) = stored_shape(shape, channels_last);
+        let y = Value::apply(Primitive::Pool(op, pooling), &[&self.value], dtype, &stored);
+        self.with(y).permuted(&order)
+    }
+
+    /// This gradient of each window, given to all its taps or else to the `chosen` one.
+    pub(crate) fn unpooled(&self, chosen: Option<&Tensor>, pooling: Pooling) -> Tensor {
+        let shape = [self.shape()[0], self.shape()[1], pooling.input[0], pooling.input[1]];
+        let (stored, order) = stored_shape(shape, pooling.windows.channels_last);
+        let operands: Vec<_> = [self].into_iter().chain(chosen).map(|x| &x.value).collect();
+        let y = Value::apply(Primitive::Unpool(pooling), &operands, self.dtype(), &stored);
+        self.with(y).permuted(&order)
     }
 
     /// The sums of `count` windows that cover `axis`, and their lengths.
@@ -292,7 +356,7 @@ impl Tensor {
     /// These images, channels last if `model` is.
     pub(super) fn formatted_like(&self, model: &Tensor) -> Result<Tensor> {
         match model.memory_format() {
-            crate::MemoryFormat::Preserve => Ok(self.clone()),
+            MemoryFormat::Preserve => Ok(self.clone()),
             format => self.formatted("to", format),
         }
     }

@@ -1,6 +1,6 @@
 //! Resizing images.
 
-use situ_core::{DType, Result};
+use situ_core::{AxisMap, DType, Result};
 
 use super::conv::pair;
 use crate::{IntoShape, Tensor, site};
@@ -41,40 +41,114 @@ impl Tensor {
             return Ok(empty);
         }
         let y = if mode == Interpolation::Nearest {
-            x.nearest(2, height)?.nearest(3, width)?
+            x.resampled([
+                Sampling::nearest(x.shape()[2], height),
+                Sampling::nearest(x.shape()[3], width),
+            ])?
         } else {
-            let corners = mode == Interpolation::BilinearAlignCorners;
-            x.in_float(|x| x.blended(2, height, corners)?.blended(3, width, corners))?
+            x.in_float(|x| x.blended([height, width], mode == Interpolation::BilinearAlignCorners))?
         };
         y.formatted_like(&x)
     }
 
-    fn nearest(&self, axis: usize, count: usize) -> Result<Tensor> {
-        let size = self.shape()[axis];
-        // PyTorch works this out in f32, which decides some pixels.
-        let source = |i: usize| ((i as f32 * (size as f32 / count as f32)) as usize).min(size - 1);
-        self.index_select(axis, &self.table((0..count).map(|i| source(i) as i64).collect()))
+    fn resampled(&self, both: [Sampling; 2]) -> Result<Tensor> {
+        let (mut x, mut maps) = (self.clone(), Vec::new());
+        for (axis, sampling) in (2..).zip(both) {
+            match sampling {
+                Sampling::Map(map) => maps.push((axis, map)),
+                Sampling::Table(sources) => x = x.index_select(axis, &x.table(sources))?,
+            }
+        }
+        Ok(x.remapped(maps))
     }
 
-    fn blended(&self, axis: usize, count: usize, align_corners: bool) -> Result<Tensor> {
-        let size = self.shape()[axis];
-        if size == count {
-            return Ok(self.clone());
+    fn blended(&self, sizes: [usize; 2], align_corners: bool) -> Result<Tensor> {
+        let [down, across] =
+            [0, 1].map(|i| Line::new(self.shape()[2 + i], sizes[i], align_corners));
+        let row = |y| across.blend(3, |x| self.resampled([down.neighbour(y), across.neighbour(x)]));
+        down.blend(2, row)
+    }
+}
+
+/// Which pixels of an axis are read.
+enum Sampling {
+    Map(AxisMap),
+    /// Where no map gives them.
+    Table(Vec<i64>),
+}
+
+impl Sampling {
+    /// The pixels `source` gives, by the fraction `[scale, shift, divisor]` if that agrees with it.
+    fn new(
+        size: usize,
+        count: usize,
+        fraction: [i64; 3],
+        source: impl Fn(usize) -> usize,
+    ) -> Sampling {
+        let common = fraction.into_iter().fold(0, gcd);
+        let map = AxisMap::scaled(size, count, fraction.map(|number| number / common));
+        match map.filter(|map| (0..count).all(|i| map.source(i) == source(i))) {
+            Some(map) => Sampling::Map(map),
+            None => Sampling::Table((0..count).map(|i| source(i) as i64).collect()),
         }
-        let place = |i: usize| match align_corners {
-            true => i as f64 * (size - 1) as f64 / (count - 1).max(1) as f64,
-            false => ((i as f64 + 0.5) * size as f64 / count as f64 - 0.5).max(0.0),
+    }
+
+    fn nearest(size: usize, count: usize) -> Sampling {
+        // PyTorch works this out in f32, which decides some pixels.
+        let source = |i: usize| ((i as f32 * (size as f32 / count as f32)) as usize).min(size - 1);
+        Sampling::new(size, count, [size as i64, 0, count as i64], source)
+    }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a.abs() } else { gcd(b, a % b) }
+}
+
+/// An axis of a bilinear resize. Pixel `i` lies at `(i * scale + shift) / divisor` in the source.
+struct Line {
+    size: usize,
+    count: usize,
+    fraction: [i64; 3],
+}
+
+impl Line {
+    fn new(size: usize, count: usize, align_corners: bool) -> Line {
+        let (from, to) = (size as i64, count as i64);
+        let fraction = match align_corners {
+            _ if size == count => [1, 0, 1],
+            true => [(from - 1).max(1), 0, (to - 1).max(1)],
+            false => [2 * from, from - to, 2 * to],
         };
-        let places = || (0..count).map(place);
-        let neighbours = |offset: i64| {
-            let index = places().map(|at| (at as i64 + offset).min(size as i64 - 1));
-            self.index_select(axis, &self.table(index.collect()))
+        Line { size, count, fraction }
+    }
+
+    /// A pixel's place in units of the divisor.
+    fn place(&self, i: usize) -> i64 {
+        (i as i64).saturating_mul(self.fraction[0]).saturating_add(self.fraction[1])
+    }
+
+    /// The pixel at or before each place, or with `after` of 1 the next.
+    fn neighbour(&self, after: i64) -> Sampling {
+        let [scale, shift, divisor] = self.fraction;
+        let source = |i| (self.place(i).div_euclid(divisor) + after).clamp(0, self.size as i64 - 1);
+        let fraction = [scale, shift + after * divisor, divisor];
+        Sampling::new(self.size, self.count, fraction, |i| source(i) as usize)
+    }
+
+    /// The two neighbours that `read` gives, each weighed by its nearness.
+    fn blend(&self, axis: usize, read: impl Fn(i64) -> Result<Tensor>) -> Result<Tensor> {
+        let before = read(0)?;
+        if self.size == self.count {
+            return Ok(before);
+        }
+        let divisor = self.fraction[2];
+        let shares =
+            (0..self.count).map(|i| (self.place(i).max(0) % divisor) as f64 / divisor as f64);
+        let share = match before.dtype() {
+            DType::F64 => before.table(shares.collect()),
+            _ => before.table(shares.map(|share| share as f32).collect()),
         };
-        let share = match self.dtype() {
-            DType::F64 => self.table(places().map(f64::fract).collect()),
-            _ => self.table(places().map(|at| at.fract() as f32).collect()),
-        };
-        let share = share.along(axis, 4);
-        (neighbours(0)? * (1.0 - &share))? + neighbours(1)? * share
+        let share = share.along(axis, 4).broadcast_to("interpolate", before.shape())?;
+        (before * (1.0 - &share))? + read(1)? * share
     }
 }

@@ -1,7 +1,7 @@
 //! Says what a kernel is, and counts its bytes and its arithmetic.
 
 use situ_core::{Along, Backend, CustomKernel, Instruction, Kernel, Primitive, Program, ReduceOp};
-use situ_core::{Rows, ShaderInfo, View, Work};
+use situ_core::{PoolOp, Pooling, Rows, ShaderInfo, View, Work};
 
 /// A fused kernel's name lists this many steps at most.
 const MOST_STEPS: usize = 8;
@@ -79,6 +79,10 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
         Argsort { rows, .. } => ("argsort", flat(rows), 0),
         Matmul => ("matmul", vec![], 2 * size(0, 1)),
         Conv(_) => ("conv", vec![], 2 * size(1, 1) * size(1, 2) * size(1, 3)),
+        ConvWeights(_) => ("conv weights", vec![], 2 * size(1, 1) * size(1, 2) * size(1, 4)),
+        Pool(PoolOp::Sum, Pooling { taps, .. }) => ("sum_pool", vec![], (taps[0] * taps[1]) as u64),
+        Pool(_, Pooling { taps, .. }) => ("max_pool", vec![], (taps[0] * taps[1]) as u64),
+        Unpool(_) => ("unpool", vec![], 1),
         Attention { causal, .. } => {
             let name = if causal { "causal attention" } else { "attention" };
             (name, vec![], 0)
@@ -101,7 +105,8 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
 
     // An extra output's steps are among those of the main one.
     let (before, after) = (steps(load), steps(store));
-    let is_arithmetic = |name: &&String| !matches!(name.as_str(), "cast" | "random" | "index");
+    let is_arithmetic =
+        |name: &&String| !matches!(name.as_str(), "cast" | "random" | "index" | "remap");
     let count = |names: &[String]| names.iter().filter(is_arithmetic).count() as u64;
     let flops = own + count(&before) * loads + count(&after) * results as u64;
     let parts = [abridged(&before), name.to_owned(), abridged(&after)];
@@ -155,6 +160,7 @@ fn steps(program: &Program) -> Vec<String> {
         Instruction::Select(..) => Some("where".to_owned()),
         Instruction::Cast(_) => Some("cast".to_owned()),
         Instruction::Random(_) => Some("random".to_owned()),
+        Instruction::Remapped { .. } => Some("remap".to_owned()),
         Instruction::Index => Some("index".to_owned()),
         _ => None,
     };

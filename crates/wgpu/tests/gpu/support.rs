@@ -136,6 +136,7 @@ pub fn kernel(op: Primitive, mut operands: Vec<View>, output: &View) -> Kernel {
         load,
         store,
         inputs,
+        maps: Vec::new(),
         constants: Vec::new(),
         extras: Vec::new(),
         output: output.clone(),

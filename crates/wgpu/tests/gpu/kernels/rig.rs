@@ -118,6 +118,7 @@ impl Rig {
             load: Program::default(),
             store: Program::default(),
             inputs: Vec::new(),
+            maps: Vec::new(),
             constants: Vec::new(),
             extras: Vec::new(),
             output: View { buffer, dtype, layout: Layout::contiguous(&[count]) },
