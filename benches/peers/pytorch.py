@@ -24,7 +24,7 @@ Job = Callable[[], Any]
 
 PERIOD = 1_000_003
 PROBES = 64
-DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
+DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "f64": torch.float64}
 DEVICE = torch.device(sys.argv[1])
 # On the CPU this takes a third off ResNet's time.
 IMAGE_FORMAT = torch.channels_last if DEVICE.type == "cpu" else torch.contiguous_format
@@ -241,11 +241,104 @@ JOBS: dict[str, Callable[..., Job]] = {
 }
 
 
+def leaves(*inputs: Tensor) -> list[Tensor]:
+    return [x.requires_grad_() for x in inputs]
+
+
+def indices(x: Tensor, bound: int) -> Tensor:
+    return ((x + 1) * (bound / 2)).long().clamp(max=bound - 1)
+
+
+def slopes(y: Tensor, *inputs: Tensor) -> Any:
+    return sum(slope.abs().mean() for slope in torch.autograd.grad((y * y).sum(), inputs))
+
+
+def nbody(places: Tensor) -> Tensor:
+    gaps = places[None] - places[:, None]
+    return (gaps * ((gaps * gaps).sum(-1, keepdim=True) + 0.01) ** -1.5).sum(1)
+
+
+def rnn(x: Tensor, matrix: Tensor) -> Tensor:
+    state = x[0]
+    for step in x:
+        state = (state @ matrix + step).tanh()
+    return state
+
+
+attend = F.scaled_dot_product_attention
+
+EVERYDAY: dict[str, Callable[..., Any]] = {
+    "gemv_bf16": F.linear,
+    "rows8": F.linear,
+    "matmul_f64": lambda a: a @ a,
+    "tiny_bmm": torch.matmul,
+    "einsum3": partial(torch.einsum, "ij,jk,kl->il"),
+    "attention_causal": lambda q: attend(q, q, q, is_causal=True),
+    "attention_decode": lambda q, k: attend(q, k, k, enable_gqa=True),
+    "attention_backward": lambda q, k: slopes(attend(q, k, k, is_causal=True), q, k),
+    "rope": lambda x, cos, sin: x * cos + torch.cat([-x[..., 64:], x[..., :64]], -1) * sin,
+    "conv_stem": partial(F.conv2d, padding=1, stride=2),
+    "conv_depthwise": partial(F.conv2d, padding=3, groups=96),
+    "conv_transpose": partial(F.conv_transpose2d, padding=1, stride=2),
+    "conv1d_audio": partial(F.conv1d, padding=9, dilation=3),
+    "conv_backward": lambda x, w: slopes(F.conv2d(x, w, padding=1), x, w),
+    "conv_stride_backward": lambda x, w: slopes(F.conv2d(x, w, padding=1, stride=2), x, w),
+    "blur": partial(F.conv2d, padding=2),
+    "max_pool": lambda x: F.max_pool2d(x, 3, 2, 1),
+    "max_pool_backward": lambda x: slopes(F.max_pool2d(x, 2), x),
+    "batch_norm_backward": lambda x, w: slopes(F.batch_norm(x, None, None, w, training=True).relu(), x, w),
+    "group_norm": lambda x, w: F.silu(F.group_norm(x, 32, w, w)),
+    "resize": lambda x: F.interpolate(x, (720, 1280), mode="bilinear"),
+    "upsample": lambda x: F.interpolate(x, (256, 256)),
+    "pad_reflect": lambda x: F.pad(x, (2, 2, 2, 2), "reflect"),
+    "image_to_planes": lambda x: (x.permute(2, 0, 1).float() / 255).contiguous(),
+    "laplacian_roll": lambda x: x.roll(1, 0) + x.roll(-1, 0) + x.roll(1, 1) + x.roll(-1, 1) - x * 4,
+    "distances": lambda p, q: (p - q).pow(2).sum(-1).amin(-1),
+    "nbody": nbody,
+    "cat_channels": lambda x: torch.cat([x] * 4, 1).relu(),
+    "stack_last": lambda x: torch.stack([x] * 3, -1),
+    "sort": lambda x: x.sort(stable=True)[0],
+    "topk_vocab": lambda x: x.topk(50)[0],
+    "argmax_rows": lambda x: x.argmax(-1),
+    "cumsum": lambda x: x.cumsum(0),
+    "var_rows": lambda x: x.var(-1),
+    "embedding": F.embedding,
+    "embedding_backward": lambda index, w: slopes(F.embedding(index, w), w),
+    "histogram": lambda index, bins, values: bins.scatter_add(0, index, values),
+    "masked_select": lambda x: x.masked_select(x > 0.5),
+    "cross_entropy_backward": lambda x, t: torch.autograd.grad(F.cross_entropy(x, t), x)[0],
+    "randn": torch.randn_like,
+    "pow_sin": lambda x: x.abs() ** 2.2 + x.sin(),
+    "rnn200": rnn,
+}
+
+# What some of them make of their seeded inputs, before the timing starts.
+INPUTS: dict[str, Callable[..., list[Tensor]]] = {
+    **{name: leaves for name in EVERYDAY if name.endswith("backward")},
+    "image_to_planes": lambda x: [((x + 1) * 128).to(torch.uint8)],
+    "embedding": lambda index, w: [indices(index, len(w)), w],
+    "embedding_backward": lambda index, w: [indices(index, len(w)), *leaves(w)],
+    "histogram": lambda index, bins, values: [indices(index, len(bins)), bins, values],
+    "cross_entropy_backward": lambda x, t: [*leaves(x), indices(t, x.shape[1])],
+    "rnn200": lambda x, matrix: [x, matrix * 0.05],
+}
+
+
+def everyday(twin: str, inputs: list[Tensor]) -> Job:
+    mode = torch.inference_mode(not twin.endswith("backward"))
+    with mode:
+        copies = [x.clone() for x in inputs]
+        made = INPUTS[twin](*copies) if twin in INPUTS else copies
+    return mode(partial(EVERYDAY[twin], *made))
+
+
 def prepare(twin: str, dtype: str, copies: str, *shapes: str) -> Job:
     for cached in (weight, joined_qkv, folded):
         cached.cache_clear()
     sizes = (map(int, shape.split("x")) for shape in shapes)
     inputs = [seeded("abc"[i], *shape).to(DTYPES[dtype]) for i, shape in enumerate(sizes)]
+    if twin in EVERYDAY:
+        return everyday(twin, inputs)
     return partial(OPS[twin], *inputs) if twin in OPS else JOBS[twin](int(copies), *inputs)
 
 
@@ -292,7 +385,7 @@ def main() -> None:
         print_probes(prepare(*sys.argv[2:]))
     else:
         version = torch.__version__.split("+")[0]
-        serve("torch", f"PyTorch {version}", [*DTYPES, *OPS, *JOBS], prepare)
+        serve("torch", f"PyTorch {version}", [*DTYPES, *OPS, *JOBS, *EVERYDAY], prepare)
 
 
 if __name__ == "__main__":

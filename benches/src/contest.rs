@@ -21,18 +21,21 @@ const RIVALS: [(&str, &[&str]); 3] = [
 pub enum Set {
     Standard,
     Awkward,
+    Everyday,
     /// These are in no mean, which the time to import PyTorch would swamp.
     Start,
 }
 
 impl Set {
-    pub const ALL: [Set; 3] = [Set::Standard, Set::Awkward, Set::Start];
+    pub const ALL: [Set; 4] = [Set::Standard, Set::Awkward, Set::Everyday, Set::Start];
 
     fn of(name: &str) -> Option<Set> {
+        let is_in = |size: Size| size.workloads().iter().any(|x| x.name == name);
         match name {
             _ if is_ceiling(name) || name.ends_with(TENFOLD) => None,
             start::COLD | start::WARM => Some(Set::Start),
-            _ if Size::Awkward.workloads().iter().any(|x| x.name == name) => Some(Set::Awkward),
+            _ if is_in(Size::Awkward) => Some(Set::Awkward),
+            _ if is_in(Size::Everyday) => Some(Set::Everyday),
             _ => Some(Set::Standard),
         }
     }
@@ -42,6 +45,7 @@ impl Set {
         match self {
             Set::Standard => Some("standard sizes"),
             Set::Awkward => Some("awkward sizes"),
+            Set::Everyday => Some("everyday jobs"),
             Set::Start => None,
         }
     }

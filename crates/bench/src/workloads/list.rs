@@ -2,7 +2,7 @@
 
 use situ::{AdapterType, DType, Device};
 
-use super::{Workload, models, ops, peaks, training};
+use super::{Workload, everyday, models, ops, peaks, training};
 
 const MI: usize = 1 << 20;
 
@@ -18,6 +18,8 @@ pub enum Size {
     Large,
     /// Primes, transposed operands, short rows and tall columns, which no tile fits.
     Awkward,
+    /// Ordinary jobs of many other kinds: gradients, images, sorting and so on.
+    Everyday,
     /// Standard workloads, each followed by itself with ten times the work.
     Tenfold,
 }
@@ -28,6 +30,7 @@ impl Size {
         match name {
             "large" => Size::Large,
             "awkward" => Size::Awkward,
+            "everyday" => Size::Everyday,
             "tenfold" => Size::Tenfold,
             _ => Size::Standard,
         }
@@ -55,6 +58,7 @@ impl Size {
         match self {
             Size::Standard | Size::Large => round(self == Size::Large),
             Size::Awkward => awkward(),
+            Size::Everyday => everyday::all(),
             Size::Tenfold => tenfold(),
         }
     }

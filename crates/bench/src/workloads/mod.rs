@@ -3,6 +3,7 @@
 //! `benches/peers` has each one's twins. All take their inputs from
 //! [`situ_models::seeded_values`], so one expectation checks them all.
 
+mod everyday;
 mod input;
 mod list;
 mod models;
@@ -56,6 +57,8 @@ enum Expected {
     /// What `benches/peers/pytorch.py` prints for the first probes. They fall on the same elements
     /// however many copies of the batch there are.
     Recorded([f64; 16]),
+    /// Draws from the standard normal distribution.
+    Normal,
 }
 
 /// Does a workload once.
@@ -185,6 +188,12 @@ impl Workload {
         ensure!(got.len() == PROBES as usize, "wrong: {} values came, not {PROBES}", got.len());
         let want: Vec<f64> = match self.expected {
             Expected::Recorded(values) => values.into(),
+            Expected::Normal => {
+                let mean = |power| got.iter().map(|x| x.powi(power)).sum::<f64>() / PROBES as f64;
+                let is_normal = mean(1).abs() < 0.8 && (0.25..2.5).contains(&mean(2));
+                ensure!(is_normal, "wrong: the mean is {:.2}, and of squares {:.2}", mean(1), mean(2));
+                return Ok(());
+            }
             Expected::Formula(element) => {
                 // The probes of a short result repeat, and each may be a long sum.
                 let (inputs, mut known) = (self.inputs(), HashMap::new());
@@ -220,11 +229,12 @@ mod tests {
         // What the large sizes add, made small.
         let halves = [DType::F16, DType::BF16].map(|dtype| ops::square_matmul(272, dtype));
         let batches = [ops::conv2d(2, 5, 9, 3), models::resnet18(2), ops::tiny1000::<2>()];
-        let sets = [Size::Standard, Size::Awkward].into_iter().flat_map(Size::workloads);
+        let sets = [Size::Standard, Size::Awkward, Size::Everyday].into_iter().flat_map(Size::workloads);
         for workload in sets.chain(halves).chain(batches) {
             let mut probes = workload.prepare(&Device::cpu())?()?.probes()?;
             workload.check(&probes).expect(&workload.name);
-            probes[3] += 1.0 + probes[3].abs();
+            let is_random = matches!(workload.expected, Expected::Normal);
+            probes[3] += if is_random { 100.0 } else { 1.0 + probes[3].abs() };
             assert!(workload.check(&probes).is_err(), "{}", workload.name);
         }
         Ok(())
