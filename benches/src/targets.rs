@@ -87,7 +87,11 @@ pub fn verdicts(results: &Results, software: &[String]) -> String {
 impl Target {
     /// What was measured with each one's figure, what the figures are, and the least that will do.
     fn measure(self, contest: &Contest) -> (Vec<(String, f64)>, String, f64) {
-        let rows = || [Set::Standard, Set::Awkward, Set::Everyday].into_iter().flat_map(|set| contest.rows(set));
+        let rows = || {
+            [Set::Standard, Set::Awkward, Set::Everyday]
+                .into_iter()
+                .flat_map(|set| contest.rows(set))
+        };
         let each = |figure: &dyn Fn(&Row) -> Option<f64>| -> Vec<(String, f64)> {
             rows().filter_map(|row| Some((row.name.clone(), figure(row)?))).collect()
         };

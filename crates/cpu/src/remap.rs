@@ -82,11 +82,16 @@ impl Run {
         if divisor > 1 {
             // This multiplication divides any number below 2³² exactly.
             let inverse = u128::from(u64::MAX / divisor as u64 + 1);
-            for to in to.iter_mut().step_by(step) {
-                *to = source[base + ((first as u64 as u128 * inverse) >> 64) as usize * stride];
+            let source = &source[base..];
+            let mut next = |stride: usize| {
+                let place = (u128::from(first as u64) * inverse) >> 64;
                 first += scale;
-            }
-            return;
+                source[place as usize * stride]
+            };
+            return match (stride, step) {
+                (1, 1) => to.fill_with(|| next(1)),
+                _ => to.iter_mut().step_by(step).for_each(|to| *to = next(stride)),
+            };
         }
         let (mut at, len) = (base + first as usize * stride, to.len());
         match (scale as isize * stride as isize, step) {

@@ -113,11 +113,26 @@ impl<'a> Source<'a> {
         (found.rows == span.rows && found.cols == span.cols).then(|| self.reached(found))
     }
 
+    /// The span in its lane's type: where it lies if it can be read there, or else in `space`.
+    pub fn read(self, span: Span, space: &'a mut [u8]) -> Matrix<'a> {
+        if let Some(found) = self.find(span).filter(|found| found.is_dense()) {
+            return found;
+        }
+        let dtype = self.memory.lane().dtype();
+        self.copy_to(span, Target::rows(space, dtype, span.cols));
+        Matrix::rows(space, dtype, span.cols)
+    }
+
     pub fn copy_to(self, span: Span, mut to: Target<'_>) {
         let mut row = 0;
         while row < span.rows {
             let found = reach(self.layout, span.part(row, 0, span.rows, span.cols));
-            if found.cols == span.cols {
+            let is_line = span.rows > 1 && (span.pitch, to.pitch) == (span.cols * span.step, span.cols);
+            if found.cols < span.cols && is_line {
+                let cols = (span.rows - row) * span.cols;
+                let rest = Span { start: span.index(row, 0), rows: 1, cols, ..span };
+                return self.copy_broken_row(rest, to.at(row, 0));
+            } else if found.cols == span.cols {
                 self.reached(found).copy_to(found.rows, found.cols, to.at(row, 0));
             } else {
                 self.copy_broken_row(span.part(row, 0, 1, span.cols), to.at(row, 0));

@@ -37,7 +37,8 @@ impl Kind {
     }
 }
 
-type Everyday = (&'static str, &'static [(Kind, &'static [usize])], fn(&[Tensor]) -> Result<Tensor>);
+type Everyday =
+    (&'static str, &'static [(Kind, &'static [usize])], fn(&[Tensor]) -> Result<Tensor>);
 
 #[rustfmt::skip]
 const JOBS: &[Everyday] = &[
@@ -103,7 +104,9 @@ pub fn all() -> Vec<Workload> {
 
 fn prepare(workload: &Workload, device: &Device) -> Result<Job> {
     let &(_, kinds, run) = JOBS.iter().find(|job| job.0 == workload.kind).expect("`all` made it");
-    let make = |(input, &(kind, _)): (&super::Input, &(Kind, _))| kind.make(input.upload(DType::F32, device)?);
+    let make = |(input, &(kind, _)): (&super::Input, &(Kind, _))| {
+        kind.make(input.upload(DType::F32, device)?)
+    };
     let inputs = workload.inputs().iter().zip(kinds).map(make).collect::<Result<Vec<_>>>()?;
     Ok(Box::new(move || run(&inputs).map(Output::Device)))
 }

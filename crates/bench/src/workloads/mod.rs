@@ -191,7 +191,12 @@ impl Workload {
             Expected::Normal => {
                 let mean = |power| got.iter().map(|x| x.powi(power)).sum::<f64>() / PROBES as f64;
                 let is_normal = mean(1).abs() < 0.8 && (0.25..2.5).contains(&mean(2));
-                ensure!(is_normal, "wrong: the mean is {:.2}, and of squares {:.2}", mean(1), mean(2));
+                ensure!(
+                    is_normal,
+                    "wrong: the mean is {:.2}, and of squares {:.2}",
+                    mean(1),
+                    mean(2)
+                );
                 return Ok(());
             }
             Expected::Formula(element) => {
@@ -229,7 +234,8 @@ mod tests {
         // What the large sizes add, made small.
         let halves = [DType::F16, DType::BF16].map(|dtype| ops::square_matmul(272, dtype));
         let batches = [ops::conv2d(2, 5, 9, 3), models::resnet18(2), ops::tiny1000::<2>()];
-        let sets = [Size::Standard, Size::Awkward, Size::Everyday].into_iter().flat_map(Size::workloads);
+        let sets =
+            [Size::Standard, Size::Awkward, Size::Everyday].into_iter().flat_map(Size::workloads);
         for workload in sets.chain(halves).chain(batches) {
             let mut probes = workload.prepare(&Device::cpu())?()?.probes()?;
             workload.check(&probes).expect(&workload.name);

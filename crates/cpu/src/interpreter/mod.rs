@@ -289,7 +289,8 @@ fn fetch(matrix: Matrix<'_>, span: Span, mut own: Operand, room: Target<'_>) -> 
 /// If neighbours in memory are far apart in flat index, how far.
 pub fn transposed_pitch(source: Source<'_>) -> Option<usize> {
     let (shape, strides) = (&source.layout.shape, &source.layout.strides);
-    let axis = strides.iter().position(|&stride| stride == 1)?;
+    // A few interleaved channels are better read one after another.
+    let axis = strides.iter().position(|&stride| stride == 1).filter(|&axis| shape[axis] > 4)?;
     (strides[strides.len() - 1] > 1).then(|| shape[axis + 1..].iter().product())
 }
 
@@ -305,9 +306,16 @@ fn count(span: Span, mut to: Target<'_>) {
 
 fn draw(key: u64, span: Span, mut to: Target<'_>) {
     for row in 0..span.rows {
-        let (to, start) = (to.row::<u32>(row, span.cols), span.index(row, 0));
-        vectorized!(_ => for (col, to) in to.iter_mut().enumerate() {
-            *to = random_bits(key, (start + col * span.step) as u64);
-        });
+        let (mut to, mut start) = (to.row::<u32>(row, span.cols), span.index(row, 0) as u64);
+        // Indices that share their high word are counted in 32-bit lanes.
+        while !to.is_empty() {
+            let (high, low, step) = (start >> 32 << 32, start as u32, span.step as u64);
+            let len = (u64::from(!low) / step + 1).min(to.len() as u64);
+            let (now, later) = to.split_at_mut(len as usize);
+            vectorized!(_ => for (to, col) in now.iter_mut().zip(0u32..) {
+                *to = random_bits(key, high | u64::from(low.wrapping_add(col.wrapping_mul(step as u32))));
+            });
+            (to, start) = (later, start + len * step);
+        }
     }
 }

@@ -5,7 +5,7 @@ use situ_core::{BinaryOp, DType, Lane, UnaryOp};
 
 use super::block::Block;
 use crate::element::{Element, with_lane};
-use crate::simd::{Ahead, halves, math, vectorized};
+use crate::simd::{Ahead, halves, math, power, vectorized};
 
 pub fn unary(op: UnaryOp, lane: Lane, block: &Block, ahead: Ahead<4>) {
     match (op, lane) {
@@ -86,6 +86,12 @@ pub fn binary(op: BinaryOp, lane: Lane, block: &Block) {
         (Add | Sub | Mul | Div | Max | Min | Eq | Ne | Lt | Le, Lane::F32) => {
             vectorized!(simd => binary_f32(simd, op, block))
         }
+        (Pow, Lane::F32) => {
+            vectorized!(_ => block.binary(power::pow))
+        }
+        (Pow, Lane::F64) => {
+            block.call_binary::<f64>(|a, b| if b == 2.0 { a * a } else { a.powf(b) })
+        }
         (Div, Lane::F64) => block.binary(|a: f64, b| a / b),
         (Add | Sub | Mul, _) => {
             // The bits of a wrapping result do not depend on the sign.
@@ -117,7 +123,6 @@ pub fn binary(op: BinaryOp, lane: Lane, block: &Block) {
         }),
         (_, Lane::F32 | Lane::F64) => {
             with_lane!(float T = lane => block.call_binary::<T>(match op {
-                Pow => |a, b| if b == 2.0 { a * a } else { a.powf(b) },
                 Atan2 => T::atan2,
                 Rem => |a, b| divide_floats(a as _, b as _).1 as T,
                 FloorDiv => |a, b| divide_floats(a as _, b as _).0 as T,

@@ -2,6 +2,7 @@
 //! depends on the threads, so results are the same with any number of them.
 
 mod attention;
+mod bins;
 mod conv;
 mod conv_weights;
 mod depthwise;
@@ -56,6 +57,9 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
         Primitive::Unpool(pooling) => pool::unpool(launch, pooling),
         Primitive::Attention { scale, causal } => attention::attention(launch, scale, causal),
         Primitive::Gather(indexed) => index::gather(launch, indexed),
+        Primitive::Scatter { axis, indexed, add: true } if bins::suits(launch, axis, indexed) => {
+            bins::add(launch, axis, indexed)
+        }
         Primitive::Scatter { axis, indexed, add } => index::scatter(launch, axis, indexed, add),
     }
 }

@@ -126,21 +126,30 @@ pub(super) fn argsort(launch: Launch<'_>, rows: Rows, descending: bool, keep: us
         let (mut source, mut store) = (Keys::new(launch, descending, nan)?, launch.store()?);
         let mut keys = Scratch::<u64>::new(BLOCK)?;
         // A key above its column: all differ, so an unstable sort gives the stable order.
-        let mut entries = Scratch::<u128>::new(groups.size * cols)?;
+        let room =
+            if groups.size == 1 { cols.min(2 * keep + 2 * BLOCK) } else { groups.size * cols };
+        let mut entries = Scratch::<u128>::new(room)?;
         let mut order = Scratch::<i64>::new(groups.size * keep)?;
         for (first, count) in tasks.map(|task| groups.piece(task)) {
-            let entries = &mut entries[..count * cols];
-            for (start, len) in Cuts::new(entries.len(), BLOCK).pieces() {
+            // Whenever a long row fills the room, it is cut to the entries that are kept so far.
+            // Later keys get in only if they are below the first that was cut.
+            let (mut filled, mut bar) = (0, None);
+            for (start, len) in Cuts::new(count * cols, BLOCK).pieces() {
+                if filled + len > room {
+                    bar = Some((*entries[..filled].select_nth_unstable(keep).1 >> 64) as u64);
+                    filled = keep;
+                }
                 source.load(Span::line(first * cols + start, len), &mut keys);
-                for (i, (entry, &key)) in entries[start..].iter_mut().zip(&keys[..len]).enumerate()
-                {
-                    *entry = u128::from(key) << 64 | (start + i) as u128;
+                for (i, &key) in keys[..len].iter().enumerate() {
+                    if bar.is_none_or(|bar| key < bar) {
+                        entries[filled] = u128::from(key) << 64 | (start + i) as u128;
+                        filled += 1;
+                    }
                 }
             }
-            for (r, (row, order)) in
-                entries.chunks_mut(cols).zip(order.chunks_mut(keep)).enumerate()
-            {
-                if keep < cols {
+            let rows = entries[..filled].chunks_mut(cols);
+            for (r, (row, order)) in rows.zip(order.chunks_mut(keep)).enumerate() {
+                if keep < row.len() {
                     row.select_nth_unstable(keep);
                 }
                 row[..keep].sort_unstable();

@@ -85,8 +85,10 @@ struct Plan {
 impl Plan {
     fn new(along: Along) -> Plan {
         let Along { len, inner, .. } = along;
-        let abreast = if inner > 1 && len > DEPTH { NARROWEST.div_ceil(inner) } else { 1 };
-
+        // Together they should be whole vectors.
+        let unit = if inner < SHORT { 16 >> inner.trailing_zeros() } else { 1 };
+        let abreast = NARROWEST.div_ceil(inner).next_multiple_of(unit);
+        let abreast = if inner > 1 && len > DEPTH { abreast } else { 1 };
         Plan {
             along,
             parts: Cuts::new(len, if inner == 1 { TASK } else { DEPTH * abreast }),

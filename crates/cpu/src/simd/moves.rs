@@ -51,6 +51,17 @@ impl<T: Copy> Move<T> {
 
     #[inline(never)]
     unsafe fn one_by_one(&self) {
+        if self.row_stride == 0 && self.pitch == self.cols && self.rows > 1 {
+            // SAFETY: as in `run`. A repeated row is copied once, and then all so far is doubled.
+            return unsafe {
+                Move { rows: 1, ..*self }.one_by_one();
+                let (mut done, all) = (self.cols, self.rows * self.cols);
+                while done < all {
+                    self.to.copy_to_nonoverlapping(self.to.add(done), done.min(all - done));
+                    done *= 2;
+                }
+            };
+        }
         let mut outer = (self.rows, self.row_stride, self.pitch);
         let mut inner = (self.cols, self.col_stride, 1);
         if self.cols < self.rows.min(8) {

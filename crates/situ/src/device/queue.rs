@@ -3,7 +3,7 @@
 use std::fmt;
 use std::pin::Pin;
 
-use situ_core::{Batch, Result, Waiting, block_on, now_or_never};
+use situ_core::{Outstanding, Result, Waiting, block_on, now_or_never};
 
 use super::{Device, default_device};
 use crate::trial;
@@ -23,14 +23,14 @@ use crate::trial;
 /// ```
 pub struct Submission {
     /// `None` if the device had not been opened, and so had no work.
-    batch: Option<Batch>,
+    batch: Option<Outstanding>,
 }
 
 impl Submission {
     /// Work that `engine` has been sent already, and that ends with `event`.
     #[cfg(feature = "wgpu")]
     pub(crate) fn of(engine: &std::sync::Arc<situ_core::Engine>, event: situ_core::Event) -> Self {
-        Submission { batch: Some(Batch::submitted(engine, event)) }
+        Submission { batch: Some(Outstanding::submitted(engine, event)) }
     }
 
     /// Whether the work has finished or failed. It never blocks.
@@ -123,7 +123,7 @@ impl Device {
     }
 
     fn pending(&self) -> Submission {
-        Submission { batch: self.engine_if_open().as_ref().map(Batch::new) }
+        Submission { batch: self.engine_if_open().as_ref().map(Outstanding::new) }
     }
 }
 

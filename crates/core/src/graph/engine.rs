@@ -1,0 +1,146 @@
+//! An open device: its back end, its memory and the work that it has yet to be given.
+
+use std::any::Any;
+use std::sync::{Arc, Weak};
+
+use crate::Result;
+use crate::device::{Backend, Capabilities, Counter, Event, HostData, Observer, Observers, Pool};
+use crate::device::{Stats, Work};
+use crate::graph::{Causes, Node, Stored};
+use crate::kernel::{CustomKernel, Kernel};
+
+/// Decides when nodes are computed without being asked for. It is how the graph reaches `run`.
+pub(crate) trait Scheduler: Any + Send + Sync {
+    /// `node` is new, and has yet to be computed.
+    fn track(&self, node: &Arc<Node>);
+
+    /// A small part of `node` is about to be replaced.
+    fn expect_write(&self, node: &Node);
+}
+
+/// An open device.
+pub struct Engine {
+    name: String,
+    backend: Arc<dyn Backend>,
+    capabilities: Capabilities,
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) scheduler: Box<dyn Scheduler>,
+    observers: Observers,
+    pub(crate) bytes_in: Counter,
+    pub(crate) bytes_out: Counter,
+}
+
+impl Engine {
+    pub(crate) fn scheduled_by(
+        name: String,
+        backend: Arc<dyn Backend>,
+        scheduler: Box<dyn Scheduler>,
+    ) -> Arc<Engine> {
+        Arc::new(Engine {
+            capabilities: backend.capabilities(),
+            pool: Pool::new(backend.clone(), name.clone()),
+            name,
+            backend,
+            scheduler,
+            observers: Observers::default(),
+            bytes_in: Counter::default(),
+            bytes_out: Counter::default(),
+        })
+    }
+
+    /// The device's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The back end.
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    /// The back end's limits.
+    pub fn capabilities(&self) -> Capabilities {
+        self.capabilities
+    }
+
+    /// What the device has done so far.
+    pub fn stats(&self) -> Stats {
+        let counters = self.backend.counters();
+        Stats {
+            dispatches: counters.dispatches.get(),
+            submits: counters.submits.get(),
+            pipelines: counters.pipelines.get(),
+            bytes_in: self.bytes_in.get(),
+            bytes_out: self.bytes_out.get(),
+            ..self.pool.stats()
+        }
+    }
+
+    /// Limits live and cached bytes together.
+    pub fn set_memory_budget(&self, bytes: Option<usize>) {
+        self.pool.set_budget(bytes);
+    }
+
+    /// Frees the buffers that are kept for reuse.
+    pub fn empty_cache(&self) {
+        self.pool.empty_cache();
+    }
+
+    /// Times launches and shows them to `observer`, for as long as it lives.
+    pub fn observe(&self, observer: Weak<dyn Observer>) {
+        self.observers.add(observer);
+    }
+
+    pub(crate) fn launch(&self, kernel: Kernel) -> Result<Event> {
+        let mut scratch = Vec::new();
+        let mut allocate = |bytes| {
+            let storage = self.pool.allocate(bytes)?;
+            let buffer = storage.buffer.clone();
+            scratch.push(storage);
+            Ok(buffer)
+        };
+        let timer = self.observers.timer(self.backend(), Work::Fused(&kernel));
+        let may_fault = kernel.op.indexed_axis().is_some();
+        let event = self.observers.timed(self.backend(), timer, |timer| match timer {
+            Some(timer) => self.backend.launch_timed(kernel, &mut allocate, timer),
+            None => self.backend.launch(kernel, &mut allocate),
+        })?;
+        if may_fault {
+            event.locate_witnesses(&self.backend);
+        }
+        Ok(event)
+    }
+
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Stored> {
+        Ok(Stored { storage: Arc::new(self.pool.allocate(bytes)?), causes: Causes::default() })
+    }
+
+    pub(crate) fn launch_custom(&self, kernel: &CustomKernel) -> Result<Event> {
+        let timer = self.observers.timer(self.backend(), Work::Custom(kernel));
+        self.observers
+            .timed(self.backend(), timer, |timer| self.backend.launch_custom(kernel, timer))
+    }
+
+    pub(crate) fn upload(&self, bytes: &[u8]) -> Result<Stored> {
+        let storage = Arc::new(self.pool.allocate_snug(bytes.len())?);
+        let mut stored = Stored { storage, causes: Causes::default() };
+        self.write(&mut stored, 0, bytes)?;
+        Ok(stored)
+    }
+
+    pub(crate) fn write(&self, target: &mut Stored, offset: usize, bytes: &[u8]) -> Result<()> {
+        if !bytes.is_empty() {
+            target.causes.add(&self.backend.upload(&target.storage.buffer, offset, bytes)?);
+            self.bytes_in.add(bytes.len());
+        }
+        Ok(())
+    }
+
+    /// Puts host data on the device, with no copy if it can.
+    pub(crate) fn receive(&self, data: &HostData) -> Result<Stored> {
+        match self.pool.adopt(data)? {
+            Some(storage) => Ok(Stored { storage: Arc::new(storage), causes: Causes::default() }),
+            None => self.upload((**data).as_ref()),
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What a back end is asked to do: views of buffers, programs and primitives.
+
+mod custom;
+mod dtype;
+mod index_map;
+mod layout;
+mod primitive;
+mod program;
+mod random;
+
+pub(crate) use custom::placeholder;
+pub use custom::{CustomKernel, CustomShader};
+pub use dtype::{DTYPES, DType, Lane, Number};
+pub use index_map::{AxisMap, Beyond, IndexMap};
+pub use layout::{Dims, Layout, broadcast_shapes, inverse};
+pub use primitive::{
+    Along, Buffer, Convolution, IndexedAxis, Kernel, PoolOp, Pooling, Primitive, ReduceOp, Rows,
+    View,
+};
+pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
+pub use random::{random_bits, threefry};

@@ -1,0 +1,235 @@
+//! A fused unit of work: one primitive, with elementwise code before and after it.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use crate::kernel::{DType, IndexMap, Layout, Program};
+use crate::{Error, error};
+
+/// Device memory. Only its back end knows the type, and dropping the last clone frees it.
+pub type Buffer = Arc<dyn Any + Send + Sync>;
+
+/// Elements in a device buffer.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct View {
+    pub buffer: Buffer,
+    pub dtype: DType,
+    pub layout: Layout,
+}
+
+/// What a back end runs: `output[i] = store(op(load, operands)[i])`.
+///
+/// Nothing in a kernel is empty, and the output's buffer is not among the buffers it reads.
+/// The output holds stale data unless the op works [in place](Primitive::is_in_place).
+#[derive(Clone)]
+pub struct Kernel {
+    /// The primitive.
+    pub op: Primitive,
+    /// The strided views that the primitive reads by itself, in their stored dtypes.
+    pub operands: Vec<View>,
+    /// Gives the primitive's main input by flat index. Empty unless the op
+    /// [has one](Primitive::has_load).
+    pub load: Program,
+    /// Gives each output element by flat index, in the lane of the output's dtype.
+    /// Empty if the op works in place.
+    pub store: Program,
+    /// The views that the programs read. Unless it is read through a map, each has one element
+    /// per flat index of its program, in a coalesced shape of its own.
+    pub inputs: Vec<View>,
+    /// The index maps that the programs read through.
+    pub maps: Vec<Arc<IndexMap>>,
+    /// The scalars that the programs read, as the zero-extended bits of their lanes.
+    pub constants: Vec<u64>,
+    /// The result: contiguous from the start of its buffer, unless the op works in place.
+    pub output: View,
+    /// For `Map` only: more store programs, each with an output of its own and of the same length.
+    pub extras: Vec<(Program, View)>,
+}
+
+impl Kernel {
+    /// A kernel that is only a store program, with no constants.
+    pub(crate) fn map(store: Program, inputs: Vec<View>, output: View) -> Kernel {
+        let (operands, load, maps, constants, extras) = Default::default();
+        Kernel {
+            op: Primitive::Map,
+            operands,
+            load,
+            store,
+            inputs,
+            maps,
+            constants,
+            output,
+            extras,
+        }
+    }
+}
+
+/// Flat indices seen as `[outer, len, inner]`, for work along the middle axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Along {
+    pub outer: usize,
+    pub len: usize,
+    pub inner: usize,
+}
+
+/// Flat indices seen as `[rows, cols]`, for work on each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Rows {
+    pub rows: usize,
+    pub cols: usize,
+}
+
+/// The axis of a view that an index tensor addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndexedAxis {
+    /// The op that the user called.
+    pub op: &'static str,
+    /// Valid indices are `0..size`.
+    pub size: usize,
+    /// The step in the buffer for each unit of the index.
+    pub stride: usize,
+}
+
+impl IndexedAxis {
+    /// The error for an index outside the axis.
+    pub fn out_of_range(&self) -> Error {
+        let IndexedAxis { op, size, .. } = self;
+        error!(Index, "{op}: an index is out of range; valid ones are 0..{size}")
+    }
+}
+
+/// How a reduction combines elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ReduceOp {
+    /// Numbers. Floats are summed as a tree, so the error stays small at any length.
+    Sum,
+    /// Numbers.
+    Prod,
+    /// Any lane. NaN wins.
+    Max,
+    /// Any lane. NaN wins.
+    Min,
+    /// Numbers, to I64: the first NaN, else the first largest.
+    ArgMax,
+    /// Numbers, to I64: the first NaN, else the first smallest.
+    ArgMin,
+}
+
+/// The geometry of a convolution, as `[height, width]` pairs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Convolution {
+    pub stride: [usize; 2],
+    /// The zeros before the first element. `output` decides how many follow the last.
+    pub padding: [usize; 2],
+    pub dilation: [usize; 2],
+    pub output: [usize; 2],
+    pub groups: usize,
+    /// Whether the result is `[n, height, width, out]` rather than `[n, out, height, width]`.
+    pub channels_last: bool,
+}
+
+/// The windows of a pooling, as `[height, width]` pairs. They are placed as a convolution's are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Pooling {
+    pub taps: [usize; 2],
+    /// The size of the images that are pooled.
+    pub input: [usize; 2],
+    /// Its groups mean nothing.
+    pub windows: Convolution,
+}
+
+/// What a pooling makes of the taps that lie within the image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PoolOp {
+    /// Their sum.
+    Sum,
+    /// The largest. NaN wins.
+    Max,
+    /// I32: the place in the image, in row-major order, of the last NaN or else the first largest.
+    ArgMax,
+}
+
+/// The closed set of things that a back end must do. A result is in the lane of the op's input
+/// unless noted, and the same inputs give the same result on every run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Primitive {
+    /// Only the store program.
+    Map,
+    /// Loads `[outer, len, inner]` and gives `[outer, inner]`.
+    Reduce(ReduceOp, Along),
+    /// Loads `[outer, len, inner]` and gives the running `Sum` or `Prod`, first element included.
+    Scan(ReduceOp, Along),
+    /// Loads rows of floats and gives their softmax or its logarithm. A row of -inf gives NaN.
+    Softmax { rows: Rows, log: bool },
+    /// Loads rows of floats and gives `y / sqrt(mean(y²) + eps)`, where `y` is the row, less its
+    /// mean if `center`.
+    Normalize { rows: Rows, center: bool, eps: f64 },
+    /// Loads rows of numbers and gives `[rows, keep]` I64 columns: the start of each row's stable
+    /// order. NaN is the largest, and -0 ties with 0.
+    Argsort { rows: Rows, descending: bool, keep: usize },
+    /// Operands `[batch.., m, k]` and `[batch.., k, n]`, of one numeric dtype and one batch shape
+    /// (possibly none), give `[batch.., m, n]`.
+    Matmul,
+    /// Float operands `x[n, in, height, width]` and `weight[out, in / groups, kh, kw]`.
+    Conv(Convolution),
+    /// The gradient of a convolution's weight. Float operands `x[n, in, height, width]` and
+    /// `g[n, out, ..]`, the result's gradient, give `[out, in / groups, kh, kw]`, where the last two
+    /// are the geometry's `output`.
+    ConvWeights(Convolution),
+    /// A float operand `x[n, channels, height, width]` gives one element for each window.
+    Pool(PoolOp, Pooling),
+    /// The gradient of a pooling. A float operand `g[n, channels, ..]` has an element for each
+    /// window, which is added to all its taps, or to the one that a second operand of `ArgMax` names.
+    Unpool(Pooling),
+    /// Float operands `q[b, heads, queries, d]`, `k[b, kv_heads, keys, d]`,
+    /// `v[b, kv_heads, keys, dv]` and perhaps `mask[b, heads, queries, keys]` give
+    /// **`[b, queries, heads, dv]`**.
+    ///
+    /// Consecutive heads share a KV head. A bool mask keeps where true, and a float one is added.
+    /// If `causal`, query `i` sees keys `0..=i`. A fully masked row gives zeros.
+    Attention { scale: f64, causal: bool },
+    /// Operands `source` and `index` (I32 or I64) both have the result's shape. Element `i` lies at
+    /// `source.layout.position(i) + index[i] * stride` in the source's buffer.
+    ///
+    /// A bad index fails the launch's event with [`IndexedAxis::out_of_range`].
+    Gather(IndexedAxis),
+    /// In place: loads one element for each of the output, which is any view without repeats.
+    Write,
+    /// In place: operands `values` and `index` (I32 or I64) and the output share a shape, and the
+    /// output's stride along `axis` is 0. `values[i]` replaces, or is added to, the element at
+    /// `output.layout.position(i) + index[i] * stride`. Only elements that differ along `axis`
+    /// alone can collide. If they replace, the last one wins. Adding bools is `or`.
+    ///
+    /// A bad index fails as in `Gather`.
+    Scatter { axis: usize, indexed: IndexedAxis, add: bool },
+}
+
+impl Primitive {
+    /// Whether the op takes its main input from a load program.
+    pub const fn has_load(&self) -> bool {
+        use Primitive::*;
+        matches!(
+            self,
+            Reduce(..) | Scan(..) | Softmax { .. } | Normalize { .. } | Argsort { .. } | Write
+        )
+    }
+
+    /// Whether the op changes part of its output and keeps the rest.
+    pub const fn is_in_place(&self) -> bool {
+        matches!(self, Primitive::Write | Primitive::Scatter { .. })
+    }
+
+    /// The axis whose indices the op must check, if any.
+    pub const fn indexed_axis(&self) -> Option<IndexedAxis> {
+        match *self {
+            Primitive::Gather(indexed) | Primitive::Scatter { indexed, .. } => Some(indexed),
+            _ => None,
+        }
+    }
+}

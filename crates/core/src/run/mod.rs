@@ -1,0 +1,18 @@
+//! Issues planned kernels, waits for them, and decides when to do so unasked.
+
+mod backlog;
+mod evaluate;
+mod loan;
+mod runner;
+mod transfer;
+mod upload;
+mod verdict;
+mod wait;
+
+pub(crate) use backlog::Backlog;
+pub(crate) use evaluate::{Progress, Purpose, evaluate};
+pub use loan::Loan;
+pub(crate) use transfer::land;
+pub(crate) use verdict::{acquit, judge};
+pub(crate) use wait::issue;
+pub use wait::{Outstanding, Waiting};
