@@ -8,6 +8,7 @@ use crate::view::Span;
 
 /// Along a shorter last axis, each of its places is read as a column instead.
 const SHORTEST_RUN: usize = 8;
+const LONGEST_TABLE: usize = 1 << 16;
 
 type Axes<'a> = &'a [(AxisMap, usize)];
 
@@ -41,77 +42,113 @@ pub fn find(map: &IndexMap, span: Span) -> Found {
 fn position(axes: Axes<'_>, mut index: usize) -> Option<usize> {
     let mut position = 0;
     for (axis, stride) in axes.iter().rev() {
-        let i = index % axis.len;
+        let i = if index < axis.len { std::mem::take(&mut index) } else { index % axis.len };
         position += axis.reaches(i).then(|| axis.source(i))? * stride;
-        index /= axis.len;
+        index = if index == 0 { 0 } else { index / axis.len };
     }
     Some(position)
 }
 
+/// If the last axis divides, the position that each of its elements adds. Else it is empty.
+pub fn table(map: &IndexMap) -> Vec<usize> {
+    let divided = map.axes.last().filter(|(axis, _)| axis.divisor > 1 && axis.len <= LONGEST_TABLE);
+    divided
+        .iter()
+        .flat_map(|(axis, stride)| (0..axis.len).map(move |i| axis.source(i) * stride))
+        .collect()
+}
+
 /// Copies what the map reads, and leaves the rest of `to` as it is. Both have one dtype.
-pub fn copy(map: &IndexMap, source: Matrix<'_>, span: Span, to: Target<'_>) {
+pub fn copy(map: &IndexMap, table: &[usize], source: Matrix<'_>, span: Span, to: Target<'_>) {
     with_bits!(T = source.dtype => {
         let source: &[T] = source.row(0, source.bytes.len() / size_of::<T>());
-        each_row(map, span, to, &|to: &mut [T], step, run| run.copy(source, to, step))
+        each_row(map, span, to, &|to: &mut [T], step, run| {
+            let is_last = map.axes.last().is_some_and(|(last, _)| std::ptr::eq(last, run.axis));
+            run.copy(&source[run.base..], if is_last { table } else { &[] }, to, step)
+        })
     })
 }
 
-/// Writes whether the map reads anything.
-pub fn mask(map: &IndexMap, span: Span, mut to: Target<'_>) {
-    (0..span.rows).for_each(|row| to.row::<u8>(row, span.cols).fill(0));
-    each_row(map, span, to, &|to: &mut [u8], step, _| match step {
+/// Writes whether the map reads anything. If it `may_repeat` and all rows are alike, it writes only
+/// the first. It returns how many it wrote.
+pub fn mask(map: &IndexMap, span: Span, may_repeat: bool, mut to: Target<'_>) -> usize {
+    let alike = map.axes[..map.axes.len() - 1].iter().all(|(axis, _)| axis.is_identity());
+    let period = map.axes.last().map(|(axis, _)| axis.len).filter(|_| alike && span.step == 1);
+    // If only the last axis is mapped, one period is worked out, and the rest are copies.
+    let rows = if period.is_some_and(|period| may_repeat && span.pitch.is_multiple_of(period)) {
+        1
+    } else {
+        span.rows
+    };
+    let cols = period.map_or(span.cols, |period| period.min(span.cols));
+    (0..rows).for_each(|row| to.row::<u8>(row, cols).fill(0));
+    each_row(map, span.part(0, 0, rows, cols), to.at(0, 0), &|to: &mut [u8], step, _| match step {
         1 => to.fill(1),
         _ => to.iter_mut().step_by(step).for_each(|to| *to = 1),
-    })
-}
-
-/// Elements at the positions `base + (first + i * scale) / divisor * stride`.
-#[derive(Clone, Copy)]
-struct Run {
-    base: usize,
-    first: i64,
-    scale: i64,
-    divisor: i64,
-    stride: usize,
-}
-
-impl Run {
-    /// Fills every `step`th element of `to`.
-    fn copy<T: Copy>(self, source: &[T], to: &mut [T], step: usize) {
-        let Run { base, mut first, scale, divisor, stride } = self;
-        if divisor > 1 {
-            // This multiplication divides any number below 2³² exactly.
-            let inverse = u128::from(u64::MAX / divisor as u64 + 1);
-            let source = &source[base..];
-            let mut next = |stride: usize| {
-                let place = (u128::from(first as u64) * inverse) >> 64;
-                first += scale;
-                source[place as usize * stride]
-            };
-            return match (stride, step) {
-                (1, 1) => to.fill_with(|| next(1)),
-                _ => to.iter_mut().step_by(step).for_each(|to| *to = next(stride)),
-            };
+    });
+    for row in 0..rows {
+        let (row, mut done) = (to.row::<u8>(row, span.cols), cols);
+        while done < span.cols {
+            row.copy_within(..done.min(span.cols - done), done);
+            done *= 2;
         }
-        let (mut at, len) = (base + first as usize * stride, to.len());
-        match (scale as isize * stride as isize, step) {
-            (1, 1) => to.copy_from_slice(&source[at..at + len]),
-            (-1, 1) => {
-                let reversed = source[at + 1 - len..=at].iter().rev();
-                to.iter_mut().zip(reversed).for_each(|(to, &from)| *to = from);
+    }
+    rows
+}
+
+/// Elements of one axis from `first` on, which are all inside the source or all beyond one end.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    base: usize,
+    axis: &'a AxisMap,
+    stride: usize,
+    first: usize,
+}
+
+impl Run<'_> {
+    /// Fills every `step`th element of `to`.
+    fn copy<T: Copy>(self, source: &[T], table: &[usize], to: &mut [T], step: usize) {
+        let Run { axis, stride, first, .. } = self;
+        let count = to.len().div_ceil(step);
+        if axis.divisor > 1 && step == 1 && !table.is_empty() {
+            let places = &table[first..first + count];
+            assert!(places[count - 1] < source.len());
+            // SAFETY: a dividing map never goes back, so the last place is the furthest.
+            return to
+                .iter_mut()
+                .zip(places)
+                .for_each(|(to, &at)| *to = unsafe { *source.get_unchecked(at) });
+        }
+        if axis.divisor > 1 {
+            return (0..count).for_each(|i| to[i * step] = source[axis.source(first + i) * stride]);
+        }
+        let factor = if axis.inside.contains(&first) { 1 } else { axis.folding()[0] };
+        let (at, jump) =
+            (axis.source(first) * stride, (axis.scale * factor) as isize * stride as isize);
+        match (jump, step) {
+            (1, 1) => to.copy_from_slice(&source[at..at + count]),
+            (-1, 1) => to
+                .iter_mut()
+                .zip(source[at + 1 - count..=at].iter().rev())
+                .for_each(|(to, &x)| *to = x),
+            _ => {
+                let place = |i: usize| at.wrapping_add_signed(i as isize * jump);
+                assert!(place(0).max(place(count - 1)) < source.len());
+                // SAFETY: the places lie between those two, and `count` steps fit in `to`.
+                (0..count).for_each(|i| unsafe {
+                    *to.get_unchecked_mut(i * step) = *source.get_unchecked(place(i))
+                });
             }
-            (jump, _) => to.iter_mut().step_by(step).for_each(|to| {
-                *to = source[at];
-                at = at.wrapping_add_signed(jump);
-            }),
         }
     }
 }
 
 /// Is given a part of the target, the step between the elements there, and where they come from.
-type Visit<'a, T> = &'a dyn Fn(&mut [T], usize, Run);
+type Visit<'a, T> = &'a dyn Fn(&mut [T], usize, Run<'_>);
 
 fn each_row<T: bytemuck::Pod>(map: &IndexMap, span: Span, mut to: Target<'_>, visit: Visit<'_, T>) {
+    let is_line = (span.pitch, to.pitch) == (span.cols * span.step, span.cols);
+    let span = if is_line { Span { rows: 1, cols: span.rows * span.cols, ..span } } else { span };
     for row in 0..span.rows {
         let to = to.row(row, span.cols);
         // Indices that are not neighbours are lines of one element each.
@@ -148,11 +185,7 @@ fn line<T>(
         for edge in [inner.inside.start, inner.inside.end, inner.len] {
             let len = edge.saturating_sub(i).min(count - done);
             if let Some(base) = base.filter(|_| len > 0 && inner.reaches(i)) {
-                let (first, scale, divisor) = match inner.inside.contains(&i) {
-                    true => (i as i64 * inner.scale + inner.shift, inner.scale, inner.divisor),
-                    false => (inner.source(i) as i64, inner.scale * inner.folding()[0], 1),
-                };
-                let run = Run { base: offset + base, first, scale, divisor, stride };
+                let run = Run { base: offset + base, axis: inner, stride, first: i };
                 visit(&mut to[done * step..=(done + len - 1) * step], step, run);
             }
             (done, i) = (done + len, i + len);

@@ -127,7 +127,8 @@ impl<'a> Source<'a> {
         let mut row = 0;
         while row < span.rows {
             let found = reach(self.layout, span.part(row, 0, span.rows, span.cols));
-            let is_line = span.rows > 1 && (span.pitch, to.pitch) == (span.cols * span.step, span.cols);
+            let is_line =
+                span.rows > 1 && (span.pitch, to.pitch) == (span.cols * span.step, span.cols);
             if found.cols < span.cols && is_line {
                 let cols = (span.rows - row) * span.cols;
                 let rest = Span { start: span.index(row, 0), rows: 1, cols, ..span };

@@ -18,4 +18,4 @@ pub use primitive::{
     View,
 };
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
-pub use random::{random_bits, threefry};
+pub use random::{random_bits, random_run, threefry};

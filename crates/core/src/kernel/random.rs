@@ -7,21 +7,42 @@ const KEY_PARITY: u32 = 0x1BD1_1BDA;
 /// Threefry-2x32 with 20 rounds (Salmon et al., 2011). The low half of each u64 is word 0.
 ///
 /// It needs only 32-bit adds, rotations and xors, which WGSL has.
-#[inline(always)]
 pub fn threefry(key: u64, counter: u64) -> u64 {
+    let ([x], [y]) = blocks(key, [counter as u32], [(counter >> 32) as u32]);
+    u64::from(x) | u64::from(y) << 32
+}
+
+/// The words of several counters side by side, in loops that a compiler vectorises.
+#[inline(always)]
+fn blocks<const N: usize>(key: u64, mut x: [u32; N], mut y: [u32; N]) -> ([u32; N], [u32; N]) {
     let (k0, k1) = (key as u32, (key >> 32) as u32);
     let schedule = [k0, k1, k0 ^ k1 ^ KEY_PARITY];
-    let mut x = (counter as u32).wrapping_add(k0);
-    let mut y = ((counter >> 32) as u32).wrapping_add(k1);
-    for group in 1..=5 {
-        for round in 0..4 {
-            x = x.wrapping_add(y);
-            y = y.rotate_left(ROTATIONS[(group - 1) % 2 * 4 + round]) ^ x;
+    for group in 0..=5 {
+        for &rotation in ROTATIONS[(group + 1) % 2 * 4..][..4].iter().filter(|_| group > 0) {
+            for i in 0..N {
+                x[i] = x[i].wrapping_add(y[i]);
+                y[i] = (y[i] << rotation | y[i] >> (32 - rotation)) ^ x[i];
+            }
         }
-        x = x.wrapping_add(schedule[group % 3]);
-        y = y.wrapping_add(schedule[(group + 1) % 3]).wrapping_add(group as u32);
+        for i in 0..N {
+            x[i] = x[i].wrapping_add(schedule[group % 3]);
+            y[i] = y[i].wrapping_add(schedule[(group + 1) % 3].wrapping_add(group as u32));
+        }
     }
-    u64::from(x) | u64::from(y) << 32
+    (x, y)
+}
+
+/// The [`random_bits`] of `N` elements, `step` apart from `first`.
+#[inline(always)]
+pub fn random_run<const N: usize>(key: u64, first: u64, step: u64) -> [u32; N] {
+    let (mut low, mut high) = ([0; N], [0; N]);
+    for i in 0..N {
+        let index = first + i as u64 * step;
+        (low[i], high[i]) = (index as u32, (index >> 32) as u32);
+    }
+    let (mut x, y) = blocks(key, low, high);
+    (0..N).for_each(|i| x[i] ^= y[i]);
+    x
 }
 
 /// The 32 random bits of element `index` of the draw `key`.

@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Weak};
 
+use crate::Result;
 use crate::device::{Event, block_on, now_or_never};
 use crate::graph::{Causes, Engine, Node, State, Stored, Value};
 use crate::kernel::{Buffer, DType, Layout};
 use crate::run::{Outstanding, Waiting};
-use crate::{Result};
 
 /// The graph's use of an application's buffer. Dropping it ends that use.
 pub struct Loan {

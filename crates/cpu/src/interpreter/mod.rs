@@ -4,7 +4,7 @@ mod block;
 mod steps;
 
 use bytemuck::cast_slice_mut;
-use situ_core::{Instruction, Kernel, Lane, Result, Step, random_bits};
+use situ_core::{Instruction, Kernel, Lane, Result, Step, random_run};
 use smallvec::{SmallVec, smallvec};
 
 use self::block::{Block, CHUNK, Operand};
@@ -38,6 +38,8 @@ pub struct Interpreter<'a> {
     memory: Scratch<u8>,
     /// Room for a block of a narrow dtype, if that is read through a map.
     narrow: Vec<u16>,
+    /// For each of the kernel's maps.
+    tables: Vec<Vec<usize>>,
     transposes: bool,
 }
 
@@ -70,7 +72,8 @@ impl<'a> Interpreter<'a> {
         }
         let values =
             smallvec![Operand { start: std::ptr::null(), next_row: 0, next_chunk: 0 }; steps.len()];
-        Ok(Interpreter { kernel, steps, inputs, homes, values, memory, narrow, transposes })
+        let tables = kernel.maps.iter().map(|map| remap::table(map)).collect();
+        Ok(Interpreter { kernel, steps, inputs, homes, values, memory, narrow, tables, transposes })
     }
 
     /// The program's values: where they lie if it only reads an input, or else in `space`.
@@ -180,19 +183,22 @@ impl<'a> Interpreter<'a> {
                     }
                 }
                 Instruction::Remapped { input, map } => {
-                    let (source, map) =
-                        (self.inputs[usize::from(input)].memory, &maps[usize::from(map)]);
+                    let source = self.inputs[usize::from(input)].memory;
+                    let (map, table) = (&maps[usize::from(map)], &self.tables[usize::from(map)]);
                     match remap::find(map, span) {
                         Found::Nothing => {}
                         Found::Run(at) if !is_last => {
                             let run = Matrix { row_stride: cols, ..source.skip(at) };
                             value = fetch(run, span, own, room);
                         }
-                        _ if source.dtype == room.dtype => remap::copy(map, source, span, room),
+                        _ if source.dtype == room.dtype => {
+                            remap::copy(map, table, source, span, room)
+                        }
                         _ => {
                             let narrow: &mut [u8] = cast_slice_mut(&mut self.narrow);
                             remap::copy(
                                 map,
+                                table,
                                 source,
                                 span,
                                 Target::rows(narrow, source.dtype, cols),
@@ -206,7 +212,11 @@ impl<'a> Interpreter<'a> {
                         let row = &UNIFORM_MASKS[usize::from(matches!(found, Found::Run(_)))];
                         value = Operand { start: row.as_ptr(), next_row: 0, next_chunk: 0 };
                     }
-                    _ => remap::mask(&maps[usize::from(map)], span, room),
+                    _ => {
+                        if remap::mask(&maps[usize::from(map)], span, !is_last, room) < rows {
+                            value.next_row = 0;
+                        }
+                    }
                 },
                 Instruction::Result => {
                     value = fetch(results.expect("a store has results"), span, own, room)
@@ -306,16 +316,10 @@ fn count(span: Span, mut to: Target<'_>) {
 
 fn draw(key: u64, span: Span, mut to: Target<'_>) {
     for row in 0..span.rows {
-        let (mut to, mut start) = (to.row::<u32>(row, span.cols), span.index(row, 0) as u64);
-        // Indices that share their high word are counted in 32-bit lanes.
-        while !to.is_empty() {
-            let (high, low, step) = (start >> 32 << 32, start as u32, span.step as u64);
-            let len = (u64::from(!low) / step + 1).min(to.len() as u64);
-            let (now, later) = to.split_at_mut(len as usize);
-            vectorized!(_ => for (to, col) in now.iter_mut().zip(0u32..) {
-                *to = random_bits(key, high | u64::from(low.wrapping_add(col.wrapping_mul(step as u32))));
-            });
-            (to, start) = (later, start + len * step);
-        }
+        let to = to.row::<u32>(row, span.cols);
+        vectorized!(_ => for (run, to) in to.chunks_mut(2 * CHUNK).enumerate() {
+            let first = span.index(row, run * 2 * CHUNK) as u64;
+            to.copy_from_slice(&random_run::<{ 2 * CHUNK }>(key, first, span.step as u64)[..to.len()]);
+        });
     }
 }

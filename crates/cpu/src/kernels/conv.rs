@@ -5,7 +5,7 @@ use std::ops::Range;
 use situ_core::{Convolution, Layout, Result};
 
 use super::matmul::{self, Products, Sizes};
-use super::{Launch, depthwise};
+use super::{Launch, direct};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 use crate::view::{Source, Span};
@@ -88,7 +88,10 @@ pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
 
     let conv = Conv::new(image, weights, filters, [shape[2], shape[3]], geometry);
     if conv.inputs == 1 && conv.outputs <= 2 {
-        return depthwise::depthwise(launch, conv);
+        return direct::depthwise(launch, conv);
+    }
+    if direct::suits(conv) {
+        return direct::dense(launch, conv);
     }
     let (batches, depth_unit) = (image.layout.shape[0] * conv.groups, conv.taps());
     let sizes = Sizes { batches, rows: conv.outputs, depth, cols: conv.pixels(), depth_unit };

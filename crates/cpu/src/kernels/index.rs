@@ -94,9 +94,14 @@ pub(super) fn gather(launch: Launch<'_>, axis: IndexedAxis) -> Result<()> {
     threads::share(lines.count(), &|tasks| {
         let mut store = launch.store()?;
         let (mut places, mut results) = (Scratch::new(BLOCK)?, Scratch::<u8>::new(BLOCK * 8)?);
+        let is_direct = store.is_plain(dtype);
         for (start, len) in tasks.map(|task| lines.piece(task)) {
             picks.walk(Span::line(start, len), &mut places, |at, len, places| {
-                let mut to = Target::rows(&mut results, dtype, 0).skip(at);
+                let mut to = match is_direct {
+                    // SAFETY: a task has its own line.
+                    true => unsafe { launch.output() }.skip(start + at),
+                    false => Target::rows(&mut results, dtype, 0).skip(at),
+                };
                 match places {
                     Places::Spaced { position, stride } => {
                         Matrix { col_stride: stride, ..source.skip(position) }.copy_to(1, len, to);
@@ -109,8 +114,10 @@ pub(super) fn gather(launch: Launch<'_>, axis: IndexedAxis) -> Result<()> {
                     }),
                 }
             })?;
-            // SAFETY: a task has its own line.
-            unsafe { store.put(Span::line(start, len), Matrix::rows(&results, dtype, 0)) };
+            if !is_direct {
+                // SAFETY: a task has its own line.
+                unsafe { store.put(Span::line(start, len), Matrix::rows(&results, dtype, 0)) };
+            }
         }
         Ok(())
     })

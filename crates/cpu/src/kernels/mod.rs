@@ -5,7 +5,7 @@ mod attention;
 mod bins;
 mod conv;
 mod conv_weights;
-mod depthwise;
+mod direct;
 mod index;
 mod map;
 mod matmul;

@@ -1,6 +1,6 @@
 //! Pooling and its gradient. Each tap is one strided block of the image, met by all windows at once.
 
-use std::ops::Range;
+use std::hint::select_unpredictable;
 
 use situ_core::{DType, PoolOp, Pooling, Result};
 
@@ -24,16 +24,6 @@ pub(super) fn pool(launch: Launch<'_>, op: PoolOp, pooling: Pooling) -> Result<(
     with_lane!(float T = launch.operands[0].memory.lane() => run::<T>(launch, op, pooling))
 }
 
-/// The pixels that one tap gives to some windows.
-struct Tap<'a> {
-    pixels: Matrix<'a>,
-    size: [usize; 2],
-    /// Where the first of those windows is among the task's, and the step to the next row of them.
-    window: [usize; 2],
-    /// The first pixel's place in its image, and the steps to the next row's and the next column's.
-    place: [usize; 3],
-}
-
 fn run<T: Float>(launch: Launch<'_>, op: PoolOp, pooling: Pooling) -> Result<()> {
     let image = launch.operands[0];
     let (shape, strides) = (&image.layout.shape, &image.layout.strides);
@@ -43,53 +33,57 @@ fn run<T: Float>(launch: Launch<'_>, op: PoolOp, pooling: Pooling) -> Result<()>
     let (images, abreast) = if is_last { (shape[0], shape[1]) } else { (shape[0] * shape[1], 1) };
     let width = x.output * abreast;
     let bands = Cuts::even(y.output, BAND / width, 1);
-    let inside = |axis: Axis, tap: usize, windows: Range<usize>| {
-        let (windows, first) = Axis { spacing: 1, ..axis }.inside(tap * axis.dilation, windows);
-        (!windows.is_empty()).then_some((windows, first))
-    };
+    let step = |tap: usize| [tap / x.taps * y.dilation, tap % x.taps * x.dilation];
+    let steps: Vec<_> = (0..y.taps * x.taps).map(step).collect();
     threads::share(images * bands.count(), &|tasks| {
         let mut store = launch.store()?;
-        let mut space = Scratch::<u8>::new(bands.size * width * size_of::<T>())?;
+        let mut pixels = Scratch::<T>::new(bands.size * width)?;
         let mut totals = Scratch::<T>::new(bands.size * width)?;
         let mut places = Scratch::<i32>::new(if op == PoolOp::ArgMax { totals.len() } else { 0 })?;
         for task in tasks {
             let (number, (top, lines)) = (task / bands.count(), bands.piece(task % bands.count()));
-            let plane = image.matrix(if is_last { number * abreast } else { number });
-            totals.fill(if op == PoolOp::Sum { T::ZERO } else { T::LOWEST });
+            let plane = image.matrix(number * abreast);
+            let neutral = if op == PoolOp::Sum { T::ZERO } else { T::LOWEST };
+            totals.fill(neutral);
             places.fill(-1);
-            for tap in 0..y.taps * x.taps {
-                let rows = inside(y, tap / x.taps, top..top + lines);
-                let Some(((rows, above), (cols, before))) =
-                    rows.zip(inside(x, tap % x.taps, 0..x.output))
-                else {
-                    continue;
-                };
-                let (down, across) = (y.spacing * y.stride, x.spacing * x.stride);
-                let pixels =
-                    Matrix { row_stride: down, col_stride: across, ..plane.at(above, before) };
-                let window = (rows.start - top) * width + cols.start * abreast;
-                let place = [above * x.input + before, y.stride * x.input, x.stride];
-                let mut meet = |tap| meet::<T>(op, tap, &mut totals, &mut places, &mut space);
-                if !is_last {
-                    meet(Tap {
-                        pixels,
-                        size: [rows.len(), cols.len()],
-                        window: [window, width],
-                        place,
-                    });
-                    continue;
+            for (tap, step) in steps.iter().enumerate() {
+                let (rows, above) = y.inside(step[0], top..top + lines);
+                let (cols, before) = x.inside(step[1], 0..x.output);
+                if rows.len() * cols.len() < lines * x.output {
+                    pixels.fill(neutral);
                 }
-                for row in 0..rows.len() {
-                    meet(Tap {
-                        pixels: Matrix {
+                let (down, across) = (y.spacing * y.stride, x.spacing * x.stride);
+                let from =
+                    Matrix { row_stride: down, col_stride: across, ..plane }.skip(above + before);
+                let corner = (rows.start - top) * width + cols.start * abreast;
+                let mut to = Target::of(&mut pixels, width).skip(corner);
+                if !is_last {
+                    from.copy_to(rows.len(), cols.len(), to);
+                } else if !cols.is_empty() {
+                    for row in 0..rows.len() {
+                        let line = Matrix {
                             row_stride: across,
                             col_stride: strides[1],
-                            ..pixels.at(row, 0)
-                        },
-                        size: [cols.len(), abreast],
-                        window: [window + row * width, abreast],
-                        place: [place[0] + row * place[1], x.stride, 0],
-                    });
+                            ..from.at(row, 0)
+                        };
+                        line.copy_to(cols.len(), abreast, to.at(row, 0).with_pitch(abreast));
+                    }
+                }
+                meet(op, tap as i32, &pixels[..lines * width], &mut totals, &mut places);
+            }
+            for (line, places) in (top..top + lines).zip(places.chunks_mut(width)) {
+                for (col, taps) in places.chunks_mut(abreast).enumerate() {
+                    let corner = [(y, line), (x, col)]
+                        .map(|(axis, i)| (i * axis.stride).wrapping_sub(axis.padding));
+                    let place = |&[down, across]: &[usize; 2]| {
+                        let (row, col) =
+                            (corner[0].wrapping_add(down), corner[1].wrapping_add(across));
+                        (row < y.input && col < x.input).then(|| (row * x.input + col) as i32)
+                    };
+                    // If nothing is above -inf, the first tap within the image is the one.
+                    for tap in taps {
+                        *tap = steps[(*tap).max(0) as usize..].iter().find_map(place).unwrap_or(-1);
+                    }
                 }
             }
             let results =
@@ -103,30 +97,21 @@ fn run<T: Float>(launch: Launch<'_>, op: PoolOp, pooling: Pooling) -> Result<()>
     })
 }
 
-fn meet<T: Float>(
-    op: PoolOp,
-    tap: Tap<'_>,
-    totals: &mut [T],
-    places: &mut [i32],
-    space: &mut [u8],
-) {
-    let Tap { pixels, size: [rows, cols], window, place } = tap;
-    let pixels = pixels.dense(rows, cols, space);
-    vectorized!(_ => for row in 0..rows {
-        let start = window[0] + row * window[1];
-        let pairs = totals[start..][..cols].iter_mut().zip(pixels.row::<T>(row, cols));
-        match op {
-            PoolOp::Sum => pairs.for_each(|(total, &pixel)| *total = total.plus(pixel)),
-            PoolOp::Max => pairs.for_each(|(total, &pixel)| *total = total.larger(pixel)),
-            PoolOp::ArgMax => {
-                let mut own = (place[0] + row * place[1]) as i32;
-                for ((best, &pixel), chosen) in pairs.zip(&mut places[start..][..cols]) {
-                    let wins = (pixel > *best) | pixel.is_nan() | (*chosen < 0);
-                    (*best, *chosen) = if wins { (pixel, own) } else { (*best, *chosen) };
-                    own = own.wrapping_add(place[2] as i32);
-                }
-            }
-        }
+/// Takes in one tap of each window. `ArgMax` notes the number of the tap that wins.
+fn meet<T: Float>(op: PoolOp, tap: i32, pixels: &[T], totals: &mut [T], winners: &mut [i32]) {
+    let pairs = totals.iter_mut().zip(pixels);
+    vectorized!(_ => match op {
+        PoolOp::Sum => for (total, &pixel) in pairs {
+            *total = total.plus(pixel);
+        },
+        PoolOp::Max => for (total, &pixel) in pairs {
+            *total = total.larger(pixel);
+        },
+        PoolOp::ArgMax => for ((best, &pixel), winner) in pairs.zip(winners) {
+            let wins = (pixel > *best) | pixel.is_nan();
+            *best = select_unpredictable(wins, pixel, *best);
+            *winner = select_unpredictable(wins, tap, *winner);
+        },
     })
 }
 

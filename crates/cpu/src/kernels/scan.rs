@@ -56,9 +56,7 @@ fn advance_for(op: ReduceOp, lane: Lane) -> Advance {
         };
     }
     match (op, lane) {
-        (ReduceOp::Sum, Lane::F32) => {
-            by!(0.0, |sum, x: f32| sum + f64::from(x), |sum: f64| sum as f32)
-        }
+        (ReduceOp::Sum, Lane::F32) => sum_f32,
         (_, Lane::F32) => {
             by!(1.0, |product, x: f32| product * f64::from(x), |product: f64| product as f32)
         }
@@ -68,6 +66,29 @@ fn advance_for(op: ReduceOp, lane: Lane) -> Advance {
             _ => by!([T::ONE; 2], |[product, _], x| [product.times(x); 2], |[product, _]| product),
         }),
     }
+}
+
+/// Along a single column, each addition would wait for the one before. So four values at a time
+/// are summed apart, and only their total joins that chain.
+fn sum_f32(values: &mut [u8], carry: &mut [u8], fresh: bool) {
+    let (mut start, mut done) = (fresh.then_some(0.0), 0);
+    if let [carry] = bytemuck::cast_slice_mut::<_, f64>(carry) {
+        let mut total = start.take().unwrap_or(*carry);
+        for four in bytemuck::cast_slice_mut::<_, f32>(values).as_chunks_mut::<4>().0 {
+            let mut sums = four.map(f64::from);
+            (1..4).for_each(|i| sums[i] += sums[i - 1]);
+            *four = sums.map(|sum| (total + sum) as f32);
+            (total, done) = (total + sums[3], done + size_of_val(four));
+        }
+        *carry = total;
+    }
+    advance(
+        &mut values[done..],
+        carry,
+        start,
+        |sum, x: f32| sum + f64::from(x),
+        |sum: f64| sum as f32,
+    );
 }
 
 /// A total is twice as large as a value.

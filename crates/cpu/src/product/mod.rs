@@ -8,12 +8,52 @@ use situ_core::{DType, Lane, Result};
 
 use self::tile::Tile;
 pub use self::tile::{TILE_ROWS, TileShape};
+use crate::element::Float;
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
 
 /// How many of `terms` are summed in a row. A long sum takes several runs, to keep its accuracy.
 pub fn run_of(terms: usize) -> usize {
     if terms <= 2048 { terms } else { terms.isqrt().max(256) }
+}
+
+/// Writes or adds the product of the dense `left` and a matrix whose rows start at `offsets` in
+/// `right`. Its columns are rounded up to whole register tiles, in `right` and in the target.
+pub fn multiply_scattered<T: Float>(
+    left: Matrix<'_>,
+    right: &[T],
+    offsets: &[usize],
+    [rows, cols]: [usize; 2],
+    mut to: Target<'_>,
+    add: bool,
+) {
+    // These rows of `left` stay in the L2 cache, and a tile's columns of `right` in the L1 cache.
+    const BLOCK_ROWS: usize = 16 * TILE_ROWS;
+    let width = TileShape::of(Lane::of(T::DTYPE)).cols;
+    let (cols, to_pitch) = (cols.next_multiple_of(width), to.pitch);
+    assert!(left.is_dense() && left.holds(rows, offsets.len()) && left.dtype == T::DTYPE);
+    assert!(to.dtype == T::DTYPE && offsets.iter().all(|offset| offset + cols <= right.len()));
+    let to = to.block(rows, cols);
+    for first in (0..rows).step_by(BLOCK_ROWS) {
+        for col in (0..cols).step_by(width) {
+            for row in (first..rows.min(first + BLOCK_ROWS)).step_by(TILE_ROWS) {
+                let tile = Tile {
+                    left: left.at(row, 0).bytes.as_ptr(),
+                    left_pitch: left.row_stride,
+                    right: right[col..].as_ptr().cast(),
+                    right_pitch: 0,
+                    to: to.wrapping_add((row * to_pitch + col) * size_of::<T>()),
+                    to_pitch,
+                    rows: TILE_ROWS.min(rows - row),
+                    depth: offsets.len(),
+                    cols: width,
+                    add,
+                };
+                // SAFETY: all three blocks were checked above.
+                unsafe { tile.run_scattered::<T>(offsets) };
+            }
+        }
+    }
 }
 
 /// A packed block of a right operand.

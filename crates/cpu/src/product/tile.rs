@@ -70,8 +70,10 @@ impl Tile {
         // SAFETY: the caller's promise. The bits of a wrapping result do not depend on the sign.
         unsafe {
             match lane {
-                Lane::I32 | Lane::U32 => self.compute::<_, i32, TILE_ROWS, 2>(baseline()),
-                Lane::I64 => self.compute::<_, i64, TILE_ROWS, 2>(baseline()),
+                Lane::I32 | Lane::U32 => {
+                    self.compute::<_, i32, TILE_ROWS, 2>(baseline(), self.packed())
+                }
+                Lane::I64 => self.compute::<_, i64, TILE_ROWS, 2>(baseline(), self.packed()),
                 _ => {
                     with_lane!(float T = lane => {
                         vectorized!(simd => self.choose_width::<_, T>(simd))
@@ -79,6 +81,35 @@ impl Tile {
                 }
             }
         }
+    }
+
+    /// For a tile of the full width whose right rows start at `offsets`.
+    ///
+    /// # Safety
+    ///
+    /// As for `run`.
+    pub unsafe fn run_scattered<T: Element>(&self, offsets: &[usize]) {
+        #[inline(always)]
+        unsafe fn run<S: Simd, T: Element>(tile: &Tile, simd: S, offsets: &[usize]) {
+            let starts = offsets.iter().copied();
+            // SAFETY: as in `run`.
+            unsafe {
+                match (const { has_32_registers::<S>() }, tile.rows) {
+                    (true, _) => tile.compute::<S, T, TILE_ROWS, 4>(simd, starts),
+                    (false, ..=4) => tile.compute::<S, T, 4, 2>(simd, starts),
+                    (false, _) => tile.compute::<S, T, TILE_ROWS, 2>(simd, starts),
+                }
+            }
+        }
+        // SAFETY: the caller's promise.
+        vectorized!(simd => unsafe { run::<_, T>(self, simd, offsets) })
+    }
+
+    /// Where each row of a packed right block starts.
+    #[inline(always)]
+    fn packed(&self) -> impl Iterator<Item = usize> + use<> {
+        let pitch = self.right_pitch;
+        (0..self.depth).map(move |k| k * pitch)
     }
 
     #[inline(always)]
@@ -95,7 +126,7 @@ impl Tile {
             }
             match vectors {
                 2 => self.choose_height::<S, T, 2>(simd),
-                _ => self.compute::<S, T, TILE_ROWS, 1>(simd),
+                _ => self.compute::<S, T, TILE_ROWS, 1>(simd, self.packed()),
             }
         }
     }
@@ -105,9 +136,9 @@ impl Tile {
         // SAFETY: as in `run`.
         unsafe {
             match self.rows {
-                ..=2 => self.compute::<S, T, 2, VECTORS>(simd),
-                3..=4 => self.compute::<S, T, 4, VECTORS>(simd),
-                _ => self.compute::<S, T, TILE_ROWS, VECTORS>(simd),
+                ..=2 => self.compute::<S, T, 2, VECTORS>(simd, self.packed()),
+                3..=4 => self.compute::<S, T, 4, VECTORS>(simd, self.packed()),
+                _ => self.compute::<S, T, TILE_ROWS, VECTORS>(simd, self.packed()),
             }
         }
     }
@@ -117,8 +148,9 @@ impl Tile {
     unsafe fn compute<S: Simd, T: Element, const ROWS: usize, const VECTORS: usize>(
         &self,
         simd: S,
+        starts: impl Iterator<Item = usize>,
     ) {
-        let Tile { left_pitch, right_pitch, to_pitch, rows, depth, add, .. } = *self;
+        let Tile { left_pitch, to_pitch, rows, add, .. } = *self;
         let (left, right, to) =
             (self.left.cast::<T>(), self.right.cast::<T>(), self.to.cast::<T>());
         let (width, zero) = (T::Vector::<S>::LEN, T::Vector::<S>::splat(simd, T::ZERO));
@@ -127,10 +159,10 @@ impl Tile {
         let mut sums = [[zero; VECTORS]; ROWS];
         // SAFETY: as in `run`.
         unsafe {
-            for k in 0..depth {
+            for (k, start) in starts.enumerate() {
                 let mut factors = [zero; VECTORS];
                 for (v, factor) in factors.iter_mut().enumerate() {
-                    *factor = load(simd, right.add(k * right_pitch + v * width));
+                    *factor = load(simd, right.add(start + v * width));
                 }
                 for r in 0..ROWS {
                     let x = T::Vector::<S>::splat(simd, *lines[r].add(k));

@@ -91,7 +91,7 @@ pub fn add_weighted<T: Float>(weights: &[T], values: &[T], offsets: &[usize], y:
         // A long chain of sums needs others beside it to hide its latency.
         let done = match weights.len() {
             ..=STREAMS => 0,
-            _ => add_weighted_vectors::<_, T, 4>(simd, weights, values, offsets, y),
+            _ => add_weighted_vectors::<_, T, 8>(simd, weights, values, offsets, y),
         };
         let (values, y) = (&values[done..], &mut y[done..]);
         let done = add_weighted_vectors::<_, T, 1>(simd, weights, values, offsets, y);

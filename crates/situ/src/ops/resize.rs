@@ -144,11 +144,12 @@ impl Line {
         let divisor = self.fraction[2];
         let shares =
             (0..self.count).map(|i| (self.place(i).max(0) % divisor) as f64 / divisor as f64);
-        let share = match before.dtype() {
-            DType::F64 => before.table(shares.collect()),
-            _ => before.table(shares.map(|share| share as f32).collect()),
+        let both = shares.clone().map(|share| 1.0 - share).chain(shares);
+        let both = match before.dtype() {
+            DType::F64 => before.table(both.collect()),
+            _ => before.table(both.map(|share| share as f32).collect()),
         };
-        let share = share.along(axis, 4).broadcast_to("interpolate", before.shape())?;
-        (before * (1.0 - &share))? + read(1)? * share
+        let share = |side: usize| both.part(0, side * self.count, self.count).along(axis, 4);
+        (before * share(0))? + read(1)? * share(1)
     }
 }
