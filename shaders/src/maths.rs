@@ -83,6 +83,7 @@ impl Maths {
             (Sin, _) => "sin",
             (Cos, _) => "cos",
             (Tanh, _) => "tanh",
+            (Sigmoid, _) => "sigmoid",
             (Erf, _) => "erf",
             (Gelu, _) => "gelu",
             (GeluTanh, _) => "gelu_tanh",

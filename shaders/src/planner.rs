@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use situ_core::{
-    Buffer, DType, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive, Program, Result,
-    ShaderInfo, View, ensure,
+    Buffer, DType, IndexedAxis, Instruction, Kernel, LEAN, Lane, Layout, Primitive, Program,
+    Result, ShaderInfo, View, ensure,
 };
 
 use crate::cost::turns;
@@ -65,6 +65,9 @@ impl<'a> Planner<'a> {
     /// Appends the dispatches of `kernel`.
     pub fn kernel(&mut self, kernel: &Kernel) -> Result<()> {
         match kernel.op {
+            Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_) if LEAN => {
+                unreachable!()
+            }
             Primitive::Map => self.map(kernel, &kernel.store),
             Primitive::Write => self.map(kernel, &kernel.load),
             Primitive::Gather(axis) => self.gather(kernel, axis),

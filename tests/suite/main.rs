@@ -6,11 +6,13 @@ mod corpus;
 mod costs;
 #[cfg(target_os = "linux")]
 mod cuda;
+mod everyday;
 mod faults;
 mod files;
 mod gradients;
 mod graphs;
 mod holding;
+mod index_maps;
 mod interop;
 mod kernel_mistakes;
 mod kernels;
@@ -30,3 +32,4 @@ mod sizes;
 mod training;
 mod tuning;
 mod waiting;
+mod windows;

@@ -67,7 +67,8 @@ fn guarding_ignored_labels_costs_no_dispatch_and_no_memory() {
             let cost = cost(x.device(), || loss()?.backward()?.get(&x)?.block_until_ready())?;
             Result::Ok((cost.dispatches, cost.peak_bytes))
         };
-        assert_eq!(step(&unguarded)?, step(&|| x.cross_entropy(&labels, ()))?);
+        let (plain, guarded) = (step(&unguarded)?, step(&|| x.cross_entropy(&labels, ()))?);
+        assert!(guarded.0 <= plain.0 && guarded.1 <= plain.1, "{guarded:?} against {plain:?}");
         Ok(())
     });
 }

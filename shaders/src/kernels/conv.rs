@@ -1,6 +1,6 @@
 //! Convolution: a matrix product of the filters and the image's patches, which are never stored.
 
-use situ_core::{Convolution, Kernel, Lane, Layout, Primitive, Result, View, inverse};
+use situ_core::{Convolution, Kernel, LEAN, Lane, Layout, Primitive, Result, View, inverse};
 
 use super::matmul::{Matrix, Product, Quads};
 use crate::pass::Pass;
@@ -105,8 +105,11 @@ impl Planner<'_> {
     ) -> Result<()> {
         let (image, shape) = (&kernel.operands[0], &kernel.operands[1].layout.shape);
         let (outputs, depth) = (count(&results.shape)?, weight.layout.shape[2]);
-        let slides =
-            !conv.channels_last && conv.stride[1] == 1 && conv.dilation[1] == 1 && shape[3] > 1;
+        let slides = !LEAN
+            && !conv.channels_last
+            && conv.stride[1] == 1
+            && conv.dilation[1] == 1
+            && shape[3] > 1;
         let mut pass =
             self.pass(if slides { wgsl!("conv_sliding") } else { wgsl!("conv_depthwise") });
         patches(&mut pass, image, [shape[2], shape[3]], conv, image.layout.strides[1]);

@@ -1,6 +1,8 @@
 //! Matrix products, and what convolution shares with them.
 
-use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Layout, Primitive, ReduceOp, Result, View};
+use situ_core::{
+    Along, BinaryOp, DType, Kernel, LEAN, Lane, Layout, Primitive, ReduceOp, Result, View,
+};
 
 use super::tiles::ENOUGH_TILES;
 use crate::Compiler;
@@ -137,7 +139,12 @@ impl<'a> Planner<'a> {
         let (dtype, (row, column)) = (kernel.operands[0].dtype, (a.rank() - 2, a.rank() - 1));
         let ([m, depth], n) = ([a.shape[row], a.shape[column]], b.shape[column]);
         let outputs = kernel.output.layout.numel();
-        if !dtype.is_float() || m.max(n).max(depth) > 16 || m * n > 64 || outputs < 16 * m * n {
+        if LEAN
+            || !dtype.is_float()
+            || m.max(n).max(depth) > 16
+            || m * n > 64
+            || outputs < 16 * m * n
+        {
             return None;
         }
         let mut pass = self.pass(wgsl!("matmul_small"));

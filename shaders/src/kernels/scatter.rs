@@ -1,7 +1,7 @@
 //! Scatters, which give the same result on every run because one thread owns each output element.
 
 use situ_core::{
-    Along, BinaryOp, DType, Dims, IndexedAxis, Instruction, Kernel, Lane, Layout, Primitive,
+    Along, BinaryOp, DType, Dims, IndexedAxis, Instruction, Kernel, LEAN, Lane, Layout, Primitive,
     Program, ReduceOp, Result, Rows, View,
 };
 
@@ -61,13 +61,13 @@ impl<'a> Planner<'a> {
         }
 
         // A thread's bins must not far outnumber its values, and adding into them rounds no half type.
-        let part_len = if values.dtype.is_float() { MAX_SUMMED_LINE } else { MAX_LINE };
-        if add
-            && !rounds
-            && lane != Lane::Bool
-            && indexed.size <= MAX_LINE.min(len).min(4 * part_len)
-        {
-            let parts = len.div_ceil(part_len.min(indexed.size.max(MAX_SUMMED_LINE)));
+        let part_len = match values.dtype.is_float() {
+            true => (indexed.size / 2).clamp(MAX_SUMMED_LINE / 4, MAX_SUMMED_LINE),
+            false => indexed.size.max(MAX_SUMMED_LINE),
+        };
+        let has_few_bins = indexed.size <= MAX_LINE.min(len).min(4 * part_len);
+        if !LEAN && add && !rounds && lane != Lane::Bool && has_few_bins {
+            let parts = len.div_ceil(part_len);
             let along = Along { outer: lines, len: parts, inner: indexed.size };
             let bins = self.scratch(lane.dtype(), &[count(&[lines, parts, indexed.size])?]);
             let totals = self.scratch(lane.dtype(), &[lines, indexed.size]);

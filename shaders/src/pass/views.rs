@@ -5,7 +5,7 @@
 //! multiple of four and is full, except at the end of the tensor, and allows vector loads and
 //! stores. Nothing here checks bounds.
 
-use situ_core::{DType, Instruction, Kernel, Lane, Layout, Program, View};
+use situ_core::{DType, Instruction, Kernel, LEAN, Lane, Layout, Program, View};
 
 use super::Pass;
 use crate::planner::resource;
@@ -160,6 +160,7 @@ impl Pass<'_> {
                         self.bits(name, kernel.constants[usize::from(index)]);
                     }
                 }
+                Instruction::Remapped { .. } | Instruction::Mask(_) if LEAN => {}
                 Instruction::Remapped { input, map } => self.mapped_input(kernel, map, Some(input)),
                 Instruction::Mask(map) => self.mapped_input(kernel, map, None),
                 _ => {}

@@ -4,7 +4,7 @@ mod maps;
 mod program;
 mod views;
 
-use situ_core::{BinaryOp, Lane};
+use situ_core::{BinaryOp, LEAN, Lane};
 
 use crate::shader::{Name, Part};
 use crate::{Maths, Target};
@@ -110,6 +110,7 @@ impl Prelude<'_> {
             Part::Storage(name, storage) => self.storage(name, storage),
             Part::Walk(name, rank) => self.walk(name, rank),
             Part::Input(name) => self.input(name),
+            Part::IndexMap(..) | Part::MappedInput(..) if LEAN => {}
             Part::IndexMap(name, ref axes) => self.index_map(name, axes),
             Part::MappedInput(name, source) => self.mapped_input(name, source),
             Part::Load(ref program) => self.load(program),

@@ -53,7 +53,7 @@ fn steps(lane: Lane, dtypes: &[DType]) -> Vec<(Instruction, Lane)> {
         Lane::F32 | Lane::F64 => (
             &[
                 Neg, Abs, Floor, Ceil, Round, Trunc, Sqrt, Exp, Exp2, Expm1, Log, Log2, Log1p, Sin,
-                Cos, Tanh, Erf, Gelu, GeluTanh,
+                Cos, Tanh, Sigmoid, Erf, Gelu, GeluTanh,
             ],
             &[Add, Sub, Mul, Div, FloorDiv, Rem, Pow, Atan2],
         ),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use situ_core::{
     Along, AxisMap, Beyond, BinaryOp, Convolution, DTYPES, DType, IndexMap, IndexedAxis,
-    Instruction, Kernel, Lane, Layout, PoolOp, Pooling, Primitive, Program, ReduceOp, Result, Rows,
-    UnaryOp, View,
+    Instruction, Kernel, LEAN, Lane, Layout, PoolOp, Pooling, Primitive, Program, ReduceOp, Result,
+    Rows, UnaryOp, View,
 };
 
 pub use self::all::all_samples;
@@ -45,7 +45,15 @@ impl Samples<'_> {
         choice: Choice,
     ) -> Result<()> {
         let target = Target { choice, ..self.target.clone() };
-        for kernel in kernels {
+        let is_extra = |kernel: &&Kernel| {
+            let op = kernel.op;
+            !kernel.maps.is_empty()
+                || matches!(
+                    op,
+                    Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_)
+                )
+        };
+        for kernel in kernels.into_iter().filter(|kernel| !(LEAN && is_extra(kernel))) {
             let planned = plan(kernel, &target)?.dispatches.into_iter().map(|d| d.shader);
             self.shaders.extend(planned.filter(|shader| self.seen.insert(shader.clone())));
         }

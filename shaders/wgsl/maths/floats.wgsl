@@ -117,6 +117,11 @@ fn gelu_T(x: T) -> T {
     return x * (0.5 + 0.5 * erf_of_number_T(x * 0.7071067811865476));
 }
 
+fn sigmoid_T(x: T) -> T {
+    let small = exp_T(with_sign_T(x, true));
+    return nan_if_T(unordered_T(x, x), div_T(select(T(1), small, is_negative_T(x)), small + 1.0));
+}
+
 fn gelu_tanh_T(x: T) -> T {
     let t = clamp(x, -16.0, 16.0);
     return x * (0.5 + 0.5 * tanh_of_number_T(t * (0.7978845608028654 + 0.035677408136300125 * t * t)));

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use crate::graph::{Elementwise, Node, Op, Recipe, State, Value};
+use crate::kernel::LEAN;
 use crate::kernel::{Along, BinaryOp, Layout, Number, Primitive, ReduceOp};
 
 /// A smaller value stays in a cache, so it costs little to store.
@@ -64,8 +65,10 @@ impl Formula {
     }
 
     /// A formula that broadcasting has made far larger than what it reads.
+    #[inline(always)]
     pub fn inflated(node: &Arc<Node>) -> Option<Formula> {
-        let formula = (node.len >= LARGE).then(|| Formula::of(node, MOST_INFLATED_STEPS))??;
+        let formula =
+            (!LEAN && node.len >= LARGE).then(|| Formula::of(node, MOST_INFLATED_STEPS))??;
         let read: usize = formula.inputs.iter().map(|input| input.layout.distinct()).sum();
         (read <= node.len / INFLATION).then_some(formula)
     }
@@ -125,8 +128,8 @@ pub(crate) fn unrolled(op: Primitive, input: &Value, shape: &[usize]) -> Option<
         ReduceOp::Max | ReduceOp::Min | ReduceOp::ArgMax | ReduceOp::ArgMin => return None,
     };
     let (engine, dtype) = (input.engine(), input.dtype());
-    let terms = input.layout.reshaped(&[outer, len, inner]).filter(|_| input.is_whole())?;
-    let formula = Formula::inflated(&input.node)?;
+    let formula = Formula::inflated(&input.node).filter(|_| input.is_whole())?;
+    let terms = Layout::contiguous(&[outer, len, inner]);
     let mut total = Value::scalar(engine, Number::Int(start), dtype).broadcast(shape);
     for term in 0..len {
         let term = formula.rebuilt(&terms.sliced(1, term, 1, 1), shape, &Some)?;

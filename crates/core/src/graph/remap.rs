@@ -5,6 +5,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use crate::graph::{Elementwise, Formula, Op, Recorded, Recording, Value};
+use crate::kernel::LEAN;
 use crate::kernel::{AxisMap, Beyond, DType, Dims, IndexMap, Layout, inverse};
 
 /// Every part is a binding and a choice for each element, so more are copied into place instead.
@@ -47,7 +48,7 @@ impl Value {
         let mut result = background.map(|scalar| scalar.detached().broadcast(&shape));
         let filled = values.iter().zip(regions).zip(parts).filter(|x| x.0.0.layout.numel() > 0);
         for ((part, region), (_, corner)) in filled {
-            result = Some(if parts.len() > MOST_FUSED_PARTS {
+            result = Some(if LEAN || parts.len() > MOST_FUSED_PARTS {
                 let blank = || Value::uninitialised(engine, dtype, &shape);
                 result.map_or_else(blank, |x| x.contiguous()).fill(region, &part.detached())
             } else {

@@ -178,7 +178,8 @@ impl Needs {
         match op {
             Constant(_) | Index | Random(_) | Cast | Select => Needs::Nothing,
             Unary(Neg | Not | Floor | Ceil | Round | Trunc) => Needs::Nothing,
-            Unary(Abs | Log | Log2 | Log1p | Sin | Cos | Erf | Gelu | GeluTanh) => Needs::Inputs,
+            Unary(Abs | Log | Log2 | Log1p | Sin | Cos | Erf) => Needs::Inputs,
+            Unary(Sigmoid | Gelu | GeluTanh) => Needs::Inputs,
             Unary(Sqrt | Exp | Exp2 | Expm1 | Tanh) => Needs::Output,
             Binary(Add | Sub | FloorDiv | Eq | Ne | Lt | Le) => Needs::Nothing,
             Binary(And | Or | Xor | Shl | Shr) => Needs::Nothing,

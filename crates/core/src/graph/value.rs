@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use crate::device::HostData;
 use crate::graph::{Elementwise, Engine, Node, Op, Recipe, Recorded, Recording, SHRINKAGE, State};
 use crate::graph::{Tape, recompute_inputs, unrolled};
+use crate::kernel::LEAN;
 use crate::kernel::{DType, Layout, Number, Primitive, inverse};
 use crate::{Result, lock};
 
@@ -174,7 +175,7 @@ impl Value {
         dtype: DType,
         shape: &[usize],
     ) -> Value {
-        if !matches!(op, Op::Remap(_)) && !shape.contains(&0) {
+        if !LEAN && !matches!(op, Op::Remap(_)) && !shape.contains(&0) {
             let in_program = op.program_inputs(inputs.len());
             recompute_inputs(&op, &mut inputs[..in_program]);
         }

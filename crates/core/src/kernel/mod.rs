@@ -19,3 +19,7 @@ pub use primitive::{
 };
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
 pub use random::{random_bits, random_run, threefry};
+
+/// Whether this is the npm package, which has a bound on its size. It then composes what index maps,
+/// pooling and a convolution's gradients do from the other primitives, and has fewer fast paths.
+pub const LEAN: bool = cfg!(situ_lean);

@@ -87,6 +87,8 @@ pub enum UnaryOp {
     Sin,
     Cos,
     Tanh,
+    /// `1 / (1 + exp(-x))`.
+    Sigmoid,
     Erf,
     /// `x / 2 * (1 + erf(x / sqrt(2)))`.
     Gelu,

@@ -114,8 +114,15 @@ impl Engine {
         still(&self.runner().backlog.lingering, Node::is_pending)
     }
 
+    /// What a wait for the whole device evaluates: all that is owed, and all that hoards.
+    pub(crate) fn outstanding_results(&self) -> Vec<Arc<Node>> {
+        let mut results = Snapshot::collect(&self.lingering()).hoarders(0);
+        results.extend(self.owed_results());
+        results
+    }
+
     /// The live nodes that have not been evaluated and that nothing pending reads.
-    pub(crate) fn owed_results(&self) -> Vec<Arc<Node>> {
+    fn owed_results(&self) -> Vec<Arc<Node>> {
         unread(self.forget_settled())
     }
 

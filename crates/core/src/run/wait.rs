@@ -148,7 +148,7 @@ impl Outstanding {
     pub fn new(engine: &Arc<Engine>) -> Outstanding {
         Outstanding {
             engine: engine.clone(),
-            stage: Mutex::new(Stage::Unissued(engine.owed_results())),
+            stage: Mutex::new(Stage::Unissued(engine.outstanding_results())),
         }
     }
 

@@ -4,7 +4,7 @@ mod block;
 mod steps;
 
 use bytemuck::cast_slice_mut;
-use situ_core::{Instruction, Kernel, Lane, Result, Step, random_run};
+use situ_core::{Instruction, Kernel, LEAN, Lane, Result, Step, random_run};
 use smallvec::{SmallVec, smallvec};
 
 use self::block::{Block, CHUNK, Operand};
@@ -72,7 +72,11 @@ impl<'a> Interpreter<'a> {
         }
         let values =
             smallvec![Operand { start: std::ptr::null(), next_row: 0, next_chunk: 0 }; steps.len()];
-        let tables = kernel.maps.iter().map(|map| remap::table(map)).collect();
+        let tables = if LEAN {
+            Vec::new()
+        } else {
+            kernel.maps.iter().map(|map| remap::table(map)).collect()
+        };
         Ok(Interpreter { kernel, steps, inputs, homes, values, memory, narrow, tables, transposes })
     }
 
@@ -182,6 +186,7 @@ impl<'a> Interpreter<'a> {
                         streams += 1;
                     }
                 }
+                Instruction::Remapped { .. } | Instruction::Mask(_) if LEAN => unreachable!(),
                 Instruction::Remapped { input, map } => {
                     let source = self.inputs[usize::from(input)].memory;
                     let (map, table) = (&maps[usize::from(map)], &self.tables[usize::from(map)]);

@@ -42,7 +42,8 @@ fn unary_f32(op: UnaryOp, block: &Block, ahead: Ahead<4>) {
             Exp2 => math::exp2::<S>, Expm1 => math::expm1::<S>, Log => math::log::<S>,
             Log2 => math::log2::<S>, Log1p => math::log1p::<S>, Sin => math::sin::<S>,
             Cos => math::cos::<S>, Tanh => math::tanh::<S>, Erf => math::erf::<S>,
-            Gelu => math::gelu::<S>, GeluTanh => math::gelu_tanh::<S>
+            Gelu => math::gelu::<S>, GeluTanh => math::gelu_tanh::<S>,
+            Sigmoid => math::sigmoid::<S>
         );
     }
     vectorized!(simd => run(simd, op, block, ahead));
@@ -68,6 +69,9 @@ fn unary_f64(op: UnaryOp, block: &Block) {
         UnaryOp::Sin => f64::sin,
         UnaryOp::Cos => f64::cos,
         UnaryOp::Tanh => f64::tanh,
+        UnaryOp::Sigmoid => {
+            |x| if x < 0.0 { x.exp() / (1.0 + x.exp()) } else { 1.0 / (1.0 + (-x).exp()) }
+        }
         UnaryOp::Erf => libm::erf,
         UnaryOp::Gelu => |x| x / 2.0 * libm::erfc(-x * FRAC_1_SQRT_2),
         UnaryOp::GeluTanh => |x| {

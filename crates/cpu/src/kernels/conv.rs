@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use situ_core::{Convolution, Layout, Result};
+use situ_core::{Convolution, LEAN, Layout, Result};
 
 use super::matmul::{self, Products, Sizes};
 use super::{Launch, direct};
@@ -90,7 +90,7 @@ pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
     if conv.inputs == 1 && conv.outputs <= 2 {
         return direct::depthwise(launch, conv);
     }
-    if direct::suits(conv) {
+    if !LEAN && direct::suits(conv) {
         return direct::dense(launch, conv);
     }
     let (batches, depth_unit) = (image.layout.shape[0] * conv.groups, conv.taps());

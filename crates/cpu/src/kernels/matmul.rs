@@ -1,6 +1,6 @@
 //! `Matmul`, and the blocking that it shares with convolution.
 
-use situ_core::{Along, Lane, ReduceOp, Result};
+use situ_core::{Along, LEAN, Lane, ReduceOp, Result};
 
 use super::{Cuts, Launch, matvec, reduce, small_products};
 use crate::element::with_lane;
@@ -97,7 +97,7 @@ pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
     let (batches, cols) = (batch.iter().product(), right.layout.shape[batch.len() + 1]);
     let sizes = Sizes { batches, rows, depth, cols, depth_unit: 16 };
     let lane = left.memory.lane();
-    if small_products::suits(&sizes) && lane.dtype().is_float() {
+    if !LEAN && small_products::suits(&sizes) && lane.dtype().is_float() {
         return with_lane!(float T = lane => small_products::multiply::<T>(launch, &sizes));
     }
     if rows.min(cols) == 1 && lane.dtype().is_float() {

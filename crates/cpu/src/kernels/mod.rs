@@ -17,7 +17,7 @@ mod rows;
 mod scan;
 mod small_products;
 
-use situ_core::{Along, DType, Instruction, Kernel, Primitive, Program};
+use situ_core::{Along, DType, Instruction, Kernel, LEAN, Primitive, Program};
 use situ_core::{ReduceOp, Result, Rows, UnaryOp};
 use smallvec::SmallVec;
 
@@ -39,6 +39,9 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
     let operands: SmallVec<[Source<'_>; 4]> = kernel.operands.iter().map(source).collect();
     let launch = Launch { kernel, inputs: &inputs, operands: &operands };
     match kernel.op {
+        Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_) if LEAN => {
+            unreachable!()
+        }
         Primitive::Map => map::map(launch),
         Primitive::Write => map::write(launch),
         Primitive::Reduce(ReduceOp::ArgMax, along) => order::extremes(launch, along, true),
@@ -57,7 +60,9 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
         Primitive::Unpool(pooling) => pool::unpool(launch, pooling),
         Primitive::Attention { scale, causal } => attention::attention(launch, scale, causal),
         Primitive::Gather(indexed) => index::gather(launch, indexed),
-        Primitive::Scatter { axis, indexed, add: true } if bins::suits(launch, axis, indexed) => {
+        Primitive::Scatter { axis, indexed, add: true }
+            if !LEAN && bins::suits(launch, axis, indexed) =>
+        {
             bins::add(launch, axis, indexed)
         }
         Primitive::Scatter { axis, indexed, add } => index::scatter(launch, axis, indexed, add),

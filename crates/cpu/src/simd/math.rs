@@ -194,6 +194,12 @@ pub fn tanh<S: Simd>(x: Floats<S>) -> Floats<S> {
 }
 
 #[inline(always)]
+pub fn sigmoid<S: Simd>(x: Floats<S>) -> Floats<S> {
+    let small = exp::<S>(-x.abs());
+    x.simd_lt(0.0).select(small, splat::<S>(x, 1.0)) / (small + 1.0)
+}
+
+#[inline(always)]
 pub fn erf<S: Simd>(x: Floats<S>) -> Floats<S> {
     let size = x.abs();
     let tail = moderate_exp2::<S>(polynomial::<S, _>(size.min(4.0) - 1.0, ERFC));

@@ -46,6 +46,7 @@ fn functions_of_floats_are_within_four_ulp() {
         (Sin, f64::sin),
         (Cos, f64::cos),
         (Tanh, f64::tanh),
+        (Sigmoid, |x| if x < 0.0 { x.exp() / (1.0 + x.exp()) } else { 1.0 / (1.0 + (-x).exp()) }),
         (Erf, libm::erf),
         (Gelu, |x| x / 2.0 * (1.0 + libm::erf(x / 2f64.sqrt()))),
         (GeluTanh, |x| {

@@ -37,6 +37,7 @@ impl Step<'_> {
             Sin => g * x()?.cos(),
             Cos => -g * x()?.sin()?,
             Tanh => g * (1.0 - y()?.pow(2)?),
+            Sigmoid => g * (x()?.sigmoid()? * x()?.neg()?.sigmoid()),
             Erf => (g * x()?.pow(2)?.neg()?.exp())? * FRAC_2_SQRT_PI,
             Gelu => {
                 let x = x()?;

@@ -26,8 +26,7 @@ impl Step<'_> {
                 _ => {
                     let mut shape = g.shape().to_vec();
                     shape[axis] = size;
-                    let sources = g.table((0..len).map(|i| map.source(i) as i64).collect());
-                    g = self.zeros(&shape).index_add(axis, &sources, &g)?;
+                    g = self.zeros(&shape).index_add(axis, &g.sources_of(map), &g)?;
                     AxisMap::identity(size)
                 }
             });

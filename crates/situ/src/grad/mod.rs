@@ -13,7 +13,7 @@ mod views;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use situ_core::{Lane, Layout, Origin, Record, Recorded, Result, Tape, Value};
+use situ_core::{LEAN, Lane, Layout, Origin, Record, Recorded, Result, Tape, Value};
 use situ_core::{bail, ensure, error, with_recording};
 use smallvec::SmallVec;
 
@@ -236,6 +236,7 @@ impl Step<'_> {
             Recorded::InPlace(op, region) => self.each(|input| self.in_place(*op, region, input)),
             Recorded::Fill(region) => self
                 .each(|input| Ok(if input == 0 { self.region_of(region) } else { self.g.clone() })),
+            Recorded::Remap(_) if LEAN => no_rule(),
             Recorded::Remap(maps) => self.each(|_| self.remap(maps)),
             Recorded::Parts(regions) => {
                 let g = self.g.with(self.g.value.contiguous()).reshaped(&[self.g.numel()]);

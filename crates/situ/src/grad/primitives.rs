@@ -1,6 +1,6 @@
 //! The derivatives of reductions, row ops, lookups and in-place ops.
 
-use situ_core::{Along, IndexedAxis, Layout, Primitive, ReduceOp, Result, Rows, Value};
+use situ_core::{Along, IndexedAxis, LEAN, Layout, Primitive, ReduceOp, Result, Rows, Value};
 
 use super::{Shares, Step, no_rule};
 use crate::Tensor;
@@ -8,6 +8,9 @@ use crate::Tensor;
 impl Step<'_> {
     pub(super) fn primitive(&self, op: Primitive) -> Result<Shares> {
         match op {
+            Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_) if LEAN => {
+                no_rule()
+            }
             Primitive::Reduce(op, along) => self.each(|_| self.reduce(op, along)),
             Primitive::Scan(op, along) => self.each(|_| self.scan(op, along)),
             Primitive::Softmax { log, .. } => self.each(|_| self.softmax(log)),

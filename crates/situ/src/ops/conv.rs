@@ -1,6 +1,6 @@
 //! Convolutions.
 
-use situ_core::{Convolution, Lane, Primitive, Result, Value, bail, ensure};
+use situ_core::{Convolution, LEAN, Lane, Primitive, Result, Value, bail, ensure};
 
 use super::builder;
 use super::deconv::stored_shape;
@@ -241,6 +241,20 @@ impl Tensor {
         let shape = [g.shape()[1], self.shape()[1] / geometry.groups, height, width];
         if self.numel() == 0 || g.numel() == 0 {
             return self.constant(0, lane, &shape).flat_in(&[self, g]);
+        }
+        if LEAN {
+            // A convolution that sums over the batch, with stride and dilation exchanged.
+            let (x, Convolution { stride, dilation, groups, .. }) = (self.shape(), geometry);
+            let by_channel =
+                self.reshaped(&[x[0], groups, shape[1], x[2], x[3]]).transpose(0, 2)?;
+            let images = by_channel.reshaped(&[shape[1], groups * x[0], x[2], x[3]]);
+            let exchanged = Convolution {
+                stride: dilation,
+                dilation: stride,
+                channels_last: false,
+                ..geometry
+            };
+            return images.convolved("backward", &g.transpose(0, 1)?, exchanged)?.transpose(0, 1);
         }
         let primitive = Primitive::ConvWeights(Convolution { channels_last: false, ..geometry });
         Ok(self.with(Value::apply(primitive, &[&self.value, &g.value], lane, &shape)))

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use situ_core::{Convolution, Lane, Layout, Result, Value};
+use situ_core::{Convolution, LEAN, Lane, Layout, Result, Value};
 
 use crate::{Tensor, shape};
 
@@ -33,7 +33,7 @@ impl Tensor {
         given: Convolution,
     ) -> Result<Tensor> {
         let Convolution { stride, padding, dilation, output, groups, .. } = given;
-        if (0..2).any(|i| stride[i] > 1 && dilation[i] > 1) {
+        if (0..2).any(|i| stride[i] > 1 && (LEAN || dilation[i] > 1)) {
             let dense = Convolution { stride: [1; 2], ..given };
             return self.spread_out(op, stride)?.deconvolved(op, weight, dense);
         }
@@ -51,7 +51,7 @@ impl Tensor {
             }
             x.convolved(op, &weight.phase_filters(phases, stride, groups)?, geometry)
         };
-        if stride == [1; 2] {
+        if LEAN || stride == [1; 2] {
             return convolve(&[2, 3].map(|axis| Phases { range: 0..1, taps: w[axis] }));
         }
 

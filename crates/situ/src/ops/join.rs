@@ -2,7 +2,9 @@
 
 use std::borrow::Borrow;
 
-use situ_core::{AxisMap, Beyond, Dims, Layout, Primitive, Result, Value, bail, ensure, inverse};
+use situ_core::{
+    AxisMap, Beyond, DType, Dims, LEAN, Layout, Primitive, Result, Value, bail, ensure, inverse,
+};
 
 use super::promotion::promote;
 use crate::site::{self, Site};
@@ -127,7 +129,7 @@ impl Tensor {
         let [x] = site::gather("flip", [self])?;
         let reverse = |axis: usize| (axis, AxisMap::reversed(x.shape()[axis]));
         let axes = axes::many("flip", &axes, x.rank())?;
-        Ok(x.remapped(axes.into_iter().filter(|&axis| x.shape()[axis] > 1).map(reverse)))
+        x.remapped(axes.into_iter().filter(|&axis| x.shape()[axis] > 1).map(reverse))
     }
 
     /// Shifts along each of `axes`, wrapping around. With `..`, one shift rolls the flattened tensor.
@@ -152,14 +154,30 @@ impl Tensor {
             totals[axis] = (totals[axis] + shift.rem_euclid(size)) % size;
         }
         let turn = |(&size, shift)| AxisMap::shifted(size, size, shift, Beyond::Wrap);
-        Ok(x.remapped(x.shape().iter().zip(totals).map(turn).enumerate()))
+        x.remapped(x.shape().iter().zip(totals).map(turn).enumerate())
     }
 
     /// This tensor with some axes read through maps.
-    pub(super) fn remapped(&self, maps: impl IntoIterator<Item = (usize, AxisMap)>) -> Tensor {
+    pub(super) fn remapped(
+        &self,
+        maps: impl IntoIterator<Item = (usize, AxisMap)>,
+    ) -> Result<Tensor> {
         let mut all: Vec<_> = self.shape().iter().map(|&size| AxisMap::identity(size)).collect();
         maps.into_iter().for_each(|(axis, map)| all[axis] = map);
-        self.with(self.value.remapped(&all))
+        if !LEAN {
+            return Ok(self.with(self.value.remapped(&all)));
+        }
+        let mut moved = all.iter().enumerate().filter(|(_, map)| !map.is_identity());
+        moved.try_fold(self.clone(), |x, (axis, map)| x.index_select(axis, &x.sources_of(map)))
+    }
+
+    /// The element that each of `map`'s reads, placed like this tensor.
+    pub(crate) fn sources_of(&self, map: &AxisMap) -> Tensor {
+        // An empty tensor's other axes may be too long for a table.
+        match self.numel() {
+            0 => self.constant(0, DType::I64, &[map.len]),
+            _ => self.table((0..map.len).map(|i| map.source(i) as i64).collect()),
+        }
     }
 
     /// This new, dense tensor with `source` in a part of its storage that nothing was put in yet.

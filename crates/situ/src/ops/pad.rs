@@ -75,7 +75,7 @@ impl Tensor {
                     );
                     Ok((axis, AxisMap::shifted(size, shape[axis], before, beyond)))
                 };
-                Ok(x.remapped(borders.map(extend).collect::<Result<Vec<_>>>()?))
+                x.remapped(borders.map(extend).collect::<Result<Vec<_>>>()?)
             }
         }
     }

@@ -3,7 +3,9 @@
 
 use std::ops::Range;
 
-use situ_core::{Convolution, DType, Lane, PoolOp, Pooling, Primitive, Result, Value, ensure};
+use situ_core::{
+    Convolution, DType, LEAN, Lane, PoolOp, Pooling, Primitive, Result, Value, ensure,
+};
 
 use super::builder;
 use super::conv::{pair, slack};
@@ -263,6 +265,7 @@ impl Tensor {
     }
 
     /// The primitive's geometry, if it takes these windows.
+    #[inline(always)]
     fn pooling(&self, windows: [Windows; 2]) -> Option<Pooling> {
         let both = |field: fn(Windows) -> usize| windows.map(field);
         let (taps, input) = (both(|x| x.kernel), both(|x| x.size));
@@ -276,7 +279,7 @@ impl Tensor {
         };
         let is_small = taps[0].saturating_mul(taps[1]) <= LARGEST_WINDOW
             && input[0].saturating_mul(input[1]) <= i32::MAX as usize;
-        (is_small && self.dtype().is_float()).then_some(Pooling { taps, input, windows })
+        (!LEAN && is_small && self.dtype().is_float()).then_some(Pooling { taps, input, windows })
     }
 
     /// These images as `[batch, channels, rows, taps, columns, taps]`, if the windows just tile them.

@@ -1,6 +1,6 @@
 //! Resizing images.
 
-use situ_core::{AxisMap, DType, Result};
+use situ_core::{AxisMap, DType, LEAN, Result};
 
 use super::conv::pair;
 use crate::{IntoShape, Tensor, site};
@@ -59,14 +59,19 @@ impl Tensor {
                 Sampling::Table(sources) => x = x.index_select(axis, &x.table(sources))?,
             }
         }
-        Ok(x.remapped(maps))
+        x.remapped(maps)
     }
 
     fn blended(&self, sizes: [usize; 2], align_corners: bool) -> Result<Tensor> {
         let [down, across] =
             [0, 1].map(|i| Line::new(self.shape()[2 + i], sizes[i], align_corners));
-        let row = |y| across.blend(3, |x| self.resampled([down.neighbour(y), across.neighbour(x)]));
-        down.blend(2, row)
+        down.blend(2, |y| {
+            across.blend(3, |x| {
+                let (image, rows) = down.neighbour(self, 2, y);
+                let (image, columns) = across.neighbour(&image, 3, x);
+                image.resampled([rows, columns])
+            })
+        })
     }
 }
 
@@ -86,7 +91,8 @@ impl Sampling {
         source: impl Fn(usize) -> usize,
     ) -> Sampling {
         let common = fraction.into_iter().fold(0, gcd);
-        let map = AxisMap::scaled(size, count, fraction.map(|number| number / common));
+        let map =
+            AxisMap::scaled(size, count, fraction.map(|number| number / common)).filter(|_| !LEAN);
         match map.filter(|map| (0..count).all(|i| map.source(i) == source(i))) {
             Some(map) => Sampling::Map(map),
             None => Sampling::Table((0..count).map(|i| source(i) as i64).collect()),
@@ -127,16 +133,16 @@ impl Line {
         (i as i64).saturating_mul(self.fraction[0]).saturating_add(self.fraction[1])
     }
 
-    /// The pixel at or before each place, or with `after` of 1 the next.
-    fn neighbour(&self, after: i64) -> Sampling {
-        let [scale, shift, divisor] = self.fraction;
-        let source = |i| (self.place(i).div_euclid(divisor) + after).clamp(0, self.size as i64 - 1);
-        let fraction = [scale, shift + after * divisor, divisor];
-        Sampling::new(self.size, self.count, fraction, |i| source(i) as usize)
+    /// The pixel at or before each place, or with `after` of 1 the next, in a part of `x`.
+    fn neighbour(&self, x: &Tensor, axis: usize, after: usize) -> (Tensor, Sampling) {
+        let (skipped, divisor) = (after.min(self.size - 1), self.fraction[2]);
+        let size = self.size - skipped;
+        let source = |i| (self.place(i).max(0) / divisor).min(size as i64 - 1) as usize;
+        (x.part(axis, skipped, size), Sampling::new(size, self.count, self.fraction, source))
     }
 
     /// The two neighbours that `read` gives, each weighed by its nearness.
-    fn blend(&self, axis: usize, read: impl Fn(i64) -> Result<Tensor>) -> Result<Tensor> {
+    fn blend(&self, axis: usize, read: impl Fn(usize) -> Result<Tensor>) -> Result<Tensor> {
         let before = read(0)?;
         if self.size == self.count {
             return Ok(before);

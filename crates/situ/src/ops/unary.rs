@@ -325,16 +325,7 @@ impl Tensor {
         /// assert!((Tensor::new(0.0)?.sigmoid()?.item::<f32>()? - 0.5).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        sigmoid(x) = x.in_float(|x| {
-            let decay = x.mirrored_above_zero()?.neg()?.exp()?;
-            x.lt(0.0)?.where_cond(&decay, 1.0)? / (&decay + 1.0)
-        });
-    }
-}
-
-/// Activations, for floats.
-impl Tensor {
-    functions! {
+        sigmoid(x) = x.in_float(|x| x.unary(UnaryOp::Sigmoid));
         /// The Gaussian error linear unit.
         ///
         /// ```
@@ -360,7 +351,9 @@ impl Tensor {
         /// ```
         silu(x) = {
             x.require_float("silu")?;
-            x.in_float(|x| &x * x.sigmoid())
+            x.in_float(|x| Ok((&x * x.sigmoid())?.with_slope(&[&x], |x, _| {
+                x[0].sigmoid()? * (1.0 + (&x[0] * x[0].neg()?.sigmoid())?)
+            })))
         };
         /// `self` where it is positive, and `self * negative_slope` elsewhere.
         ///

@@ -92,6 +92,7 @@ fn float_functions_match_rusts_everywhere() {
         (Sin, f64::sin, (1e-6, 1e-19)),
         (Cos, f64::cos, (1e-6, 1e-19)),
         (Tanh, f64::tanh, (1e-6, 0.0)),
+        (Sigmoid, |x| 1.0 / (1.0 + (-x).exp()), (2.5e-5, 1e-37)),
         (Erf, erf, (1e-6, 0.0)),
         (Gelu, |x| 0.5 * x * (1.0 + erf(x / SQRT_2)), (1e-6, 2e-6)),
         (GeluTanh, gelu_tanh, (1e-6, 2e-6)),
