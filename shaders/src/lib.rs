@@ -29,7 +29,7 @@ pub use custom::plan_custom;
 pub use maths::Maths;
 pub use plan::{Binding, Compiled, Dispatch, MAX_PARAMS_BYTES, Plan, Resource, Step};
 pub use planner::{describe, plan};
-pub use plans::{Plans, views};
+pub use plans::Plans;
 pub use samples::{all_samples, samples};
 pub use shader::Shader;
 pub use target::{Choice, Compiler, Target};

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::{FxHashMap, FxHasher};
-use situ_core::{Kernel, Primitive, Program, Result, View, lock};
+use situ_core::{Kernel, Primitive, Result, lock};
 
 use crate::{Compiled, Resource};
 
@@ -17,7 +17,7 @@ struct Entry<P> {
     compiled: Arc<Compiled<P>>,
 }
 
-/// Stands for the buffer of the view at this place among a kernel's [`views`].
+/// Stands for the buffer of the view at this place among a kernel's views.
 struct Slot(usize);
 
 /// The plans of one device, whose pipelines are `P`.
@@ -31,22 +31,18 @@ impl<P> Default for Plans<P> {
 
 impl<P> Plans<P> {
     /// The plan of `kernel`, which `make` makes of a copy if it is new. It holds no buffer: its
-    /// [`Resource::Scratch`] indices run on past the scratch buffers, through the kernel's [`views`].
+    /// [`Resource::Scratch`] indices run on past the scratch buffers, through the kernel's views.
     pub fn get(
         &self,
         kernel: &Kernel,
         make: impl FnOnce(&Kernel) -> Result<Compiled<P>>,
     ) -> Result<Arc<Compiled<P>>> {
         let key = fingerprint(kernel);
-        if let Some(entry) = lock(&self.0).get(&key).filter(|entry| same(&entry.kernel, kernel)) {
+        if let Some(entry) = lock(&self.0).get(&key).filter(|entry| entry.kernel.is_like(kernel)) {
             return Ok(entry.compiled.clone());
         }
         let mut kernel = kernel.clone();
-        let Kernel { operands, inputs, output, extras, .. } = &mut kernel;
-        let extras = extras.iter_mut().map(|(_, view)| view);
-        for (slot, view) in
-            operands.iter_mut().chain(inputs).chain([output]).chain(extras).enumerate()
-        {
+        for (slot, view) in kernel.views_mut().enumerate() {
             view.buffer = Arc::new(Slot(slot));
         }
         let mut compiled = make(&kernel)?;
@@ -75,17 +71,7 @@ impl<P> Plans<P> {
     }
 }
 
-/// Every view of `kernel`, in a fixed order.
-pub fn views(kernel: &Kernel) -> impl Iterator<Item = &View> {
-    let extras = kernel.extras.iter().map(|(_, view)| view);
-    kernel.operands.iter().chain(&kernel.inputs).chain([&kernel.output]).chain(extras)
-}
-
-fn programs(kernel: &Kernel) -> impl Iterator<Item = &Program> {
-    [&kernel.load, &kernel.store].into_iter().chain(kernel.extras.iter().map(|extra| &extra.0))
-}
-
-/// Equal for kernels that are the [`same`].
+/// Equal for kernels that are [alike](Kernel::is_like).
 fn fingerprint(kernel: &Kernel) -> u64 {
     let mut hasher = FxHasher::default();
     std::mem::discriminant(&kernel.op).hash(&mut hasher);
@@ -102,27 +88,7 @@ fn fingerprint(kernel: &Kernel) -> u64 {
         _ => {}
     }
     kernel.maps.hash(&mut hasher);
-    programs(kernel).for_each(|program| program.hash(&mut hasher));
-    views(kernel).for_each(|view| (view.dtype, &view.layout).hash(&mut hasher));
+    kernel.programs().for_each(|program| program.hash(&mut hasher));
+    kernel.views().for_each(|view| (view.dtype, &view.layout).hash(&mut hasher));
     hasher.finish()
-}
-
-/// Whether two kernels differ in their buffers and scalars alone.
-fn same(a: &Kernel, b: &Kernel) -> bool {
-    // Naming every field makes a new one an error here.
-    let Kernel {
-        op,
-        operands,
-        load: _,
-        store: _,
-        inputs,
-        maps,
-        constants: _,
-        output: _,
-        extras: _,
-    } = a;
-    (*op, operands.len(), inputs.len()) == (b.op, b.operands.len(), b.inputs.len())
-        && *maps == b.maps
-        && programs(a).eq(programs(b))
-        && views(a).map(|x| (x.dtype, &x.layout)).eq(views(b).map(|x| (x.dtype, &x.layout)))
 }

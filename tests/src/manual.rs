@@ -19,6 +19,7 @@ pages! {
     kernels: "docs/kernels.md",
     placement: "docs/placement.md",
     profiling: "docs/profiling.md",
+    replay: "docs/replay.md",
     tensors: "docs/tensors.md",
     training: "docs/training.md",
     tuning: "docs/tuning.md",

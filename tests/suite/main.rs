@@ -26,6 +26,7 @@ mod placement;
 mod printing;
 mod profiles;
 mod random;
+mod replay;
 mod second_derivatives;
 mod singular;
 mod sizes;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&str; 5] = ["kernel", "device", "graph", "plan", "run"];
+const LAYERS: [&str; 6] = ["kernel", "device", "graph", "plan", "run", "replay"];
 /// All that may be taken from the crate's root, which would else hide where a name is from.
 const COMMON: [&str; 7] = ["Error", "ErrorKind", "Result", "bail", "ensure", "error", "lock"];
 

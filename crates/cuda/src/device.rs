@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use situ_core::{Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel};
 use situ_core::{Clock, CustomKernel, ErrorKind, Pinned, Result, Scratch, ShaderInfo, Timer};
 use situ_core::{Primitive, error, lock};
-use situ_shaders::{Compiled, Plan, Plans, Step, views};
+use situ_shaders::{Compiled, Plan, Plans, Step};
 use smallvec::SmallVec;
 
 use crate::blas::Blas;
@@ -96,7 +96,7 @@ impl Cuda {
         let scratch: SmallVec<[_; 4]> =
             compiled.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
         let buffers: SmallVec<[_; TARGET.bindings]> =
-            scratch.iter().chain(views(kernel).map(|view| &view.buffer)).collect();
+            scratch.iter().chain(kernel.views().map(|view| &view.buffer)).collect();
         self.run(&compiled, kernel.op.indexed_axis(), &kernel.constants, &buffers, timer)
     }
 

@@ -22,6 +22,7 @@
 //! | Choose devices and dtypes | [`Tensor::to`], [`Options`], [`devices`], [`default_device`] |
 //! | Move a whole model or batch | [`Place`], [`PlaceExt`] |
 //! | Train | [`Tensor::backward`], [`nn`], [`optim`], [`checkpoint`], [`parallel`] |
+//! | Repeat a small step at little cost to the host | [`Replay`] |
 //! | Load and save | [`files`] |
 //! | Run your own WGSL | [`Kernel`] |
 //! | Count and time the work | [`Device::stats`], [`Device::profile`], [`Tensor::explain`] |
@@ -56,6 +57,7 @@ mod options;
 pub mod parallel;
 mod place;
 mod profile;
+mod replay;
 mod scalar;
 mod shape;
 mod site;
@@ -80,6 +82,7 @@ pub use ops::{BatchNormOptions, PadMode, PoolOptions, Reduction, VarOptions};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use profile::{Profile, ProfileRow};
+pub use replay::Replay;
 pub use scalar::Scalar;
 pub use shape::{Integer, IntoShape};
 /// ```

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use situ_core::{Error, Result, Value, Verdict};
 
-use crate::Tensor;
+use crate::{Tensor, replay};
 
 thread_local! {
     /// This thread's optimizer steps that may yet have a fault to report.
@@ -30,6 +30,10 @@ impl Trial {
     /// `None` if `tensors` cannot be faulty, and an error if they are known to be.
     pub fn of(tensors: &[&Tensor]) -> Result<Option<Trial>> {
         let mut suspects = Value::suspects(tensors.iter().map(|tensor| &tensor.value))?;
+        if replay::is_recording() {
+            // What is known to be sound in this run may be faulty in a replay.
+            suspects = tensors.iter().map(|tensor| tensor.value.whole_node().detached()).collect();
+        }
         let (mut all_sound, mut verdicts) = (None::<Tensor>, Vec::new());
         for tensor in tensors {
             let engine = tensor.value.engine();
@@ -45,8 +49,26 @@ impl Trial {
                 });
             }
         }
-        let outcome = Arc::new(Outcome { verdicts, is_reported: AtomicBool::new(false) });
-        Ok(all_sound.map(|answer| Trial { answers: vec![answer], outcome }))
+        Ok(all_sound.map(|answer| Trial::answered(answer, verdicts)))
+    }
+
+    pub fn answered(answer: Tensor, verdicts: impl IntoIterator<Item = Arc<Verdict>>) -> Trial {
+        let (verdicts, is_reported) = (verdicts.into_iter().collect(), AtomicBool::new(false));
+        Trial { answers: vec![answer], outcome: Arc::new(Outcome { verdicts, is_reported }) }
+    }
+
+    /// Whether the tensors were sound, on the first of their devices.
+    pub fn answer(&self) -> &Tensor {
+        &self.answers[0]
+    }
+
+    /// Has this thread's next `sync` report a fault, unless another call does so first.
+    pub fn watch(&self) {
+        replay::note(|notes| notes.watched.push(self.answer().clone()));
+        UNREPORTED.with_borrow_mut(|steps| {
+            steps.retain(|x| x.get() != Some(Ok(())) && !x.is_reported.load(Ordering::Relaxed));
+            steps.push(self.outcome.clone());
+        });
     }
 
     /// Whether the tensors were sound, on the device of `beside`.
@@ -73,14 +95,6 @@ impl Outcome {
         let outcomes = || self.verdicts.iter().map(|verdict| verdict.outcome());
         let fault = outcomes().flatten().find(Result::is_err);
         fault.or_else(|| outcomes().all(|outcome| outcome == Some(Ok(()))).then_some(Ok(())))
-    }
-
-    /// Has this thread's next `sync` report a fault, unless another call does so first.
-    pub(crate) fn watch(self: &Arc<Outcome>) {
-        UNREPORTED.with_borrow_mut(|steps| {
-            steps.retain(|x| x.get() != Some(Ok(())) && !x.is_reported.load(Ordering::Relaxed));
-            steps.push(self.clone());
-        });
     }
 }
 

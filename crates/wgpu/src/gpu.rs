@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use situ_core::{
     Backend, Buffer, Capabilities, Counters, Download, Event, Kernel, Result, Scratch,
 };
-use situ_core::{Clock, CustomKernel, ShaderInfo, Timer, ensure, lock};
+use situ_core::{Clock, CustomKernel, Prepared, ShaderInfo, Timer, ensure, lock};
 use situ_shaders::Target;
 
 use crate::batch::{Recorder, UPLOAD_BYTES};
@@ -198,6 +198,10 @@ impl Backend for Gpu {
 
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event> {
         self.run_fused(&kernel, scratch, None)
+    }
+
+    fn prepare(&self, kernel: &Kernel) -> Option<Box<dyn Prepared>> {
+        self.plan_ahead(kernel)
     }
 
     fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {

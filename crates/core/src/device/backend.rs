@@ -98,6 +98,11 @@ pub trait Backend: Any + Send + Sync {
     /// whose event has a [witness](Event::add_witness) until it resolves.
     fn launch(&self, kernel: Kernel, scratch: Scratch<'_>) -> Result<Event>;
 
+    /// Plans `kernel` once for many launches, if that saves time. Its buffers are placeholders.
+    fn prepare(&self, _kernel: &Kernel) -> Option<Box<dyn Prepared>> {
+        None
+    }
+
     /// Checks a user's kernel against the device's limits and compiles it, so that a mistake shows
     /// at the call. Its buffers are placeholders.
     fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {
@@ -144,6 +149,19 @@ pub trait Backend: Any + Send + Sync {
     fn health(&self) -> Result<()> {
         Ok(())
     }
+}
+
+/// A kernel that a back end has [planned](Backend::prepare).
+pub trait Prepared: Send + Sync {
+    /// As [`Backend::launch`] on the same `backend`, with a buffer for each of the kernel's
+    /// [views](Kernel::views).
+    fn launch(
+        &self,
+        backend: &dyn Backend,
+        buffers: &[&Buffer],
+        constants: &[u64],
+        scratch: Scratch<'_>,
+    ) -> Result<Event>;
 }
 
 /// Bytes on their way to the host.

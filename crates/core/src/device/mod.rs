@@ -10,7 +10,7 @@ mod memory;
 mod stats;
 mod timing;
 
-pub use backend::{Backend, Capabilities, Download, HostData, Pinned, Scratch};
+pub use backend::{Backend, Capabilities, Download, HostData, Pinned, Prepared, Scratch};
 pub use blocking::{block_on, now_or_never};
 pub use clock::{Clock, ShaderInfo, Timer, now};
 pub use event::Event;

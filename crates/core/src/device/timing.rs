@@ -39,9 +39,13 @@ impl Observers {
         self.any.store(true, Relaxed);
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.any.load(Relaxed)
+    }
+
     /// The timer for `work`, if it is observed.
     pub fn timer(&self, backend: &dyn Backend, work: Work<'_>) -> Option<Timer> {
-        if !self.any.load(Relaxed) {
+        if self.is_empty() {
             return None;
         }
         let (mut all, timer) = (lock(&self.all), Timer::default());

@@ -5,9 +5,9 @@ use std::sync::{Arc, Weak};
 
 use crate::Result;
 use crate::device::{Backend, Capabilities, Counter, Event, HostData, Observer, Observers, Pool};
-use crate::device::{Stats, Work};
+use crate::device::{Prepared, Scratch, Stats, Work};
 use crate::graph::{Causes, Node, Stored};
-use crate::kernel::{CustomKernel, Kernel};
+use crate::kernel::{Buffer, CustomKernel, Instruction, Kernel, Lane, Primitive, Program, View};
 
 /// Decides when nodes are computed without being asked for. It is how the graph reaches `run`.
 pub(crate) trait Scheduler: Any + Send + Sync {
@@ -92,6 +92,49 @@ impl Engine {
     }
 
     pub(crate) fn launch(&self, kernel: Kernel) -> Result<Event> {
+        let timer = self.observers.timer(self.backend(), Work::Fused(&kernel));
+        self.launch_with(kernel.op, |scratch| {
+            self.observers.timed(self.backend(), timer, |timer| match timer {
+                Some(timer) => self.backend.launch_timed(kernel, scratch, timer),
+                None => self.backend.launch(kernel, scratch),
+            })
+        })
+    }
+
+    /// Launches `kernel` with other constants, and a buffer for each of its views.
+    pub(crate) fn relaunch(
+        &self,
+        kernel: &Kernel,
+        prepared: Option<&dyn Prepared>,
+        buffers: &[&Buffer],
+        constants: &[u64],
+    ) -> Result<Event> {
+        if let Some(prepared) = prepared.filter(|_| self.observers.is_empty()) {
+            let launch = |x: Scratch<'_>| prepared.launch(self.backend(), buffers, constants, x);
+            return self.launch_with(kernel.op, launch);
+        }
+        let mut kernel = kernel.clone();
+        kernel.constants.copy_from_slice(constants);
+        kernel.views_mut().zip(buffers).for_each(|(view, &buffer)| view.buffer = buffer.clone());
+        self.launch(kernel)
+    }
+
+    /// A copy of `whole`, which is all of a buffer that has these `causes`.
+    pub(crate) fn copy(&self, whole: View, causes: &Causes) -> Result<Stored> {
+        let mut copy = self.allocate(whole.layout.numel() * whole.dtype.size())?;
+        let mut store = Program::default();
+        store.push(Instruction::Input(0), Lane::of(whole.dtype));
+        let output = View { buffer: copy.storage.buffer.clone(), ..whole.clone() };
+        copy.causes.inherit(causes);
+        copy.causes.add(&self.launch(Kernel::map(store, vec![whole], output))?);
+        Ok(copy)
+    }
+
+    fn launch_with(
+        &self,
+        op: Primitive,
+        launch: impl FnOnce(Scratch<'_>) -> Result<Event>,
+    ) -> Result<Event> {
         let mut scratch = Vec::new();
         let mut allocate = |bytes| {
             let storage = self.pool.allocate(bytes)?;
@@ -99,13 +142,8 @@ impl Engine {
             scratch.push(storage);
             Ok(buffer)
         };
-        let timer = self.observers.timer(self.backend(), Work::Fused(&kernel));
-        let may_fault = kernel.op.indexed_axis().is_some();
-        let event = self.observers.timed(self.backend(), timer, |timer| match timer {
-            Some(timer) => self.backend.launch_timed(kernel, &mut allocate, timer),
-            None => self.backend.launch(kernel, &mut allocate),
-        })?;
-        if may_fault {
+        let event = launch(&mut allocate)?;
+        if op.indexed_axis().is_some() {
             event.locate_witnesses(&self.backend);
         }
         Ok(event)

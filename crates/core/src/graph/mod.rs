@@ -17,6 +17,7 @@ pub(crate) use formula::{Formula, recompute_inputs, unrolled};
 pub(crate) use node::{Call, Causes, Node, Op, Recipe, SHRINKAGE, State, Stored, out_of_order};
 pub use node::{Elementwise, Verdict};
 pub(crate) use tape::Recording;
-pub use tape::{CustomRecord, Input, Origin, Record, Recorded, Tape, next_tape_id, with_recording};
+pub use tape::{CustomRecord, Input, Origin, Record, Recorded, Tape};
+pub use tape::{is_recording, next_tape_id, with_recording};
 pub use value::Value;
 pub(crate) use value::covers;

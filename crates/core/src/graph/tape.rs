@@ -29,6 +29,11 @@ pub fn with_recording<T>(on: bool, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Whether this thread records how values are made.
+pub fn is_recording() -> bool {
+    RECORDING.get()
+}
+
 /// A number that is larger than any given before.
 pub fn next_tape_id() -> u64 {
     static NEXT: AtomicU64 = AtomicU64::new(1);

@@ -286,6 +286,11 @@ impl Value {
         &self.layout.shape
     }
 
+    /// How many elements its node has.
+    pub fn storage_len(&self) -> usize {
+        self.node.len
+    }
+
     /// A number that all views of one node share, and no others.
     pub fn storage_id(&self) -> u64 {
         self.node.current().id

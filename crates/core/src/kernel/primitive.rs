@@ -48,6 +48,46 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Every view, in a fixed order.
+    pub fn views(&self) -> impl Iterator<Item = &View> {
+        let extras = self.extras.iter().map(|(_, view)| view);
+        self.operands.iter().chain(&self.inputs).chain([&self.output]).chain(extras)
+    }
+
+    /// As [`views`](Kernel::views).
+    pub fn views_mut(&mut self) -> impl Iterator<Item = &mut View> {
+        let extras = self.extras.iter_mut().map(|(_, view)| view);
+        self.operands.iter_mut().chain(&mut self.inputs).chain([&mut self.output]).chain(extras)
+    }
+
+    /// Every program, in a fixed order.
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        [&self.load, &self.store].into_iter().chain(self.extras.iter().map(|extra| &extra.0))
+    }
+
+    /// Whether the two differ in their buffers and constants alone.
+    pub fn is_like(&self, other: &Kernel) -> bool {
+        // Naming every field makes a new one an error here.
+        let Kernel {
+            op,
+            operands,
+            inputs,
+            maps,
+            load: _,
+            store: _,
+            constants: _,
+            output: _,
+            extras: _,
+        } = self;
+        (*op, operands.len(), inputs.len()) == (other.op, other.operands.len(), other.inputs.len())
+            && *maps == other.maps
+            && self.programs().eq(other.programs())
+            && self
+                .views()
+                .map(|x| (x.dtype, &x.layout))
+                .eq(other.views().map(|x| (x.dtype, &x.layout)))
+    }
+
     /// A kernel that is only a store program, with no constants.
     pub(crate) fn map(store: Program, inputs: Vec<View>, output: View) -> Kernel {
         let (operands, load, maps, constants, extras) = Default::default();

@@ -1,16 +1,16 @@
 //! Issues the kernels that compute some nodes, without waiting for anything.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::device::Work;
 use crate::graph::{Call, Causes, Engine, Node, Op, SHRINKAGE, State, Stored, Value, out_of_order};
-use crate::kernel::{Instruction, Kernel, Lane, Program, View, placeholder};
+use crate::kernel::{LEAN, View, placeholder};
 use crate::plan::{Blueprint, Edge, EntryId, Members, Snapshot};
-use crate::run::{acquit, judge};
-use crate::{Error, Result};
+use crate::run::{Log, acquit, cue, judge};
+use crate::{Error, Result, lock};
 
 /// Why nodes are evaluated.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,7 +37,8 @@ pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -
     }
     let kernels = plans.of(&graph.outline);
     let mut run = Run { engine, graph, purpose, failures: FxHashMap::default() };
-    kernels.iter().for_each(|plan| run.issue(plan));
+    let logs = if LEAN { Vec::new() } else { engine.logs() };
+    kernels.iter().for_each(|plan| run.issue(plan, &logs));
     let entries = &run.graph.outline.entries;
     let mut roots = (0..entries.len()).filter(|&id| entries[id].is_root);
     let outcome = roots.try_for_each(|id| match run.graph.details[id].op {
@@ -75,7 +76,7 @@ struct Run<'engine> {
 }
 
 impl Run<'_> {
-    fn issue(&mut self, plan: &Blueprint) {
+    fn issue(&mut self, plan: &Blueprint, logs: &[Arc<Mutex<Log>>]) {
         let (members, id) = (&plan.members, plan.members.store[0]);
         let detail = &self.graph.details[id];
         if let Purpose::Relief { spare_from } = self.purpose
@@ -84,7 +85,11 @@ impl Run<'_> {
         {
             return;
         }
+        let cue = if LEAN || logs.is_empty() { None } else { cue(plan, &self.graph, logs) };
         let outcome = self.launch(plan);
+        if let (Some(cue), Ok(_)) = (cue, &outcome) {
+            logs.iter().for_each(|log| lock(log).cues.push(cue.clone()));
+        }
         for (position, &id) in [id].iter().chain(&members.extras).enumerate() {
             let state = match &outcome {
                 Ok(outputs) => State::Stored(outputs[position].clone()),
@@ -192,13 +197,7 @@ impl Run<'_> {
         if is_unseen && stored.storage.writable {
             return Ok(stored);
         }
-        let mut copy = self.allocate(base.entry)?;
-        let input = self.view(base, &mut copy.causes)?;
-        let mut store = Program::default();
-        store.push(Instruction::Input(0), Lane::of(input.dtype));
-        let output = View { buffer: copy.storage.buffer.clone(), ..input.clone() };
-        copy.causes.add(&self.engine.launch(Kernel::map(store, vec![input], output))?);
-        Ok(copy)
+        self.engine.copy(self.graph.view(base, stored.storage.buffer.clone()), &stored.causes)
     }
 
     fn allocate(&self, id: EntryId) -> Result<Stored> {

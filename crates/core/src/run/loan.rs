@@ -6,7 +6,7 @@ use crate::Result;
 use crate::device::{Event, block_on, now_or_never};
 use crate::graph::{Causes, Engine, Node, State, Stored, Value};
 use crate::kernel::{Buffer, DType, Layout};
-use crate::run::{Outstanding, Waiting};
+use crate::run::{Outstanding, Waiting, allow_read};
 
 /// The graph's use of an application's buffer. Dropping it ends that use.
 pub struct Loan {
@@ -83,6 +83,7 @@ impl Value {
     /// It waits only for data from other devices. The buffer is unchanged while `self` lives,
     /// except that one on [`Loan`] is its owner's again when that ends.
     pub fn buffer(&self) -> Result<Buffer> {
+        allow_read()?;
         let value = self.detached();
         block_on("ready", value.issue(Waiting::Blocking))?;
         let stored = value.node.stored()?;

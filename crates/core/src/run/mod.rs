@@ -1,6 +1,7 @@
 //! Issues planned kernels, waits for them, and decides when to do so unasked.
 
 mod backlog;
+mod cue;
 mod evaluate;
 mod loan;
 mod runner;
@@ -10,6 +11,7 @@ mod verdict;
 mod wait;
 
 pub(crate) use backlog::Backlog;
+pub(crate) use cue::{Action, Cue, IS_CAPTURING, Log, Slot, allow_read, cue};
 pub(crate) use evaluate::{Progress, Purpose, evaluate};
 pub use loan::Loan;
 pub(crate) use transfer::land;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::device::{Event, now_or_never};
 use crate::graph::{Causes, Engine, Node, Outbound, State, Value};
 use crate::plan::Snapshot;
-use crate::run::{Progress, Purpose, evaluate, land};
+use crate::run::{Progress, Purpose, allow_read, evaluate, land};
 use crate::{ErrorKind, Result, lock};
 
 /// How a future is being driven.
@@ -117,6 +117,7 @@ impl Value {
         if self.layout.numel() == 0 {
             return Ok(());
         }
+        allow_read()?;
         let value = self.contiguous();
         let (first, size) = (value.layout.offset, value.dtype().size());
         let bytes = first * size..(first + value.layout.numel()) * size;

@@ -29,7 +29,7 @@ fn arguments() -> Vec<f64> {
 #[test]
 fn functions_of_floats_are_within_four_ulp() {
     type Reference = fn(f64) -> f64;
-    let functions: [(UnaryOp, Reference); 19] = [
+    let functions: [(UnaryOp, Reference); 20] = [
         (Neg, |x| -x),
         (Abs, f64::abs),
         (Floor, f64::floor),

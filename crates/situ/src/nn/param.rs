@@ -84,7 +84,7 @@ impl Param {
             }
             replica.tensor = new;
         }
-        trial.inspect(|trial| trial.outcome.watch());
+        trial.iter().for_each(Trial::watch);
         place::replace(self, replicas);
         Ok(())
     }

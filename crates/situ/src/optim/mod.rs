@@ -15,11 +15,13 @@
 //! ```
 
 mod count;
+mod rehearsal;
 mod rules;
 mod schedule;
 pub(crate) mod state;
 mod step;
 
+pub(crate) use rehearsal::Rehearsal;
 pub use rules::{Adam, AdamW, Sgd};
 pub use schedule::Schedule;
 use state::{Key, Sealed};

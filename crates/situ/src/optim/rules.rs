@@ -95,12 +95,6 @@ struct Moments {
 }
 
 impl Moments {
-    /// The mean and its spread start at zero, and so are too small by these factors.
-    fn corrections(self, update: u64) -> [f64; 2] {
-        let [mean, square] = self.betas.map(|beta| (1.0 - beta.powf(update as f64)).recip());
-        [mean, square.sqrt()]
-    }
-
     fn update(self, update: &mut Update) -> Result<Tensor> {
         let Moments { betas: [first, second], eps, weight_decay, is_decoupled } = self;
         let (early, late) = if is_decoupled { (0.0, weight_decay) } else { (weight_decay, 0.0) };
@@ -171,8 +165,8 @@ macro_rules! adams {
                 require_below("weight decay", weight_decay, f64::INFINITY)
             }
 
-            fn corrections(&self, update: u64) -> [f64; 2] {
-                self.moments.corrections(update)
+            fn betas(&self) -> [f64; 2] {
+                self.moments.betas
             }
 
             fn update(&self, update: &mut Update) -> Result<Tensor> {

@@ -9,7 +9,7 @@ use super::count::Count;
 use super::step::Update;
 use crate::list_map::ListMap;
 use crate::place::{Change, Role};
-use crate::{Place, Result, Tensor, Visitor, VisitorMut};
+use crate::{Place, Result, Tensor, Visitor, VisitorMut, replay};
 
 /// The name of the f32 weight that a half-precision parameter is rounded from.
 pub const MASTER: &str = "master";
@@ -67,9 +67,9 @@ pub trait Rule {
     /// Refuses settings that make no sense.
     fn check(&self) -> Result<()>;
 
-    /// Two numbers that the update with this number needs, counted from 1.
-    fn corrections(&self, _update: u64) -> [f64; 2] {
-        [1.0; 2]
+    /// How slowly a mean and a mean square change, if the rule corrects them for starting at zero.
+    fn betas(&self) -> [f64; 2] {
+        [0.0; 2]
     }
 
     /// The new weight, as an elementwise formula.
@@ -88,7 +88,8 @@ impl ParamState {
         let weight = parameter.widened();
         let Some(master) = self.tensors.get(MASTER) else { return Ok(weight) };
         let master = master.to((&weight, weight.memory_format()))?;
-        if self.rounded == Some(parameter.identity()) {
+        // A replay would not notice that the parameter has been set.
+        if self.rounded == Some(parameter.identity()) && !replay::is_recording() {
             return Ok(master);
         }
         // It has been moved, set or loaded since. Where its values changed, they win.
@@ -128,6 +129,9 @@ impl Place for State {
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        if let Change::Optimizers(visit) = &mut visitor.change {
+            return visit(self);
+        }
         // An optimizer that is copied with its model goes on with that copy.
         if let Change::Rebound(copies) = visitor.change {
             for (old, copy) in copies.iter() {

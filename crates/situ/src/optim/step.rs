@@ -4,8 +4,10 @@ use situ_core::{DType, Lane, Result, Value, bail, ensure};
 
 use super::count::Count;
 use super::state::{MASTER, ParamState, Rule};
+use super::{Rehearsal, Schedule, rehearsal};
 use crate::list_map::ListMap;
 use crate::place::{self, Member, Role};
+use crate::replay::{self, OptimizerStep};
 use crate::trial::{self, Trial};
 use crate::{Device, Gradients, Place, Tensor};
 
@@ -15,7 +17,7 @@ pub struct Update<'a> {
     pub weight: &'a Tensor,
     pub gradient: &'a Tensor,
     pub rate: &'a Tensor,
-    /// The rule's [`corrections`](Rule::corrections).
+    /// A mean and its spread start at zero, and so are too small by these factors.
     pub corrections: &'a [Tensor; 2],
     old: &'a ListMap<&'static str, Tensor>,
     new: ListMap<&'static str, Tensor>,
@@ -49,6 +51,7 @@ struct Cohort {
     rate: Tensor,
     corrections: [Tensor; 2],
     next: Count,
+    ids: Vec<u64>,
 }
 
 struct Step<'a> {
@@ -96,7 +99,8 @@ pub(super) fn step(
         }
     }
 
-    step.trial.inspect(|trial| trial.outcome.watch());
+    step.trial.iter().for_each(Trial::watch);
+    step.note();
     place::replace(model, members);
     let state = rule.state_mut();
     states.into_iter().for_each(|(id, updated)| state.params.insert(id, updated));
@@ -146,7 +150,7 @@ impl Step<'_> {
         let mut old = state.kept_beside(&weight, self.rule.kept())?;
         let is_sound = self.trial.as_mut().map(|trial| trial.is_sound(&weight)).transpose()?;
         let (rule, is_on_trial) = (self.rule, is_sound.is_some());
-        let Cohort { rate, corrections, next, .. } = self.cohort(&state.steps, &weight)?;
+        let Cohort { rate, corrections, next, .. } = self.cohort(id, &state.steps, &weight)?;
 
         // The kernel reads and writes the weight and each kept tensor, reads the gradient and any
         // verdict, and writes any half. If that leaves no binding for the scale of a clipped
@@ -183,25 +187,60 @@ impl Step<'_> {
         Ok((rounded, state))
     }
 
-    fn cohort(&mut self, count: &Count, weight: &Tensor) -> Result<&Cohort> {
+    /// The cohort that the parameter `id` joins.
+    fn cohort(&mut self, id: u64, count: &Count, weight: &Tensor) -> Result<&Cohort> {
         let key = (count.identity(), weight.device.clone(), weight.dtype());
         if let Some(place) = self.cohorts.iter().position(|cohort| cohort.key == key) {
+            self.cohorts[place].ids.push(id);
             return Ok(&self.cohorts[place]);
         }
-        let (rule, schedule, count) = (self.rule, self.rule.state().schedule, count.settled());
-        let rate = schedule.at(self.steps.likely());
-        ensure!(
-            rate >= 0.0 && rate.is_finite(),
-            Argument,
-            "step: the learning rate is {rate}; it must be 0 or more"
-        );
-        let correction =
-            |which: usize| count.apply(|steps| rule.corrections(steps + 1)[which], weight);
-        Ok(self.cohorts.push_mut(Cohort {
-            key,
-            rate: self.steps.apply(|steps| schedule.at(steps), weight)?,
-            corrections: [correction(0)?, correction(1)?],
-            next: count.next(self.trial.as_mut(), weight)?,
-        }))
+        let (rule, count) = (self.rule, count.settled());
+        let mut own =
+            numbers((rule.state().schedule, &self.steps), (rule.betas(), &count), weight)?;
+        if replay::is_recording() {
+            let stored = rehearsal::stored(own)?;
+            own = [0, 1, 2].map(|place| stored.part(0, place, 1).reshaped(&[]));
+        }
+        let ([rate, corrections @ ..], next) = (own, count.next(self.trial.as_mut(), weight)?);
+        Ok(self.cohorts.push_mut(Cohort { key, rate, corrections, next, ids: vec![id] }))
     }
+
+    /// Tells a recording what this step did on the host. Its trial has just been watched.
+    fn note(&self) {
+        replay::note(|notes| {
+            let (state, cohorts) = (self.rule.state(), self.cohorts.iter());
+            let numbers = cohorts.clone().map(|cohort| cohort.rate.clone()).collect();
+            let cohorts = cohorts.map(|cohort| (cohort.ids.clone(), cohort.key.2)).collect();
+            notes.steps.push(OptimizerStep {
+                address: (&raw const *state).addr(),
+                rehearsal: Rehearsal {
+                    schedule: state.schedule,
+                    betas: self.rule.betas(),
+                    cohorts,
+                },
+                numbers,
+                trial: notes.watched.len() - 1,
+            });
+        });
+    }
+}
+
+/// The learning rate after `steps`, and the two corrections after a parameter's `count` of updates.
+pub(super) fn numbers(
+    (schedule, steps): (Schedule, &Count),
+    (betas, count): ([f64; 2], &Count),
+    like: &Tensor,
+) -> Result<[Tensor; 3]> {
+    let rate = schedule.at(steps.likely());
+    ensure!(
+        rate >= 0.0 && rate.is_finite(),
+        Argument,
+        "step: the learning rate is {rate}; it must be 0 or more"
+    );
+    let correction = |beta: f64, earlier: u64| (1.0 - beta.powf((earlier + 1) as f64)).recip();
+    Ok([
+        steps.apply(|steps| schedule.at(steps), like)?,
+        count.apply(|earlier| correction(betas[0], earlier), like)?,
+        count.apply(|earlier| correction(betas[1], earlier).sqrt(), like)?,
+    ])
 }

@@ -15,6 +15,7 @@ pub(crate) use ties::{make_replica, members_and_replicas};
 pub(crate) use variable::Variable;
 
 use crate::list_map::ListMap;
+use crate::optim::state::State;
 use crate::{Device, Result, Tensor};
 
 /// A value that holds named tensors: a tensor, a [`Param`](crate::nn::Param), a module, an
@@ -130,6 +131,8 @@ pub(crate) enum Change<'a> {
     Replica(u64),
     /// Variables have been given new ids. These are what stands for each old one.
     Rebound(&'a ListMap<u64, Variable>),
+    /// Whatever this does to each optimizer.
+    Optimizers(&'a mut dyn FnMut(&mut State)),
 }
 
 impl Visitor<'_> {

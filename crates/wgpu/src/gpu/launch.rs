@@ -1,10 +1,11 @@
 //! The way from a kernel to recorded dispatches.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use situ_core::{Backend, Buffer, CustomKernel, Event, IndexedAxis, Kernel, Result, Scratch};
-use situ_core::{Timer, lock};
-use situ_shaders::{Binding, Plan, Resource, Target, views};
+use situ_core::{Prepared, Timer, lock};
+use situ_shaders::{Binding, Plan, Resource, Target};
 use smallvec::SmallVec;
 
 use super::Gpu;
@@ -53,24 +54,33 @@ impl Gpu {
         let pipelines = self.pipelines();
         #[cfg(not(target_family = "wasm"))]
         let scratch = &mut self.tune_if_asked(kernel, &pipelines, scratch);
-        let make = |kernel: &Kernel| {
-            let target = self.target_for(kernel, &pipelines.target);
-            let plan = catch(|| situ_shaders::plan(kernel, &target));
-            self.compile(&pipelines, plan.map_err(|panic| refusal("a kernel", &panic))??)
-        };
-        // A browser's own calls cost far more than planning, so a page does not download the memo.
-        let compiled =
-            if WEB { Arc::new(make(kernel)?) } else { pipelines.plans.get(kernel, make)? };
+        let compiled = self.plan(kernel, &pipelines)?;
         let scratch = take_scratch(&compiled, scratch)?;
         let mut buffers: SmallVec<_> = scratch.iter().collect();
         if !WEB {
-            buffers.extend(views(kernel).map(|view| &view.buffer));
+            buffers.extend(kernel.views().map(|view| &view.buffer));
         }
         let (constants, indexed) = (&kernel.constants[..], kernel.op.indexed_axis());
         self.record(
             &compiled,
             &Arguments { buffers, constants, indexed, timer, is_in_doubt: false },
         )
+    }
+
+    fn plan(&self, kernel: &Kernel, pipelines: &Pipelines) -> Result<Arc<Compiled>> {
+        let make = |kernel: &Kernel| {
+            let target = self.target_for(kernel, &pipelines.target);
+            let plan = catch(|| situ_shaders::plan(kernel, &target));
+            self.compile(pipelines, plan.map_err(|panic| refusal("a kernel", &panic))??)
+        };
+        // A browser's own calls cost far more than planning, so a page does not download the memo.
+        if WEB { make(kernel).map(Arc::new) } else { pipelines.plans.get(kernel, make) }
+    }
+
+    /// Only a plan from the memo is free of its kernel's buffers. An error shows at the launch.
+    pub(super) fn plan_ahead(&self, kernel: &Kernel) -> Option<Box<dyn Prepared>> {
+        let compiled = (!WEB).then(|| self.plan(kernel, &self.pipelines()))?.ok()?;
+        Some(Box::new(Planned { compiled, indexed: kernel.op.indexed_axis() }))
     }
 
     /// `target`, with the winner of any tuning of `kernel`.
@@ -162,6 +172,30 @@ impl Gpu {
             }
         };
         Ok(Window { storage, offset: offset as u64, size: size as u64, writable })
+    }
+}
+
+struct Planned {
+    compiled: Arc<Compiled>,
+    indexed: Option<IndexedAxis>,
+}
+
+impl Prepared for Planned {
+    fn launch(
+        &self,
+        backend: &dyn Backend,
+        buffers: &[&Buffer],
+        constants: &[u64],
+        scratch: Scratch<'_>,
+    ) -> Result<Event> {
+        let gpu = (backend as &dyn Any).downcast_ref::<Gpu>();
+        let gpu = gpu.ok_or_else(|| refusal("a plan", "it is another device's"))?;
+        gpu.context.health()?;
+        let scratch = take_scratch(&self.compiled, scratch)?;
+        let buffers = scratch.iter().chain(buffers.iter().copied()).collect();
+        let arguments =
+            Arguments { buffers, constants, indexed: self.indexed, ..Default::default() };
+        gpu.record(&self.compiled, &arguments)
     }
 }
 

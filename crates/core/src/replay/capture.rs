@@ -1,0 +1,118 @@
+//! Watches one run of a step, and keeps the launches that its results came from.
+
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::script::{Line, Script};
+use crate::graph::{Engine, Value};
+use crate::kernel::{Instruction, Kernel};
+use crate::run::{Action, Cue, IS_CAPTURING, Log, Slot};
+use crate::{Result, ensure, error, lock};
+
+/// While it lives, a device's launches are written down, and this thread may read no value.
+pub struct Capture {
+    engine: Arc<Engine>,
+    log: Arc<Mutex<Log>>,
+}
+
+impl Capture {
+    /// Call it only while none [`is_running`](Capture::is_running).
+    pub fn start(engine: &Arc<Engine>) -> Capture {
+        IS_CAPTURING.set(true);
+        Capture { engine: engine.clone(), log: engine.open_log() }
+    }
+
+    /// Whether this thread is capturing.
+    pub fn is_running() -> bool {
+        IS_CAPTURING.get()
+    }
+
+    /// The script that computes `outputs`, which have been started, from the nodes with the
+    /// [ids](Value::storage_id) `inputs` and from draws with `keys`. An error says why there is none.
+    pub fn finish(self, inputs: &[u64], outputs: &[&Value], keys: &[u64]) -> Result<Script> {
+        let Log { cues, tables } = std::mem::take(&mut *lock(&self.log));
+        let is_here = |output: &&Value| Arc::ptr_eq(output.engine(), &self.engine);
+        ensure!(outputs.iter().all(is_here), Unsupported, "the step uses a second device");
+        let mut lines = needed(cues, inputs, outputs.iter().map(|x| x.storage_id()).collect());
+
+        // Slots are numbered in the order of their first use, so two runs of a step are equal.
+        let mut script = Script::new(&self.engine);
+        let mut places: FxHashMap<u64, u64> = FxHashMap::default();
+        let mut place = |slot: &mut Slot, is_written: bool| -> Result<()> {
+            let (id, next) = (slot.name, places.len() as u64);
+            slot.name = *places.entry(id).or_insert(next);
+            if slot.name < next || is_written {
+                return Ok(());
+            }
+            match (inputs.iter().position(|&input| input == id), tables.get(&id)) {
+                (Some(input), _) => script.inputs.push((*slot, input)),
+                (None, Some(data)) => script.tables.push((*slot, data.clone())),
+                (None, None) => return Err(stranger()),
+            }
+            Ok(())
+        };
+        for Line { cue, frees, draws } in &mut lines {
+            cue.reads.iter_mut().try_for_each(|slot| place(slot, false))?;
+            cue.writes.iter_mut().chain(frees).try_for_each(|slot| place(slot, true))?;
+            if let Action::Launch(kernel) = &mut cue.action {
+                *draws = take_keys(kernel, keys)?;
+            }
+        }
+        let mut results = Vec::new();
+        for output in outputs {
+            let mut slot = Slot::of(&output.node.current());
+            place(&mut slot, false)?;
+            results.push((slot, output.layout.clone()));
+        }
+        (script.slots, script.lines, script.outputs) = (places.len(), lines, results);
+        Ok(script)
+    }
+}
+
+impl Drop for Capture {
+    fn drop(&mut self) {
+        IS_CAPTURING.set(false);
+    }
+}
+
+fn stranger() -> crate::Error {
+    error!(
+        Unsupported,
+        "the step uses a tensor that it was not given, or moves one between devices; \
+         pass that as an input, or make it a member of the state"
+    )
+}
+
+/// The cues between `inputs` and the nodes that are `wanted`. Other threads' are among the rest.
+fn needed(cues: Vec<Cue>, inputs: &[u64], mut wanted: FxHashSet<u64>) -> Vec<Line> {
+    let (inputs, mut lines) = (FxHashSet::from_iter(inputs), Vec::new());
+    for cue in cues.into_iter().rev() {
+        if cue.writes.iter().any(|x| wanted.contains(&x.name) && !inputs.contains(&x.name)) {
+            let unread = cue.writes.iter().filter(|slot| !wanted.contains(&slot.name));
+            let mut frees: Vec<Slot> = unread.copied().collect();
+            frees.extend(cue.reads.iter().filter(|slot| wanted.insert(slot.name)));
+            lines.push(Line { cue, frees, draws: Vec::new() });
+        }
+    }
+    lines.reverse();
+    lines
+}
+
+/// Clears each random key among the kernel's constants. Gives its place there and among `keys`.
+fn take_keys(kernel: &mut Kernel, keys: &[u64]) -> Result<Vec<(usize, usize)>> {
+    let steps = kernel.programs().flat_map(|program| &program.steps);
+    let constants: Vec<usize> = steps
+        .filter_map(|step| match step.instruction {
+            Instruction::Random(constant) => Some(constant.into()),
+            _ => None,
+        })
+        .collect();
+    let take = |constant: usize| {
+        let key = std::mem::take(&mut kernel.constants[constant]);
+        let draw = keys.iter().position(|&drawn| drawn == key);
+        let foreign = || error!(Unsupported, "the step sets a seed, or draws for a replica");
+        Ok((constant, draw.ok_or_else(foreign)?))
+    };
+    constants.into_iter().map(take).collect()
+}

@@ -1,0 +1,130 @@
+//! A launch as a [`Capture`](crate::Capture) writes it down: with names in place of buffers.
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use crate::device::HostData;
+use crate::graph::{Node, Op, State};
+use crate::kernel::{CustomKernel, DType, Kernel, LEAN, View, placeholder};
+use crate::plan::{Blueprint, Edge, EntryId, Snapshot};
+use crate::{Result, ensure, lock};
+
+thread_local! {
+    pub(crate) static IS_CAPTURING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Refuses to show values to a step that is being captured, since a replay could not act on them.
+pub(crate) fn allow_read() -> Result<()> {
+    ensure!(
+        LEAN || !IS_CAPTURING.get(),
+        Argument,
+        "a step of a `Replay` reads a tensor, as printing and `nonzero` do too; \
+         return the tensor from the step, and read it there"
+    );
+    Ok(())
+}
+
+/// The elements of one node.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Slot {
+    /// The node's id, until a script numbers its slots afresh.
+    pub name: u64,
+    pub dtype: DType,
+    pub len: usize,
+}
+
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "nearly every action is a launch")]
+pub(crate) enum Action {
+    Allocate,
+    /// Reads each of its views in order, then any elements that it changes in place.
+    Launch(Kernel),
+    /// Reads its inputs, then the start of each output.
+    Custom(CustomKernel),
+    Verdict,
+    Acquittal,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Cue {
+    pub action: Action,
+    pub reads: Vec<Slot>,
+    pub writes: Vec<Slot>,
+}
+
+/// All that a device has launched since a capture began.
+#[derive(Default)]
+pub(crate) struct Log {
+    pub cues: Vec<Cue>,
+    /// The host data that they read, by its node's id.
+    pub tables: FxHashMap<u64, HostData>,
+}
+
+impl Slot {
+    /// Stands for an output that nobody wants.
+    const UNWANTED: u64 = 0;
+
+    pub fn of(node: &Node) -> Slot {
+        Slot { name: node.id, dtype: node.dtype, len: node.len }
+    }
+
+    pub fn bytes(self) -> usize {
+        self.len * self.dtype.size()
+    }
+}
+
+impl PartialEq for Action {
+    fn eq(&self, other: &Action) -> bool {
+        match (self, other) {
+            (Action::Launch(a), Action::Launch(b)) => a.is_like(b) && a.constants == b.constants,
+            (Action::Custom(a), Action::Custom(b)) => {
+                let layout = |view: &View| view.layout.clone();
+                (&a.shader, &a.params, a.groups) == (&b.shader, &b.params, b.groups)
+                    && a.inputs.iter().map(layout).eq(b.inputs.iter().map(layout))
+            }
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+/// The cue of `plan`, which is about to be launched. The host data that it reads goes into `logs`.
+pub(crate) fn cue(plan: &Blueprint, graph: &Snapshot, logs: &[Arc<Mutex<Log>>]) -> Option<Cue> {
+    let node = |id: EntryId| graph.details[id].node.as_deref();
+    let (id, mut read) = (plan.members.store[0], Vec::new());
+    let inputs = graph.outline.inputs(id).iter().map(|edge| edge.entry);
+    let written = [id].into_iter().chain(plan.members.extras.iter().copied());
+    let mut writes: Vec<Slot> = written.map(|id| node(id).map(Slot::of)).collect::<Option<_>>()?;
+    let action = match &graph.details[id].op {
+        Some(Op::Sibling) => return None,
+        Some(Op::Uninitialised) => Action::Allocate,
+        Some(Op::Verdict(_)) => Action::Verdict,
+        Some(Op::Acquittal) => Action::Acquittal,
+        Some(Op::Custom(call)) => {
+            let unwanted = Slot { name: Slot::UNWANTED, ..writes[0] };
+            let siblings = call.siblings.get().into_iter().flatten();
+            writes.extend(siblings.map(|x| x.upgrade().map_or(unwanted, |x| Slot::of(&x))));
+            Action::Custom(call.kernel.clone())
+        }
+        _ => {
+            let view = |edge: &Edge| {
+                read.push(edge.entry);
+                Ok(graph.view(edge, placeholder()))
+            };
+            let buffers = (placeholder(), std::iter::repeat_with(placeholder));
+            Action::Launch(plan.assemble(graph, buffers, view).ok()?)
+        }
+    };
+    match &action {
+        Action::Launch(kernel) => read.extend(inputs.last().filter(|_| kernel.op.is_in_place())),
+        _ => read.extend(inputs),
+    }
+    let read: Vec<&Node> = read.into_iter().map(node).collect::<Option<_>>()?;
+    for (node, log) in read.iter().flat_map(|node| logs.iter().map(move |log| (node, log))) {
+        if let State::Host(data) = node.state() {
+            lock(log).tables.insert(node.id, data);
+        }
+    }
+    Some(Cue { action, reads: read.into_iter().map(Slot::of).collect(), writes })
+}

@@ -1,0 +1,155 @@
+//! A step that is recorded once, and then launched again without running its code.
+
+mod notes;
+mod signature;
+mod take;
+
+use situ_core::{Capture, Error, Result, Value};
+
+pub(crate) use notes::{OptimizerStep, is_recording, note};
+use signature::Signature;
+use take::Take;
+
+use crate::place::{self, Member};
+use crate::site::Site;
+use crate::{Place, Tensor};
+
+/// The recordings of this many kinds of input are kept.
+const MOST_RECORDINGS: usize = 32;
+
+/// A step of a loop, such as one of training, that costs the host little when it is repeated.
+///
+/// The step runs as plain code until two runs on inputs of one shape have launched the same
+/// kernels. From then on [`run`](Replay::run) launches those kernels itself, and the step's code is
+/// not called. It gives the bits that the code would, with new random draws and learning rates.
+///
+/// All that changes from run to run must be an input, or a tensor in the state. So the step captures
+/// nothing, and it may read no tensor.
+///
+/// ```
+/// use situ::{Replay, nn::Linear, optim::Adam, prelude::*};
+///
+/// let state = (Linear::new(3, 1, "gpu")?, Adam::new(0.01));
+/// let mut train = Replay::new(state, |(model, optimizer), [x, target]| {
+///     let loss = model.forward(x)?.mse_loss(target, ())?;
+///     optimizer.step(model, &loss.backward()?)?;
+///     Ok([loss])
+/// });
+/// for _ in 0..10 {
+///     let [loss] = train.run([&Tensor::rand([16, 3], "gpu")?, &Tensor::ones([16, 1], "gpu")?])?;
+///     assert!(loss.item::<f32>()?.is_finite());
+/// }
+/// assert_eq!((train.state().1.steps(), train.replays()), (10, 7));
+/// # Ok::<(), Error>(())
+/// ```
+pub struct Replay<S, const INPUTS: usize, const RESULTS: usize> {
+    state: S,
+    step: fn(&mut S, &[Tensor; INPUTS]) -> Result<[Tensor; RESULTS]>,
+    /// The one that was used last comes last.
+    recordings: Vec<Recording>,
+    replays: u64,
+    obstacle: Option<Error>,
+}
+
+struct Recording {
+    signature: Signature,
+    take: Take,
+    /// Whether the run before gave the same take.
+    is_confirmed: bool,
+}
+
+impl<S: Place, const INPUTS: usize, const RESULTS: usize> Replay<S, INPUTS, RESULTS> {
+    /// `state` is what `step` changes or reads besides its inputs: models, optimizers and caches.
+    pub fn new(state: S, step: fn(&mut S, &[Tensor; INPUTS]) -> Result<[Tensor; RESULTS]>) -> Self {
+        Replay { state, step, recordings: Vec::new(), replays: 0, obstacle: None }
+    }
+
+    /// Takes one step, and does not wait for it. The results need no gradient.
+    ///
+    /// # Errors
+    ///
+    /// Those of the step. [`Argument`](crate::ErrorKind::Argument) if it reads a tensor, and
+    /// [`IncompatibleDevices`](crate::ErrorKind::IncompatibleDevices) if the state and the inputs
+    /// are committed to different devices.
+    #[track_caller]
+    pub fn run(&mut self, inputs: [&Tensor; INPUTS]) -> Result<[Tensor; RESULTS]> {
+        let mut inputs = inputs.map(Tensor::clone);
+        if Capture::is_running() {
+            return Ok((self.step)(&mut self.state, &inputs)?.map(|result| result.detach()));
+        }
+        let members = place::members_and_replicas(&self.state);
+        let site = Site::of("Replay::run", given(&inputs, &members))?;
+        for input in &mut inputs {
+            // A slice of a data set would otherwise be another kind of input at each offset.
+            input.value = input.value.dense();
+            site.bring(input)?;
+        }
+        Value::start_all(given(&inputs, &members).map(|tensor| &tensor.value))?;
+        let signature = Signature::of(&site, &inputs, &members)?;
+        let place = self.recordings.iter().position(|known| known.signature == signature);
+        let known = place.map(|place| self.recordings.remove(place));
+
+        if let Some(known) = &known
+            && known.is_confirmed
+            && let Some(numbers) = known.take.numbers(&mut self.state, &site).transpose()
+        {
+            let results = numbers.and_then(|numbers| {
+                known.take.replay(&mut self.state, &site, (&inputs, members, &numbers))
+            });
+            self.recordings.extend(known);
+            self.replays += 1;
+            return results.map(|results| std::array::from_fn(|i| results[i].clone()));
+        }
+
+        let step = |state: &mut S| Ok((self.step)(state, &inputs)?.map(|x| x.detach()).to_vec());
+        let (results, take) = Take::record(&mut self.state, &site, (&inputs, members), step)?;
+        self.obstacle = take.as_ref().err().cloned();
+        if let Ok(take) = take {
+            let is_confirmed = known.as_ref().is_some_and(|known| known.take == take);
+            self.obstacle = known.filter(|_| !is_confirmed).map(|_| take::unsteady());
+            self.recordings.push(Recording { signature, take, is_confirmed });
+            self.recordings.drain(..self.recordings.len().saturating_sub(MOST_RECORDINGS));
+        }
+        Ok(std::array::from_fn(|i| results[i].clone()))
+    }
+
+    /// How many runs have been replays.
+    pub fn replays(&self) -> u64 {
+        self.replays
+    }
+
+    /// Why the last run that was plain code cannot be replayed, if it cannot.
+    pub fn obstacle(&self) -> Option<&Error> {
+        self.obstacle.as_ref()
+    }
+
+    /// The state, as the last run left it.
+    pub fn state(&self) -> &S {
+        &self.state
+    }
+
+    /// The state, to change. Since that may change what the step does, it is recorded again.
+    pub fn state_mut(&mut self) -> &mut S {
+        self.recordings.clear();
+        &mut self.state
+    }
+
+    /// Gives the state back.
+    pub fn into_state(self) -> S {
+        self.state
+    }
+}
+
+impl<S, const INPUTS: usize, const RESULTS: usize> std::fmt::Debug for Replay<S, INPUTS, RESULTS> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Replay").field("replays", &self.replays).finish_non_exhaustive()
+    }
+}
+
+/// All that a step is given, in the order that its script knows it by.
+fn given<'a>(
+    inputs: &'a [Tensor],
+    members: &'a [Member],
+) -> impl Iterator<Item = &'a Tensor> + Clone {
+    inputs.iter().chain(members.iter().map(|member| &member.tensor))
+}
