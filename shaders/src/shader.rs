@@ -131,7 +131,8 @@ pub(crate) enum Part {
     /// Positions by flat index, through these axes from the innermost.
     IndexMap(Name, Vec<MappedAxis>),
     /// Elements by flat index through the map of the same name: of this storage, or else its mask.
-    MappedInput(Name, Option<Name>),
+    /// The flag says that the map keeps each quad together.
+    MappedInput(Name, Option<Name>, bool),
     Load(Program),
     Store(Program),
     /// A further output, and its program.

@@ -137,6 +137,10 @@ fn a_slice_of_host_data_goes_to_the_gpu_alone_until_the_whole_is_cheaper() {
         assert_eq!(send(0)?.bytes_in, MIB / 4);
         let sent = (1..64).map(|row| Ok(send(row)?.bytes_in)).sum::<Result<u64>>()?;
         assert!(sent <= 8 * MIB, "{sent}");
+
+        let too_large = Tensor::from_vec(vec![1f32; 1 << 22], [64, 1 << 16])?;
+        gpu().set_memory_budget(8 * MIB);
+        (0..130).try_for_each(|row| (too_large.i(row % 64)? + &one)?.block_until_ready())?;
         Ok(())
     });
 }

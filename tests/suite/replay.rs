@@ -49,7 +49,7 @@ fn batch(device: &Device, rows: usize, seed: usize) -> Result<[Tensor; 2]> {
 }
 
 fn bits(state: &impl Place) -> Result<Vec<Vec<u8>>> {
-    state.tensors().into_iter().map(|(_, tensor)| tensor.to_bytes()).collect()
+    state.named_tensors().values().map(Tensor::to_bytes).collect()
 }
 
 /// Trains on batches of these sizes both ways, and gives how many steps were replays.
@@ -109,8 +109,8 @@ fn any_batch_sizes_and_changes_through_a_clone_give_the_same_bits() {
         proptest!(seeded_cases(24), |(turns in turns, rule in 0..3usize, is_half: bool)| {
             let meddle = |turn: usize, net: &mut Net| match turns[turn].1 {
                 0 => net.last.weight.set(&Tensor::full([4, 12], turn as f64 / 64.0, "cpu")?),
-                1 => Ok(net.first.freeze()),
-                2 => net.first.unfreeze(),
+                1 => net.first.move_to("nograd"),
+                2 => net.first.move_to("grad"),
                 _ => Ok(()),
             };
             let sizes = Vec::from_iter(turns.iter().map(|turn| turn.0));
@@ -188,12 +188,12 @@ fn a_users_kernel_is_replayed() -> Result<()> {
     let source = "@compute @workgroup_size(4) fn main(@builtin(global_invocation_id) id: vec3u) {
         y[id.x] = 2.0 * x[id.x];
     }";
-    let kernel = Kernel::wgsl("double", source).input("x").output("y").build()?;
+    let kernel = Kernel::builder("double", source).input("x", "f32").output("y", "f32").build()?;
     let mut double = Replay::new(Doubler(kernel), |kernel, [x]| {
-        Ok([kernel.0.call([x]).workgroups([1, 1, 1]).run_like(x)?])
+        kernel.0.call([x]).output([4]).workgroups(1).run()
     });
     for level in 0..5 {
-        let [y] = double.run([&Tensor::full([4], f64::from(level), gpu())?])?;
+        let [y]: [Tensor; 1] = double.run([&Tensor::full([4], f64::from(level), gpu())?])?;
         assert_close(&y, &[f64::from(2 * level); 4], 0.0);
     }
     assert_eq!(double.replays(), 3);
@@ -230,16 +230,16 @@ on_every_device! {
     }
 
     fn what_a_replay_could_not_follow_stays_plain_code(device) {
-        let hidden = Param::new(&Tensor::zeros([], device)?)?;
+        let hidden = Param::new(&Tensor::zeros((), device)?)?;
         let hiding = || Hiding { turns: 0, hidden: hidden.clone() };
         let mut counting = Replay::new(hiding(), |state, [x]| {
             state.turns += 1;
             Ok([(x * state.turns as f64)?])
         });
         let mut peeking = Replay::new(hiding(), |state, [x]| Ok([(x * &state.hidden)?]));
-        let one = Tensor::ones([], device)?;
+        let one = Tensor::ones((), device)?;
         for turn in (1..6).map(f64::from) {
-            hidden.clone().set(&Tensor::full([], turn, device)?)?;
+            hidden.clone().set(&Tensor::full((), turn, device)?)?;
             hidden.block_until_ready()?;
             assert_close(&counting.run([&one])?[0], &[turn], 0.0);
             assert_close(&peeking.run([&one])?[0], &[turn], 0.0);
@@ -251,7 +251,7 @@ on_every_device! {
 
     fn a_change_of_the_state_is_recorded_again(device) {
         let mut scale = Replay::new(2.0, |factor, [x]| Ok([(x * *factor)?]));
-        let one = Tensor::ones([], device)?;
+        let one = Tensor::ones((), device)?;
         for factor in [2.0, 3.0] {
             *scale.state_mut() = factor;
             for _ in 0..4 {

@@ -48,7 +48,9 @@ impl Planner<'_> {
             pass.param(name("padding"), windows.padding[i]);
             pass.param(name("reach"), count(&[taps[i] - 1, windows.dilation[i]])? + 1);
             pass.axis(name("stride"), windows.stride[i], 0);
-            pass.axis(name("dilation"), windows.dilation[i], 0);
+            let step = if windows.dilation[i] == 1 { windows.stride[i] } else { 1 };
+            pass.param(name("dilation"), windows.dilation[i]);
+            pass.param(name("turns"), taps[i].div_ceil(step));
         }
         let chosen = kernel.operands.get(1);
         for (name, view) in [("slopes", Some(slopes)), ("chosen", chosen)] {
@@ -62,7 +64,11 @@ impl Planner<'_> {
             pass.param(Name::from(name).field("across"), strides[3]);
         }
         results.place(pass.flag("CHOSEN", chosen.is_some()));
-        pass.store(kernel, false);
-        self.run(pass, outputs.div_ceil(threads), 16 * outputs as u64 * (taps[0] * taps[1]) as u64)
+        pass.store(kernel, true);
+        self.run(
+            pass,
+            outputs.div_ceil(4 * threads),
+            16 * outputs as u64 * (taps[0] * taps[1]) as u64,
+        )
     }
 }

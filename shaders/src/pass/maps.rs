@@ -8,10 +8,16 @@ use crate::shader::{MappedAxis, Name, Part, wgsl};
 impl Pass<'_> {
     /// `mapN_at(i)` and `mapN_at4(i, n)`: what the kernel's map of this number reads of `input`, or
     /// without one, whether it reads anything.
-    pub(super) fn mapped_input(&mut self, kernel: &Kernel, number: u16, input: Option<u16>) {
+    pub(super) fn mapped_input(
+        &mut self,
+        kernel: &Kernel,
+        number: u16,
+        input: Option<u16>,
+        aligned: bool,
+    ) {
         let (name, source) =
             (Name::numbered("map", number), input.map(|x| Name::numbered("input", x)));
-        if self.parts.contains(&Part::MappedInput(name, source)) {
+        if self.parts.iter().any(|part| matches!(part, Part::MappedInput(x, ..) if *x == name)) {
             return;
         }
         if let Some((source, input)) = source.zip(input)
@@ -22,8 +28,9 @@ impl Pass<'_> {
         if !self.parts.contains(&Part::File(wgsl!("index_map"))) {
             self.include(wgsl!("index_map"));
         }
-        self.index_map(name, &kernel.maps[usize::from(number)]);
-        self.add(Part::MappedInput(name, source));
+        let map = &kernel.maps[usize::from(number)];
+        self.index_map(name, map);
+        self.add(Part::MappedInput(name, source, aligned && keeps_quads(map)));
     }
 
     fn index_map(&mut self, name: Name, map: &IndexMap) {
@@ -56,4 +63,13 @@ impl Pass<'_> {
         }
         self.param(name.field("start"), map.offset).add(Part::IndexMap(name, kinds));
     }
+}
+
+/// Whether each aligned quad reads either nothing or an aligned quad.
+fn keeps_quads(map: &IndexMap) -> bool {
+    let Some(((inner, stride), outer)) = map.axes.split_last() else { return false };
+    let edges = [inner.len, inner.inside.start, inner.inside.end, inner.size, map.offset];
+    (*stride, inner.scale, inner.divisor, inner.shift % 4) == (1, 1, 1, 0)
+        && matches!(inner.beyond, Beyond::Nothing | Beyond::Wrap)
+        && edges.iter().chain(outer.iter().map(|axis| &axis.1)).all(|edge| edge % 4 == 0)
 }

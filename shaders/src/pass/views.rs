@@ -161,8 +161,10 @@ impl Pass<'_> {
                     }
                 }
                 Instruction::Remapped { .. } | Instruction::Mask(_) if LEAN => {}
-                Instruction::Remapped { input, map } => self.mapped_input(kernel, map, Some(input)),
-                Instruction::Mask(map) => self.mapped_input(kernel, map, None),
+                Instruction::Remapped { input, map } => {
+                    self.mapped_input(kernel, map, Some(input), aligned)
+                }
+                Instruction::Mask(map) => self.mapped_input(kernel, map, None, aligned),
                 _ => {}
             }
         }

@@ -15,7 +15,8 @@ impl Prelude<'_> {
             emit!(self, "fn {name}_step{number}(p: u32, i: u32) -> u32 {{");
             let place = match kind {
                 MappedAxis::Plain => "i".to_owned(),
-                MappedAxis::Open | MappedAxis::Folded => format!("mapped(i, {line}, {fold})"),
+                MappedAxis::Open => format!("(i * {line}.x + {line}.y)"),
+                MappedAxis::Folded => format!("mapped(i, {line}, {fold})"),
                 MappedAxis::Divided => {
                     format!("divided(i, {line}, params.{name}_divisor{number}, {fold})")
                 }
@@ -64,7 +65,7 @@ fn {name}_places(i: u32, n: u32) -> vec4<u32> {{
     }
 
     /// Defines the elements at flat indices of a map: those of `source`, or else its mask.
-    pub(super) fn mapped_input(&mut self, name: Name, source: Option<Name>) {
+    pub(super) fn mapped_input(&mut self, name: Name, source: Option<Name>, whole: bool) {
         let storage = source.map(|source| self.storage_of(source));
         let (scalar, quad) = self.types(storage.map_or(Lane::Bool, |x| Lane::of(x.dtype)));
         let value = |p: &str| match source {
@@ -73,7 +74,14 @@ fn {name}_places(i: u32, n: u32) -> vec4<u32> {{
         };
         emit!(self, "fn {name}_at(i: u32) -> {scalar} {{");
         emit!(self, "    let p = {name}_place(i);\n    return {};\n}}", value("p"));
-        emit!(self, "fn {name}_at4(i: u32, n: u32) -> {quad} {{\n    let p = {name}_places(i, n);");
+        emit!(self, "fn {name}_at4(i: u32, n: u32) -> {quad} {{");
+        if whole {
+            emit!(self, "    let p = {name}_place(i);\n    if p == NOWHERE {{ return {quad}(); }}");
+            let values = source.map_or(format!("{quad}(true)"), |x| format!("{x}_read4(p)"));
+            emit!(self, "    return {values};\n}}");
+            return;
+        }
+        emit!(self, "    let p = {name}_places(i, n);");
         if let Some(source) = source.filter(|_| storage.is_some_and(|storage| storage.quads)) {
             emit!(self, "    if all(p == vec4(NOWHERE)) {{ return {quad}(); }}");
             let aligned = "(p.x & ~3u) + vec4(0u, 1u, 2u, 3u)";

@@ -112,7 +112,7 @@ impl Prelude<'_> {
             Part::Input(name) => self.input(name),
             Part::IndexMap(..) | Part::MappedInput(..) if LEAN => {}
             Part::IndexMap(name, ref axes) => self.index_map(name, axes),
-            Part::MappedInput(name, source) => self.mapped_input(name, source),
+            Part::MappedInput(name, source, whole) => self.mapped_input(name, source, whole),
             Part::Load(ref program) => self.load(program),
             Part::Store(ref program) => self.store(program),
             Part::Extra(name, ref program) => self.extra(name, program),

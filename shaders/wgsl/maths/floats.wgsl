@@ -119,7 +119,7 @@ fn gelu_T(x: T) -> T {
 
 fn sigmoid_T(x: T) -> T {
     let small = exp_T(with_sign_T(x, true));
-    return nan_if_T(unordered_T(x, x), div_T(select(T(1), small, is_negative_T(x)), small + 1.0));
+    return nan_if_T(unordered_T(x, x), select(T(1), small, is_negative_T(x)) / (small + 1.0));
 }
 
 fn gelu_tanh_T(x: T) -> T {

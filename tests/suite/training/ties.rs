@@ -107,7 +107,9 @@ fn an_idle_clone_keeps_no_old_values_alive() {
         let mut marks = Vec::new();
         for _ in 0..20 {
             for device in ["gpu", "cpu"] {
-                model.clone().move_to(device)?;
+                let mut both = (model.clone(), &mut optimizer);
+                // A step on data that is still on its way would hold a little more, by chance.
+                both.move_to(device).and_then(|()| both.sync())?;
                 descend(&mut model.clone(), &mut optimizer, &Tensor::ones([64], device)?)?;
             }
             gpu().sync().and(Device::cpu().sync())?;

@@ -99,6 +99,7 @@ pub fn all() -> Vec<Workload> {
         let dtype = if let Cast(dtype) = inputs[0].0 { dtype } else { DType::F32 };
         Workload { dtype, ..workload }.counting(1.0, "jobs/s")
     };
+    assert_eq!(JOBS.len(), RECORDED.lines().count(), "each job needs its line");
     JOBS.iter().zip(RECORDED.lines()).map(workload).collect()
 }
 

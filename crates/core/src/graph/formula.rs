@@ -73,6 +73,16 @@ impl Formula {
         (read <= node.len / INFLATION).then_some(formula)
     }
 
+    /// A large run of stored elements in a wider dtype, which would take longer to read than they do.
+    fn widening(node: &Arc<Node>) -> Option<Formula> {
+        let formula =
+            (node.len >= LARGE && !node.keep.is_set()).then(|| Formula::of(node, 1))??;
+        let is_narrow =
+            |x: &Value| x.dtype().size() < node.dtype.size() && x.layout.is_contiguous();
+        let is_cast = matches!(formula.steps[0].1.op, Op::Elementwise(Elementwise::Cast));
+        (is_cast && formula.inputs.iter().any(is_narrow)).then_some(formula)
+    }
+
     /// What `view` shows of the formula, in `shape`. `read` gives each input from its own view.
     pub fn rebuilt(
         &self,
@@ -98,17 +108,19 @@ impl Formula {
     }
 }
 
-/// Gives each input that is an inflated formula a copy of its own, if it would else be stored.
+/// Gives each input that is cheaper to compute than to read a copy of its own, if it would else be stored.
 pub(crate) fn recompute_inputs(op: &Op, inputs: &mut [Value]) {
     let is_copy = matches!(op, Op::Elementwise(Elementwise::Cast));
     for input in inputs {
         // An elementwise op that reads it whole just carries the formula on.
         let fuses = matches!(op, Op::Elementwise(_)) && input.is_whole();
-        if fuses || input.layout.numel() > input.node.len.saturating_mul(MOST_REPEATS) {
+        if input.layout.numel() > input.node.len.saturating_mul(MOST_REPEATS) {
             continue;
         }
-        let inflated = Formula::inflated(&input.node).inspect(Formula::waive);
-        let formula = inflated.or_else(|| is_copy.then(|| Formula::of_one_input(input))?);
+        let formula = Formula::widening(&input.node)
+            .or_else(|| (!fuses).then(|| Formula::inflated(&input.node))?)
+            .inspect(Formula::waive)
+            .or_else(|| (is_copy && !fuses).then(|| Formula::of_one_input(input))?);
         let copy = formula.and_then(|x| x.rebuilt(&input.layout, input.shape(), &Some));
         if let Some(copy) = copy {
             *input = copy;

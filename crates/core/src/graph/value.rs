@@ -81,7 +81,7 @@ impl Value {
     }
 
     fn map_in_order(op: Elementwise, dtype: DType, inputs: SmallVec<[Value; 2]>) -> Value {
-        let (engine, shape) = (inputs[0].engine().clone(), inputs[0].layout.shape.clone());
+        let (engine, Layout { shape, .. }) = (inputs[0].engine().clone(), inputs[0].layout.clone());
         let recording = Recording::start(|| Recorded::Elementwise(op), &inputs, dtype);
         Value::pending(&engine, Op::Elementwise(op), inputs, dtype, &shape).recorded(recording)
     }
@@ -193,7 +193,7 @@ impl Value {
         let in_program = op.program_inputs(inputs.len());
         for (position, input) in inputs.iter_mut().enumerate() {
             input.tape = None;
-            if position < in_program {
+            if position < in_program && !matches!(input.layout.shape[..], [len] if len > 1) {
                 input.layout = input.layout.coalesced();
             }
         }

@@ -8,7 +8,7 @@ pub type Dims = SmallVec<[usize; 5]>;
 /// Where each element of a view lies in its buffer, counted in elements.
 ///
 /// A view's *flat index* counts its elements in row-major order of `shape`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// The size of each axis.
     pub shape: Dims,
@@ -18,16 +18,33 @@ pub struct Layout {
     pub offset: usize,
 }
 
+// Every op clones a few, and a `SmallVec` would copy its numbers one by one.
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Layout {
+        Layout { shape: dims(&self.shape), strides: dims(&self.strides), offset: self.offset }
+    }
+}
+
+#[inline]
+fn dims(numbers: &[usize]) -> Dims {
+    let inline: [usize; 5] = std::array::from_fn(|i| numbers.get(i).copied().unwrap_or(0));
+    match numbers.len() {
+        len if len <= inline.len() => Dims::from_buf_and_len(inline, len),
+        _ => Dims::from_slice(numbers),
+    }
+}
+
 impl Layout {
     /// The row-major layout of `shape`.
     pub fn contiguous(shape: &[usize]) -> Layout {
-        let mut strides: Dims = smallvec![0; shape.len()];
+        let mut strides = dims(shape);
         let mut step: usize = 1;
         for (stride, &size) in strides.iter_mut().zip(shape).rev() {
             *stride = step;
             step = step.saturating_mul(size.max(1));
         }
-        Layout { shape: Dims::from_slice(shape), strides, offset: 0 }
+        Layout { shape: dims(shape), strides, offset: 0 }
     }
 
     /// The number of axes.

@@ -191,6 +191,7 @@ pub enum PoolOp {
     /// The largest. NaN wins.
     Max,
     /// I32: the place in the image, in row-major order, of the last NaN or else the first largest.
+    /// It is -1 for a window with no tap in the image.
     ArgMax,
 }
 

@@ -1,4 +1,4 @@
-//! The kernels of outlines that a device has seen, so that a repeated step plans nothing.
+//! The kernels of outlines that a device has seen, so that a repeated step blueprints nothing.
 
 use std::sync::Arc;
 
@@ -24,16 +24,17 @@ impl Blueprints {
 
     /// The kernels that compute `outline`, in the order to issue them.
     pub fn of(&mut self, outline: &Outline) -> Arc<Vec<Blueprint>> {
-        if let Some(plans) = self.known.get(outline) {
-            return plans.clone();
+        if let Some(blueprints) = self.known.get(outline) {
+            return blueprints.clone();
         }
         if self.entries + outline.entries.len() > MAX_ENTRIES {
             *self = Blueprints::new(self.bindings, self.fuses);
         }
         let kernels = partition(outline, self.bindings, self.fuses).into_iter();
-        let plans = Arc::new(kernels.map(|members| Blueprint::new(outline, members)).collect());
+        let blueprints =
+            Arc::new(kernels.map(|members| Blueprint::new(outline, members)).collect());
         self.entries += outline.entries.len();
-        self.known.insert(outline.clone(), Arc::clone(&plans));
-        plans
+        self.known.insert(outline.clone(), Arc::clone(&blueprints));
+        blueprints
     }
 }

@@ -73,7 +73,12 @@ impl Snapshot {
                     let unseen = inputs.filter(|input| !ids.contains_key(&input.id));
                     stack.extend(unseen.map(|input| (input.clone(), false)));
                 }
-                stack.insert(place, (node, true));
+                if stack.len() > place {
+                    stack.insert(place, (node, true));
+                } else {
+                    ids.insert(node.id, graph.details.len());
+                    graph.add(node, &ids);
+                }
             }
         }
         for root in roots {

@@ -1,12 +1,13 @@
 //! Launches a captured step's kernels again, on other inputs.
 //!
-//! Buffers come from the pool and go back after their last use, and faults pass from inputs to
-//! outputs, just as in an evaluation. So a result never changes when the script runs again.
+//! Faults pass from inputs to outputs just as in an evaluation. A buffer is written only while
+//! nothing else holds it, so a result never changes when the script runs again.
 
 use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
+use super::rooms::Rooms;
 use crate::Result;
 use crate::device::{HostData, Prepared};
 use crate::graph::{Causes, Engine, Node, State, Stored, Value, Verdict, out_of_order};
@@ -39,6 +40,7 @@ struct Ready {
     tables: Vec<Stored>,
     /// One for each line.
     plans: Vec<Option<Box<dyn Prepared>>>,
+    rooms: Rooms,
 }
 
 /// An output of a [`Script`].
@@ -75,10 +77,10 @@ impl Script {
         is_spent: impl Fn(usize) -> bool,
         keys: &[u64],
     ) -> Result<Vec<Replayed>> {
-        let _one_at_a_time = self.engine.plans();
-        let Ready { tables, plans } = self.ready()?;
+        let _one_at_a_time = self.engine.blueprints();
+        let Ready { tables, plans, rooms } = self.ready()?;
         let (held, spent, overwritten, verdicts) = Default::default();
-        let mut stage = Stage { engine: &self.engine, held, spent, overwritten, verdicts };
+        let mut stage = Stage { engine: &self.engine, rooms, held, spent, overwritten, verdicts };
         stage.held.resize(self.slots, None);
         for &(slot, input) in &self.inputs {
             let node = &inputs[input].node;
@@ -106,15 +108,16 @@ impl Script {
         };
         let tables = self.tables.iter().map(|(_, data)| self.engine.receive(data));
         let tables = tables.collect::<Result<_>>()?;
-        Ok(self
-            .ready
-            .get_or_init(|| Ready { tables, plans: self.lines.iter().map(plan).collect() }))
+        let (plans, rooms) =
+            (self.lines.iter().map(plan).collect(), Rooms::plan(&self.lines, self.slots));
+        Ok(self.ready.get_or_init(|| Ready { tables, plans, rooms }))
     }
 }
 
 /// One run of a script.
 struct Stage<'a> {
     engine: &'a Arc<Engine>,
+    rooms: &'a Rooms,
     /// By slot.
     held: Vec<Option<Stored>>,
     /// The inputs that may be changed in place, and those that have been.
@@ -162,12 +165,12 @@ impl Stage<'_> {
         keys: &[u64],
     ) -> Result<()> {
         let Cue { reads, writes, .. } = &line.cue;
-        let (reads, base) = reads.split_at(reads.len() - usize::from(kernel.op.is_in_place()));
+        let (reads, base) = reads.split_at(reads.len() - line.cue.bases().len());
         let mut causes = Causes::default();
         for &slot in writes {
             let output = match base {
                 &[base] => self.take_or_copy(line, base)?,
-                _ => self.engine.allocate(slot.bytes())?,
+                _ => self.rooms.allocate(self.engine, slot)?,
             };
             self.put(slot, output);
         }

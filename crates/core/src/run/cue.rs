@@ -62,6 +62,18 @@ pub(crate) struct Log {
     pub tables: FxHashMap<u64, HostData>,
 }
 
+impl Cue {
+    /// Those of its reads that it changes in place.
+    pub fn bases(&self) -> &[Slot] {
+        let count = match &self.action {
+            Action::Launch(kernel) => usize::from(kernel.op.is_in_place()),
+            Action::Custom(kernel) => kernel.outputs.len(),
+            Action::Allocate | Action::Verdict | Action::Acquittal => 0,
+        };
+        &self.reads[self.reads.len() - count..]
+    }
+}
+
 impl Slot {
     /// Stands for an output that nobody wants.
     const UNWANTED: u64 = 0;
@@ -89,12 +101,16 @@ impl PartialEq for Action {
     }
 }
 
-/// The cue of `plan`, which is about to be launched. The host data that it reads goes into `logs`.
-pub(crate) fn cue(plan: &Blueprint, graph: &Snapshot, logs: &[Arc<Mutex<Log>>]) -> Option<Cue> {
+/// The cue of `blueprint`, which is about to be launched. The host data that it reads goes into `logs`.
+pub(crate) fn cue(
+    blueprint: &Blueprint,
+    graph: &Snapshot,
+    logs: &[Arc<Mutex<Log>>],
+) -> Option<Cue> {
     let node = |id: EntryId| graph.details[id].node.as_deref();
-    let (id, mut read) = (plan.members.store[0], Vec::new());
+    let (id, mut read) = (blueprint.members.store[0], Vec::new());
     let inputs = graph.outline.inputs(id).iter().map(|edge| edge.entry);
-    let written = [id].into_iter().chain(plan.members.extras.iter().copied());
+    let written = [id].into_iter().chain(blueprint.members.extras.iter().copied());
     let mut writes: Vec<Slot> = written.map(|id| node(id).map(Slot::of)).collect::<Option<_>>()?;
     let action = match &graph.details[id].op {
         Some(Op::Sibling) => return None,
@@ -113,7 +129,7 @@ pub(crate) fn cue(plan: &Blueprint, graph: &Snapshot, logs: &[Arc<Mutex<Log>>]) 
                 Ok(graph.view(edge, placeholder()))
             };
             let buffers = (placeholder(), std::iter::repeat_with(placeholder));
-            Action::Launch(plan.assemble(graph, buffers, view).ok()?)
+            Action::Launch(blueprint.assemble(graph, buffers, view).ok()?)
         }
     };
     match &action {

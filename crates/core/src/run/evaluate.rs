@@ -30,15 +30,15 @@ pub(crate) enum Progress {
 
 /// Issues all that can be, and returns the first error of any root.
 pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -> Result<Progress> {
-    let mut plans = engine.plans();
+    let mut blueprints = engine.blueprints();
     let graph = Snapshot::collect(roots);
     if !graph.arrivals.is_empty() {
         return Ok(Progress::Needs(graph.arrivals));
     }
-    let kernels = plans.of(&graph.outline);
+    let kernels = blueprints.of(&graph.outline);
     let mut run = Run { engine, graph, purpose, failures: FxHashMap::default() };
     let logs = if LEAN { Vec::new() } else { engine.logs() };
-    kernels.iter().for_each(|plan| run.issue(plan, &logs));
+    kernels.iter().for_each(|blueprint| run.issue(blueprint, &logs));
     let entries = &run.graph.outline.entries;
     let mut roots = (0..entries.len()).filter(|&id| entries[id].is_root);
     let outcome = roots.try_for_each(|id| match run.graph.details[id].op {
@@ -53,15 +53,15 @@ pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -
 impl Value {
     /// Shows `visit` the kernels that would compute this value now, and changes nothing.
     pub fn explain(&self, mut visit: impl FnMut(Work<'_>)) -> Result<()> {
-        let mut plans = self.engine().plans();
+        let mut blueprints = self.engine().blueprints();
         let graph = Snapshot::collect(&[self.node.current()]);
         let view = |edge: &Edge| Ok(graph.view(edge, placeholder()));
-        for plan in plans.of(&graph.outline).iter() {
+        for blueprint in blueprints.of(&graph.outline).iter() {
             let written = (placeholder(), std::iter::repeat_with(placeholder));
-            match &graph.details[plan.members.store[0]].op {
+            match &graph.details[blueprint.members.store[0]].op {
                 Some(Op::Uninitialised | Op::Sibling | Op::Verdict(_) | Op::Acquittal) => {}
                 Some(Op::Custom(call)) => visit(Work::Custom(&call.kernel)),
-                _ => visit(Work::Fused(&plan.assemble(&graph, written, view)?)),
+                _ => visit(Work::Fused(&blueprint.assemble(&graph, written, view)?)),
             }
         }
         Ok(())
@@ -76,8 +76,8 @@ struct Run<'engine> {
 }
 
 impl Run<'_> {
-    fn issue(&mut self, plan: &Blueprint, logs: &[Arc<Mutex<Log>>]) {
-        let (members, id) = (&plan.members, plan.members.store[0]);
+    fn issue(&mut self, blueprint: &Blueprint, logs: &[Arc<Mutex<Log>>]) {
+        let (members, id) = (&blueprint.members, blueprint.members.store[0]);
         let detail = &self.graph.details[id];
         if let Purpose::Relief { spare_from } = self.purpose
             && detail.readers == 0
@@ -85,8 +85,8 @@ impl Run<'_> {
         {
             return;
         }
-        let cue = if LEAN || logs.is_empty() { None } else { cue(plan, &self.graph, logs) };
-        let outcome = self.launch(plan);
+        let cue = if LEAN || logs.is_empty() { None } else { cue(blueprint, &self.graph, logs) };
+        let outcome = self.launch(blueprint);
         if let (Some(cue), Ok(_)) = (cue, &outcome) {
             logs.iter().for_each(|log| lock(log).cues.push(cue.clone()));
         }
@@ -134,8 +134,8 @@ impl Run<'_> {
     }
 
     /// Returns the kernel's output, then its extra ones.
-    fn launch(&self, plan: &Blueprint) -> Result<SmallVec<[Stored; 1]>> {
-        let (members, id) = (&plan.members, plan.members.store[0]);
+    fn launch(&self, blueprint: &Blueprint) -> Result<SmallVec<[Stored; 1]>> {
+        let (members, id) = (&blueprint.members, blueprint.members.store[0]);
         let inputs = self.graph.outline.inputs(id);
         let mut output = match &self.graph.details[id].op {
             Some(Op::Uninitialised) => return Ok(smallvec![self.allocate(id)?]),
@@ -159,7 +159,8 @@ impl Run<'_> {
             members.extras.iter().map(|&id| self.allocate(id)).collect::<Result<_>>()?;
         let buffer = |stored: &Stored| stored.storage.buffer.clone();
         let written = (buffer(&output), extras.iter().map(buffer));
-        let kernel = plan.assemble(&self.graph, written, |x| self.view(x, &mut output.causes))?;
+        let kernel =
+            blueprint.assemble(&self.graph, written, |x| self.view(x, &mut output.causes))?;
         output.causes.add(&self.engine.launch(kernel)?);
         let extras =
             extras.into_iter().map(|extra| Stored { causes: output.causes.clone(), ..extra });

@@ -59,7 +59,7 @@ fn move_to_a_copy(node: Arc<Node>) -> Result<()> {
     let copy = original.copy(original.dtype());
     let stored = copy.start().and_then(|()| copy.node.stored());
     // No other thread is then between looking the old buffer up and queuing its read.
-    let _one_at_a_time = original.engine().plans();
+    let _one_at_a_time = original.engine().blueprints();
     original.node.settle(stored.clone().map_or_else(State::Failed, State::Stored));
     stored.map(drop)
 }

@@ -11,7 +11,7 @@ use crate::plan::Blueprints;
 use crate::run::{Backlog, Log};
 
 pub(crate) struct Runner {
-    plans: Mutex<Blueprints>,
+    blueprints: Mutex<Blueprints>,
     pub backlog: Backlog,
     logs: Mutex<Vec<Weak<Mutex<Log>>>>,
 }
@@ -29,14 +29,14 @@ impl Scheduler for Runner {
 impl Engine {
     /// Wraps a back end. Errors call the device `name`.
     pub fn new(name: String, backend: Arc<dyn Backend>) -> Arc<Engine> {
-        let plans = Mutex::new(Blueprints::new(backend.capabilities().bindings, true));
+        let blueprints = Mutex::new(Blueprints::new(backend.capabilities().bindings, true));
         let (backlog, logs) = Default::default();
-        Engine::scheduled_by(name, backend, Box::new(Runner { plans, backlog, logs }))
+        Engine::scheduled_by(name, backend, Box::new(Runner { blueprints, backlog, logs }))
     }
 
     /// Turns fusion off or on, for tests that compare the two.
     pub fn set_fusion(&self, fuses: bool) {
-        *self.plans() = Blueprints::new(self.capabilities().bindings, fuses);
+        *self.blueprints() = Blueprints::new(self.capabilities().bindings, fuses);
     }
 
     pub(crate) fn runner(&self) -> &Runner {
@@ -60,7 +60,7 @@ impl Engine {
     }
 
     /// It is held for a whole evaluation, so that there is one at a time.
-    pub(crate) fn plans(&self) -> MutexGuard<'_, Blueprints> {
-        lock(&self.runner().plans)
+    pub(crate) fn blueprints(&self) -> MutexGuard<'_, Blueprints> {
+        lock(&self.runner().blueprints)
     }
 }

@@ -23,7 +23,7 @@ impl Outbound {
         pinned: Option<&Arc<dyn Pinned>>,
     ) -> Result<Outbound> {
         // The end of a loan gives a stored node another buffer, under this lock.
-        let _one_at_a_time = node.engine.plans();
+        let _one_at_a_time = node.engine.blueprints();
         let (engine, mut source) = (node.engine.clone(), node.stored()?);
         let (backend, buffer) = (engine.backend(), &source.storage.buffer);
         let download = match pinned {
@@ -187,14 +187,20 @@ impl Value {
 
     /// Copies the whole node to another device, and keeps the copy for all its views.
     ///
-    /// A small slice of a large node goes alone, until such slices have cost as much as the whole.
+    /// A small slice of a large node goes alone, until such slices have cost as much as the whole
+    /// and that fits.
     pub fn replicate(&self, to: &Arc<Engine>) -> Result<Value> {
         let (source, wanted) = (self.node.current(), self.layout.distinct());
         let is_slice = source.bytes() >= LARGE_BYTES && wanted <= source.len / 4;
         if is_slice && source.lent.fetch_add(wanted, Relaxed) < source.len {
             return self.transfer(to);
         }
-        let node = send(&source, 0..source.len, to)?;
+        let node = match send(&source, 0..source.len, to) {
+            Err(error) if is_slice && error.kind() == ErrorKind::OutOfMemory => {
+                return self.transfer(to);
+            }
+            sent => sent?,
+        };
         let mut replicas = lock(&source.replicas);
         replicas.retain(|other| {
             !Arc::ptr_eq(&other.engine, to) && other.engine.backend().health().is_ok()

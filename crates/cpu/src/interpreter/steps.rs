@@ -1,7 +1,7 @@
 //! What each instruction computes. f32 has a loop for each level; other lanes have the baseline's.
 
 use fearless_simd::prelude::*;
-use situ_core::{BinaryOp, DType, Lane, UnaryOp};
+use situ_core::{BinaryOp, DType, LEAN, Lane, UnaryOp};
 
 use super::block::Block;
 use crate::element::{Element, with_lane};
@@ -236,10 +236,21 @@ pub fn cast(from: Lane, to: Lane, block: &Block) {
     match (from, to) {
         (Lane::I32, Lane::F32) => vectorized!(_ => block.unary(|x: i32| x as f32)),
         (Lane::U32, Lane::F32) => vectorized!(_ => block.unary(|x: u32| x as f32)),
+        (Lane::F32, Lane::I32) if !LEAN => vectorized!(_ => block.unary(truncate)),
         (Lane::Bool, Lane::F32) => vectorized!(_ => block.unary(|x: u8| f32::from(x))),
         (_, Lane::Bool) => with_lane!(any A = from => block.unary(|x: A| u8::from(x != A::ZERO))),
         _ => with_lane!(any A = from => with_lane!(number B = to => block.unary(|x: A| x as B))),
     }
+}
+
+/// `x as i32`, in a form that a compiler vectorises.
+#[inline(always)]
+fn truncate(x: f32) -> i32 {
+    const LIMIT: f32 = 2_147_483_648.0;
+    let inside = if x.abs() < LIMIT { x } else { 0.0 };
+    // SAFETY: it is finite, and within the range.
+    let whole: i32 = unsafe { inside.to_int_unchecked() };
+    whole | if x >= LIMIT { i32::MAX } else { 0 } | if x <= -LIMIT { i32::MIN } else { 0 }
 }
 
 pub fn narrow(dtype: DType, block: &Block) {

@@ -178,11 +178,12 @@ pub(super) fn scatter(
     })
 }
 
-/// Whether an index may occur more than a [`FEW`] times. They are counted only if the output is
-/// the larger, since room for its errors would then cost more than the scatter.
+/// Whether an index may occur more than a [`FEW`] times. They are counted only where that costs
+/// less than keeping the errors would: if the output is the larger, or each index serves a row.
 fn is_crowded(launch: Launch<'_>, axis: usize, indexed: IndexedAxis) -> Result<bool> {
     let index = launch.operands[1];
-    if indexed.size <= index.layout.shape[axis] {
+    let serves_rows = index.layout.distinct() <= index.layout.numel() / 8;
+    if indexed.size <= index.layout.shape[axis] / if serves_rows { FEW } else { 1 } {
         return Ok(true);
     }
     let repeats = |&other: &usize| other != axis && index.layout.strides[other] == 0;
@@ -196,10 +197,11 @@ fn is_crowded(launch: Launch<'_>, axis: usize, indexed: IndexedAxis) -> Result<b
         IndexedAxis { stride: 1, ..indexed },
     );
     // Indices that share a counter only make the answer safer.
-    let (mut counts, mut places) = (vec![0; 4093], Scratch::new(BLOCK)?);
+    let counters = indexed.size.min(layout.numel()) | 1;
+    let (mut counts, mut places) = (vec![0; counters], Scratch::new(BLOCK)?);
     for (start, len) in Cuts::new(layout.numel(), BLOCK).pieces() {
         picks.walk(Span::line(start, len), &mut places, |_, len, places| {
-            (0..len).for_each(|i| counts[places.at(i) % 4093] += 1);
+            (0..len).for_each(|i| counts[places.at(i) % counters] += 1);
         })?;
     }
     Ok(counts.iter().any(|&count: &usize| count > FEW))

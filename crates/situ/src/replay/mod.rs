@@ -89,12 +89,11 @@ impl<S: Place, const INPUTS: usize, const RESULTS: usize> Replay<S, INPUTS, RESU
         let place = self.recordings.iter().position(|known| known.signature == signature);
         let known = place.map(|place| self.recordings.remove(place));
 
-        if let Some(known) = &known
-            && known.is_confirmed
-            && let Some(numbers) = known.take.numbers(&mut self.state, &site).transpose()
+        if let Some(Recording { take, is_confirmed: true, .. }) = &known
+            && let Some(numbers) = take.numbers(&mut self.state, &site).transpose()
         {
             let results = numbers.and_then(|numbers| {
-                known.take.replay(&mut self.state, &site, (&inputs, members, &numbers))
+                take.replay(&mut self.state, &site, (&inputs, members, &numbers))
             });
             self.recordings.extend(known);
             self.replays += 1;

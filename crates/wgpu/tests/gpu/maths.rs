@@ -75,7 +75,7 @@ fn check(name: &str, dtype: DType, got: u64, want: f64, (rtol, atol): (f64, f64)
 fn float_functions_match_rusts_everywhere() {
     use UnaryOp::*;
     type Case = (UnaryOp, fn(f64) -> f64, (f64, f64));
-    let cases: [Case; 19] = [
+    let cases: [Case; 20] = [
         (Neg, |x| -x, (0.0, 0.0)),
         (Abs, f64::abs, (0.0, 0.0)),
         (Floor, f64::floor, (0.0, 0.0)),
