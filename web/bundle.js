@@ -18,6 +18,7 @@ const OPTIMIZE = [
   "--skip-pass=local-cse",
   "--skip-pass=code-folding",
   "-Oz",
+  "-Oz",
 ];
 
 /** A console shows an object by the name of its class. */

@@ -104,7 +104,10 @@ fn main() -> Result<()> {
     };
     let inputs = [Tensor::rand([8, WIDTH], &gpu)?, Tensor::arange(8, &gpu)?];
     for (name, step) in [("inference", infer as Step), ("training", train)] {
-        let submit = |_results: [Tensor; 1]| Ok(drop(gpu.submit()));
+        let submit = |_results: [Tensor; 1]| {
+            _ = gpu.submit();
+            Ok(())
+        };
         let (mut state, mut replay) = (model()?, Replay::new(model()?, step));
         let plain = time(|| submit(step(&mut state, &inputs)?), || Ok(gpu.sync()?))?;
         let replayed = time(|| submit(replay.run(inputs.each_ref())?), || Ok(gpu.sync()?))?;

@@ -65,7 +65,12 @@ impl<'a> Planner<'a> {
     /// Appends the dispatches of `kernel`.
     pub fn kernel(&mut self, kernel: &Kernel) -> Result<()> {
         match kernel.op {
-            Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_) if LEAN => {
+            Primitive::NormSlope { .. }
+            | Primitive::ConvWeights(_)
+            | Primitive::Pool(..)
+            | Primitive::Unpool(_)
+                if LEAN =>
+            {
                 unreachable!()
             }
             Primitive::Map => self.map(kernel, &kernel.store),
@@ -78,6 +83,9 @@ impl<'a> Planner<'a> {
             Primitive::Conv(conv) => self.conv(kernel, conv),
             Primitive::ConvWeights(conv) => self.conv_weights(kernel, conv),
             Primitive::Pool(op, pooling) => self.pool(kernel, op, pooling),
+            Primitive::NormSlope { rows, center, eps } => {
+                self.norm_slope(kernel, rows, center, eps)
+            }
             Primitive::Unpool(pooling) => self.unpool(kernel, pooling),
             Primitive::Attention { scale, causal } => self.attention(kernel, scale, causal),
             Primitive::Scan(op, along) => self.scan(kernel, op, along),

@@ -225,3 +225,17 @@ on_every_device! {
         assert_close(&places, &order[..70].iter().map(|&i| i as f64).collect::<Vec<_>>(), 0.0);
     }
 }
+
+#[test]
+fn a_widened_copy_is_not_stored_for_two_readers() {
+    alone(&[], || {
+        with_peak(|device, peak| {
+            let halves = Tensor::full([4096, 256], 3.0, (device, "f16"))?;
+            halves.block_until_ready()?;
+            let wide = halves.to("f32")?;
+            assert_close(&(&wide / wide.max_keepdim(1))?.sum(..)?, &[f64::from(1 << 20)], 0.0);
+            assert!(peak() < 3 * MIB, "{device}: {}", peak());
+            Ok(())
+        })
+    });
+}

@@ -20,6 +20,7 @@ mod layouts;
 mod machine;
 mod memory;
 mod model_costs;
+mod norms;
 mod numbers;
 mod orders;
 mod placement;

@@ -167,5 +167,6 @@ on_every_device! {
         let tiling = |size, taps| Axis { size, taps, stride: taps, dilation: 1, padding: 0 };
         pool([tiling(20, 20), tiling(33, 30)], 3, false, device)?;
         pool([tiling(41, 20), tiling(60, 30)], 3, true, device)?;
+        pool([Axis { size: 600, taps: 2, stride: 1, dilation: 290, padding: 1 }; 2], 1, false, device)?;
     }
 }

@@ -113,11 +113,11 @@ impl Run<'_> {
         if axis.divisor > 1 && step == 1 && !table.is_empty() {
             let places = &table[first..first + count];
             assert!(places[count - 1] < source.len());
-            // SAFETY: a dividing map never goes back, so the last place is the furthest.
-            return to
-                .iter_mut()
-                .zip(places)
-                .for_each(|(to, &at)| *to = unsafe { *source.get_unchecked(at) });
+            for (to, &at) in to.iter_mut().zip(places) {
+                // SAFETY: a dividing map never goes back, so the last place is the furthest.
+                *to = unsafe { *source.get_unchecked(at) };
+            }
+            return;
         }
         if axis.divisor > 1 {
             return (0..count).for_each(|i| to[i * step] = source[axis.source(first + i) * stride]);

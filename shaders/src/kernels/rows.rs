@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use situ_core::{Kernel, Lane, Number, Result, Rows, UnaryOp};
+use situ_core::{Kernel, Lane, Layout, Number, Result, Rows, UnaryOp, View};
 
 use super::team::SHARE;
 use crate::pass::Pass;
@@ -39,6 +39,40 @@ impl Planner<'_> {
             pass.number("root_epsilon", lane, Number::Float(eps.sqrt()).lane_bits(lane.dtype()));
             pass.unary("square_root", UnaryOp::Sqrt, lane).pinned(lane);
         })
+    }
+
+    pub(crate) fn norm_slope(
+        &mut self,
+        kernel: &Kernel,
+        Rows { rows, cols }: Rows,
+        center: bool,
+        eps: f64,
+    ) -> Result<()> {
+        let (x, slopes) = (&kernel.operands[0], &kernel.operands[1]);
+        let (means, weight) = kernel.operands[2..].split_at(usize::from(center));
+        let (lane, aligned) = (Lane::of(x.dtype), cols % 4 == 0);
+        let team = match cols <= 4 * self.affordable(kernel, MAX_STEPS) {
+            true => self.team(cols, Some(lane)),
+            false => self.workgroup(cols, Some(lane)),
+        };
+        let mut pass = self.pass(wgsl!("norm_slope"));
+        pass.alias("T", lane).pinned(lane).unary("square_root", UnaryOp::Sqrt, lane);
+        pass.flag("CENTER", center).flag("WEIGHED", !weight.is_empty()).flag("ALIGNED", aligned);
+        pass.param("cols", cols).number(
+            "epsilon",
+            lane,
+            Number::Float(eps).lane_bits(lane.dtype()),
+        );
+        pass.input("x", x, aligned).input("slopes", slopes, aligned);
+        // Without a weight, one element stands in for it, and is never read.
+        let unread = View { layout: Layout::contiguous(&[1]), ..slopes.clone() };
+        pass.input("weight", weight.first().unwrap_or(&unread), aligned);
+        match means.first() {
+            Some(means) => pass.read("means", means, false),
+            None => pass.absent("means", lane.dtype()),
+        };
+        let groups = team.join(pass.store(kernel, aligned), rows);
+        self.run(pass, groups, 4 * traffic(kernel, count(&[rows, cols])?))
     }
 
     /// Plans `rows.wgsl` with the functions that `op` adds.

@@ -45,14 +45,7 @@ impl Samples<'_> {
         choice: Choice,
     ) -> Result<()> {
         let target = Target { choice, ..self.target.clone() };
-        let is_extra = |kernel: &&Kernel| {
-            let op = kernel.op;
-            !kernel.maps.is_empty()
-                || matches!(
-                    op,
-                    Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_)
-                )
-        };
+        let is_extra = |kernel: &&Kernel| !kernel.maps.is_empty() || kernel.op.is_optional();
         for kernel in kernels.into_iter().filter(|kernel| !(LEAN && is_extra(kernel))) {
             let planned = plan(kernel, &target)?.dispatches.into_iter().map(|d| d.shader);
             self.shaders.extend(planned.filter(|shader| self.seen.insert(shader.clone())));
@@ -90,7 +83,8 @@ fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
     twice.extras.push((twice.load.clone(), twice.output.clone()));
     vec![
         chain,
-        remapped(dtype),
+        remapped(dtype, 2),
+        remapped(dtype, 4),
         twice,
         write(view(dtype, &[24])),
         write(transposed(view(dtype, &[4, 6]))),
@@ -99,13 +93,16 @@ fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
     ]
 }
 
-/// A choice by the mask of one map, between reads through two more.
-fn remapped(dtype: DType) -> Kernel {
+/// A choice by the mask of one map, between reads through two more. A `run` of 4 keeps quads whole.
+fn remapped(dtype: DType, run: usize) -> Kernel {
     let (mut kernel, lane) = (loading(Primitive::Map, dtype, 24, dtype, 24), Lane::of(dtype));
-    let open =
-        [AxisMap::identity(2), AxisMap::shifted(4, 6, 1, Beyond::Nothing), AxisMap::reversed(2)];
+    let open = [
+        AxisMap::reversed(4 / run),
+        AxisMap::shifted(4, 6, 1, Beyond::Nothing),
+        AxisMap::identity(run),
+    ];
     let stretched = AxisMap::scaled(5, 24, [5, 0, 24]).into_iter().collect::<Vec<_>>();
-    let open = Arc::new(IndexMap::new(&Layout::contiguous(&[2, 4, 2]), &open));
+    let open = Arc::new(IndexMap::new(&Layout::contiguous(&[4 / run, 4, run]), &open));
     kernel.maps =
         vec![open.clone(), open, IndexMap::new(&Layout::contiguous(&[5]), &stretched).into()];
     kernel.store = Program::default();
@@ -144,6 +141,12 @@ fn row_ops(dtype: DType, every_variant: bool) -> Vec<Kernel> {
         let normalize = Primitive::Normalize { rows, center: !odd, eps: 1e-5 };
         kernels
             .extend([softmax, normalize].map(|op| loading(op, dtype, 2 * cols, dtype, 2 * cols)));
+        let mut operands = vec![view(dtype, &[2, cols]); 2];
+        if !odd {
+            operands.extend([view(Lane::of(dtype).dtype(), &[2]), view(dtype, &[2, cols])]);
+        }
+        let slope = Primitive::NormSlope { rows, center: !odd, eps: 1e-5 };
+        kernels.extend((cols < 1 << 18).then(|| taking(slope, operands, dtype, 2 * cols)));
     }
     kernels
 }

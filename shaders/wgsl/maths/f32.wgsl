@@ -123,6 +123,14 @@ fn power_f32(x: f32, y: f32) -> f32 {
     if (y == 2.0) | (y == 3.0) {
         return x * x * select(1.0, x, y == 3.0);
     }
+    // Products and a root give a few halves, and nothing on the way overflows.
+    let halves = u32(min(2.0 * abs(y), 8.0));
+    if (f32(halves) == 2.0 * abs(y)) & (x > 0x1p-30) & (x < 0x1p30) {
+        let wanted = (vec4(halves) & vec4(1u, 2u, 4u, 8u)) != vec4(0u);
+        let factors = select(vec4(1.0), vec4(sqrt_f32(x), x, x * x, (x * x) * (x * x)), wanted);
+        let power = pinned_f32(pinned_f32(factors.x * factors.y) * factors.z) * factors.w;
+        return select(power, div_f32(1.0, power), y < 0.0);
+    }
     // Of such powers, only those of two are exact.
     if abs(y) >= 128.0 {
         return exp2_f32(pinned_f32(y * log2_f32(x)));

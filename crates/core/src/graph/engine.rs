@@ -1,7 +1,7 @@
 //! An open device: its back end, its memory and the work that it has yet to be given.
 
 use std::any::Any;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::Result;
 use crate::device::{Backend, Capabilities, Counter, Event, HostData, Observer, Observers, Pool};
@@ -21,6 +21,7 @@ pub(crate) trait Scheduler: Any + Send + Sync {
 /// An open device.
 pub struct Engine {
     name: String,
+    owner: OnceLock<Weak<dyn Any + Send + Sync>>,
     backend: Arc<dyn Backend>,
     capabilities: Capabilities,
     pub(crate) pool: Arc<Pool>,
@@ -40,6 +41,7 @@ impl Engine {
             capabilities: backend.capabilities(),
             pool: Pool::new(backend.clone(), name.clone()),
             name,
+            owner: OnceLock::new(),
             backend,
             scheduler,
             observers: Observers::default(),
@@ -51,6 +53,16 @@ impl Engine {
     /// The device's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Notes the object that stands for the device in a higher layer. Only the first call counts.
+    pub fn set_owner(&self, owner: Weak<dyn Any + Send + Sync>) {
+        self.owner.get_or_init(|| owner);
+    }
+
+    /// See [`set_owner`](Engine::set_owner).
+    pub fn owner(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.owner.get()?.upgrade()
     }
 
     /// The back end.

@@ -201,10 +201,12 @@ impl Needs {
             Map | Argsort { .. } | Gather(_) | Write | Scatter { .. } | Unpool(_) => Needs::Nothing,
             Reduce(ReduceOp::Sum | ReduceOp::ArgMax | ReduceOp::ArgMin, _) => Needs::Nothing,
             Scan(ReduceOp::Sum, _) | Pool(PoolOp::Sum | PoolOp::ArgMax, _) => Needs::Nothing,
-            Reduce(ReduceOp::Prod, _) | Pool(PoolOp::Max, _) => Needs::Inputs,
+            Reduce(ReduceOp::Prod, _) | Pool(PoolOp::Max, _) | Normalize { .. } => Needs::Inputs,
             Softmax { .. } => Needs::Output,
             Reduce(ReduceOp::Max | ReduceOp::Min, _) | Scan(..) => Needs::Both,
-            Normalize { .. } | Attention { .. } => Needs::Both,
+            Attention { .. } => Needs::Both,
+            // A gradient that will be differentiated is made without it.
+            NormSlope { .. } => Needs::Nothing,
             Matmul | Conv(_) | ConvWeights(_) => Needs::EachOther,
         }
     }

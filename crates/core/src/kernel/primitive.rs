@@ -211,6 +211,10 @@ pub enum Primitive {
     /// Loads rows of floats and gives `y / sqrt(mean(y²) + eps)`, where `y` is the row, less its
     /// mean if `center`.
     Normalize { rows: Rows, center: bool, eps: f64 },
+    /// The gradient of `Normalize`. Its float operands are the rows `x`, the result's gradient, then
+    /// if `center` each row's mean, and perhaps a weight that multiplies that gradient first.
+    /// All but the means have one shape.
+    NormSlope { rows: Rows, center: bool, eps: f64 },
     /// Loads rows of numbers and gives `[rows, keep]` I64 columns: the start of each row's stable
     /// order. NaN is the largest, and -0 ties with 0.
     Argsort { rows: Rows, descending: bool, keep: usize },
@@ -264,6 +268,12 @@ impl Primitive {
     /// Whether the op changes part of its output and keeps the rest.
     pub const fn is_in_place(&self) -> bool {
         matches!(self, Primitive::Write | Primitive::Scatter { .. })
+    }
+
+    /// Whether a [`LEAN`](crate::LEAN) build does without the op.
+    pub const fn is_optional(&self) -> bool {
+        use Primitive::*;
+        matches!(self, NormSlope { .. } | ConvWeights(_) | Pool(..) | Unpool(_))
     }
 
     /// The axis whose indices the op must check, if any.

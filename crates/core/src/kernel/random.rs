@@ -21,7 +21,7 @@ fn blocks<const N: usize>(key: u64, mut x: [u32; N], mut y: [u32; N]) -> ([u32; 
         for &rotation in ROTATIONS[(group + 1) % 2 * 4..][..4].iter().filter(|_| group > 0) {
             for i in 0..N {
                 x[i] = x[i].wrapping_add(y[i]);
-                y[i] = (y[i] << rotation | y[i] >> (32 - rotation)) ^ x[i];
+                y[i] = y[i].rotate_left(rotation) ^ x[i];
             }
         }
         for i in 0..N {

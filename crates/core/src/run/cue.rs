@@ -109,7 +109,7 @@ pub(crate) fn cue(
 ) -> Option<Cue> {
     let node = |id: EntryId| graph.details[id].node.as_deref();
     let (id, mut read) = (blueprint.members.store[0], Vec::new());
-    let inputs = graph.outline.inputs(id).iter().map(|edge| edge.entry);
+    let mut inputs = graph.outline.inputs(id).iter().map(|edge| edge.entry);
     let written = [id].into_iter().chain(blueprint.members.extras.iter().copied());
     let mut writes: Vec<Slot> = written.map(|id| node(id).map(Slot::of)).collect::<Option<_>>()?;
     let action = match &graph.details[id].op {
@@ -133,7 +133,9 @@ pub(crate) fn cue(
         }
     };
     match &action {
-        Action::Launch(kernel) => read.extend(inputs.last().filter(|_| kernel.op.is_in_place())),
+        Action::Launch(kernel) => {
+            read.extend(inputs.next_back().filter(|_| kernel.op.is_in_place()))
+        }
         _ => read.extend(inputs),
     }
     let read: Vec<&Node> = read.into_iter().map(node).collect::<Option<_>>()?;

@@ -81,8 +81,10 @@ impl Value {
 
     /// As [`start`](Value::start), for values of any devices. Each device's are planned together.
     pub fn start_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
-        let mut rest: Vec<Arc<Node>> =
-            values.into_iter().map(|value| value.node.current()).collect();
+        Value::start_nodes(values.into_iter().map(|value| value.node.current()).collect())
+    }
+
+    fn start_nodes(mut rest: Vec<Arc<Node>>) -> Result<()> {
         while let Some(engine) = rest.first().map(|node| node.engine.clone()) {
             let roots: Vec<_> =
                 rest.extract_if(.., |node| Arc::ptr_eq(&node.engine, &engine)).collect();

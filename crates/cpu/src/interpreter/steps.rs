@@ -90,6 +90,9 @@ pub fn binary(op: BinaryOp, lane: Lane, block: &Block) {
         (Add | Sub | Mul | Div | Max | Min | Eq | Ne | Lt | Le, Lane::F32) => {
             vectorized!(simd => binary_f32(simd, op, block))
         }
+        (Pow, Lane::F32) if LEAN => {
+            block.call_binary::<f32>(|a, b| f64::from(a).powf(b.into()) as f32)
+        }
         (Pow, Lane::F32) => {
             vectorized!(_ => block.binary(power::pow))
         }

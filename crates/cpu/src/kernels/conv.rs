@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use situ_core::{Convolution, LEAN, Layout, Result};
+use situ_core::{Convolution, LEAN, Lane, Layout, Result};
 
 use super::matmul::{self, Products, Sizes};
 use super::{Launch, direct};
@@ -87,7 +87,7 @@ pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
     };
 
     let conv = Conv::new(image, weights, filters, [shape[2], shape[3]], geometry);
-    if conv.inputs == 1 && conv.outputs <= 2 {
+    if conv.inputs == 1 && conv.outputs <= 2 && (!LEAN || lane == Lane::F32) {
         return direct::depthwise(launch, conv);
     }
     if !LEAN && direct::suits(conv) {

@@ -4,7 +4,7 @@
 //! is then a fixed offset into those copies, and the band's results are one long row. The price is
 //! a few results at the end of each line that are thrown away.
 
-use situ_core::{Lane, Result};
+use situ_core::{LEAN, Lane, Result};
 
 use super::conv::{Axis, Conv};
 use super::{Cuts, Launch};
@@ -126,7 +126,10 @@ impl Bands {
 
 /// For filters that see one channel each, so that a product has nothing to reuse.
 pub(super) fn depthwise(launch: Launch<'_>, conv: Conv<'_>) -> Result<()> {
-    with_lane!(float T = conv.image.memory.lane() => weigh::<T>(launch, conv))
+    match conv.image.memory.lane() {
+        Lane::F64 if !LEAN => weigh::<f64>(launch, conv),
+        _ => weigh::<f32>(launch, conv),
+    }
 }
 
 fn weigh<T: Float>(launch: Launch<'_>, conv: Conv<'_>) -> Result<()> {

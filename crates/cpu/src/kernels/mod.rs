@@ -10,6 +10,7 @@ mod index;
 mod map;
 mod matmul;
 mod matvec;
+mod norm_slope;
 mod order;
 mod pool;
 mod reduce;
@@ -39,7 +40,12 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
     let operands: SmallVec<[Source<'_>; 4]> = kernel.operands.iter().map(source).collect();
     let launch = Launch { kernel, inputs: &inputs, operands: &operands };
     match kernel.op {
-        Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_) if LEAN => {
+        Primitive::NormSlope { .. }
+        | Primitive::ConvWeights(_)
+        | Primitive::Pool(..)
+        | Primitive::Unpool(_)
+            if LEAN =>
+        {
             unreachable!()
         }
         Primitive::Map => map::map(launch),
@@ -50,6 +56,9 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
         Primitive::Scan(op, along) => scan::scan(launch, op, along),
         Primitive::Softmax { rows, log } => rows::softmax(launch, rows, log),
         Primitive::Normalize { rows, center, eps } => rows::normalize(launch, rows, center, eps),
+        Primitive::NormSlope { rows, center, eps } => {
+            norm_slope::norm_slope(launch, rows, center, eps)
+        }
         Primitive::Argsort { rows, descending, keep } => {
             order::argsort(launch, rows, descending, keep)
         }
@@ -99,7 +108,7 @@ pub fn cycles(kernel: &Kernel) -> usize {
         Primitive::Conv(_) => products(stored * size(1, 0) * size(1, 1) * size(1, 2), 8.0),
         Primitive::ConvWeights(_) => products(stored * size(1, 0) * size(1, 1) * size(1, 3), 8.0),
         Primitive::Pool(_, pooling) => stored * (pooling.taps[0] * pooling.taps[1]) as f64,
-        Primitive::Unpool(_) => stored * 2.0,
+        Primitive::NormSlope { .. } | Primitive::Unpool(_) => stored * 2.0,
         Primitive::Attention { .. } => products(2.5 * stored * size(1, 1), size(0, 1)),
         Primitive::Gather(_) => stored * 0.5,
         Primitive::Scatter { .. } => stored * 2.0,

@@ -7,7 +7,7 @@ use std::convert::identity;
 
 use fearless_simd::prelude::*;
 use situ_core::{
-    Along, Instruction, Kernel, Lane, Layout, Primitive, Program, ReduceOp, Result, View,
+    Along, Instruction, Kernel, LEAN, Lane, Layout, Primitive, Program, ReduceOp, Result, View,
 };
 
 use super::{Cuts, Launch, TASK};
@@ -187,8 +187,12 @@ impl<'a> Folder<'a> {
                 Lane::F32 => {
                     vectorized!(simd => fold::<_, f32>(simd, op, direction, values, size, totals))
                 }
-                lane => with_lane!([Bool u8, I32 i32, U32 u32, I64 i64, F64 f64] T = lane => {
+                lane @ (Lane::Bool | Lane::F64) => with_lane!([Bool u8, F64 f64] T = lane => {
                     fold::<_, T>(baseline(), op, direction, values, size, totals)
+                }),
+                lane => with_lane!(integer T = lane => match LEAN {
+                    true => fold_one_by_one::<T>(op, direction, values, size, totals),
+                    false => fold::<_, T>(baseline(), op, direction, values, size, totals),
                 }),
             }
             direction = Direction::Onward;
@@ -197,6 +201,33 @@ impl<'a> Folder<'a> {
 
     fn totals(&self, pitch: usize) -> Matrix<'_> {
         Matrix::rows(&self.totals, self.lane.dtype(), pitch)
+    }
+}
+
+/// As [`fold`] in a tenth of the code, for integers, whose order does not matter.
+fn fold_one_by_one<T: Element>(
+    op: ReduceOp,
+    direction: Direction,
+    values: Matrix<'_>,
+    [rows, cols]: [usize; 2],
+    totals: &mut [u8],
+) {
+    let (start, combine): (T, fn(T, T) -> T) = match op {
+        ReduceOp::Sum => (T::ZERO, T::plus),
+        ReduceOp::Max => (T::LOWEST, T::larger),
+        ReduceOp::Min => (T::HIGHEST, T::smaller),
+        _ => (T::ONE, T::times),
+    };
+    let totals: &mut [T] = bytemuck::cast_slice_mut(totals);
+    if direction == Direction::Down {
+        totals[..cols].fill(start);
+    }
+    for r in 0..rows {
+        let row = values.row::<T>(r, cols).iter().copied();
+        match direction {
+            Direction::Across => totals[r] = row.fold(start, combine),
+            _ => totals.iter_mut().zip(row).for_each(|(total, x)| *total = combine(*total, x)),
+        }
     }
 }
 

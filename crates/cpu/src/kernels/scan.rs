@@ -1,7 +1,7 @@
 //! Running sums and products. They carry spare digits, so a long sum stays accurate.
 
 use bytemuck::Pod;
-use situ_core::{Along, Lane, ReduceOp, Result};
+use situ_core::{Along, LEAN, Lane, ReduceOp, Result};
 
 use super::{Cuts, Launch};
 use crate::element::{Element, Float, with_lane};
@@ -72,7 +72,7 @@ fn advance_for(op: ReduceOp, lane: Lane) -> Advance {
 /// are summed apart, and only their total joins that chain.
 fn sum_f32(values: &mut [u8], carry: &mut [u8], fresh: bool) {
     let (mut start, mut done) = (fresh.then_some(0.0), 0);
-    if let [carry] = bytemuck::cast_slice_mut::<_, f64>(carry) {
+    if !LEAN && let [carry] = bytemuck::cast_slice_mut::<_, f64>(carry) {
         let mut total = start.take().unwrap_or(*carry);
         for four in bytemuck::cast_slice_mut::<_, f32>(values).as_chunks_mut::<4>().0 {
             let mut sums = four.map(f64::from);

@@ -5,5 +5,6 @@ mod maths;
 mod products;
 mod programs;
 mod reductions;
+mod slopes;
 mod stream;
 mod support;

@@ -23,7 +23,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
 use situ_core::{Backend, DTYPES, DType, Engine, Result, Stats};
-use situ_core::{block_on, ensure, lock};
+use situ_core::{block_on, ensure, error, lock};
 
 pub use defaults::{IntoDevice, current_device, default_device};
 pub use defaults::{set_current_device, set_default_device, with_default_device};
@@ -244,8 +244,15 @@ impl Device {
         Ok(self.install(&mut opened, backend))
     }
 
+    /// The device that `engine` is, or was until it was lost and reopened.
+    pub(crate) fn owning(engine: &Engine) -> Result<Device> {
+        let owner = engine.owner().and_then(|slot| slot.downcast().ok());
+        owner.map(Device::of).ok_or_else(|| error!(NoSuchDevice, "{} is gone", engine.name()))
+    }
+
     fn install(&self, opened: &mut Opened, backend: Arc<dyn Backend>) -> Arc<Engine> {
         let engine = Engine::new(self.to_string(), backend);
+        engine.set_owner(Arc::downgrade(&self.0) as _);
         engine.set_memory_budget(opened.budget);
         opened.engine.insert(engine).clone()
     }

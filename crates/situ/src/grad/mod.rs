@@ -6,6 +6,7 @@ mod custom;
 mod elementwise;
 mod gradients;
 mod maps;
+mod norms;
 mod primitives;
 mod products;
 mod views;
@@ -18,6 +19,7 @@ use situ_core::{bail, ensure, error, with_recording};
 use smallvec::SmallVec;
 
 pub use gradients::Gradients;
+pub(crate) use norms::Norm;
 use views::Sum;
 
 use crate::ops::builder;
@@ -168,7 +170,7 @@ fn no_rule<T>() -> Result<T> {
 
 /// Rules work on committed tensors, so that no default device can move them.
 fn committed(value: Value) -> Result<Tensor> {
-    Ok(Tensor { device: value.engine().name().parse::<Device>()?, value, committed: true })
+    Ok(Tensor { device: Device::owning(value.engine())?, value, committed: true })
 }
 
 fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Result<Gradients> {
@@ -255,6 +257,10 @@ impl Step<'_> {
 
     /// Applies `rule` to each input that needs a gradient. It gives one element for each of theirs.
     fn each(&self, rule: impl Fn(usize) -> Result<Tensor>) -> Result<Shares> {
+        self.each_by(&rule)
+    }
+
+    fn each_by(&self, rule: &dyn Fn(usize) -> Result<Tensor>) -> Result<Shares> {
         let mut shares = Shares::new();
         for (position, input) in self.record.inputs.iter().enumerate() {
             if let Some(tape) = &input.tape {

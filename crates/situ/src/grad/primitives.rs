@@ -2,7 +2,7 @@
 
 use situ_core::{Along, IndexedAxis, LEAN, Layout, Primitive, ReduceOp, Result, Rows, Value};
 
-use super::{Shares, Step, no_rule};
+use super::{Norm, Shares, Step, no_rule};
 use crate::Tensor;
 
 impl Step<'_> {
@@ -14,9 +14,13 @@ impl Step<'_> {
             Primitive::Reduce(op, along) => self.each(|_| self.reduce(op, along)),
             Primitive::Scan(op, along) => self.each(|_| self.scan(op, along)),
             Primitive::Softmax { log, .. } => self.each(|_| self.softmax(log)),
-            Primitive::Normalize { rows, center, eps } => {
-                self.each(|_| self.normalize(rows, center, eps))
-            }
+            Primitive::Normalize { rows: Rows { cols, .. }, center, eps } => self.each(|_| {
+                Norm { cols, center, eps }.slope(
+                    &self.x(0)?.reshaped(self.g.shape()),
+                    None,
+                    &self.g,
+                )
+            }),
             Primitive::Matmul => self.each(|input| self.matmul(input)),
             Primitive::Conv(geometry) => self.each(|input| self.conv(geometry, input)),
             Primitive::ConvWeights(geometry) => {
@@ -30,8 +34,9 @@ impl Step<'_> {
             Primitive::Gather(indexed) if self.g.numel() > 0 => self.gather(indexed),
             // With no elements, `each` needs no rule.
             Primitive::Attention { .. } | Primitive::Gather(_) => self.each(|_| no_rule()),
-            // These give integers, or are recorded as elementwise or in place.
+            // These give integers, or are recorded as elementwise, in place or not at all.
             Primitive::Argsort { .. }
+            | Primitive::NormSlope { .. }
             | Primitive::Map
             | Primitive::Write
             | Primitive::Scatter { .. } => no_rule(),
@@ -83,13 +88,6 @@ impl Step<'_> {
             true => g - y.exp()? * g.sum_keepdim(-1),
             false => (g - (g * &y)?.sum_keepdim(-1))? * y,
         }
-    }
-
-    fn normalize(&self, Rows { rows, cols }: Rows, center: bool, eps: f64) -> Result<Tensor> {
-        let [g, x, y] = [self.g.clone(), self.x(0)?, self.y()?].map(|x| x.reshaped(&[rows, cols]));
-        let centred = |x: &Tensor| if center { x - x.mean_keepdim(1) } else { Ok(x.clone()) };
-        let scale = (centred(&x)?.pow(2)?.mean_keepdim(1)? + eps)?.rsqrt()?;
-        (centred(&g)? - &y * (&g * &y)?.mean_keepdim(1))? * scale
     }
 
     fn gather(&self, indexed: IndexedAxis) -> Result<Shares> {

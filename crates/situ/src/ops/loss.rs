@@ -1,6 +1,6 @@
 //! Losses.
 
-use situ_core::{Result, ensure};
+use situ_core::{LEAN, Result, ensure};
 
 use super::builder;
 use super::promotion::promote;
@@ -206,6 +206,10 @@ impl Tensor {
         index: &Tensor,
         is_ignored: &Tensor,
     ) -> Result<Tensor> {
+        if LEAN {
+            let x = self.masked_fill(&is_ignored.unsqueeze(axis)?, 0)?;
+            return x.log_softmax(axis)?.gathered(op, axis, index);
+        }
         let (x, classes) = (self.detach(), self.shape()[axis]);
         let picked = x.gathered(op, axis, index)?;
         if classes == 0 {

@@ -1,8 +1,9 @@
 //! Softmax and the normalisations.
 
-use situ_core::{Dims, Primitive, Result, Rows, Value, bail, ensure, inverse};
+use situ_core::{Dims, LEAN, Primitive, Result, Rows, Value, bail, ensure, inverse};
 
 use super::{builder, check_eps};
+use crate::grad::Norm;
 use crate::{Integer, IntoShape, Tensor, VarOptions, axes, shape, site};
 
 /// The arguments of [`Tensor::batch_norm`]. Each tensor has one element per channel.
@@ -130,8 +131,7 @@ impl Tensor {
         );
         let [weight, bias] = x.per_channel(OP, ["weight", "bias"], affine)?;
         let cols = x.shape()[1..].iter().product::<usize>() / groups;
-        let y = x.by_rows(cols, |rows| Primitive::Normalize { rows, center: true, eps });
-        Ok(y.scaled_and_shifted(weight, bias)?.converted(x.dtype()))
+        x.affine_norm(Norm { cols, center: true, eps }, [weight, bias])
     }
 
     /// Normalises each channel of `[batch, channels, ..]`. It changes no running statistics.
@@ -194,6 +194,10 @@ impl Tensor {
         affine: [Option<Tensor>; 2],
         eps: f64,
     ) -> Result<Tensor> {
+        if LEAN {
+            let moments = if self.requires_grad() { self.channel_moments()? } else { moments };
+            return self.standardized(moments, affine, eps);
+        }
         let y = crate::no_grad(|| self.standardized(moments.clone(), affine.clone(), eps))?;
         let [weight, bias] = [0, 1].map(|i| {
             let neutral = || self.constant(1 - i as i32, self.dtype(), moments[0].shape());
@@ -249,9 +253,30 @@ impl Tensor {
                 .iter()
                 .try_for_each(|parameter| parameter.require_shape(op, role, &trailing))?;
         }
-        let y =
-            x.by_rows(trailing.iter().product(), |rows| Primitive::Normalize { rows, center, eps });
-        Ok(y.scaled_and_shifted(weight, bias)?.converted(x.dtype()))
+        x.affine_norm(Norm { cols: trailing.iter().product(), center, eps }, [weight, bias])
+    }
+
+    /// Its gradient normalises the rows again, so that only they are kept until then.
+    fn affine_norm(&self, norm: Norm, [weight, bias]: [Option<Tensor>; 2]) -> Result<Tensor> {
+        let forward = || {
+            let y = self.normalized(norm).scaled_and_shifted(weight.clone(), bias.clone())?;
+            Ok(y.converted(self.dtype()))
+        };
+        if LEAN || weight.is_none() || self.numel() == 0 {
+            return forward();
+        }
+        let spread = weight.iter().chain(&bias).map(|x| x.broadcast_to("norm", self.shape()));
+        let spread: Vec<Tensor> = spread.collect::<Result<_>>()?;
+        let inputs = Vec::from_iter([self].into_iter().chain(&spread));
+        Ok(crate::no_grad(forward)?.with_rule(&inputs, move |inputs, g| {
+            let (x, g) = (&inputs[0], g.widened());
+            let gradients = [norm.slope(x, Some(&inputs[1]), &g)?, (&g * x.normalized(norm))?, g];
+            Ok(gradients[..inputs.len()].to_vec())
+        }))
+    }
+
+    pub(crate) fn normalized(&self, Norm { cols, center, eps }: Norm) -> Tensor {
+        self.by_rows(cols, |rows| Primitive::Normalize { rows, center, eps })
     }
 
     /// Runs a primitive on each run of `cols` elements, widened.

@@ -36,10 +36,15 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn pad(&self, widths: impl IntoShape, mode: impl Into<PadMode>) -> Result<Tensor> {
+        self.padded(&widths.integers(), mode.into())
+    }
+
+    #[track_caller]
+    fn padded(&self, widths: &[i64], mode: PadMode) -> Result<Tensor> {
         let [x] = site::gather("pad", [self])?;
-        let (widths, rank) = (widths.integers(), x.rank());
+        let rank = x.rank();
         ensure!(
-            widths.len() % 2 == 0 && widths.len() <= 2 * rank,
+            widths.len().is_multiple_of(2) && widths.len() <= 2 * rank,
             Argument,
             "pad: {widths:?} must be (before, after) pairs for at most {rank} axes"
         );
@@ -57,7 +62,7 @@ impl Tensor {
             );
         }
         let shape = shape::exact("pad", &sizes)?;
-        match mode.into() {
+        match mode {
             PadMode::Constant(value) => {
                 value.require_fit("pad", x.dtype())?;
                 Ok(x.framed(&borders, &shape, value))

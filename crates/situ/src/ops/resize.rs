@@ -65,8 +65,8 @@ impl Tensor {
     fn blended(&self, sizes: [usize; 2], align_corners: bool) -> Result<Tensor> {
         let [down, across] =
             [0, 1].map(|i| Line::new(self.shape()[2 + i], sizes[i], align_corners));
-        down.blend(2, |y| {
-            across.blend(3, |x| {
+        down.blend(2, &|y| {
+            across.blend(3, &|x| {
                 let (image, rows) = down.neighbour(self, 2, y);
                 let (image, columns) = across.neighbour(&image, 3, x);
                 image.resampled([rows, columns])
@@ -90,9 +90,9 @@ impl Sampling {
         fraction: [i64; 3],
         source: impl Fn(usize) -> usize,
     ) -> Sampling {
-        let common = fraction.into_iter().fold(0, gcd);
+        let common = || fraction.into_iter().fold(0, gcd);
         let map =
-            AxisMap::scaled(size, count, fraction.map(|number| number / common)).filter(|_| !LEAN);
+            (!LEAN).then(|| AxisMap::scaled(size, count, fraction.map(|x| x / common()))).flatten();
         match map.filter(|map| (0..count).all(|i| map.source(i) == source(i))) {
             Some(map) => Sampling::Map(map),
             None => Sampling::Table((0..count).map(|i| source(i) as i64).collect()),
@@ -142,7 +142,7 @@ impl Line {
     }
 
     /// The two neighbours that `read` gives, each weighed by its nearness.
-    fn blend(&self, axis: usize, read: impl Fn(usize) -> Result<Tensor>) -> Result<Tensor> {
+    fn blend(&self, axis: usize, read: &dyn Fn(usize) -> Result<Tensor>) -> Result<Tensor> {
         let before = read(0)?;
         if self.size == self.count {
             return Ok(before);

@@ -81,9 +81,9 @@ impl Count {
     }
 
     /// `formula` of the true count, on the device of `like` and in its dtype.
-    pub fn apply(&self, formula: impl Fn(u64) -> f64, like: &Tensor) -> Result<Tensor> {
+    pub fn apply(&self, formula: &dyn Fn(u64) -> f64, like: &Tensor) -> Result<Tensor> {
         let possible = self.sure..=self.sure + self.open.len() as u64;
-        let (numbers, first) = (possible.map(&formula).collect::<Vec<_>>(), formula(self.sure));
+        let (numbers, first) = (possible.map(formula).collect::<Vec<_>>(), formula(self.sure));
         let Some(count) = self.on_device.as_ref().filter(|_| numbers.iter().any(|&x| x != first))
         else {
             return Ok(like.with(Value::scalar(

@@ -239,8 +239,8 @@ pub(super) fn numbers(
     );
     let correction = |beta: f64, earlier: u64| (1.0 - beta.powf((earlier + 1) as f64)).recip();
     Ok([
-        steps.apply(|steps| schedule.at(steps), like)?,
-        count.apply(|earlier| correction(betas[0], earlier), like)?,
-        count.apply(|earlier| correction(betas[1], earlier).sqrt(), like)?,
+        steps.apply(&|steps| schedule.at(steps), like)?,
+        count.apply(&|earlier| correction(betas[0], earlier), like)?,
+        count.apply(&|earlier| correction(betas[1], earlier).sqrt(), like)?,
     ])
 }

@@ -82,6 +82,7 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
         ConvWeights(_) => ("conv weights", vec![], 2 * size(1, 1) * size(1, 2) * size(1, 4)),
         Pool(PoolOp::Sum, Pooling { taps, .. }) => ("sum_pool", vec![], (taps[0] * taps[1]) as u64),
         Pool(_, Pooling { taps, .. }) => ("max_pool", vec![], (taps[0] * taps[1]) as u64),
+        NormSlope { .. } => ("norm_slope", vec![], 12),
         Unpool(_) => ("unpool", vec![], 1),
         Attention { causal, .. } => {
             let name = if causal { "causal attention" } else { "attention" };
