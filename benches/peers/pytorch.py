@@ -286,7 +286,9 @@ EVERYDAY: dict[str, Callable[..., Any]] = {
     "blur": partial(F.conv2d, padding=2),
     "max_pool": lambda x: F.max_pool2d(x, 3, 2, 1),
     "max_pool_backward": lambda x: slopes(F.max_pool2d(x, 2), x),
-    "batch_norm_backward": lambda x, w: slopes(F.batch_norm(x, None, None, w, training=True).relu(), x, w),
+    "batch_norm_backward": lambda x, w: slopes(
+        F.batch_norm(x, None, None, w, training=True).relu(), x, w
+    ),
     "group_norm": lambda x, w: F.silu(F.group_norm(x, 32, w, w)),
     "resize": lambda x: F.interpolate(x, (720, 1280), mode="bilinear"),
     "upsample": lambda x: F.interpolate(x, (256, 256)),
@@ -314,7 +316,6 @@ EVERYDAY: dict[str, Callable[..., Any]] = {
 
 # What some of them make of their seeded inputs, before the timing starts.
 INPUTS: dict[str, Callable[..., list[Tensor]]] = {
-    **{name: leaves for name in EVERYDAY if name.endswith("backward")},
     "image_to_planes": lambda x: [((x + 1) * 128).to(torch.uint8)],
     "embedding": lambda index, w: [indices(index, len(w)), w],
     "embedding_backward": lambda index, w: [indices(index, len(w)), *leaves(w)],
@@ -325,10 +326,12 @@ INPUTS: dict[str, Callable[..., list[Tensor]]] = {
 
 
 def everyday(twin: str, inputs: list[Tensor]) -> Job:
-    mode = torch.inference_mode(not twin.endswith("backward"))
+    has_gradients = twin.endswith("backward")
+    mode = torch.inference_mode(not has_gradients)
     with mode:
         copies = [x.clone() for x in inputs]
-        made = INPUTS[twin](*copies) if twin in INPUTS else copies
+        make = INPUTS.get(twin, leaves if has_gradients else None)
+        made = make(*copies) if make else copies
     return mode(partial(EVERYDAY[twin], *made))
 
 

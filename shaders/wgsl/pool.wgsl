@@ -1,8 +1,8 @@
 // Pooling: the sum or the largest of each window's taps, or the place of the largest.
 //
 // Work:    a thread per quad of the result, in either memory format
-// Prelude: THREADS, SUM, PLACES, patches.wgsl, start, larger, less, differ, Result, store4, and
-//          for each element of the result: image_positions, row_positions, column_positions
+// Prelude: THREADS, SUM, PLACES, patches.wgsl, start, larger, less, differ, from_total, from_place,
+//          store4, and for each element of the result: image_positions, row_positions, column_positions
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -32,5 +32,5 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
             }
         }
     }
-    store4(i, n, select(Result4(totals), Result4(places), PLACES));
+    store4(i, n, select(from_total4(totals), from_place4(places), PLACES));
 }

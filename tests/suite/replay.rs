@@ -249,6 +249,56 @@ on_every_device! {
         assert!(peeking.obstacle().unwrap().to_string().contains("not given"));
     }
 
+    fn a_step_that_leaves_something_behind_stays_plain_code(device) {
+        let hiding = || Result::Ok(Hiding { turns: 0, hidden: Param::new(&Tensor::zeros((), device)?)? });
+        let mut totalling = Replay::new(hiding()?, |state, [x]| {
+            let total = (state.hidden.detach() + x)?;
+            state.hidden.set(&total).map(|()| [x.clone()])
+        });
+        let mut every_fourth = Replay::new(hiding()?, |state, [x]| {
+            state.turns += 1;
+            Ok([if state.turns % 4 == 0 { x.neg()? } else { x.clone() }])
+        });
+        let mut scaling = Replay::new(hiding()?, |state, [x]| Ok([(x + &state.hidden)?]));
+        let one = Tensor::ones((), device)?;
+        for turn in 1..9 {
+            totalling.run([&one])?;
+            scaling.run([&one])?;
+            assert_close(&every_fourth.run([&one])?[0], &[if turn % 4 == 0 { -1.0 } else { 1.0 }], 0.0);
+        }
+        assert_close(&totalling.state().hidden, &[8.0], 0.0);
+        scaling.state().hidden.clone().set(&one)?;
+        assert_close(&scaling.run([&one])?[0], &[2.0], 0.0);
+    }
+
+    fn a_gradient_follows_the_history_of_each_input(device) {
+        let table = Param::new(&Tensor::zeros([2], device)?)?;
+        let mut train = Replay::new((table.clone(), Sgd::new(1.0)), |(table, optimizer), [entry]| {
+            optimizer.step(table, &entry.backward()?).map(|()| [])
+        });
+        for entry in [0, 0, 0, 0, 1] {
+            train.run([&table.i(entry)?])?;
+        }
+        assert_close(&table, &[-4.0, -1.0], 0.0);
+        assert!(train.obstacle().unwrap().to_string().contains("history"));
+    }
+
+    fn clipping_an_average_and_a_passing_rate_are_replayed(device) {
+        let param = || Param::new(&Tensor::zeros([1], device)?);
+        let mut train = Replay::new((param()?, param()?, Sgd::new(0.0)), |(w, average, optimizer), []| {
+            let mut gradients = (&*w * 8.0)?.backward()?;
+            gradients.clip_norm(1.0)?;
+            optimizer.set_learning_rate(2.0);
+            optimizer.step(w, &gradients)?;
+            optimizer.set_learning_rate(0.0);
+            average.set(&((average.detach() + w.detach())? * 0.5)?).map(|()| [])
+        });
+        (0..5).try_for_each(|_| train.run([]).map(drop))?;
+        assert_close(&train.state().0, &[-10.0], 1e-5);
+        assert_close(&train.state().1, &[-8.0625], 1e-5);
+        assert_eq!(train.replays(), 3);
+    }
+
     fn a_change_of_the_state_is_recorded_again(device) {
         let mut scale = Replay::new(2.0, |factor, [x]| Ok([(x * *factor)?]));
         let one = Tensor::ones((), device)?;

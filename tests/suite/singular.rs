@@ -13,6 +13,15 @@ fn slope(x: &Tensor, function: impl Fn(&Tensor) -> Result<Tensor>) -> Result<Ten
 }
 
 on_every_device! {
+    fn an_ignored_sample_with_no_class_left_adds_nothing_to_a_class_weight(device) {
+        let logits = Tensor::new([[0.0, 0.0], [MASKED, MASKED]])?.to((device, "grad"))?;
+        let loss = |weight: &Tensor| {
+            let options = situ::LossOptions::new().weight(weight).reduction(situ::Reduction::Sum);
+            logits.cross_entropy(&Tensor::new([0, -100])?, options)
+        };
+        assert_close(&slope(&Tensor::ones([2], device)?, loss)?, &[2f64.ln(), 0.0], 1e-6);
+    }
+
     fn ties_over_axes_that_lie_apart_share_equally(device) {
         let x = Tensor::new([[[1.0, 1.0], [0.0, 0.0]], [[1.0, 0.0], [0.0, 5.0]]])?.to(device)?;
         let third = 1.0 / 3.0;

@@ -18,7 +18,8 @@ impl Planner<'_> {
         patches(&mut pass, image, taps, windows, strides[1]);
         pass.constant("THREADS", threads).alias("T", lane).param("count", outputs);
         pass.flag("SUM", op == PoolOp::Sum).flag("PLACES", op == PoolOp::ArgMax);
-        pass.alias("Result", if op == PoolOp::ArgMax { Lane::I32 } else { lane });
+        let result = if op == PoolOp::ArgMax { Lane::I32 } else { lane };
+        pass.cast("from_total", lane, result).cast("from_place", Lane::I32, result);
         let start = if op == PoolOp::Sum { 0.0 } else { f64::NEG_INFINITY };
         pass.number("start", lane, Number::Float(start).lane_bits(lane.dtype()));
         pass.binary("larger", BinaryOp::Max, lane).binary("less", BinaryOp::Lt, lane);

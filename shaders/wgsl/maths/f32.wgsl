@@ -111,11 +111,15 @@ fn exp2_f32(x: f32) -> f32 {
     return exp_edges_f32(x, !is_smaller_f32(x, 128.0), y);
 }
 
-// 2^x - 1 for x below 1, both in units of 2^-32. The high terms are small, so floats do for them.
+// Three steps of Horner's rule, in units of 2^-32.
+fn horner_fixed(x: u32, high: u32, c: vec3<u32>) -> u32 {
+    return mul_wide(mul_wide(mul_wide(high, x).y + c.x, x).y + c.y, x).y + c.z;
+}
+
+// 2^x - 1 for x below 1, in the same units.
 fn exp2_fixed(x: u32) -> u32 {
-    let t = f32(i32(x >> 1u)) * 0x1p-31;
-    let high = u32(i32(horner_f32(t, 93041.0, vec4(614146.0, 5767812.0, 41290212.0, 0.0)))) + 0xe359754u;
-    return mul_wide(mul_wide(mul_wide(high, x).y + 0x3d7f79c2u, x).y + 0xb1721811u, x).y;
+    let high = horner_fixed(x, 0x16b71u, vec3(0x95f02u, 0x580284u, 0x27609e4u));
+    return mul_wide(horner_fixed(x, high, vec3(0xe359754u, 0x3d7f79c2u, 0xb1721811u)), x).y;
 }
 
 // x^y for a positive finite x. Fixed point gives it spare digits, so an exact power comes out exact.

@@ -45,6 +45,22 @@ fn tensors_keep_their_values_when_the_buffer_is_taken_back() -> Result<()> {
 }
 
 #[test]
+fn a_frame_that_a_replay_keeps_outlives_its_loan() -> Result<()> {
+    let app = App::new();
+    let buffer = app.storage(&[0.0; 4]);
+    let mut motion = situ::Replay::new(Tensor::zeros([4], &app.gpu)?, |previous, [frame]| {
+        Ok([(frame - std::mem::replace(previous, frame.clone()))?])
+    });
+    for level in 1..7u8 {
+        app.write(&buffer, &[f32::from(level); 4]);
+        let frame = wrap_buffer(&app.gpu, &buffer, DType::F32, [4])?;
+        assert_eq!(motion.run([frame.tensor()])?[0].to_vec::<f32>()?, [1.0; 4]);
+    }
+    assert_eq!(motion.replays(), 4);
+    Ok(())
+}
+
+#[test]
 fn a_tensor_that_has_no_room_to_move_out_fails_rather_than_change() -> Result<()> {
     let app = App::new();
     let wrapped = wrap_buffer(&app.gpu, &app.storage(&[1.0; 4]), DType::F32, [4])?;

@@ -49,6 +49,11 @@ impl Blueprint {
         Blueprint { extras: extras.collect(), members, load, store, reads }
     }
 
+    /// The entries that its scalars and random keys come from.
+    pub fn constants(&self) -> &[EntryId] {
+        &self.reads.constants
+    }
+
     /// The kernel for `graph`, given the buffers of its output and of its extra ones.
     pub fn assemble(
         &self,

@@ -1,31 +1,41 @@
 //! Watches one run of a step, and keeps the launches that its results came from.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::script::{Line, Script};
 use crate::graph::{Engine, Value};
-use crate::kernel::{Instruction, Kernel};
-use crate::run::{Action, Cue, IS_CAPTURING, Log, Slot};
+use crate::kernel::{DType, Instruction, Kernel, Number};
+use crate::run::{Action, Cue, Log, MADE, Slot};
 use crate::{Result, ensure, error, lock};
 
 /// While it lives, a device's launches are written down, and this thread may read no value.
 pub struct Capture {
     engine: Arc<Engine>,
     log: Arc<Mutex<Log>>,
+    /// The step's own nodes have larger ids.
+    first_id: u64,
 }
 
 impl Capture {
     /// Call it only while none [`is_running`](Capture::is_running).
     pub fn start(engine: &Arc<Engine>) -> Capture {
-        IS_CAPTURING.set(true);
-        Capture { engine: engine.clone(), log: engine.open_log() }
+        MADE.set(Some(Vec::new()));
+        let first_id = Value::scalar(engine, Number::Int(0), DType::Bool).storage_id();
+        Capture { engine: engine.clone(), log: engine.open_log(), first_id }
     }
 
     /// Whether this thread is capturing.
     pub fn is_running() -> bool {
-        IS_CAPTURING.get()
+        MADE.with_borrow(Option::is_some)
+    }
+
+    /// The ids of the nodes that the step has made, and that something still holds.
+    pub fn survivors(&self) -> Vec<u64> {
+        MADE.with_borrow(|made| {
+            made.iter().flatten().filter_map(Weak::upgrade).map(|x| x.id).collect()
+        })
     }
 
     /// The script that computes `outputs`, which have been started, from the nodes with the
@@ -53,6 +63,9 @@ impl Capture {
             Ok(())
         };
         for Line { cue, frees, draws } in &mut lines {
+            if cue.constants.drain(..).any(|id| id < self.first_id) {
+                return Err(stranger());
+            }
             cue.reads.iter_mut().try_for_each(|slot| place(slot, false))?;
             cue.writes.iter_mut().chain(frees).try_for_each(|slot| place(slot, true))?;
             if let Action::Launch(kernel) = &mut cue.action {
@@ -72,7 +85,7 @@ impl Capture {
 
 impl Drop for Capture {
     fn drop(&mut self) {
-        IS_CAPTURING.set(false);
+        MADE.take();
     }
 }
 

@@ -95,7 +95,12 @@ impl Script {
                 stage.overwritten.iter().for_each(|node| node.settle(State::Failed(error.clone())));
             })?;
         }
-        stage.results(&self.outputs)
+        // An input that is passed on stays the same node, so that the end of its loan reaches it.
+        let mut nodes = vec![None; self.slots];
+        for &(slot, input) in &self.inputs {
+            nodes[slot.name as usize] = Some(inputs[input].node.clone());
+        }
+        stage.results(&self.outputs, nodes)
     }
 
     fn ready(&self) -> Result<&Ready> {
@@ -136,7 +141,7 @@ impl Stage<'_> {
     }
 
     fn play(&mut self, line: &Line, plan: Option<&dyn Prepared>, keys: &[u64]) -> Result<()> {
-        let Cue { action, reads, writes } = &line.cue;
+        let Cue { action, reads, writes, .. } = &line.cue;
         match action {
             Action::Allocate => self.put(writes[0], self.engine.allocate(writes[0].bytes())?),
             Action::Launch(kernel) => self.launch(line, kernel, plan, keys)?,
@@ -224,8 +229,11 @@ impl Stage<'_> {
         self.engine.copy(View { buffer, dtype: slot.dtype, layout }, &stored.causes)
     }
 
-    fn results(self, outputs: &[(Slot, Layout)]) -> Result<Vec<Replayed>> {
-        let mut nodes: Vec<Option<Arc<Node>>> = vec![None; self.held.len()];
+    fn results(
+        self,
+        outputs: &[(Slot, Layout)],
+        mut nodes: Vec<Option<Arc<Node>>>,
+    ) -> Result<Vec<Replayed>> {
         let result = |(slot, layout): &(Slot, Layout)| {
             let state = State::Stored(self.get(*slot)?.clone());
             let new = || Node::new(self.engine, slot.dtype, slot.len, state);

@@ -1,7 +1,7 @@
 //! A launch as a [`Capture`](crate::Capture) writes it down: with names in place of buffers.
 
-use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::cell::RefCell;
+use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 
@@ -12,13 +12,20 @@ use crate::plan::{Blueprint, Edge, EntryId, Snapshot};
 use crate::{Result, ensure, lock};
 
 thread_local! {
-    pub(crate) static IS_CAPTURING: Cell<bool> = const { Cell::new(false) };
+    /// While this thread is capturing: the nodes that it has made.
+    pub(crate) static MADE: RefCell<Option<Vec<Weak<Node>>>> = const { RefCell::new(None) };
+}
+
+pub(crate) fn note_made(node: &Arc<Node>) {
+    if !LEAN {
+        MADE.with_borrow_mut(|made| made.as_mut().map(|made| made.push(Arc::downgrade(node))));
+    }
 }
 
 /// Refuses to show values to a step that is being captured, since a replay could not act on them.
 pub(crate) fn allow_read() -> Result<()> {
     ensure!(
-        LEAN || !IS_CAPTURING.get(),
+        LEAN || MADE.with_borrow(Option::is_none),
         Argument,
         "a step of a `Replay` reads a tensor, as printing and `nonzero` do too; \
          return the tensor from the step, and read it there"
@@ -52,6 +59,8 @@ pub(crate) struct Cue {
     pub action: Action,
     pub reads: Vec<Slot>,
     pub writes: Vec<Slot>,
+    /// The ids of the nodes behind its constants, until a script has checked them.
+    pub constants: Vec<u64>,
 }
 
 /// All that a device has launched since a capture began.
@@ -144,5 +153,6 @@ pub(crate) fn cue(
             lock(log).tables.insert(node.id, data);
         }
     }
-    Some(Cue { action, reads: read.into_iter().map(Slot::of).collect(), writes })
+    let constants = blueprint.constants().iter().filter_map(|&id| Some(node(id)?.id)).collect();
+    Some(Cue { action, reads: read.into_iter().map(Slot::of).collect(), writes, constants })
 }

@@ -11,7 +11,7 @@ mod verdict;
 mod wait;
 
 pub(crate) use backlog::Backlog;
-pub(crate) use cue::{Action, Cue, IS_CAPTURING, Log, Slot, allow_read, cue};
+pub(crate) use cue::{Action, Cue, Log, MADE, Slot, allow_read, cue, note_made};
 pub(crate) use evaluate::{Progress, Purpose, evaluate};
 pub use loan::Loan;
 pub(crate) use transfer::land;

@@ -8,7 +8,7 @@ use crate::device::Backend;
 use crate::graph::{Engine, Node, Scheduler};
 use crate::lock;
 use crate::plan::Blueprints;
-use crate::run::{Backlog, Log};
+use crate::run::{Backlog, Log, note_made};
 
 pub(crate) struct Runner {
     blueprints: Mutex<Blueprints>,
@@ -18,6 +18,7 @@ pub(crate) struct Runner {
 
 impl Scheduler for Runner {
     fn track(&self, node: &Arc<Node>) {
+        note_made(node);
         node.engine.track(&self.backlog, node);
     }
 

@@ -183,6 +183,7 @@ impl Tensor {
             let counts = weight.as_ref().map(|weight| pick(&weight.broadcast_to(OP, x.shape())?));
             let counts = counts.transpose()?;
             let picked = x.log_likelihood(OP, axis, &index, &is_ignored)?.without(&[axis]);
+            let picked = picked.masked_fill(&is_ignored, 0)?;
             let mut losses = (weighed(picked, counts.as_ref(), OP)? * (smoothing - 1.0))?;
             if smoothing > 0.0 {
                 let costs = x.masked_fill(&is_ignored.unsqueeze(axis)?, 0)?.log_softmax(axis)?;

@@ -32,7 +32,7 @@ impl Rehearsal {
             let count = shared_count(state, ids)?.settled();
             let like = site.tensor(Value::scalar(&site.engine, Number::Int(0), *dtype));
             let like = Tensor { committed: true, ..like };
-            Some(numbers((state.schedule, &steps), (self.betas, &count), &like).and_then(stored))
+            Some(numbers((self.schedule, &steps), (self.betas, &count), &like).and_then(stored))
         };
         self.cohorts.iter().map(of_cohort).collect()
     }

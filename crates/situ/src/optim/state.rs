@@ -80,6 +80,12 @@ impl State {
     pub fn new(schedule: Schedule) -> State {
         State { schedule, steps: Count::default(), params: ListMap::default() }
     }
+
+    /// The storage ids of the counts that are kept on a device.
+    pub fn counters(&self) -> impl Iterator<Item = u64> {
+        let counts = self.params.values().map(|param| &param.steps).chain([&self.steps]);
+        counts.filter_map(|count| count.identity().1)
+    }
 }
 
 impl ParamState {

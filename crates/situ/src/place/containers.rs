@@ -89,7 +89,9 @@ for_each_tuple!(tuple);
 macro_rules! settings {
     ($($type:ty),*) => {$(
         impl Place for $type {
-            fn visit(&self, _: &mut Visitor<'_>) {}
+            fn visit(&self, visitor: &mut Visitor<'_>) {
+                visitor.setting(self);
+            }
 
             fn visit_mut(&mut self, _: &mut VisitorMut<'_>) {}
         }

@@ -7,7 +7,9 @@ mod named;
 mod ties;
 mod variable;
 
-use std::fmt::{Display, Write};
+use std::fmt::{Debug, Display, Write};
+
+use situ_core::LEAN;
 
 pub use ext::PlaceExt;
 pub(crate) use named::{Problems, are_equal, give, load};
@@ -114,6 +116,8 @@ impl Member {
 pub struct Visitor<'a> {
     path: String,
     members: &'a mut Vec<Member>,
+    /// If they are wanted: the numbers, flags and texts among the members, written out.
+    settings: Option<&'a mut String>,
 }
 
 /// Walks the members of a [`Place`], and may replace its tensors.
@@ -145,6 +149,12 @@ impl Visitor<'_> {
         }
         member.visit(self);
         self.path.truncate(parent);
+    }
+
+    pub(crate) fn setting(&mut self, value: &impl Debug) {
+        if let Some(settings) = self.settings.as_mut().filter(|_| !LEAN) {
+            _ = write!(settings, "{value:?},");
+        }
     }
 
     pub(crate) fn tensor(&mut self, tensor: &Tensor, role: Role) {
@@ -183,8 +193,15 @@ impl VisitorMut<'_> {
 
 pub(crate) fn members(place: &(impl Place + ?Sized)) -> Vec<Member> {
     let mut members = Vec::new();
-    place.visit(&mut Visitor { path: String::new(), members: &mut members });
+    place.visit(&mut Visitor { path: String::new(), members: &mut members, settings: None });
     members
+}
+
+/// Equal for places whose members that are no tensors are equal.
+pub(crate) fn settings(place: &impl Place) -> String {
+    let (mut settings, members) = (String::new(), &mut Vec::new());
+    place.visit(&mut Visitor { path: String::new(), members, settings: Some(&mut settings) });
+    settings
 }
 
 /// Puts back the [`members`] of `place`, changed. Replicas from elsewhere may follow them.

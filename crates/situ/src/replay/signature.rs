@@ -29,6 +29,7 @@ struct Form {
     storage_len: usize,
     committed: bool,
     requires_grad: bool,
+    is_leaf: bool,
 }
 
 impl Signature {
@@ -46,6 +47,7 @@ impl Signature {
             storage_len: tensor.value.storage_len(),
             committed: tensor.committed,
             requires_grad: tensor.requires_grad(),
+            is_leaf: tensor.leaf_key().is_some(),
         };
         Ok(Signature {
             engine: Arc::as_ptr(&site.engine).addr(),

@@ -1,5 +1,7 @@
 //! One recorded run of a step: its kernels, and where their outputs go.
 
+use std::collections::HashSet;
+
 use situ_core::{Capture, Error, Replayed, Result, Script, Value, ensure, error, threefry};
 
 use super::given;
@@ -55,8 +57,8 @@ impl Before {
 pub(super) fn unsteady() -> Error {
     error!(
         Unsupported,
-        "the step did other work than in its last run, as it does if a number on the host \
-         changes; keep that number in a tensor"
+        "the step changes a number on the host, or does other work than in its last run; \
+         keep such a number in a tensor, or outside the step"
     )
 }
 
@@ -71,11 +73,22 @@ impl Take {
         let mut ids: Vec<u64> = given(inputs, &members).map(Tensor::storage_id).collect();
         let before: Vec<Before> = members.into_iter().map(|member| Before::of(&member)).collect();
         let [seed, drawn] = site.device.generator_state();
+        let settings = place::settings(state);
         let capture = Capture::start(&site.engine);
         let (results, Notes { watched, steps }) = notes::taken_during(|| step(state));
         let (results, members) = (results?, place::members_and_replicas(state));
 
         let take = || {
+            // Its gradient would flow through ops that a later input has not been through.
+            let has_history = |input: &Tensor| input.requires_grad() && input.leaf_key().is_none();
+            ensure!(
+                !inputs.iter().any(has_history),
+                Unsupported,
+                "an input has a history for gradients; `detach` it, or compute it in the step"
+            );
+            if place::settings(state) != settings {
+                return Err(unsteady());
+            }
             let changed = changes(&before, &members)?;
             let new = changed.iter().map(|changed| &members[changed.member].tensor);
             let outputs = results.iter().chain(new).chain(&watched);
@@ -87,8 +100,11 @@ impl Take {
             ensure!(new_seed == seed && draws <= MOST_DRAWS, Unsupported, "the step sets a seed");
             let keys = Vec::from_iter((1..=draws).map(|i| threefry(seed, drawn.wrapping_add(i))));
 
-            let mut addresses = Vec::new();
-            each_optimizer(state, |_, optimizer| addresses.push((&raw const *optimizer).addr()));
+            let (mut addresses, mut accounted) = (Vec::new(), HashSet::new());
+            each_optimizer(state, |_, optimizer| {
+                addresses.push((&raw const *optimizer).addr());
+                accounted.extend(optimizer.counters());
+            });
             let mut placed = Vec::new();
             for step in steps {
                 let place = addresses.iter().position(|&address| address == step.address);
@@ -99,6 +115,12 @@ impl Take {
                 ids.extend(step.numbers.iter().map(Tensor::storage_id));
                 placed.push((step.rehearsal, place, step.trial));
             }
+            accounted.extend(outputs.iter().map(|output| output.storage_id()).chain(ids.clone()));
+            ensure!(
+                capture.survivors().iter().all(|id| accounted.contains(id)),
+                Unsupported,
+                "the step keeps a tensor where a replay cannot; make it a member of the state"
+            );
             let script = capture.finish(&ids, &outputs, &keys)?;
             let results = results.iter().map(|result| result.committed).collect();
             Ok(Take { script, draws, results, changed, steps: placed })

@@ -196,21 +196,25 @@ fn check_scatter(
     Ok(shaders(gpu, &kernel))
 }
 
+/// Too many for each thread to have its own.
+const MANY_BINS: usize = 4100;
 const ADDING: Scatter =
     Scatter { dtype: DType::F32, shape: [1; 3], axis: 1, size: 7, add: true, shared: false };
 
 #[test]
 fn scatters_add_everything_and_the_last_replacement_wins() {
     for gpu in both_kinds() {
-        for (add, shared) in [(true, false), (true, true), (false, false)] {
+        let few_bins = [(true, false, 7), (true, true, 7), (false, false, 7)];
+        for (add, shared, size) in [few_bins, few_bins.map(|x| (x.0, x.1, MANY_BINS))].concat() {
             for len in [1, 64, 65, 256, 257, 4096, 4097] {
-                let case = Scatter { shape: [2, len, 3], add, shared, ..ADDING };
+                let case = Scatter { shape: [2, len, 3], add, shared, size, ..ADDING };
                 let shaders = check_scatter(&gpu, case, |random| random.below(7) as f64).unwrap();
                 let longest = if add { 256 } else { 4096 };
                 let serial = len <= if gpu.target().software { longest } else { 64 };
+                let parallel = if add && size == 7 { "scatter_bins" } else { "scatter_sorted" };
                 assert_eq!(
                     shaders.last().unwrap(),
-                    if serial { "scatter_lines" } else { "scatter_sorted" }
+                    if serial { "scatter_lines" } else { parallel }
                 );
             }
         }
@@ -227,8 +231,8 @@ fn scatters_add_everything_and_the_last_replacement_wins() {
 fn scatters_take_every_dtype_and_round_halves_once() {
     let gpu = open_as(|target| (target.software, target.int64) = (false, false));
     for dtype in DTYPES.into_iter().filter(|&dtype| dtype != DType::F64 || gpu.target().f64) {
-        for len in [9, 3000] {
-            let case = Scatter { dtype, shape: [1, len, 3], size: 2, ..ADDING };
+        for (len, size) in [(9, 2), (3000, 2), (3000, MANY_BINS)] {
+            let case = Scatter { dtype, shape: [1, len, 3], size, ..ADDING };
             check_scatter(&gpu, case, |random| random.below(2) as f64).unwrap();
         }
     }
@@ -240,7 +244,9 @@ fn one_long_line_into_almost_one_element_is_summed_in_levels() {
         let case = Scatter { shape: [1, 270_001, 1], shared: true, ..ADDING };
         let rarely_other =
             |random: &mut Random| if random.below(100) == 0 { random.below(7) as f64 } else { 3.0 };
-        let shaders = check_scatter(&gpu, case, rarely_other).unwrap();
+        check_scatter(&gpu, case, rarely_other).unwrap();
+        let shaders =
+            check_scatter(&gpu, Scatter { size: MANY_BINS, ..case }, rarely_other).unwrap();
         assert_eq!(shaders.iter().filter(|name| *name == "scatter_sorted").count(), 4);
     }
 }
