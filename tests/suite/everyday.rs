@@ -239,3 +239,19 @@ fn a_widened_copy_is_not_stored_for_two_readers() {
         })
     });
 }
+
+#[test]
+fn a_backward_pass_lets_go_of_each_layer_as_it_passes() {
+    alone(&[], || {
+        with_peak(|device, peak| {
+            let weights = (0..16).map(|_| stored(&[64, 64], device)?.to("grad"));
+            let weights: Vec<Tensor> = weights.collect::<Result<_>>()?;
+            let layer = |x: Tensor, weight| x.matmul(weight)?.tanh();
+            let y = weights.iter().try_fold(stored(&[4096, 64], device)?, layer)?;
+            y.sum(..)?.backward()?.get(&weights[0])?.block_until_ready()?;
+            // Each layer keeps 1 MiB.
+            assert!(peak() < 22 * MIB, "{device}: {}", peak());
+            Ok(())
+        })
+    });
+}

@@ -4,7 +4,6 @@
 use std::marker::PhantomData;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::bf16;
 use situ_core::{DType, Lane};
 
 use crate::element::{Element, with_bits};
@@ -160,7 +159,9 @@ fn convert(dtype: DType, from: &[u8], to_dtype: DType, to: &mut [u8]) {
         (DType::F16, DType::F32) => halves::widen(cast_slice(from), cast_slice_mut(to)),
         (DType::F32, DType::F16) => halves::narrow(cast_slice(from), cast_slice_mut(to)),
         (DType::BF16, DType::F32) => vectorized!(_ => each(from, to, |x: u16| u32::from(x) << 16)),
-        (DType::F32, DType::BF16) => vectorized!(_ => each(from, to, bf16::from_f32)),
+        (DType::F32, DType::BF16) => {
+            vectorized!(_ => each(from, to, |x| (halves::round_to_bf16(x).to_bits() >> 16) as u16))
+        }
         _ => unreachable!("{dtype} and {to_dtype} are of different lanes"),
     }
 }

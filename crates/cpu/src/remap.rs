@@ -4,6 +4,7 @@ use situ_core::{AxisMap, IndexMap};
 
 use crate::element::with_bits;
 use crate::matrix::{Matrix, Target};
+use crate::simd::picks;
 use crate::view::Span;
 
 /// Along a shorter last axis, each of its places is read as a column instead.
@@ -50,16 +51,16 @@ fn position(axes: Axes<'_>, mut index: usize) -> Option<usize> {
 }
 
 /// If the last axis divides, the position that each of its elements adds. Else it is empty.
-pub fn table(map: &IndexMap) -> Vec<usize> {
+pub fn table(map: &IndexMap) -> Vec<u32> {
     let divided = map.axes.last().filter(|(axis, _)| axis.divisor > 1 && axis.len <= LONGEST_TABLE);
-    divided
+    let places = divided
         .iter()
-        .flat_map(|(axis, stride)| (0..axis.len).map(move |i| axis.source(i) * stride))
-        .collect()
+        .flat_map(|(axis, stride)| (0..axis.len).map(move |i| axis.source(i) * stride));
+    places.map(u32::try_from).collect::<Result<_, _>>().unwrap_or_default()
 }
 
 /// Copies what the map reads, and leaves the rest of `to` as it is. Both have one dtype.
-pub fn copy(map: &IndexMap, table: &[usize], source: Matrix<'_>, span: Span, to: Target<'_>) {
+pub fn copy(map: &IndexMap, table: &[u32], source: Matrix<'_>, span: Span, to: Target<'_>) {
     with_bits!(T = source.dtype => {
         let source: &[T] = source.row(0, source.bytes.len() / size_of::<T>());
         each_row(map, span, to, &|to: &mut [T], step, run| {
@@ -107,17 +108,11 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// Fills every `step`th element of `to`.
-    fn copy<T: Copy>(self, source: &[T], table: &[usize], to: &mut [T], step: usize) {
+    fn copy<T: bytemuck::Pod>(self, source: &[T], table: &[u32], to: &mut [T], step: usize) {
         let Run { axis, stride, first, .. } = self;
         let count = to.len().div_ceil(step);
         if axis.divisor > 1 && step == 1 && !table.is_empty() {
-            let places = &table[first..first + count];
-            assert!(places[count - 1] < source.len());
-            for (to, &at) in to.iter_mut().zip(places) {
-                // SAFETY: a dividing map never goes back, so the last place is the furthest.
-                *to = unsafe { *source.get_unchecked(at) };
-            }
-            return;
+            return picks::pick(source, &table[first..first + count], to);
         }
         if axis.divisor > 1 {
             return (0..count).for_each(|i| to[i * step] = source[axis.source(first + i) * stride]);

@@ -61,7 +61,7 @@ impl Engine {
         let mut results = self.owed_results();
         results.extend(self.lingering());
         // A lingering node may be owed too.
-        results.sort_by_key(|node| node.id);
+        sort_by_age(&mut results);
         results.dedup_by_key(|node| node.id);
         let graph = Snapshot::collect(&results);
         if graph.hoarded_bytes() <= MAX_HOARDED_BYTES {
@@ -89,7 +89,7 @@ impl Engine {
             let alive = list.iter().rev().filter_map(Weak::upgrade);
             later.extend(alive.take_while(|other| other.id > node.id));
         }
-        later.sort_by_key(|other| other.id);
+        sort_by_age(&mut later);
         let mut readers = FxHashSet::from_iter([node.id]);
         later.retain(|other| {
             let reads = matches!(&*lock(&other.state), State::Pending(recipe)
@@ -130,6 +130,11 @@ impl Engine {
     pub(crate) fn forget_settled(&self) -> Vec<Arc<Node>> {
         still(&self.runner().backlog.owed, |node| !node.settled.is_set())
     }
+}
+
+/// Puts the oldest first.
+pub(crate) fn sort_by_age(nodes: &mut [Arc<Node>]) {
+    nodes.sort_by_key(|node| node.id);
 }
 
 /// Cuts `list` down to the live nodes that are `wanted`, and returns those.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::device::{Event, now_or_never};
 use crate::graph::{Causes, Engine, Node, Outbound, State, Value};
 use crate::plan::Snapshot;
-use crate::run::{Progress, Purpose, allow_read, evaluate, land};
+use crate::run::{Progress, Purpose, allow_read, evaluate, land, sort_by_age};
 use crate::{ErrorKind, Result, lock};
 
 /// How a future is being driven.
@@ -85,6 +85,8 @@ impl Value {
     }
 
     fn start_nodes(mut rest: Vec<Arc<Node>>) -> Result<()> {
+        // In the order of the program, each is computed before its inputs have lain idle for long.
+        sort_by_age(&mut rest);
         while let Some(engine) = rest.first().map(|node| node.engine.clone()) {
             let roots: Vec<_> =
                 rest.extract_if(.., |node| Arc::ptr_eq(&node.engine, &engine)).collect();

@@ -39,7 +39,7 @@ pub struct Interpreter<'a> {
     /// Room for a block of a narrow dtype, if that is read through a map.
     narrow: Vec<u16>,
     /// For each of the kernel's maps.
-    tables: Vec<Vec<usize>>,
+    tables: Vec<Vec<u32>>,
     transposes: bool,
 }
 

@@ -39,7 +39,7 @@ pub fn narrow(from: &[f32], to: &mut [f16]) {
 }
 
 #[cfg(target_arch = "x86_64")]
-mod x86 {
+pub(super) mod x86 {
     use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
 
     use bytemuck::cast;

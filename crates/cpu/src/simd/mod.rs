@@ -6,6 +6,7 @@
 pub mod halves;
 pub mod math;
 pub mod moves;
+pub mod picks;
 pub mod power;
 pub mod slices;
 

@@ -217,7 +217,7 @@ impl Tensor {
             return picked.flat_in(&[self]);
         }
         let max = x.max_keepdim(axis)?;
-        let likelihood = ((&picked - &max)? - (&x - &max)?.exp()?.sum_keepdim(axis)?.log())?;
+        let likelihood = ((picked - &max)? - (&x - &max)?.exp()?.sum_keepdim(axis)?.log())?;
         if !self.requires_grad() {
             return Ok(likelihood);
         }
@@ -225,11 +225,7 @@ impl Tensor {
         Ok(likelihood.with_rule(&[self], move |inputs, g| {
             // An ignored sample may have every class masked, which would make its gradient NaN.
             let shares = inputs[0].masked_fill(&is_ignored, 0)?.softmax(axis)?;
-            let classes =
-                g.positions(classes).along(axis, g.rank()).broadcast_to(op, shares.shape())?;
-            // These zeros read what was picked, so that a bad index spoils the gradient too.
-            let zeros = classes.lt(0)?.where_cond(&picked, 0.0)?;
-            Ok(vec![(classes.eq(&index)?.where_cond(g, zeros)? - shares * g)?])
+            Ok(vec![(shares * g.neg())?.scattered(op, axis, &index, g, true)?])
         }))
     }
 }
