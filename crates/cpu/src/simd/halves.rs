@@ -16,7 +16,9 @@ pub fn round_to_f16(x: f32) -> f32 {
 #[inline(always)]
 pub fn round_to_bf16(x: f32) -> f32 {
     let bits = x.to_bits();
-    let rounded = if x.is_nan() { bits | 0x40_0000 } else { bits + 0x7fff + (bits >> 16 & 1) };
+    // All ones for a NaN. With a comparison, the compiler would branch and not vectorise.
+    let nan = ((0x7f80_0000 - (bits & 0x7fff_ffff) as i32) >> 31) as u32;
+    let rounded = (bits + (!nan & (0x7fff + (bits >> 16 & 1)))) | (nan & 0x40_0000);
     f32::from_bits(rounded & 0xffff_0000)
 }
 

@@ -28,11 +28,13 @@ mod x86 {
     #[target_feature(enable = "avx2")]
     pub fn shuffle(from: &[u32], places: &[u32], to: &mut [u32]) -> usize {
         let mut done = 0;
-        for (to, &places) in to.as_chunks_mut::<8>().0.iter_mut().zip(places.as_chunks::<8>().0) {
+        for (to, places) in to.as_chunks_mut::<8>().0.iter_mut().zip(places.as_chunks::<8>().0) {
             let near = from.get(places[0] as usize..).and_then(<[u32]>::first_chunk::<16>);
-            let Some(&near) = near.filter(|_| places[7] - places[0] < 16) else { break };
-            let [low, high]: [__m256i; 2] = cast(near);
-            let steps = _mm256_sub_epi32(cast(places), _mm256_set1_epi32(places[0] as i32));
+            let Some(near) = near.filter(|_| places[7] - places[0] < 16) else { break };
+            // SAFETY: each of the three has eight elements or more.
+            let [low, high, all] = [&near[..], &near[8..], places]
+                .map(|x| unsafe { _mm256_loadu_si256(x.as_ptr().cast()) });
+            let steps = _mm256_sub_epi32(all, _mm256_set1_epi32(places[0] as i32));
             let is_high = _mm256_cmpgt_epi32(steps, _mm256_set1_epi32(7));
             let low = _mm256_permutevar8x32_epi32(low, steps);
             *to = cast(_mm256_blendv_epi8(low, _mm256_permutevar8x32_epi32(high, steps), is_high));
