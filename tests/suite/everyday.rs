@@ -255,3 +255,18 @@ fn a_backward_pass_lets_go_of_each_layer_as_it_passes() {
         })
     });
 }
+
+on_every_device! {
+    // Arithmetic takes a short cut unless an operand needs a gradient.
+    fn the_short_cut_of_arithmetic_changes_nothing(device) {
+        type Formula = fn(&Tensor, &Tensor) -> Result<Tensor>;
+        let formulas: [Formula; 4] = [|a, b| a - b, |a, b| a / b, |a, _| 0.1 - a, |_, b| b * 70_000];
+        for (dtype, formula) in ["f32", "f16", "bf16"].into_iter().flat_map(|x| formulas.map(|f| (x, f))) {
+            let rows = given(&[4, 1, 3], 1, device)?.0.to(dtype)?;
+            let [a, b] = [rows.i(1..3)?, rows.i(2..4)?];
+            let (short, long) = (formula(&a, &b)?, formula(&a.to("grad")?, &b.to("grad")?)?);
+            assert_eq!(short.to_bytes()?, long.to_bytes()?);
+            assert_eq!((short.shape(), short.dtype()), (long.shape(), long.dtype()));
+        }
+    }
+}

@@ -62,6 +62,11 @@ impl Site {
         Ok(Site { op, caller: Location::caller(), engine: device.engine()?, device, committed })
     }
 
+    /// Whether an op with no committed operand runs on `engine`.
+    pub fn is_default(engine: &Arc<Engine>) -> bool {
+        default_device().and_then(|device| device.engine()).is_ok_and(|x| Arc::ptr_eq(&x, engine))
+    }
+
     /// Makes `operand` a tensor of this site. An uncommitted one is copied, once per device.
     pub fn bring(&self, operand: &mut Tensor) -> Result<()> {
         self.require(operand.dtype())?;

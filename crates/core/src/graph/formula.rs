@@ -13,7 +13,7 @@ use crate::kernel::LEAN;
 use crate::kernel::{Along, BinaryOp, Layout, Number, Primitive, ReduceOp};
 
 /// A smaller value stays in a cache, so it costs little to store.
-const LARGE: usize = 1 << 18;
+pub(crate) const LARGE: usize = 1 << 18;
 /// A formula is *inflated* if it has this many times the elements of its inputs together.
 const INFLATION: usize = 16;
 const MOST_INFLATED_STEPS: usize = 24;

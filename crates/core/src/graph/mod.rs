@@ -13,7 +13,7 @@ mod variable;
 pub(crate) use arrival::{Journey, Outbound, Transfer};
 pub use engine::Engine;
 pub(crate) use engine::Scheduler;
-pub(crate) use formula::{Formula, recompute_inputs, unrolled};
+pub(crate) use formula::{Formula, LARGE, recompute_inputs, unrolled};
 pub(crate) use node::{Call, Causes, Node, Op, Recipe, SHRINKAGE, State, Stored, out_of_order};
 pub use node::{Elementwise, Verdict};
 pub(crate) use tape::Recording;

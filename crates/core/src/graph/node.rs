@@ -178,10 +178,12 @@ impl Flag {
 }
 
 impl Node {
+    #[inline]
     pub fn new(engine: &Arc<Engine>, dtype: DType, len: usize, state: State) -> Arc<Node> {
         Arc::new(Node::unshared(engine, dtype, len, state))
     }
 
+    #[inline]
     pub fn unshared(engine: &Arc<Engine>, dtype: DType, len: usize, state: State) -> Node {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Node {
@@ -238,7 +240,7 @@ impl Node {
             }
             _ => {}
         }
-        held.append(&mut lock(&self.replicas));
+        self.replicas.get_mut().into_iter().for_each(|replicas| held.append(replicas));
     }
 }
 

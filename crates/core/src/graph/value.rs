@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::device::HostData;
 use crate::graph::{Elementwise, Engine, Node, Op, Recipe, Recorded, Recording, SHRINKAGE, State};
-use crate::graph::{Tape, recompute_inputs, unrolled};
+use crate::graph::{LARGE, Tape, recompute_inputs, unrolled};
 use crate::kernel::LEAN;
 use crate::kernel::{DType, Layout, Number, Primitive, inverse};
 use crate::{Result, lock};
@@ -78,6 +78,32 @@ impl Value {
             input.layout = input.layout.permuted(&order);
         }
         Value::map_in_order(op, dtype, inputs).permuted(&inverse(&order))
+    }
+
+    /// As [`map`](Value::map) at less cost, if the inputs need no gradient, are too small to be
+    /// computed again, and are contiguous. Each has `shape`, or no axes.
+    #[inline]
+    pub fn map_plainly(op: Elementwise, inputs: [&Value; 2], shape: &[usize]) -> Option<Value> {
+        let (len, engine) = (shape.iter().product(), inputs[0].engine());
+        let is_plain =
+            |x: &Value| x.tape.is_none() && x.node.len < LARGE && x.layout.is_contiguous();
+        if len < 2 || !inputs.into_iter().all(is_plain) {
+            return None;
+        }
+        let flat = |x: &Value| {
+            let layout = Layout::line(x.layout.offset, len, x.layout.rank().min(1));
+            Value { node: x.node.current(), layout, tape: None }
+        };
+        let dtype = inputs[0].dtype();
+        let inputs = SmallVec::from_buf([flat(inputs[0]), flat(inputs[1])]);
+        let node = Node::new(
+            engine,
+            dtype,
+            len,
+            State::Pending(Recipe { op: Op::Elementwise(op), inputs }),
+        );
+        engine.scheduler.track(&node);
+        Some(Value { node, layout: Layout::contiguous(shape), tape: None })
     }
 
     fn map_in_order(op: Elementwise, dtype: DType, inputs: SmallVec<[Value; 2]>) -> Value {

@@ -37,6 +37,7 @@ fn dims(numbers: &[usize]) -> Dims {
 
 impl Layout {
     /// The row-major layout of `shape`.
+    #[inline]
     pub fn contiguous(shape: &[usize]) -> Layout {
         let mut strides = dims(shape);
         let mut step: usize = 1;
@@ -45,6 +46,12 @@ impl Layout {
             step = step.saturating_mul(size.max(1));
         }
         Layout { shape: dims(shape), strides, offset: 0 }
+    }
+
+    /// `len` elements from `offset` on, `stride` apart.
+    #[inline]
+    pub fn line(offset: usize, len: usize, stride: usize) -> Layout {
+        Layout { shape: dims(&[len]), strides: dims(&[stride]), offset }
     }
 
     /// The number of axes.

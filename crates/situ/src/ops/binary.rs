@@ -2,7 +2,9 @@
 
 mod methods;
 
-use situ_core::{BinaryOp, DType, Dims, Elementwise, Lane, Result, Value, bail};
+use std::sync::Arc;
+
+use situ_core::{BinaryOp, DType, Dims, Elementwise, LEAN, Lane, Result, Value, bail};
 
 pub use methods::ClampBound;
 
@@ -40,6 +42,9 @@ impl Binary {
     #[track_caller]
     pub(super) fn apply(&self, a: Argument, b: Argument) -> Result<Tensor> {
         let &Binary(name, op, _) = self;
+        if !LEAN && let Some(result) = self.of_alike(&a, &b) {
+            return Ok(result);
+        }
         let mut arguments = [a, b];
         let (site, shape) = meet(name, &mut arguments)?;
         let dtype = self.dtype(&arguments)?;
@@ -73,6 +78,33 @@ impl Binary {
         meet(self.0, &mut arguments)?;
         let [a, b] = arguments;
         self.apply(b, a)
+    }
+
+    /// Arithmetic on floats of one dtype, shape and device, or with a number, needs no conversions.
+    #[inline]
+    fn of_alike(&self, a: &Argument, b: &Argument) -> Option<Tensor> {
+        use BinaryOp::{Add, Div, Mul, Sub};
+        let (x, y) = (a.tensor().or(b.tensor())?, b.tensor().or(a.tensor())?);
+        let (engine, dtype, committed) = (x.value.engine(), x.dtype(), x.committed || y.committed);
+        let are_alike = matches!(self.1, Add | Sub | Mul | Div)
+            && dtype.is_float()
+            && dtype == y.dtype()
+            && Arc::ptr_eq(engine, y.value.engine())
+            && x.shape().iter().eq(y.shape())
+            && x.device.supports(dtype)
+            && (committed || Site::is_default(engine));
+        if !are_alike {
+            return None;
+        }
+        let map = |inputs: [&Value; 2]| {
+            Value::map_plainly(Elementwise::Binary(self.1), inputs, x.shape())
+        };
+        let value = match (a, b) {
+            (Argument::Scalar(a), _) => map([&Value::scalar(engine, a.0, dtype), &x.value]),
+            (_, Argument::Scalar(b)) => map([&x.value, &Value::scalar(engine, b.0, dtype)]),
+            _ => map([&x.value, &y.value]),
+        }?;
+        Some(Tensor { value, device: x.device.clone(), committed })
     }
 
     fn dtype(&self, [a, b]: &[Argument; 2]) -> Result<DType> {
