@@ -195,14 +195,15 @@ fn {name}_positions(i: u32, n: u32) -> vec4<u32> {{
             emit!(self, "    return {name}_read4(i);\n}}");
             return;
         }
-        emit!(self, "    let p = {name}_positions(i, n);");
+        emit!(self, "    let start = {name}_position(i);");
         if storage.quads {
-            emit!(self, "    if params.{name}_quads >= WHOLE {{ return {name}_read4(p.x); }}");
+            emit!(self, "    if params.{name}_quads >= WHOLE {{ return {name}_read4(start); }}");
         }
-        emit!(self, "    let first = {name}_read(p.x);");
+        emit!(self, "    let first = {name}_read(start);");
         if storage.quads {
             emit!(self, "    if params.{name}_quads == REPEATED {{ return {quad}(first); }}");
         }
+        emit!(self, "    let p = {name}_positions(i, n);");
         let rest = format!("{name}_read(p.y), {name}_read(p.z), {name}_read(p.w)");
         emit!(self, "    return {quad}(first, {rest});\n}}");
     }
