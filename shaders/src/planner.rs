@@ -65,14 +65,7 @@ impl<'a> Planner<'a> {
     /// Appends the dispatches of `kernel`.
     pub fn kernel(&mut self, kernel: &Kernel) -> Result<()> {
         match kernel.op {
-            Primitive::NormSlope { .. }
-            | Primitive::ConvWeights(_)
-            | Primitive::Pool(..)
-            | Primitive::Unpool(_)
-                if LEAN =>
-            {
-                unreachable!()
-            }
+            situ_core::optional!() if LEAN => unreachable!(),
             Primitive::Map => self.map(kernel, &kernel.store),
             Primitive::Write => self.map(kernel, &kernel.load),
             Primitive::Gather(axis) => self.gather(kernel, axis),
@@ -87,7 +80,11 @@ impl<'a> Planner<'a> {
                 self.norm_slope(kernel, rows, center, eps)
             }
             Primitive::Unpool(pooling) => self.unpool(kernel, pooling),
-            Primitive::Attention { scale, causal } => self.attention(kernel, scale, causal),
+            Primitive::Attention(attending) => self.attention(kernel, attending),
+            Primitive::AttentionSlope(attending) => self.attention_slope(kernel, attending),
+            Primitive::Project(projection) => self.project(kernel, projection),
+            Primitive::Unpack(format, axis) => self.unpack(kernel, format, axis),
+            Primitive::GatherSum(axis) => self.gather_sum(kernel, axis),
             Primitive::Scan(op, along) => self.scan(kernel, op, along),
             Primitive::Argsort { rows, descending, keep } => {
                 self.argsort(kernel, rows, descending, keep)

@@ -85,6 +85,7 @@ fn fingerprint(kernel: &Kernel) -> u64 {
             (rows.cols, flag).hash(&mut hasher);
         }
         Primitive::Pool(op, _) => (op as u8).hash(&mut hasher),
+        Primitive::Project(projection) => (projection.matrices, projection.gate).hash(&mut hasher),
         _ => {}
     }
     kernel.maps.hash(&mut hasher);

@@ -21,7 +21,8 @@ pub fn class(kernel: &Kernel) -> Option<String> {
     };
     let product = |op: &str| {
         let [a, b] = [0, 1].map(|place| &kernel.operands[place]);
-        format!("{op} {} {} {}", a.dtype, operand(a), operand(b))
+        let mixed = if a.dtype == b.dtype { String::new() } else { format!(" by {}", b.dtype) };
+        format!("{op} {}{mixed} {} {}", a.dtype, operand(a), operand(b))
     };
     Some(match kernel.op {
         Primitive::Matmul => product("matmul"),

@@ -17,13 +17,14 @@ fn merged(a: Partial, b: Partial) -> Partial {
     return Partial(peak, a.total * scales.x + b.total * scales.y, a.sum * scales.x + b.sum * scales.y);
 }
 
-// Stores a quad of a row of the result, or of what one slice of the keys adds to it.
+// Stores a quad of a row of the result, or of what one slice of the keys adds to it, and any stats.
 fn finish(slice: u32, row: u32, quad: u32, partial: Partial) {
     let place = slice * params.rows + row;
     var values = partial.sum;
     if LAST {
         values = select(divide4(values, T4(partial.total)), T4(), equal(partial.total, T()));
-    } else if quad == 0u {
+    }
+    if quad == 0u {
         stats_write(2u * place, partial.peak);
         stats_write(2u * place + 1u, partial.total);
     }

@@ -3,7 +3,10 @@
 // Work:    2 x 4 subgroups each keep 4 x 2 fragments of results, of SIDE x SIDE elements. Tiles pass
 //          through workgroup memory as in matmul_tiles.wgsl; a thread brings in one block of each.
 // Prelude: SIDE, LANES (of a subgroup), DEEP (the fragments along a tile's depth), the three kinds
-//          of fragment, a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl, a matmul_pieces file
+//          of fragment, a_LAYOUT, b_LAYOUT, matmul.wgsl, matmul_staging.wgsl, a matmul_pieces file,
+//          SCALED, peaks_read
+// Numerics: if SCALED, `a` is wider than f16. A power of two brings each row's peak near HEADROOM,
+//          so that nothing overflows, and little vanishes.
 
 const THREADS = 8u * LANES;
 const DEPTH = DEEP * SIDE;
@@ -15,6 +18,12 @@ const STRIDE = QUADS + 2u;
 var<workgroup> a_tile: array<HalfPiece, DEPTH * STRIDE * PIECES>;
 var<workgroup> b_tile: array<HalfPiece, DEPTH * STRIDE * PIECES>;
 var<workgroup> results: array<Piece, 8u * SIDE * SPAN * PIECES>;
+
+const HEADROOM = 4096.0;
+
+fn row_unit(tile: Tile, row: u32) -> f32 {
+    return f32_unit(peaks_read(tile.batch * params.a_side + min(row, params.a_side - 1u)));
+}
 
 // The first piece of a quad of a tile.
 fn place(depth: u32, quad: u32) -> u32 {
@@ -37,6 +46,9 @@ fn main(
     let rows = a_open(tile.batch, tile.m + 4u * a_place.x);
     let columns = b_open(tile.batch, tile.n + 4u * b_place.x);
 
+    let row = tile.m + 4u * a_place.x;
+    let units = T4(row_unit(tile, row), row_unit(tile, row + 1u), row_unit(tile, row + 2u), row_unit(tile, row + 3u));
+
     var a_next = a_block(rows, within(tile, tile.first_k + a_place.y));
     var b_next = b_block(columns, within(tile, tile.first_k + b_place.y));
     var sums: array<FragmentC, 8>;
@@ -45,7 +57,7 @@ fn main(
         let b_now = before(tile.end_k, b_next, k + b_place.y);
         for (var d = 0u; d < 4u; d++) { // unrolled
             for (var p = 0u; p < PIECES; p++) { // unrolled
-                a_tile[place(a_place.y + d, a_place.x) + p] = piece(a_now[d], p);
+                a_tile[place(a_place.y + d, a_place.x) + p] = piece(select(a_now[d], a_now[d] * units * HEADROOM, SCALED), p);
                 b_tile[place(b_place.y + d, b_place.x) + p] = piece(b_now[d], p);
             }
         }
@@ -80,7 +92,11 @@ fn main(
         let corner = vec2(tile.m, tile.n) + (own.yx + vec2(number / 2u, number % 2u)) * SIDE;
         for (var q = lane; wanted && q < SIDE * SPAN; q += LANES) {
             let start = corner + select(vec2(0u, q % SPAN * 4u), vec2(q % SPAN * 4u, 0u), TRANSPOSE);
-            emit(tile, start.x, start.y, q / SPAN, result_quad(first + q));
+            var quad = result_quad(first + q);
+            if SCALED {
+                quad = quad / HEADROOM * f32_unit(row_unit(tile, start.x + q / SPAN));
+            }
+            emit(tile, start.x, start.y, q / SPAN, quad);
         }
         workgroupBarrier();
     }

@@ -1,7 +1,7 @@
 // The first pass of a sort, for short rows and for software adapters: orders runs of SPAN.
 //
 // Work:    a thread per run keeps it in registers, and ranks each column by counting those before it
-// Prelude: THREADS, SPAN, QUADS (a quarter of it), sort.wgsl, load4, order_key
+// Prelude: THREADS, SPAN, QUADS (a quarter of it), sort.wgsl, load4, order_key, run_at
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -11,7 +11,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         return;
     }
     let run = remainder(number, params.runs);
-    let first = run * SPAN;
+    let first = run_at(row, run) * SPAN;
     let count = min(params.len - first, SPAN);
 
     // Absent columns get the largest key, and lose ties because they come last.

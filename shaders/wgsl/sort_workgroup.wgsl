@@ -2,7 +2,7 @@
 //
 // Work:    a workgroup per run. A thread counts the columns that come before its own, which takes
 //          one barrier and no exchange.
-// Prelude: THREADS, sort.wgsl, load, order_key
+// Prelude: THREADS, sort.wgsl, load, order_key, run_at
 
 var<workgroup> keys: array<vec2<u32>, THREADS>;
 
@@ -13,8 +13,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         return;
     }
     let run = remainder(group_index(id), params.runs);
-    let count = min(params.len - run * THREADS, THREADS);
-    let column = run * THREADS + min(thread, count - 1u);
+    let first = run_at(row, run) * THREADS;
+    let count = min(params.len - first, THREADS);
+    let column = first + min(thread, count - 1u);
     let key = order_key(load(row * params.len + column));
     keys[thread] = key;
     workgroupBarrier();

@@ -4,12 +4,12 @@
 
 mod arguments;
 mod bench;
+mod chat;
 mod check;
 mod classify;
 mod devices;
 mod embed;
 mod generate;
-mod hub;
 mod settings;
 mod source;
 mod terminal;
@@ -42,12 +42,14 @@ enum Command {
     Devices(devices::Args),
     /// Check every op on a device against PyTorch's values
     Check(check::Args),
-    /// Time the standard workloads, or your own WGSL shaders, and check their results
+    /// Time the standard workloads, a language model or your own WGSL shaders
     Bench(Box<bench::Args>),
     /// Embed sentences with a BERT model, and compare them
     Embed(embed::Args),
-    /// Continue a text with a GPT-2 model
+    /// Continue a text with a language model
     Generate(generate::Args),
+    /// Talk with a language model
+    Chat(chat::Args),
     /// Name what an image shows, with a ResNet
     Classify(classify::Args),
 }
@@ -60,6 +62,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Bench(args)) => return bench::run(&args),
         Some(Command::Embed(args)) => embed::run(&args),
         Some(Command::Generate(args)) => generate::run(&args),
+        Some(Command::Chat(args)) => chat::run(&args),
         Some(Command::Classify(args)) => classify::run(&args),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use situ::{Device, Tensor};
 use situ_models::Weights;
+use situ_models::hub::{self, Patience, Repo};
 
-use crate::hub::{Patience, Repo};
 use crate::settings::Settings;
 use crate::{terminal, text};
 
@@ -37,7 +37,7 @@ impl Source {
         } else if path.exists() {
             bail!("{name} is a file; give --model the folder that holds config.json")
         } else if Repo::is_name(name) {
-            Some(Repo::new(name)?)
+            Some(Repo::new(name, Box::new(terminal::download_listener()))?)
         } else {
             bail!("`{name}` is neither a folder nor a model's name, such as `owner/model`")
         };
@@ -163,6 +163,18 @@ impl Source {
             },
         }
     }
+}
+
+/// The file or folder of a language model, which is downloaded if `name` is no path.
+pub fn language_model(name: &str) -> Result<PathBuf> {
+    let path = Path::new(name);
+    if path.exists() {
+        return Ok(path.into());
+    }
+    let is_local = name.ends_with(".gguf")
+        && (name.matches('/').count() < 2 || path.parent().is_some_and(Path::is_dir));
+    ensure!(!is_local, "there is no file {name}; one on the Hub is named `owner/model/file.gguf`");
+    Ok(hub::fetch(name, terminal::download_listener())?)
 }
 
 /// The values that a model gave. Damage to its weights shows only here.

@@ -1,10 +1,12 @@
 //! What the command shows: safe text, tables, JSON and progress bars.
 
-use std::io::{self, Write};
+use std::cell::RefCell;
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use situ_models::hub::Event;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Like `println!`, but a closed pipe is an error to return rather than a panic.
@@ -91,9 +93,26 @@ pub fn progress(label: &str, total: usize) -> ProgressBar {
     bar(label, Some(total as u64), "{pos}/{len}")
 }
 
-/// A bar for a download of `total` bytes.
-pub fn download_progress(label: &str, total: Option<u64>) -> ProgressBar {
-    bar(label, total, "{bytes}/{total_bytes} {bytes_per_sec}")
+/// Shows downloads as they go.
+pub fn download_listener() -> impl Fn(Event<'_>) {
+    let shown = RefCell::new(None);
+    move |event| match event {
+        Event::Progress { file, bytes, total } => {
+            let new =
+                || bar(file, total, "{bytes}/{total_bytes} {bytes_per_sec}").with_position(bytes);
+            shown.borrow_mut().get_or_insert_with(new).set_position(bytes);
+        }
+        Event::Retrying(why) if io::stderr().is_terminal() => report("note", why),
+        Event::Waiting(file) => {
+            report("note", &format!("waiting for another program to download {file}"))
+        }
+        _ => drop(shown.take()),
+    }
+}
+
+/// Prints a model's text at once, with its lines and tabs.
+pub fn stream(text: &str) -> io::Result<()> {
+    write!(io::stdout(), "{}", escape(text, &['\n', '\t'])).and_then(|()| io::stdout().flush())
 }
 
 fn bar(label: &str, total: Option<u64>, counts: &str) -> ProgressBar {

@@ -42,6 +42,9 @@ pub trait Element: Pod + PartialOrd + Send + Sync {
 
 /// `f32` or `f64`.
 pub trait Float: Element + Into<f64> {
+    /// The lowest finite number.
+    const LEAST: Self;
+
     fn nearest(value: f64) -> Self;
     /// `exp(x)` for `x <= 0`, as a weight: the error is small beside 1, and tiny results may be 0.
     fn decay<S: Simd>(x: Self::Vector<S>) -> Self::Vector<S>;
@@ -113,6 +116,8 @@ element!(float f32, F32, f32s);
 element!(float f64, F64, f64s);
 
 impl Float for f32 {
+    const LEAST: f32 = f32::MIN;
+
     #[inline(always)]
     fn nearest(value: f64) -> f32 {
         value as f32
@@ -125,6 +130,8 @@ impl Float for f32 {
 }
 
 impl Float for f64 {
+    const LEAST: f64 = f64::MIN;
+
     #[inline(always)]
     fn nearest(value: f64) -> f64 {
         value

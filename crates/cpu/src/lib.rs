@@ -11,6 +11,7 @@ mod kernels;
 mod matrix;
 mod memory;
 mod product;
+mod quant;
 mod remap;
 mod simd;
 mod stream;
@@ -29,6 +30,7 @@ pub use bulk::append;
 pub use container::read_limits_under;
 use memory::Memory;
 pub use memory::{advise_huge_pages, require_room};
+pub use quant::interleave;
 use stream::{Stream, Work};
 use threads::Resources;
 

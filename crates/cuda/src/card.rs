@@ -13,6 +13,7 @@ use crate::library::{Driver, Status, cublas, driver, nvrtc, text};
 /// What shaders are planned for. CUDA's limits are the same on every card that NVRTC knows.
 pub const TARGET: Target = Target {
     int64: true,
+    matrix_side: Some(16),
     f64: true,
     subgroup_sizes: Some((32, 32)),
     workgroup_threads: 1024,
@@ -76,6 +77,11 @@ fn answered(driver: &Driver, status: Status) -> Result<(), String> {
 }
 
 impl Card {
+    /// Before Turing, a card lacks the matrix units' instruction that translations use.
+    pub(crate) fn target(&self) -> Target {
+        Target { matrix_side: TARGET.matrix_side.filter(|_| self.capability >= 75), ..TARGET }
+    }
+
     fn new(driver: &Driver, ordinal: c_int) -> Result<Card, String> {
         use CUdevice_attribute::*;
         let (mut device, mut name, mut memory) = (0, [0u8; 256], 0);

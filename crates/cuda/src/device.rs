@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashSet;
 use situ_core::{Backend, Buffer, Capabilities, Counters, Download, Event, IndexedAxis, Kernel};
 use situ_core::{Clock, CustomKernel, ErrorKind, Pinned, Result, Scratch, ShaderInfo, Timer};
-use situ_core::{Primitive, error, lock};
-use situ_shaders::{Compiled, Plan, Plans, Step};
+use situ_core::{Prepared, Primitive, error, lock};
+use situ_shaders::{Compiled, Plan, Plans, Step, Target};
 use smallvec::SmallVec;
 
 use crate::blas::Blas;
@@ -23,6 +23,7 @@ use crate::stream::Stream;
 /// An NVIDIA GPU that runs kernels in the order of the calls.
 pub struct Cuda {
     capabilities: Capabilities,
+    target: Target,
     pub(crate) stream: Arc<Stream>,
     kernels: Kernels,
     plans: Plans<Arc<Function>>,
@@ -40,6 +41,7 @@ impl Cuda {
         })?;
         Ok(Cuda {
             capabilities: card.capabilities(),
+            target: card.target(),
             stream: Arc::new(Stream::new(Context::new(driver, card.device)?)?),
             kernels: Kernels::new(nvrtc, architecture),
             plans: Plans::default(),
@@ -58,6 +60,11 @@ impl Cuda {
         plan.compile(|dispatch| self.kernels.get(&self.stream, &dispatch.shader))
     }
 
+    fn plan(&self, kernel: &Kernel) -> Result<Arc<Compiled<Arc<Function>>>> {
+        let plan = |kernel: &Kernel| crate::catch(|| situ_shaders::plan(kernel, &self.target));
+        self.plans.get(kernel, |kernel| self.compile(plan(kernel)?))
+    }
+
     /// Queues a plan. `indexed` is the axis whose error a fault word stands for.
     fn run(
         &self,
@@ -70,9 +77,9 @@ impl Cuda {
         let Stream { context, counters, .. } = &*self.stream;
         self.stream.queue(indexed, |turn| {
             compiled.steps.iter().try_for_each(|step @ Step { dispatch, pipeline, .. }| {
-                turn.timed(timer, |turn| {
-                    pipeline.launch(turn, context, dispatch, step.params(constants), scratch)
-                })?;
+                let place = (&**context, turn.fault_word);
+                let launch = pipeline.bind(place, dispatch, &step.params(constants), scratch)?;
+                turn.timed(timer, |turn| launch.queue(turn.cuda, turn.stream))?;
                 counters.dispatches.add(1);
                 Ok(())
             })
@@ -90,9 +97,7 @@ impl Cuda {
         {
             return Ok(event);
         }
-        let compiled = self.plans.get(kernel, |kernel| {
-            self.compile(crate::catch(|| situ_shaders::plan(kernel, &TARGET))?)
-        })?;
+        let compiled = self.plan(kernel)?;
         let scratch: SmallVec<[_; 4]> =
             compiled.scratch.iter().map(|&bytes| scratch(bytes)).collect::<Result<_>>()?;
         let buffers: SmallVec<[_; TARGET.bindings]> =
@@ -143,9 +148,43 @@ impl Cuda {
     }
 }
 
-/// cuBLAS, if `kernel` is a product of floats and the library is there.
+/// A kernel of a replay. Its launches are held back, to be issued as a graph.
+struct Planned {
+    compiled: Arc<Compiled<Arc<Function>>>,
+    indexed: Option<IndexedAxis>,
+}
+
+impl Prepared for Planned {
+    fn launch(
+        &self,
+        backend: &dyn Backend,
+        buffers: &[&Buffer],
+        constants: &[u64],
+        scratch: Scratch<'_>,
+    ) -> Result<Event> {
+        let cuda = (backend as &dyn Any).downcast_ref::<Cuda>();
+        let stream = &cuda.ok_or_else(|| error!(Argument, "a plan is another device's"))?.stream;
+        let Compiled { scratch: sizes, steps } = &*self.compiled;
+        let scratch: SmallVec<[_; 4]> = sizes.iter().map(|&x| scratch(x)).collect::<Result<_>>()?;
+        let buffers: SmallVec<[_; TARGET.bindings]> =
+            scratch.iter().chain(buffers.iter().copied()).collect();
+        stream.take_turn(self.indexed, |turn| {
+            let bind = |step: &Step<Arc<Function>>| {
+                let place = (&*stream.context, turn.fault_word);
+                step.pipeline.bind(place, &step.dispatch, &step.params(constants), &buffers)
+            };
+            let launches: SmallVec<[_; 1]> = steps.iter().map(bind).collect::<Result<_>>()?;
+            stream.counters.dispatches.add(launches.len());
+            lock(&stream.graphs).hold(launches, &buffers);
+            Ok(())
+        })
+    }
+}
+
+/// cuBLAS, if `kernel` is a product of floats of one dtype and the library is there.
 fn cublas_for(kernel: &Kernel) -> Option<&'static Cublas> {
-    let is_product = matches!(kernel.op, Primitive::Matmul) && kernel.operands[0].dtype.is_float();
+    let dtype = |operand: usize| kernel.operands[operand].dtype;
+    let is_product = kernel.op == Primitive::Matmul && dtype(0).is_float() && dtype(0) == dtype(1);
     is_product.then(cublas)?.ok()
 }
 
@@ -198,6 +237,17 @@ impl Backend for Cuda {
         self.run_fused(&kernel, scratch, None)
     }
 
+    fn prepare(&self, kernel: &Kernel) -> Option<Box<dyn Prepared>> {
+        let compiled = cublas_for(kernel).is_none().then(|| self.plan(kernel))?.ok()?;
+        Some(Box::new(Planned { compiled, indexed: kernel.op.indexed_axis() }))
+    }
+
+    fn end_replay(&self) {
+        // A failure is the device's loss, which every event reports.
+        _ = self.stream.queue(None, |_| Ok(()));
+        lock(&self.stream.graphs).end_step();
+    }
+
     fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {
         self.plan_custom(kernel).map(drop)
     }
@@ -227,7 +277,7 @@ impl Backend for Cuda {
                 return [product].into_iter().chain(rest).collect();
             }
         }
-        situ_shaders::describe(kernel, &TARGET, with_source)
+        situ_shaders::describe(kernel, &self.target, with_source)
     }
 
     fn submit(&self) -> Event {

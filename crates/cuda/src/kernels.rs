@@ -1,21 +1,20 @@
 //! Shaders as CUDA kernels: translating, compiling and launching them.
 
-use std::borrow::Cow;
 use std::ffi::{CString, c_void};
 use std::ptr;
 use std::sync::{Arc, Mutex};
 
-use cudarc::driver::sys::{CUdeviceptr, CUfunc_st};
+use cudarc::driver::sys::{CUDA_KERNEL_NODE_PARAMS, CUdeviceptr, CUfunc_st, CUstream};
 use rustc_hash::FxHashMap;
 use situ_core::{Buffer, ErrorKind, Result, error, lock};
 use situ_shaders::{Cache, Dispatch, Resource, Shader};
 use smallvec::SmallVec;
 
 use crate::card::TARGET;
-use crate::context::Context;
+use crate::context::{Context, Entered};
 use crate::library::{Architecture, Handle, Nvrtc};
 use crate::memory::Memory;
-use crate::stream::{Stream, Turn};
+use crate::stream::Stream;
 use crate::translate::{KERNEL, Options, Parameter, ParameterKind, translate_or_locate};
 
 /// Room for the arguments of any of Situ's own kernels, so that a launch allocates nothing.
@@ -112,16 +111,15 @@ impl Function {
         Ok(())
     }
 
-    /// Queues `dispatch`, whose shader this is.
-    pub fn launch(
-        &self,
-        turn: &Turn,
-        context: &Context,
+    /// A run of `dispatch`, whose shader this is.
+    pub fn bind(
+        self: &Arc<Function>,
+        (context, fault_word): (&Context, CUdeviceptr),
         dispatch: &Dispatch,
-        mut uniform: Cow<'_, [u32]>,
+        uniform: &[u32],
         scratch: &[&Buffer],
-    ) -> Result<()> {
-        let mut words = SmallVec::<[CUdeviceptr; ARGUMENTS]>::new();
+    ) -> Result<Launch> {
+        let (mut words, mut uniform) = (SmallVec::new(), SmallVec::from_slice(uniform));
         for parameter in &self.parameters {
             let binding = || {
                 let binding = dispatch.bindings.get((parameter.binding as usize).wrapping_sub(1));
@@ -129,9 +127,7 @@ impl Function {
             };
             words.push(match parameter.kind {
                 ParameterKind::Uniform { size } => {
-                    if uniform.len() < size.div_ceil(4) as usize {
-                        uniform.to_mut().resize(size.div_ceil(4) as usize, 0);
-                    }
+                    uniform.resize(uniform.len().max(size.div_ceil(4) as usize), 0);
                     0
                 }
                 ParameterKind::Length => binding()?.size as u64,
@@ -141,35 +137,61 @@ impl Function {
                     match &binding.resource {
                         Resource::Buffer(buffer) => Memory::locate(context, buffer, bytes)?,
                         Resource::Scratch(i) => Memory::locate(context, scratch[*i], bytes)?,
-                        Resource::Fault => turn.fault_word,
+                        Resource::Fault => fault_word,
                     }
                 }
             });
         }
+        Ok(Launch { function: self.clone(), groups: dispatch.groups, words, uniform })
+    }
+}
+
+/// A kernel with its arguments, which keep within their buffers.
+pub struct Launch {
+    pub function: Arc<Function>,
+    groups: [u32; 3],
+    words: SmallVec<[CUdeviceptr; ARGUMENTS]>,
+    uniform: SmallVec<[u32; 64]>,
+}
+
+impl Launch {
+    /// Whether a launch of the same function has the same arguments.
+    pub fn repeats(&self, other: &Launch) -> bool {
+        (self.groups, &self.words, &self.uniform) == (other.groups, &other.words, &other.uniform)
+    }
+
+    /// Lends it to `call` in the driver's terms, with an argument of the right size for each parameter.
+    pub fn describe<T>(&self, call: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
         let argument = |(parameter, word): (&Parameter, &CUdeviceptr)| match parameter.kind {
-            ParameterKind::Uniform { .. } => uniform.as_ptr().cast_mut().cast(),
+            ParameterKind::Uniform { .. } => self.uniform.as_ptr().cast_mut().cast(),
             _ => ptr::from_ref(word).cast_mut().cast(),
         };
+        let Function { raw, block, parameters } = &*self.function;
         let mut arguments: SmallVec<[*mut c_void; ARGUMENTS]> =
-            self.parameters.iter().zip(&words).map(argument).collect();
-        let ([x, y, z], [width, height, depth]) = (dispatch.groups, self.block);
-        let (cuda, arguments, extra) = (turn.cuda, arguments.as_mut_ptr(), ptr::null_mut());
-        // SAFETY: there is an argument of the right size for each parameter, and the driver copies
-        // them. The bindings lie within their buffers, and a shader keeps within its bindings.
-        cuda.check("a launch", unsafe {
-            (cuda.cuLaunchKernel)(
-                self.raw.0,
-                x,
-                y,
-                z,
-                width,
-                height,
-                depth,
-                0,
-                turn.stream,
-                arguments,
-                extra,
-            )
+            parameters.iter().zip(&self.words).map(argument).collect();
+        call(&CUDA_KERNEL_NODE_PARAMS {
+            func: raw.0,
+            gridDimX: self.groups[0],
+            gridDimY: self.groups[1],
+            gridDimZ: self.groups[2],
+            blockDimX: block[0],
+            blockDimY: block[1],
+            blockDimZ: block[2],
+            sharedMemBytes: 0,
+            kernelParams: arguments.as_mut_ptr(),
+            extra: ptr::null_mut(),
+            kern: ptr::null_mut(),
+            ctx: ptr::null_mut(),
         })
+    }
+
+    pub fn queue(&self, cuda: &Entered, stream: CUstream) -> Result<()> {
+        let ([x, y, z], [width, height, depth]) = (self.groups, self.function.block);
+        // SAFETY: the driver copies the arguments, and a shader keeps within its bindings.
+        let status = self.describe(|it| unsafe {
+            let (launch, arguments) = (cuda.cuLaunchKernel, it.kernelParams);
+            launch(it.func, x, y, z, width, height, depth, 0, stream, arguments, it.extra)
+        });
+        cuda.check("a launch", status)
     }
 }

@@ -9,6 +9,7 @@ mod copies;
 mod device;
 mod flights;
 mod gemm;
+mod graphs;
 mod kernels;
 mod library;
 mod marker;

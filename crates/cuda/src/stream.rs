@@ -10,6 +10,7 @@ use situ_core::{Counters, Event, IndexedAxis, Result, error, lock};
 
 use crate::context::{Context, Entered};
 use crate::flights::{Batch, Flight, Flights};
+use crate::graphs::Graphs;
 use crate::library::Handle;
 use crate::marker::{Kind, Marker, Markers};
 use crate::memory::Memory;
@@ -31,6 +32,8 @@ pub struct Stream {
     raw: Handle<CUstream_st>,
     /// Held while the stream is given work, so that a marker follows all the calls of its batch.
     open: Mutex<Batch>,
+    /// It is taken after `open`.
+    pub graphs: Mutex<Graphs>,
     /// The last is the open batch's: zero, except where a launch has met a bad index. The others
     /// are earlier batches', which later work may read for as long as they are held.
     fault_words: Mutex<Vec<Arc<Memory>>>,
@@ -67,6 +70,7 @@ impl Stream {
             context: context.clone(),
             counters: Counters::default(),
             open: Mutex::default(),
+            graphs: Mutex::default(),
             flights,
             side,
             raw,
@@ -76,6 +80,24 @@ impl Stream {
 
     /// Lets `work` queue calls, and gives their event. A set fault word fails it as `indexed` says.
     pub fn queue(
+        &self,
+        indexed: Option<IndexedAxis>,
+        work: impl FnOnce(&mut Turn) -> Result<()>,
+    ) -> Result<Event> {
+        self.take_turn(indexed, |turn| {
+            self.release_held();
+            turn.batch.calls += 1;
+            work(turn)
+        })
+    }
+
+    /// Queues the launches that were held back for a graph. The caller has the turn.
+    fn release_held(&self) {
+        lock(&self.graphs).release(&self.context, self.raw.0);
+    }
+
+    /// As `queue`, for `work` that only adds to the `graphs`. All of one graph count as one call.
+    pub fn take_turn(
         &self,
         indexed: Option<IndexedAxis>,
         work: impl FnOnce(&mut Turn) -> Result<()>,
@@ -91,9 +113,9 @@ impl Stream {
             event.add_witness(words, offset);
             batch.faults.push((event.clone(), axis));
         }
-        batch.calls += 1;
         let (stream, markers) = (self.raw.0, &self.markers);
         let queued = work(&mut Turn { cuda: &cuda, stream, batch, markers, fault_word });
+        batch.calls = batch.calls.max(batch.faults.len()).max(1);
         if batch.calls >= MAX_CALLS || batch.staged_bytes >= MAX_STAGED_BYTES {
             self.flush(batch, false);
         }
@@ -132,6 +154,7 @@ impl Stream {
     }
 
     fn flush(&self, batch: &mut Batch, attended: bool) -> Arc<Flight> {
+        self.release_held();
         let batch = std::mem::take(batch);
         self.counters.submits.add(usize::from(batch.calls > 0));
         let mut receipt = None;

@@ -1,22 +1,57 @@
-//! BERT, GPT-2 and ResNet for inference, written on Situ's public API alone.
+//! Pretrained models, written on Situ's public API alone.
 //!
-//! This crate is internal to Situ: the `situ` command and the benchmark use it, and it may change
-//! in any release. Each model is built from a configuration, which deserialises from the
-//! `config.json` of its checkpoint, and from [`Weights`]. Its parameters are frozen, and it
-//! moves with `move_to`.
+//! | To | See |
+//! |---|---|
+//! | Talk with a language model | `Chat` and `LanguageModel` |
+//! | Work with its tokens and logits, or copy and change it | [`decoder`] |
+//! | Download one | `hub` |
+//! | Run BERT, GPT-2 or ResNet | [`bert`], [`gpt2`], [`resnet`], and their [`Weights`] |
+//!
+//! | Cargo feature | Adds |
+//! |---|---|
+//! | `tokenizers` | `Tokenizer` and `LanguageModel`. |
+//! | `chat` | Those, with `Chat` and chat templates. |
+//! | `hub` | Downloads from the Hugging Face Hub. |
+//!
+//! Every model's weights are frozen, and it moves with `move_to`.
 
 #![forbid(unsafe_code)]
 
 pub mod bert;
+#[cfg(feature = "chat")]
+mod chat;
 mod config;
+pub mod decoder;
 pub mod gpt2;
+#[cfg(feature = "hub")]
+pub mod hub;
+#[cfg(feature = "tokenizers")]
+mod language;
 pub mod resnet;
+#[cfg(feature = "tokenizers")]
+mod tokenizer;
 mod weights;
 
+#[cfg(feature = "chat")]
+pub use chat::{Chat, Ending, Message, Reply, Template};
 pub use config::Activation;
-pub use weights::{SEEDED_PERIOD, Weights, seeded_values};
+#[cfg(feature = "tokenizers")]
+pub use language::LanguageModel;
+#[cfg(feature = "tokenizers")]
+pub use tokenizer::{TextStream, Tokenizer};
+pub use weights::Weights;
+#[doc(hidden)]
+pub use weights::{SEEDED_PERIOD, seeded_values};
 
 use situ::{Error, ErrorKind, Result};
+
+/// An [`Error`] of this kind, with a formatted message.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        situ::Error::new(situ::ErrorKind::$kind, format!($($message)+))
+    };
+}
+use error;
 
 /// Refuses a configuration or an input unless `condition` holds.
 fn require(condition: bool, message: impl FnOnce() -> String) -> Result<()> {

@@ -21,6 +21,7 @@ impl Weights {
     }
 
     /// Makes up weights of a trained model's scale, for benchmarks. See [`seeded_values`].
+    #[doc(hidden)]
     pub fn seeded(device: &Device) -> Weights {
         Weights { checkpoint: None, device: device.clone() }
     }

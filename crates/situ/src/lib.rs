@@ -24,6 +24,7 @@
 //! | Train | [`Tensor::backward`], [`nn`], [`optim`], [`checkpoint`], [`parallel`] |
 //! | Repeat a small step at little cost to the host | [`Replay`] |
 //! | Load and save | [`files`] |
+//! | Run a language model | [`quant`], [`nn::Rotary`], [`nn::KvCache`], [`nn::Sampler`] |
 //! | Run your own WGSL | [`Kernel`] |
 //! | Count and time the work | [`Device::stats`], [`Device::profile`], [`Tensor::explain`] |
 //!
@@ -57,6 +58,7 @@ mod options;
 pub mod parallel;
 mod place;
 mod profile;
+pub mod quant;
 mod replay;
 mod scalar;
 mod shape;

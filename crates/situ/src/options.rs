@@ -119,6 +119,11 @@ impl Options {
         self.device.clone().map(|device| (device, true)).or(like)
     }
 
+    /// These options without all that does not choose the device.
+    pub(crate) fn device_only(self) -> Options {
+        Options { device: self.target().map(|(device, _)| device), ..Options::new() }
+    }
+
     /// The dtype that was asked for, or else `default`, checked against the other fields.
     pub(crate) fn dtype_or(&self, op: &str, default: DType) -> Result<DType> {
         let dtype = self.dtype.or(self.like.as_ref().map(|like| like.dtype)).unwrap_or(default);

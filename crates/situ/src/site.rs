@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use situ_core::{DType, Engine, Error, Result, Value, error};
 
-use crate::{Device, Tensor, default_device, guard};
+use crate::{Device, Options, Tensor, default_device, guard};
 
 /// The device of one op, and the commitment of its result.
 pub(crate) struct Site {
@@ -60,6 +60,15 @@ impl Site {
     #[track_caller]
     pub fn on(op: &'static str, device: Device, committed: bool) -> Result<Site> {
         Ok(Site { op, caller: Location::caller(), engine: device.engine()?, device, committed })
+    }
+
+    /// The device that `options` name, or else the default one.
+    #[track_caller]
+    pub fn named(op: &'static str, options: &Options) -> Result<Site> {
+        match options.target() {
+            Some((device, committed)) => Site::on(op, device, committed),
+            None => Site::on(op, default_device()?, false),
+        }
     }
 
     /// Whether an op with no committed operand runs on `engine`.

@@ -1,6 +1,7 @@
 //! Attention, which never stores its scores. Slices of the keys are merged by further passes.
 
-use situ_core::{BinaryOp, DType, Kernel, Lane, Layout, Number, Result, UnaryOp, View, ensure};
+use situ_core::{Attending, BinaryOp, DType, Kernel, LEAN, Lane, Layout, Number, Result};
+use situ_core::{UnaryOp, View, ensure};
 
 use crate::Compiler::{Dxc, Fxc};
 use crate::pass::Pass;
@@ -35,7 +36,7 @@ struct Variant<'a> {
     strips: usize,
 }
 
-fn shape(view: &View) -> [usize; 4] {
+pub(super) fn shape(view: &View) -> [usize; 4] {
     std::array::from_fn(|axis| view.layout.shape[axis])
 }
 
@@ -54,13 +55,14 @@ fn add_strides(pass: &mut Pass<'_>, name: &'static str, strides: [usize; 4]) {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn attention(&mut self, kernel: &Kernel, scale: f64, causal: bool) -> Result<()> {
+    pub(crate) fn attention(&mut self, kernel: &Kernel, attending: Attending) -> Result<()> {
         let [mut q, k, v] = [0, 1, 2].map(|operand| kernel.operands[operand].clone());
         let mut mask = kernel.operands.get(3).cloned();
         // With one query each, the heads that share their keys can be the queries of one head. A
         // CPU's lanes then read each key once for all of them.
         let sharing = shape(&q)[1] / shape(&k)[1];
-        let folds = self.target.software && shape(&q)[2] == 1 && sharing > 1 && !causal;
+        let folds =
+            self.target.software && shape(&q)[2] == 1 && sharing > 1 && attending.causal.is_none();
         for Layout { shape, strides, .. } in
             [&mut q].into_iter().chain(&mut mask).map(|x| &mut x.layout)
         {
@@ -78,7 +80,7 @@ impl<'a> Planner<'a> {
         );
         let lane = Lane::of(q.dtype);
         let output = Output { lane, rows: count(&[batches, heads, queries])?, width };
-        let keys = if causal { keys.min(queries) } else { keys };
+        let keys = attending.seen_by(queries - 1, keys);
         let many_queries = queries >= if self.target.software { 4 } else { 16 };
         let quads = [depth, width].map(|width| width.div_ceil(4));
         let Variant { mut pass, queries: tile, keys: slice_keys, strips } =
@@ -101,19 +103,10 @@ impl<'a> Planner<'a> {
         pass.param("queries", queries).param("keys", keys).param("slice_keys", slice_keys);
         let (query_step, head_step) = if folds { (1, sharing) } else { (heads, 1) };
         pass.param("query_step", query_step).param("head_step", head_step);
-        pass.param("causal", causal.into()).pinned(lane);
-        for (name, value) in [("scale", scale), ("minus_infinity", f64::NEG_INFINITY)] {
-            pass.number(name, lane, Number::Float(value).lane_bits(lane.dtype()));
-        }
         for (name, view) in [("q", q), ("k", k), ("v", v)] {
-            let ([.., width], [batch, head, row, column]) = (shape(view), strides(view));
-            let aligned = column == 1 && (view.layout.offset | batch | head | row | width) % 4 == 0;
-            let field = |field| Name::from(name).field(field);
-            pass.include_as(name, wgsl!("attention_operand")).read(name, view, aligned);
-            pass.flag(field("ALIGNED"), aligned).param(field("width"), width);
-            add_strides(&mut pass, name, strides(view));
+            add_operand(&mut pass, name, view);
         }
-        add_mask(&mut pass, mask.as_ref(), lane);
+        add_mask(&mut pass, attending, keys, mask.as_ref(), lane);
 
         let mut partials = self.attention_output(&mut pass, kernel, output, slices)?;
         let cost =
@@ -180,7 +173,11 @@ impl<'a> Planner<'a> {
         pass.binary("equal", BinaryOp::Eq, lane).param("rows", rows).param("width", width);
         pass.number("lowest", lane, Number::Float(lowest).lane_bits(dtype));
         if slices == 1 {
-            pass.absent("stats", dtype).store(kernel, width % 4 == 0);
+            match kernel.extras.first().filter(|_| !LEAN) {
+                Some((_, stats)) => pass.write("stats", stats, false),
+                None => pass.absent("stats", dtype),
+            };
+            pass.store(kernel, width % 4 == 0);
             return Ok(None);
         }
         let (sums, stats) =
@@ -208,8 +205,29 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn add_mask(pass: &mut Pass<'_>, mask: Option<&View>, lane: Lane) {
-    // The values of `attention_scores.wgsl`.
+pub(super) fn add_operand(pass: &mut Pass<'_>, name: &'static str, view: &View) {
+    let ([.., width], [batch, head, row, column]) = (shape(view), strides(view));
+    let aligned = column == 1 && (view.layout.offset | batch | head | row | width) % 4 == 0;
+    let field = |field| Name::from(name).field(field);
+    pass.include_as(name, wgsl!("attention_operand")).read(name, view, aligned);
+    pass.flag(field("ALIGNED"), aligned).param(field("width"), width);
+    add_strides(pass, name, strides(view));
+}
+
+pub(super) fn add_mask(
+    pass: &mut Pass<'_>,
+    Attending { scale, causal }: Attending,
+    keys: usize,
+    mask: Option<&View>,
+    lane: Lane,
+) {
+    pass.include(wgsl!("attention_mask"))
+        .param("position", causal.unwrap_or(keys - 1))
+        .pinned(lane);
+    for (name, value) in [("scale", scale), ("minus_infinity", f64::NEG_INFINITY)] {
+        pass.number(name, lane, Number::Float(value).lane_bits(lane.dtype()));
+    }
+    // The values of `attention_mask.wgsl`.
     let (kind, dtype) = match mask.map(|mask| mask.dtype) {
         None => (0, DType::Bool),
         Some(DType::Bool) => (1, DType::Bool),

@@ -1,6 +1,6 @@
 //! Convolution: a matrix product of the filters and the image's patches, which are never stored.
 
-use situ_core::{Convolution, Kernel, LEAN, Lane, Layout, Primitive, Result, View, inverse};
+use situ_core::{Convolution, DType, Kernel, LEAN, Lane, Layout, Primitive, Result, View, inverse};
 
 use super::matmul::{Matrix, Product, Quads};
 use crate::pass::Pass;
@@ -53,6 +53,7 @@ impl Planner<'_> {
         let product = Product {
             a: Matrix::new(View { layout: for_each_image, ..weight }),
             n: pixels,
+            b_fits_f16: image.dtype == DType::F16,
             b_quads: Quads::AlongSide,
             results: layout(
                 &[images, conv.groups, filters, pixels],
@@ -82,6 +83,7 @@ impl Planner<'_> {
         let results = Layout::contiguous(&[conv.groups, rows.layout.shape[1], n]);
         let product = Product {
             a: Matrix::new(rows),
+            b_fits_f16: image.dtype == DType::F16,
             n,
             b_quads: Quads::AlongSide,
             results,

@@ -1,8 +1,8 @@
 //! Elementwise kernels, copies and lookups.
 
-use situ_core::{IndexedAxis, Kernel, Lane, Layout, Program, Result};
+use situ_core::{DType, IndexedAxis, Kernel, Lane, Layout, Program, Result, View};
 
-use crate::planner::{Planner, reach, traffic};
+use crate::planner::{Planner, count, reach, traffic};
 use crate::shader::wgsl;
 
 impl Planner<'_> {
@@ -50,6 +50,35 @@ impl Planner<'_> {
         pass.walk("source", &source.layout).input("index", index, true);
         pass.checked_index(Lane::of(index.dtype), axis.size).store(kernel, true);
         self.run(pass, count.div_ceil(threads * steps * 4), traffic(kernel, count))
+    }
+
+    pub(crate) fn gather_sum(&mut self, kernel: &Kernel, axis: IndexedAxis) -> Result<()> {
+        let source = &kernel.operands[0];
+        let [bags, len, width] = [0, 1, 2].map(|axis| source.layout.shape[axis]);
+        let by_row = |x: &View| View { layout: x.layout.sliced(2, 0, 1, 1), ..x.clone() };
+        let steps =
+            source.layout.strides[..2].iter().chain([&source.layout.offset, &axis.stride, &width]);
+        let aligned = steps.into_iter().all(|step| step % 4 == 0);
+        let (threads, quads, index) = (self.threads(64), width.div_ceil(4), &kernel.operands[1]);
+
+        let mut pass = self.pass(wgsl!("gather_sum"));
+        pass.constant("THREADS", threads).flag("ALIGNED", aligned).axis("quads", quads, 0);
+        pass.param("bags", bags)
+            .param("len", len)
+            .param("width", width)
+            .param("stride", axis.stride);
+        pass.read("source", &reach(source, axis), aligned).walk("source", &by_row(source).layout);
+        pass.input("index", &by_row(index), false).checked_index(Lane::of(index.dtype), axis.size);
+        match kernel.operands.get(2) {
+            Some(weights) => pass.input("weights", &by_row(weights), false).flag("WEIGHED", true),
+            None => pass.absent_input("weights", DType::F32).flag("WEIGHED", false),
+        };
+        pass.store(kernel, width % 4 == 0);
+        self.run(
+            pass,
+            (bags * quads).div_ceil(threads),
+            traffic(kernel, count(&[bags, len, width])?),
+        )
     }
 }
 

@@ -1,7 +1,8 @@
 //! Matrix products, and what convolution shares with them.
 
 use situ_core::{
-    Along, BinaryOp, DType, Kernel, LEAN, Lane, Layout, Primitive, ReduceOp, Result, View,
+    Along, BinaryOp, DType, Instruction, Kernel, LEAN, Lane, Layout, Primitive, ReduceOp, Result,
+    UnaryOp, View,
 };
 
 use super::tiles::ENOUGH_TILES;
@@ -80,6 +81,8 @@ pub(super) struct Product {
     pub n: usize,
     /// How the other operand lies.
     pub b_quads: Quads,
+    /// Whether the other operand is f16 or quantised, so that matrix units may take it.
+    pub b_fits_f16: bool,
     /// The flat indices of the results, as `[batch.., m, n]`.
     pub results: Layout,
     /// Whether neighbouring results lie along m rather than n.
@@ -129,7 +132,8 @@ impl<'a> Planner<'a> {
         }
         let (n, b_quads) = (b.side.0, b.quads());
         let results = Layout::contiguous(&[a.batch.numel(), a.side.0, n]);
-        let product = Product { a, n, b_quads, results, transpose: false };
+        let b_fits_f16 = b.view.dtype == DType::F16;
+        let product = Product { a, n, b_quads, b_fits_f16, results, transpose: false };
         self.product(kernel, &product, |pass| b.bind(pass, "b", b_quads))
     }
 
@@ -169,6 +173,9 @@ impl<'a> Planner<'a> {
         let (batches, m, depth) = (a.batch.numel(), a.side.0, a.depth.0);
         let (lane, outputs) = (Lane::of(a.view.dtype), count(&[batches, m, n])?);
         let (mut pass, [rows, columns]) = self.variant(product, lane);
+        if self.matrix_units(product).is_some() {
+            self.add_peaks(&mut pass, kernel, a)?;
+        }
         let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
         let mut slice_depth = self.slice_depth(depth, batches * down * across, rows);
         let is_long = depth > if outputs <= 64 { LONG_DEPTH / 8 } else { LONG_DEPTH };
@@ -217,6 +224,31 @@ impl<'a> Planner<'a> {
         depth.div_ceil(slices).next_multiple_of(32).clamp(MIN_DEPTH, MAX_DEPTH)
     }
 
+    /// The side of the matrices that the device's units take, and the lanes of a subgroup, if
+    /// `product` runs on those.
+    fn matrix_units(&self, product: &Product) -> Option<(u32, u32)> {
+        let is_large = product.a.side.0.min(product.n) >= 32;
+        let suits = product.b_fits_f16 && is_large && self.choice().tile == 0;
+        let units = self.target.matrix_side.zip(self.target.subgroup_sizes.map(|sizes| sizes.0));
+        units.filter(|_| !crate::WASM && suits && !self.target.software)
+    }
+
+    /// Gives the product on matrix units the largest size in each row of `a`, if that is not f16.
+    fn add_peaks(&mut self, pass: &mut Pass<'_>, kernel: &Kernel, a: &Matrix) -> Result<()> {
+        let is_wide = a.view.dtype != DType::F16;
+        if !is_wide {
+            pass.absent("peaks", DType::F32).flag("SCALED", false);
+            return Ok(());
+        }
+        let along = Along { outer: a.batch.numel() * a.side.0, len: a.depth.0, inner: 1 };
+        let peaks = self.scratch(DType::F32, &[along.outer]);
+        let op = Primitive::Reduce(ReduceOp::Max, along);
+        let mut largest = reading(&writing(kernel, &peaks), op, &a.view);
+        largest.load.push(Instruction::Unary(UnaryOp::Abs, 0), Lane::F32);
+        pass.read("peaks", &peaks, false).flag("SCALED", true);
+        self.kernel(&largest)
+    }
+
     /// The shader for `product`, and the rows and columns that one of its workgroups gives.
     fn variant(&self, product: &Product, lane: Lane) -> (Pass<'a>, [usize; 2]) {
         let (m, n, software) = (product.a.side.0, product.n, self.target.software);
@@ -249,10 +281,7 @@ impl<'a> Planner<'a> {
             pass.include(rows).constant("THREADS", threads).constant("BLOCKS", blocks);
             return (pass, [4 * blocks, 4 * threads]);
         }
-        let is_f16 = !crate::WASM && product.a.view.dtype == DType::F16;
-        let on_matrix_units = is_f16 && m.min(n) >= 32 && choice.tile == 0;
-        let units = self.target.matrix_side.zip(self.target.subgroup_sizes);
-        if let Some((side, (lanes, _))) = units.filter(|_| on_matrix_units) {
+        if let Some((side, lanes)) = self.matrix_units(product) {
             let (pieces, file) = match self.target.compiler {
                 Compiler::Metal => (4, wgsl!("matmul_pieces_scalars")),
                 _ => (1, wgsl!("matmul_pieces_quads")),
@@ -265,6 +294,7 @@ impl<'a> Planner<'a> {
             return (pass, [8 * side as usize; 2]);
         }
         let tiling = self.tiling(lane, [product.a.batch.numel(), m, n]);
+        let is_f16 = !crate::WASM && product.b_fits_f16 && product.a.view.dtype == DType::F16;
         let staged =
             if is_f16 && choice.halves && self.target.f16 { DType::F16 } else { lane.dtype() };
         let mut pass = self.pass(wgsl!("matmul_tiles"));

@@ -1,10 +1,12 @@
 //! For each primitive, the choice of shader and of grid.
 
 mod attention;
+mod attention_slope;
 mod conv;
 mod map;
 mod matmul;
 mod pool;
+mod quant;
 mod reduce;
 mod rows;
 mod scan;

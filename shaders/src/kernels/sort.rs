@@ -1,9 +1,10 @@
 //! A stable merge sort. Every run is cut to the entries that are wanted, so top-k shrinks as it goes.
+//! It starts from only the `k` runs whose first entries are the best, since no other can hold a winner.
 
-use situ_core::{DType, Kernel, Lane, Result, Rows, View};
+use situ_core::{DType, Instruction, Kernel, LEAN, Lane, Primitive, Result, Rows, View};
 
 use crate::pass::Pass;
-use crate::planner::{Planner, count, loaded_lane, traffic, writing};
+use crate::planner::{Planner, count, loaded_lane, reading, traffic, writing};
 use crate::shader::wgsl;
 
 /// The columns that one thread sorts by itself.
@@ -43,8 +44,14 @@ impl Planner<'_> {
         let words = 1 + lane.dtype().size().div_ceil(4);
         let (threads, steps) = if self.target.software { (8, 64) } else { (self.threads(64), 8) };
         let in_registers = self.target.software || cols <= 4 * REGISTER_SPAN;
-        let mut runs =
-            Runs::new(cols, keep, if in_registers { REGISTER_SPAN } else { self.threads(256) });
+        let span = if in_registers { REGISTER_SPAN } else { self.threads(256) };
+        let picks = !LEAN && words == 2 && cols / span >= 4 * keep.max(8);
+        let picks =
+            picks.then(|| self.best_runs(kernel, Rows { rows, cols }, descending, keep, span));
+        let (picks, len) = (picks.transpose()?, cols);
+        let cols = if picks.is_some() { keep * span + cols % span } else { cols };
+        let mut runs = Runs::new(cols, keep, span);
+        let is_picking = !LEAN && kernel.store.steps.first().is_some_and(is_narrow_result);
         let elements = count(&[rows, cols])?;
         count(&[rows, runs.entries, words])?;
         // The passes write these in turn. The last writes the output instead.
@@ -60,7 +67,11 @@ impl Planner<'_> {
                 1 => pass.store(kernel, false),
                 _ => pass.store(&writing(kernel, &scratch[number % 2]), false),
             };
-            pass.cast("to_result", Lane::U32, if runs.count == 1 { Lane::I64 } else { Lane::U32 });
+            pass.cast(
+                "to_result",
+                Lane::U32,
+                if runs.count == 1 && !is_picking { Lane::I64 } else { Lane::U32 },
+            );
         };
 
         let mut pass;
@@ -76,7 +87,14 @@ impl Planner<'_> {
             rows * runs.count
         };
         pass.include_as(self.key_prefix(lane), wgsl!("sort_key")).alias("T", lane);
-        pass.param("len", cols).param("descending", descending.into()).load(kernel, false);
+        pass.param("len", len).param("descending", descending.into()).load(kernel, false);
+        match &picks {
+            Some(picks) => {
+                pass.include(wgsl!("sort_picks")).read("picks", picks, false);
+                pass.param("picks", keep).param("last_run", len / span)
+            }
+            None => pass.include(wgsl!("sort_whole")),
+        };
         emit(&mut pass, 0, runs);
         self.run(pass, groups, traffic(kernel, elements) + elements as u64 * 4 * runs.span as u64)?;
 
@@ -95,6 +113,31 @@ impl Planner<'_> {
         Ok(())
     }
 
+    /// For each row, the numbers of the `keep` whole runs of `span` whose first entries come first.
+    fn best_runs(
+        &mut self,
+        kernel: &Kernel,
+        Rows { rows, cols }: Rows,
+        descending: bool,
+        keep: usize,
+        span: usize,
+    ) -> Result<View> {
+        let (lane, runs, threads) = (loaded_lane(kernel), cols / span, self.threads(64));
+        let [leaders, picks] = [runs, keep].map(|len| self.scratch(DType::U32, &[rows, len]));
+        let mut pass = self.pass(wgsl!("sort_leaders"));
+        pass.constant("THREADS", threads).constant("SPAN", span).constant("WORDS", 2);
+        pass.include_as(self.key_prefix(lane), wgsl!("sort_key")).alias("T", lane);
+        pass.param("rows", rows).param("len", cols).axis("runs", runs, 0);
+        pass.param("descending", descending.into()).load(kernel, cols % 4 == 0);
+        pass.write("leaders", &leaders, false);
+        self.run(pass, (rows * runs).div_ceil(threads), traffic(kernel, count(&[rows, cols])?))?;
+
+        let op = Primitive::Argsort { rows: Rows { rows, cols: runs }, descending: false, keep };
+        let mut best = reading(&writing(kernel, &picks), op, &leaders);
+        best.store.push(Instruction::Result, Lane::U32);
+        self.kernel(&best).map(|()| picks)
+    }
+
     /// Names the lane in the library's `keys.wgsl`.
     fn key_prefix(&self, lane: Lane) -> &'static str {
         match lane {
@@ -107,4 +150,9 @@ impl Planner<'_> {
             Lane::F64 => "f64",
         }
     }
+}
+
+/// Whether the columns are wanted as U32, as only [`Planner::best_runs`] asks.
+fn is_narrow_result(step: &situ_core::Step) -> bool {
+    (step.instruction, step.lane) == (Instruction::Result, Lane::U32)
 }

@@ -41,6 +41,11 @@ impl Pass<'_> {
         self.add(Part::Storage(name.into(), storage))
     }
 
+    /// The functions of `input`, as `absent` gives those of `write`.
+    pub fn absent_input(&mut self, name: &'static str, dtype: DType) -> &mut Self {
+        self.absent(name, dtype).add(Part::Walk(name.into(), 0)).add(Part::Input(name.into()))
+    }
+
     /// Binds the bytes that `view` spans, in as many windows as that takes.
     fn bind(&mut self, name: Name, view: &View, aligned: bool, writable: bool) -> &mut Self {
         let View { dtype, ref layout, .. } = *view;
@@ -137,6 +142,10 @@ impl Pass<'_> {
             self.add(Part::Walk(name, 0)).write(name, output, aligned);
         }
         for (number, (program, view)) in (0..).zip(&kernel.extras) {
+            // A primitive writes its further results by itself.
+            if !LEAN && program.steps.is_empty() {
+                continue;
+            }
             let name = Name::numbered("extra", number);
             self.arguments(kernel, program, aligned).write(name, view, aligned);
             self.add(Part::Extra(name, program.clone()));

@@ -1,12 +1,13 @@
 //! A spread of kernels that reaches every shader variant, for checking other compilers.
 
 mod all;
+mod language;
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use situ_core::{
-    Along, AxisMap, Beyond, BinaryOp, Convolution, DTYPES, DType, IndexMap, IndexedAxis,
+    Along, Attending, AxisMap, Beyond, BinaryOp, Convolution, DTYPES, DType, IndexMap, IndexedAxis,
     Instruction, Kernel, LEAN, Lane, Layout, PoolOp, Pooling, Primitive, Program, ReduceOp, Result,
     Rows, UnaryOp, View,
 };
@@ -36,6 +37,9 @@ impl Samples<'_> {
                 samples.add(&primitives(dtype), Choice::PLANNER)?;
             }
         }
+        if !LEAN {
+            samples.add(&language::kernels(), Choice::PLANNER)?;
+        }
         Ok(samples)
     }
 
@@ -45,7 +49,9 @@ impl Samples<'_> {
         choice: Choice,
     ) -> Result<()> {
         let target = Target { choice, ..self.target.clone() };
-        let is_extra = |kernel: &&Kernel| !kernel.maps.is_empty() || kernel.op.is_optional();
+        let is_extra = |kernel: &&Kernel| {
+            !kernel.maps.is_empty() || matches!(kernel.op, situ_core::optional!())
+        };
         for kernel in kernels.into_iter().filter(|kernel| !(LEAN && is_extra(kernel))) {
             let planned = plan(kernel, &target)?.dispatches.into_iter().map(|d| d.shader);
             self.shaders.extend(planned.filter(|shader| self.seen.insert(shader.clone())));
@@ -203,7 +209,12 @@ fn attention(
 ) -> Kernel {
     let mut operands = [queries, keys, keys].map(|rows| view(dtype, &[1, 1, rows, width])).to_vec();
     operands.extend(mask.map(|mask| view(mask, &[1, 1, queries, keys])));
-    taking(Primitive::Attention { scale: 1.0, causal: false }, operands, dtype, queries * width)
+    taking(
+        Primitive::Attention(Attending { scale: 1.0, causal: None }),
+        operands,
+        dtype,
+        queries * width,
+    )
 }
 
 /// Scans, sorts and scatters.

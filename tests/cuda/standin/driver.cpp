@@ -1,4 +1,4 @@
-// The driver's devices, contexts, streams, events and kernels.
+// The driver's devices, contexts, streams, events, kernels and graphs.
 
 #include <chrono>
 #include <dlfcn.h>
@@ -150,30 +150,77 @@ EXPORT int cuModuleGetFunction(Function** out, Function* module, const char* nam
     return *out = module, SUCCESS;
 }
 
-EXPORT int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned width,
-                          unsigned height, unsigned depth, unsigned, Stream* stream, void** arguments, void**) {
-    CALL_IN_CONTEXT;
-    REQUIRE(function->context == context && stream->context == context, INVALID_HANDLE);
+// As CUDA_KERNEL_NODE_PARAMS starts.
+struct Launch {
+    Function* function;
+    unsigned grid[3], block[3], shared_bytes;
+    void** arguments;
+};
+
+// Checks a launch and copies its arguments. `work` runs it.
+static int bind(Context* context, Launch it, std::function<void()>& work) {
+    auto [x, y, z] = it.grid;
+    auto [width, height, depth] = it.block;
+    REQUIRE(it.function->context == context, INVALID_HANDLE);
     REQUIRE(x && y && z && x < 1u << 31 && y <= 65535 && z <= 65535, INVALID_VALUE);
     REQUIRE(width && height && depth && depth <= 64 && width * height * depth <= 1024, INVALID_VALUE);
-    auto describe = (unsigned (*)(unsigned*, unsigned char*))dlsym(function->library, "situ_parameters");
-    auto launch = (void (*)(unsigned*, unsigned*, void**))dlsym(function->library, "situ_launch");
+    auto describe = (unsigned (*)(unsigned*, unsigned char*))dlsym(it.function->library, "situ_parameters");
+    auto launch = (void (*)(unsigned*, unsigned*, void**))dlsym(it.function->library, "situ_launch");
 
     unsigned sizes[256];
     unsigned char is_pointer[256];
     std::vector<std::string> values(describe(sizes, is_pointer));
     for (size_t i = 0; i < values.size(); i++) {
-        values[i].assign(static_cast<char*>(arguments[i]), sizes[i]);
+        values[i].assign(static_cast<char*>(it.arguments[i]), sizes[i]);
         if (!is_pointer[i]) continue;
-        REQUIRE(machine.memory.owner(*static_cast<void**>(arguments[i]), 1) == context, INVALID_VALUE);
+        REQUIRE(machine.memory.owner(*static_cast<void**>(it.arguments[i]), 1) == context, INVALID_VALUE);
     }
-    stream->work.push_back([=]() mutable {
-        unsigned grid[] = {x, y, z}, block[] = {width, height, depth};
+    work = [=]() mutable {
         void* pointers[256];
         for (size_t i = 0; i < values.size(); i++) pointers[i] = values[i].data();
-        launch(grid, block, pointers);
-    });
+        launch(it.grid, it.block, pointers);
+    };
     return SUCCESS;
+}
+
+EXPORT int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z, unsigned width,
+                          unsigned height, unsigned depth, unsigned, Stream* stream, void** arguments, void**) {
+    CALL_IN_CONTEXT;
+    REQUIRE(stream->context == context, INVALID_HANDLE);
+    std::function<void()> work;
+    if (int status = bind(context, {function, {x, y, z}, {width, height, depth}, 0, arguments}, work)) return status;
+    return stream->work.push_back(work), SUCCESS;
+}
+
+// A graph must be a chain. A node's handle is its number, from 1.
+using Graph = std::vector<std::function<void()>>;
+
+EXPORT int cuGraphCreate(Graph** out, unsigned) { return *out = new Graph, SUCCESS; }
+EXPORT int cuGraphDestroy(Graph* graph) { return delete graph, SUCCESS; }
+EXPORT int cuGraphExecDestroy(Graph* graph) { return delete graph, SUCCESS; }
+
+EXPORT int cuGraphAddKernelNode_v2(size_t* out, Graph* graph, const size_t* after, size_t count, const Launch* launch) {
+    CALL_IN_CONTEXT;
+    REQUIRE(graph->empty() ? count == 0 : count == 1 && *after == graph->size(), INVALID_VALUE);
+    *out = graph->size() + 1;
+    return bind(context, *launch, graph->emplace_back());
+}
+
+EXPORT int cuGraphInstantiateWithFlags(Graph** out, Graph* graph, unsigned long long) {
+    CALL_IN_CONTEXT;
+    return *out = new Graph(*graph), SUCCESS;
+}
+
+EXPORT int cuGraphExecKernelNodeSetParams_v2(Graph* graph, size_t node, const Launch* launch) {
+    CALL_IN_CONTEXT;
+    REQUIRE(node >= 1 && node <= graph->size(), INVALID_VALUE);
+    return bind(context, *launch, (*graph)[node - 1]);
+}
+
+EXPORT int cuGraphLaunch(Graph* graph, Stream* stream) {
+    CALL_IN_CONTEXT;
+    REQUIRE(stream->context == context, INVALID_HANDLE);
+    return stream->work.insert(stream->work.end(), graph->begin(), graph->end()), SUCCESS;
 }
 
 // For tests: how often the function of this name has been called.

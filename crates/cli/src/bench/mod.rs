@@ -1,6 +1,7 @@
-//! `situ bench`: times the standard workloads, or users' shaders.
+//! `situ bench`: times the standard workloads, a language model, or users' shaders.
 
 mod baseline;
+mod model;
 mod shader;
 
 use std::fs;
@@ -42,6 +43,8 @@ pub struct Args {
     /// Fail if anything is slower than the baseline, beyond the noise and by more than this
     #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = not_negative)]
     fail_above: Option<f64>,
+    #[command(flatten, next_help_heading = "Language models")]
+    language: model::Args,
     #[command(flatten, next_help_heading = "Shaders")]
     shader: shader::Args,
     /// Be the new process that `start` times
@@ -64,6 +67,14 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
     args.report.as_deref().map(check_report_path).transpose()?;
     let devices = named_devices(&args.device)?;
+    if let Some(name) = &args.language.model {
+        ensure!(args.shader.is_unused(), "these options are for shaders, and not for a model");
+        let devices = if devices.is_empty() { vec![situ::default_device()?] } else { devices };
+        devices
+            .iter()
+            .try_for_each(|device| model::run(&args.language, name, device, args.json))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let out = Lines { is_json: args.json };
     let results = match args.files.is_empty() {
         true => run_workloads(args, devices, out)?,

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use situ::Tensor;
+use situ::nn::Sampler;
 
 use crate::settings::Settings;
 use crate::source::Source;
@@ -13,13 +14,14 @@ const DEFAULT_TOP_K: usize = 50;
 /// Its default `max_length`, which old versions wrote into every `config.json`.
 const UNSET_MAX_LENGTH: usize = 20;
 
+#[derive(Default)]
 pub struct Decoding {
     settings: Settings,
     /// The tokens that end the text.
     pub ends: Vec<u32>,
     /// The token that stands for an empty prompt.
     pub start: Option<u32>,
-    repetition_penalty: f64,
+    pub sampler: Sampler,
     no_repeat_ngram_size: usize,
     /// Runs of tokens that may not appear.
     bad_words: Vec<Vec<u32>>,
@@ -27,19 +29,14 @@ pub struct Decoding {
     banned_first: Vec<u32>,
     min_length: usize,
     min_new_tokens: Option<usize>,
-    /// `None` takes the likeliest token.
-    sampling: Option<Sampling>,
-}
-
-struct Sampling {
-    temperature: f64,
-    /// 0 keeps every token.
-    top_k: usize,
-    top_p: f64,
-    min_p: f64,
 }
 
 impl Decoding {
+    /// For a model with no file of settings.
+    pub fn plain(sampler: Sampler) -> Decoding {
+        Decoding { sampler, ..Decoding::default() }
+    }
+
     /// Reads the settings of the model whose `config.json` is `config`. A `temperature` from the
     /// command line overrules the model's.
     pub fn load(source: &Source, config: &Settings, temperature: Option<f64>) -> Result<Decoding> {
@@ -78,14 +75,13 @@ impl Decoding {
                 _ => ends.get::<u32>("eos_token_id")?.into_iter().collect(),
             },
             start: start.get("bos_token_id")?,
-            repetition_penalty: penalty.unwrap_or(1.0),
             no_repeat_ngram_size: settings.get("no_repeat_ngram_size")?.unwrap_or(0),
             bad_words: settings.get("bad_words_ids")?.unwrap_or_default(),
             banned: settings.get("suppress_tokens")?.unwrap_or_default(),
             banned_first: settings.get("begin_suppress_tokens")?.unwrap_or_default(),
             min_length: settings.get("min_length")?.unwrap_or(0),
             min_new_tokens: settings.get("min_new_tokens")?,
-            sampling: Sampling::load(&settings, temperature)?,
+            sampler: sampler(&settings, temperature)?.repetition_penalty(penalty.unwrap_or(1.0)),
             settings,
         })
     }
@@ -107,20 +103,19 @@ impl Decoding {
     /// Chooses what follows `tokens`, of which the last `new` are not the prompt's.
     pub fn choose(&self, logits: &Tensor, tokens: &[u32], new: usize) -> Result<u32> {
         let mut scores = logits.clone();
-        if self.repetition_penalty != 1.0 {
-            let (lower, higher) =
-                (logits * self.repetition_penalty, logits / self.repetition_penalty);
-            let penalised = logits.lt(0.0)?.where_cond(lower?, higher?)?;
-            scores = marks(tokens, logits)?.where_cond(penalised, logits)?;
-        }
         let banned = self.banned_after(tokens, new);
         if !banned.is_empty() {
             scores = marks(&banned, logits)?.where_cond(f64::NEG_INFINITY, scores)?;
         }
-        if let Some(sampling) = &self.sampling {
-            scores = sampling.perturb(&scores)?;
-        }
-        Ok(scores.argmax(0)?.item::<i64>()? as u32)
+        let seen = self.sampler.penalizes().then(|| marks(tokens, logits)).transpose()?;
+        Ok(self.sampler.sample(&scores, seen.as_ref())?.item::<i64>()? as u32)
+    }
+
+    /// Whether [`choose`](Decoding::choose) does no more than the sampler.
+    pub fn bans_nothing(&self) -> bool {
+        let fewest = self.min_new_tokens.unwrap_or(self.min_length);
+        let lists = self.bad_words.len() + self.banned.len() + self.banned_first.len();
+        (fewest, lists, self.no_repeat_ngram_size) == (0, 0, 0)
     }
 
     fn banned_after(&self, tokens: &[u32], new: usize) -> Vec<u32> {
@@ -143,55 +138,24 @@ impl Decoding {
     }
 }
 
-impl Sampling {
-    fn load(settings: &Settings, temperature: Option<f64>) -> Result<Option<Sampling>> {
-        let samples = settings.get("do_sample")? == Some(true);
-        let temperature = match temperature {
-            None if samples => {
-                settings.get_if("temperature", "0 or more", |&t: &f64| t >= 0.0)?.unwrap_or(1.0)
-            }
-            given => given.unwrap_or(0.0),
-        };
-        if temperature == 0.0 {
-            return Ok(None);
+fn sampler(settings: &Settings, temperature: Option<f64>) -> Result<Sampler> {
+    let samples = settings.get("do_sample")? == Some(true);
+    let temperature = match temperature {
+        None if samples => {
+            settings.get_if("temperature", "0 or more", |&t: &f64| t >= 0.0)?.unwrap_or(1.0)
         }
-        let unsupported =
-            json!({"epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": null, "typical_p": 1});
-        settings.allow_only(&unsupported).context("cannot sample (--temperature 0 does not)")?;
-        let share =
-            |key| settings.get_if(key, "from 0 to 1", |share: &f64| (0.0..=1.0).contains(share));
-        Ok(Some(Sampling {
-            temperature,
-            top_k: settings.get("top_k")?.unwrap_or(if samples { DEFAULT_TOP_K } else { 0 }),
-            top_p: share("top_p")?.unwrap_or(1.0),
-            min_p: share("min_p")?.unwrap_or(0.0),
-        }))
+        given => given.unwrap_or(0.0),
+    };
+    if temperature == 0.0 {
+        return Ok(Sampler::new());
     }
-
-    /// Scores whose largest is a draw from the softmax of the tokens that are kept.
-    fn perturb(&self, logits: &Tensor) -> situ::Result<Tensor> {
-        // Gumbel noise does that. Scaling the noise rather than the logits keeps a tiny
-        // temperature from overflowing.
-        let uniform = Tensor::rand(logits.shape(), logits)?;
-        let scores = (logits - (uniform.log()?.neg()?.log()? * self.temperature)?)?;
-        if self.top_k == 0 && self.top_p == 1.0 && self.min_p == 0.0 {
-            return Ok(scores);
-        }
-        logits.ge(self.lowest_kept(logits)?)?.where_cond(scores, f64::NEG_INFINITY)
-    }
-
-    fn lowest_kept(&self, logits: &Tensor) -> situ::Result<Tensor> {
-        let count = if self.top_k == 0 { logits.numel() } else { self.top_k.min(logits.numel()) };
-        let (sorted, _) = logits.topk(count, 0, true)?;
-        let best = sorted.narrow(0, 0, 1)?;
-        let odds = ((&sorted - &best)? / self.temperature)?.exp()?;
-        let mut kept = odds.ge(self.min_p)?.where_cond(&sorted, &best)?;
-        if self.top_p < 1.0 {
-            let likelier = ((odds.cumsum(0)? - &odds)? / odds.sum(0)?)?;
-            kept = likelier.lt(self.top_p)?.where_cond(kept, &best)?;
-        }
-        kept.min(0)
-    }
+    let unsupported = json!({"epsilon_cutoff": 0, "eta_cutoff": 0, "top_h": null, "typical_p": 1});
+    settings.allow_only(&unsupported).context("cannot sample (--temperature 0 does not)")?;
+    let share =
+        |key| settings.get_if(key, "from 0 to 1", |share: &f64| (0.0..=1.0).contains(share));
+    let top_k = settings.get("top_k")?.unwrap_or(if samples { DEFAULT_TOP_K } else { 0 });
+    let sampler = Sampler::new().temperature(temperature).top_k(top_k);
+    Ok(sampler.top_p(share("top_p")?.unwrap_or(1.0)).min_p(share("min_p")?.unwrap_or(0.0)))
 }
 
 /// True at each of `tokens`, beside `logits`.
@@ -203,30 +167,4 @@ fn marks(tokens: &[u32], logits: &Tensor) -> situ::Result<Tensor> {
         }
     }
     Tensor::from_vec(marks, logits.shape())?.to(logits.device())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn each_cutoff_keeps_the_likeliest_tokens() -> situ::Result<()> {
-        let logits = Tensor::new([0.15, 0.5, 0.05, 0.3])?.to("cpu")?.log()?;
-        for (temperature, top_k, top_p, min_p, lowest) in [
-            (1.0, 3, 1.0, 0.0, 0.15),
-            (1.0, 9, 1.0, 0.0, 0.05),
-            (1.0, 0, 0.0, 0.0, 0.5),
-            (1.0, 0, 0.6, 0.0, 0.3),
-            (1.0, 0, 0.85, 0.0, 0.15),
-            (1.0, 0, 1.0, 0.2, 0.15),
-            // Of the top two the first has 0.625, and at half the temperature it has 0.685 of all.
-            (1.0, 2, 0.6, 0.0, 0.5),
-            (0.5, 0, 0.6, 0.0, 0.5),
-        ] {
-            let sampling = Sampling { temperature, top_k, top_p, min_p };
-            let got = sampling.lowest_kept(&logits)?.item::<f32>()?.exp();
-            assert!((got - lowest).abs() < 1e-6, "{got} for {top_k}, {top_p} and {min_p}");
-        }
-        Ok(())
-    }
 }

@@ -103,6 +103,9 @@ pub trait Backend: Any + Send + Sync {
         None
     }
 
+    /// Ends a series of [`Prepared`] launches, which the back end may have held back to issue as one.
+    fn end_replay(&self) {}
+
     /// Checks a user's kernel against the device's limits and compiles it, so that a mistake shows
     /// at the call. Its buffers are placeholders.
     fn prepare_custom(&self, kernel: &CustomKernel) -> Result<()> {

@@ -108,6 +108,16 @@ impl Formula {
     }
 }
 
+impl Value {
+    /// As [`broadcast`](Value::broadcast), but a short formula is computed again inside its reader.
+    pub fn spread(&self, shape: &[usize]) -> Value {
+        let view = self.broadcast(shape);
+        let formula = Formula::of(&view.node, MOST_INFLATED_STEPS).filter(|_| view.tape.is_none());
+        let copy = |x: Formula| x.rebuilt(&view.layout, shape, &Some).inspect(|_| x.waive());
+        formula.and_then(copy).unwrap_or(view)
+    }
+}
+
 /// Gives each input that is cheaper to compute than to read a copy of its own, if it would else be stored.
 pub(crate) fn recompute_inputs(op: &Op, inputs: &mut [Value]) {
     let is_copy = matches!(op, Op::Elementwise(Elementwise::Cast));

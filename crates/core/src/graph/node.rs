@@ -1,13 +1,13 @@
 //! The graph's nodes: dense runs of elements that exist, or that can be computed.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use smallvec::SmallVec;
 
 use crate::device::{Event, HostData, Storage};
-use crate::graph::{Engine, Transfer, Value};
-use crate::kernel::{BinaryOp, CustomKernel, DType, IndexMap, Layout, Primitive, UnaryOp};
+use crate::graph::{Call, Engine, Transfer, Value};
+use crate::kernel::{BinaryOp, DType, IndexMap, Layout, Primitive, UnaryOp};
 use crate::{Error, Result, error, lock};
 
 /// A result is *far* smaller than an input that has this many times its bytes.
@@ -88,10 +88,12 @@ pub(crate) enum Op {
     Primitive(Box<Primitive>),
     /// As `Primitive`, but with one more input, last, whose elements at the layout it changes.
     InPlace(Box<(Primitive, Layout)>),
-    /// The first output of a user's kernel.
-    Custom(Arc<Call>),
-    /// Another output of the user's kernel whose first output is the one input.
+    /// The first result of a launch that may have several.
+    Call(Arc<Call>),
+    /// Another result of the call whose first result is the one input.
     Sibling,
+    /// The memory of its one input, a whole node, as another dtype.
+    Reinterpret,
     /// See [`Value::verdict`].
     Verdict(Arc<Verdict>),
     /// See [`Value::acquitted`]. The inputs are the new value and the old.
@@ -104,18 +106,10 @@ impl Op {
         match self {
             Op::Primitive(op) => usize::from(op.has_load()),
             Op::InPlace(op) => usize::from(op.0.has_load()),
-            Op::Custom(_) | Op::Sibling | Op::Verdict(_) | Op::Acquittal => 0,
+            Op::Call(_) | Op::Sibling | Op::Reinterpret | Op::Verdict(_) | Op::Acquittal => 0,
             Op::Uninitialised | Op::Elementwise(_) | Op::Remap(_) | Op::Mask(_) => count,
         }
     }
-}
-
-/// The op of a kernel's first output. Its inputs are the kernel's, then each output's start.
-pub(crate) struct Call {
-    /// Its buffers are placeholders.
-    pub kernel: CustomKernel,
-    /// The other outputs, which are stored when the first is.
-    pub siblings: OnceLock<Vec<Weak<Node>>>,
 }
 
 /// What the host learns of a verdict, some time after the device has reached it.

@@ -204,9 +204,11 @@ impl Needs {
             Reduce(ReduceOp::Prod, _) | Pool(PoolOp::Max, _) | Normalize { .. } => Needs::Inputs,
             Softmax { .. } => Needs::Output,
             Reduce(ReduceOp::Max | ReduceOp::Min, _) | Scan(..) => Needs::Both,
-            Attention { .. } => Needs::Both,
-            // A gradient that will be differentiated is made without it.
-            NormSlope { .. } => Needs::Nothing,
+            Attention(_) => Needs::Both,
+            // They are never recorded. Whatever uses one brings its own rule, or a composite form.
+            NormSlope { .. } | AttentionSlope(_) | GatherSum(_) | Project(_) | Unpack(..) => {
+                Needs::Nothing
+            }
             Matmul | Conv(_) | ConvWeights(_) => Needs::EachOther,
         }
     }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::device::HostData;
 use crate::graph::{Elementwise, Engine, Node, Op, Recipe, Recorded, Recording, SHRINKAGE, State};
-use crate::graph::{LARGE, Tape, recompute_inputs, unrolled};
+use crate::graph::{LARGE, Tape, recompute_inputs, summed_lookup, unrolled};
 use crate::kernel::LEAN;
 use crate::kernel::{DType, Layout, Number, Primitive, inverse};
 use crate::{Result, lock};
@@ -139,6 +139,13 @@ impl Value {
         }
     }
 
+    /// The bytes of these elements in row-major order, as a vector of `dtype`, which they fill.
+    pub fn reinterpreted(&self, dtype: DType) -> Value {
+        let len = self.layout.numel() * self.dtype().size() / dtype.size();
+        let copy = SmallVec::from_iter([self.detached().copy(self.dtype())]);
+        Value::pending(self.engine(), Op::Reinterpret, copy, dtype, &[len])
+    }
+
     /// Runs a primitive. `inputs` are its load, if it has one, and then its operands. None may be
     /// empty, unless the result is.
     pub fn apply(op: Primitive, inputs: &[&Value], dtype: DType, shape: &[usize]) -> Value {
@@ -146,6 +153,7 @@ impl Value {
         let recording = Recording::start(|| Recorded::Primitive(op), &all, dtype);
         let engine = inputs[0].engine();
         unrolled(op, &all[0], shape)
+            .or_else(|| summed_lookup(op, &all[0], shape))
             .unwrap_or_else(|| {
                 Value::pending(engine, Op::Primitive(Box::new(op)), all, dtype, shape)
             })
@@ -168,6 +176,16 @@ impl Value {
         let inputs: SmallVec<[Value; 2]> = inputs.iter().map(apart).collect();
         self.engine().scheduler.expect_write(&node);
         self.in_place(op, &region, &inputs.iter().collect::<SmallVec<[_; 2]>>(), recorded)
+    }
+
+    /// Replaces a `region` of this whole node with `source`, however large that is. Results that
+    /// read the old elements are issued first, so the write is in place unless a view is held.
+    pub fn overwrite(&mut self, region: Layout, source: &Value) {
+        if Arc::strong_count(&self.node) > 1 {
+            self.engine().scheduler.expect_write(&self.node);
+        }
+        let recorded = || Recorded::InPlace(Primitive::Write, region.clone());
+        *self = self.in_place(Primitive::Write, &region, &[source], recorded);
     }
 
     /// As [`update`](Value::update) with `Write`, for a region that no gradient has reached yet.

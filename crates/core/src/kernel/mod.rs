@@ -6,6 +6,7 @@ mod index_map;
 mod layout;
 mod primitive;
 mod program;
+mod quant;
 mod random;
 
 pub(crate) use custom::placeholder;
@@ -14,10 +15,11 @@ pub use dtype::{DTYPES, DType, Lane, Number};
 pub use index_map::{AxisMap, Beyond, IndexMap};
 pub use layout::{Dims, Layout, broadcast_shapes, inverse};
 pub use primitive::{
-    Along, Buffer, Convolution, IndexedAxis, Kernel, PoolOp, Pooling, Primitive, ReduceOp, Rows,
-    View,
+    Along, Attending, Buffer, Convolution, IndexedAxis, Kernel, PoolOp, Pooling, Primitive,
+    ReduceOp, Rows, View,
 };
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
+pub use quant::{Format, Gate, Matrix as QuantizedMatrix, Projection, RUN, TILE};
 pub use random::{random_bits, random_run, threefry};
 
 /// Whether this is the npm package, which has a bound on its size. It then composes what index maps,

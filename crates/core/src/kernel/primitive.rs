@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::kernel::{DType, IndexMap, Layout, Program};
+use crate::kernel::{DType, Format, IndexMap, Layout, Program, Projection};
 use crate::{Error, error};
 
 /// Device memory. Only its back end knows the type, and dropping the last clone frees it.
@@ -43,7 +43,8 @@ pub struct Kernel {
     pub constants: Vec<u64>,
     /// The result: contiguous from the start of its buffer, unless the op works in place.
     pub output: View,
-    /// For `Map` only: more store programs, each with an output of its own and of the same length.
+    /// More outputs. Those of a `Map` have its length, and a store program each. Another primitive's
+    /// are its further results, which have no program, and its own store then changes nothing.
     pub extras: Vec<(Program, View)>,
 }
 
@@ -195,6 +196,22 @@ pub enum PoolOp {
     ArgMax,
 }
 
+/// How attention scores its keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Attending {
+    /// What the dot products are multiplied by.
+    pub scale: f64,
+    /// With the first query's position, query `i` sees only keys `0..=position + i`.
+    pub causal: Option<usize>,
+}
+
+impl Attending {
+    /// How many of `keys` the query sees.
+    pub fn seen_by(self, query: usize, keys: usize) -> usize {
+        self.causal.map_or(keys, |position| keys.min(position + query + 1))
+    }
+}
+
 /// The closed set of things that a back end must do. A result is in the lane of the op's input
 /// unless noted, and the same inputs give the same result on every run.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -218,7 +235,7 @@ pub enum Primitive {
     /// Loads rows of numbers and gives `[rows, keep]` I64 columns: the start of each row's stable
     /// order. NaN is the largest, and -0 ties with 0.
     Argsort { rows: Rows, descending: bool, keep: usize },
-    /// Operands `[batch.., m, k]` and `[batch.., k, n]`, of one numeric dtype and one batch shape
+    /// Operands `[batch.., m, k]` and `[batch.., k, n]`, of one numeric lane and one batch shape
     /// (possibly none), give `[batch.., m, n]`.
     Matmul,
     /// Float operands `x[n, in, height, width]` and `weight[out, in / groups, kh, kw]`.
@@ -237,13 +254,29 @@ pub enum Primitive {
     /// **`[b, queries, heads, dv]`**.
     ///
     /// Consecutive heads share a KV head. A bool mask keeps where true, and a float one is added.
-    /// If `causal`, query `i` sees keys `0..=i`. A fully masked row gives zeros.
-    Attention { scale: f64, causal: bool },
+    /// A fully masked row gives zeros. A second result, if there is one, is `[b, queries, heads, 2]`:
+    /// each query's largest score, and the sum of its weights relative to that.
+    Attention(Attending),
+    /// The gradients of `Attention`'s `q`, `k` and `v`, each as `[b, length, heads, size]`. The
+    /// operands are those three, the result's gradient `g[b, heads, queries, dv]`, a contiguous
+    /// `[b, queries, heads, 4]`, and any mask. For each query the fifth has the largest score, the
+    /// reciprocal of the weights' sum or else 0, and the dot product of the result and `g`.
+    AttentionSlope(Attending),
     /// Operands `source` and `index` (I32 or I64) both have the result's shape. Element `i` lies at
     /// `source.layout.position(i) + index[i] * stride` in the source's buffer.
     ///
     /// A bad index fails the launch's event with [`IndexedAxis::out_of_range`].
     Gather(IndexedAxis),
+    /// The sum over the middle axis of an f32 `Gather` of three axes, times a third operand if there
+    /// is one. Along the last axis the source is contiguous, and the others repeat.
+    GatherSum(IndexedAxis),
+    /// The products of f32 rows `[m, depth]` and quantised weights, whose words are the next
+    /// operands. Any norm's weight `[1, depth]` is the last. The CPU rounds the rows to 8 bits first,
+    /// in runs of 32, unless the weights are floats.
+    Project(Projection),
+    /// The f32 rows `[count, depth]` that a vector of indices names in the words of a quantised
+    /// weight. Its stride is the depth. A bad index fails as in `Gather`.
+    Unpack(Format, IndexedAxis),
     /// In place: loads one element for each of the output, which is any view without repeats.
     Write,
     /// In place: operands `values` and `index` (I32 or I64) and the output share a shape, and the
@@ -270,17 +303,29 @@ impl Primitive {
         matches!(self, Primitive::Write | Primitive::Scatter { .. })
     }
 
-    /// Whether a [`LEAN`](crate::LEAN) build does without the op.
-    pub const fn is_optional(&self) -> bool {
-        use Primitive::*;
-        matches!(self, NormSlope { .. } | ConvWeights(_) | Pool(..) | Unpool(_))
-    }
-
     /// The axis whose indices the op must check, if any.
     pub const fn indexed_axis(&self) -> Option<IndexedAxis> {
         match *self {
-            Primitive::Gather(indexed) | Primitive::Scatter { indexed, .. } => Some(indexed),
+            Primitive::Gather(indexed)
+            | Primitive::GatherSum(indexed)
+            | Primitive::Unpack(_, indexed)
+            | Primitive::Scatter { indexed, .. } => Some(indexed),
             _ => None,
         }
     }
+}
+
+/// The pattern of the primitives that a [`LEAN`](crate::LEAN) build does without.
+#[macro_export]
+macro_rules! optional {
+    () => {
+        $crate::Primitive::NormSlope { .. }
+            | $crate::Primitive::ConvWeights(_)
+            | $crate::Primitive::Pool(..)
+            | $crate::Primitive::Unpool(_)
+            | $crate::Primitive::AttentionSlope(_)
+            | $crate::Primitive::GatherSum(_)
+            | $crate::Primitive::Project(_)
+            | $crate::Primitive::Unpack(..)
+    };
 }

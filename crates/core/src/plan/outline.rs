@@ -73,7 +73,12 @@ impl Role {
             Some(Op::Primitive(_)) => Role::Primitive,
             Some(Op::InPlace(_)) => Role::InPlace,
             Some(
-                Op::Uninitialised | Op::Custom(_) | Op::Sibling | Op::Verdict(_) | Op::Acquittal,
+                Op::Uninitialised
+                | Op::Call(_)
+                | Op::Sibling
+                | Op::Reinterpret
+                | Op::Verdict(_)
+                | Op::Acquittal,
             ) => Role::Opaque,
         }
     }

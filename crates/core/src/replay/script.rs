@@ -95,6 +95,7 @@ impl Script {
                 stage.overwritten.iter().for_each(|node| node.settle(State::Failed(error.clone())));
             })?;
         }
+        self.engine.backend().end_replay();
         // An input that is passed on stays the same node, so that the end of its loan reaches it.
         let mut nodes = vec![None; self.slots];
         for &(slot, input) in &self.inputs {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use rustc_hash::FxHashMap;
 
 use crate::device::HostData;
-use crate::graph::{Node, Op, State};
+use crate::graph::{Callee, Node, Op, Sibling, State};
 use crate::kernel::{CustomKernel, DType, Kernel, LEAN, View, placeholder};
 use crate::plan::{Blueprint, Edge, EntryId, Snapshot};
 use crate::{Result, ensure, lock};
@@ -84,9 +84,6 @@ impl Cue {
 }
 
 impl Slot {
-    /// Stands for an output that nobody wants.
-    const UNWANTED: u64 = 0;
-
     pub fn of(node: &Node) -> Slot {
         Slot { name: node.id, dtype: node.dtype, len: node.len }
     }
@@ -122,15 +119,20 @@ pub(crate) fn cue(
     let written = [id].into_iter().chain(blueprint.members.extras.iter().copied());
     let mut writes: Vec<Slot> = written.map(|id| node(id).map(Slot::of)).collect::<Option<_>>()?;
     let action = match &graph.details[id].op {
-        Some(Op::Sibling) => return None,
+        Some(Op::Sibling | Op::Reinterpret) => return None,
         Some(Op::Uninitialised) => Action::Allocate,
         Some(Op::Verdict(_)) => Action::Verdict,
         Some(Op::Acquittal) => Action::Acquittal,
-        Some(Op::Custom(call)) => {
-            let unwanted = Slot { name: Slot::UNWANTED, ..writes[0] };
-            let siblings = call.siblings.get().into_iter().flatten();
-            writes.extend(siblings.map(|x| x.upgrade().map_or(unwanted, |x| Slot::of(&x))));
-            Action::Custom(call.kernel.clone())
+        Some(Op::Call(call)) => {
+            let slot = |&Sibling { id, dtype, len, .. }: &Sibling| Slot { name: id, dtype, len };
+            writes.extend(call.siblings().iter().map(slot));
+            match &call.callee {
+                Callee::Primitive(kernel) => {
+                    read.extend(&mut inputs);
+                    Action::Launch(kernel.clone())
+                }
+                Callee::Custom(kernel) => Action::Custom(kernel.clone()),
+            }
         }
         _ => {
             let view = |edge: &Edge| {

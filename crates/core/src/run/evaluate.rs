@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use crate::device::Work;
-use crate::graph::{Call, Causes, Engine, Node, Op, SHRINKAGE, State, Stored, Value, out_of_order};
-use crate::kernel::{LEAN, View, placeholder};
+use crate::graph::{Call, Callee, Causes, Engine, Node, Op, SHRINKAGE, State, Stored};
+use crate::graph::{Value, out_of_order};
+use crate::kernel::{CustomKernel, Kernel, LEAN, View, placeholder};
 use crate::plan::{Blueprint, Edge, EntryId, Members, Snapshot};
 use crate::run::{Log, acquit, cue, judge};
 use crate::{Error, Result, lock};
@@ -59,8 +60,12 @@ impl Value {
         for blueprint in blueprints.of(&graph.outline).iter() {
             let written = (placeholder(), std::iter::repeat_with(placeholder));
             match &graph.details[blueprint.members.store[0]].op {
-                Some(Op::Uninitialised | Op::Sibling | Op::Verdict(_) | Op::Acquittal) => {}
-                Some(Op::Custom(call)) => visit(Work::Custom(&call.kernel)),
+                Some(Op::Uninitialised | Op::Sibling | Op::Reinterpret) => {}
+                Some(Op::Verdict(_) | Op::Acquittal) => {}
+                Some(Op::Call(call)) => visit(match &call.callee {
+                    Callee::Primitive(kernel) => Work::Fused(kernel),
+                    Callee::Custom(kernel) => Work::Custom(kernel),
+                }),
                 _ => visit(Work::Fused(&blueprint.assemble(&graph, written, view)?)),
             }
         }
@@ -139,7 +144,8 @@ impl Run<'_> {
         let inputs = self.graph.outline.inputs(id);
         let mut output = match &self.graph.details[id].op {
             Some(Op::Uninitialised) => return Ok(smallvec![self.allocate(id)?]),
-            Some(Op::Custom(call)) => return Ok(smallvec![self.launch_custom(call, inputs)?]),
+            Some(Op::Call(call)) => return Ok(smallvec![self.call(call, inputs)?]),
+            Some(Op::Reinterpret) if !LEAN => return Ok(smallvec![self.stored(inputs[0].entry)?]),
             Some(Op::Sibling) => {
                 return self.stored(inputs[0].entry).and(self.stored(id)).map(|own| smallvec![own]);
             }
@@ -167,12 +173,53 @@ impl Run<'_> {
         Ok([output.clone()].into_iter().chain(extras).collect())
     }
 
-    /// Returns the first output, and stores the others that are still wanted.
-    fn launch_custom(&self, call: &Call, edges: &[Edge]) -> Result<Stored> {
-        let (mut kernel, mut causes) = (call.kernel.clone(), Causes::default());
+    /// Returns the first result, and stores the others that are still wanted.
+    fn call(&self, call: &Call, edges: &[Edge]) -> Result<Stored> {
+        let mut causes = Causes::default();
+        let results = match &call.callee {
+            Callee::Primitive(_) if LEAN => unreachable!(),
+            Callee::Primitive(kernel) => self.launch_several(kernel.clone(), edges, &mut causes)?,
+            Callee::Custom(kernel) => self.launch_custom(kernel.clone(), edges, &mut causes)?,
+        };
+        let mut results = results.into_iter().map(|x| Stored { causes: causes.clone(), ..x });
+        let first = results.next().ok_or_else(out_of_order)?;
+        for (sibling, result) in call.siblings().iter().zip(results) {
+            sibling
+                .node
+                .upgrade()
+                .into_iter()
+                .for_each(|x| x.settle(State::Stored(result.clone())));
+        }
+        Ok(first)
+    }
+
+    fn launch_several(
+        &self,
+        mut kernel: Kernel,
+        edges: &[Edge],
+        causes: &mut Causes,
+    ) -> Result<Vec<Stored>> {
+        for (view, operand) in kernel.operands.iter_mut().zip(edges) {
+            *view = self.view(operand, causes)?;
+        }
+        let mut results = Vec::new();
+        for view in kernel.views_mut().skip(edges.len()) {
+            let result = self.engine.allocate(view.layout.numel() * view.dtype.size())?;
+            view.buffer = results.push_mut(result).storage.buffer.clone();
+        }
+        causes.add(&self.engine.launch(kernel)?);
+        Ok(results)
+    }
+
+    fn launch_custom(
+        &self,
+        mut kernel: CustomKernel,
+        edges: &[Edge],
+        causes: &mut Causes,
+    ) -> Result<Vec<Stored>> {
         let (inputs, starts) = edges.split_at(kernel.inputs.len());
         for (view, input) in kernel.inputs.iter_mut().zip(inputs) {
-            view.buffer = self.view(input, &mut causes)?.buffer;
+            view.buffer = self.view(input, causes)?.buffer;
         }
         let outputs: Vec<Stored> =
             starts.iter().map(|start| self.take_or_copy(start)).collect::<Result<_>>()?;
@@ -181,12 +228,7 @@ impl Run<'_> {
             causes.inherit(&output.causes);
         }
         causes.add(&self.engine.launch_custom(&kernel)?);
-        let mut outputs = outputs.into_iter().map(|x| Stored { causes: causes.clone(), ..x });
-        let first = outputs.next().ok_or_else(out_of_order)?;
-        for (sibling, output) in call.siblings.get().into_iter().flatten().zip(outputs) {
-            sibling.upgrade().into_iter().for_each(|x| x.settle(State::Stored(output.clone())));
-        }
-        Ok(first)
+        Ok(outputs)
     }
 
     /// The elements of `base` in memory that may be changed: its own, if nothing else can see it.

@@ -11,17 +11,20 @@ const PIECE_BYTES: usize = 2 << 20;
 
 impl Value {
     /// Copies elements to the device now, as `read` fills one piece after another with them.
+    /// A piece is a multiple of `unit` bytes, and that of 16.
     pub fn upload_pieces(
         engine: &Arc<Engine>,
         dtype: DType,
         shape: &[usize],
+        unit: usize,
         mut read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Value> {
         let bytes = shape.iter().product::<usize>() * dtype.size();
         let storage = Arc::new(engine.pool.allocate_snug(bytes)?);
         let mut stored = Stored { storage, causes: Causes::default() };
-        let mut piece = vec![0; bytes.min(PIECE_BYTES)];
-        for offset in (0..bytes).step_by(PIECE_BYTES) {
+        let step = (PIECE_BYTES / unit).max(1) * unit;
+        let mut piece = vec![0; bytes.min(step)];
+        for offset in (0..bytes).step_by(step) {
             piece.truncate(bytes - offset);
             read(&mut piece)?;
             engine.write(&mut stored, offset, &piece)?;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use smallvec::smallvec;
 
 use crate::device::{Event, Witness, now_or_never};
-use crate::graph::{Causes, Engine, Node, Op, Recipe, State, Stored, Value, Verdict};
+use crate::graph::{Callee, Causes, Engine, Node, Op, Recipe, State, Stored, Value, Verdict};
 use crate::kernel::{BinaryOp, DType, Instruction, Kernel, Lane, Layout, Program, View};
 use crate::{ErrorKind, Result, error};
 
@@ -61,7 +61,8 @@ fn is_suspect(node: &Node, stack: &mut Vec<Arc<Node>>) -> Result<bool> {
             Op::Primitive(op) if op.indexed_axis().is_some() => true,
             Op::InPlace(op) if op.0.indexed_axis().is_some() => true,
             // What lies behind the last two has had its own verdict.
-            Op::Custom(_) | Op::Acquittal => true,
+            Op::Call(call) if matches!(call.callee, Callee::Custom(_)) => true,
+            Op::Acquittal => true,
             Op::Verdict(_) => false,
             _ => {
                 stack.extend(inputs.into_iter().map(|input| input.node));

@@ -79,6 +79,11 @@ impl Value {
         now_or_never(self.issue(Waiting::Async)).unwrap_or(Ok(()))
     }
 
+    /// Starts this value unless its expression has room in a kernel beside `others` tensors.
+    pub fn start_if_crowded(&self, others: usize) -> Result<()> {
+        if others + 1 >= self.engine().capabilities().bindings { self.start() } else { Ok(()) }
+    }
+
     /// As [`start`](Value::start), for values of any devices. Each device's are planned together.
     pub fn start_all<'a>(values: impl IntoIterator<Item = &'a Value>) -> Result<()> {
         Value::start_nodes(values.into_iter().map(|value| value.node.current()).collect())

@@ -3,7 +3,7 @@
 
 use bytemuck::cast_slice_mut;
 use fearless_simd::prelude::*;
-use situ_core::{DType, Lane, Result};
+use situ_core::{Attending, DType, LEAN, Lane, Result};
 
 use super::{Cuts, Launch};
 use crate::element::{Float, with_lane};
@@ -24,8 +24,8 @@ const STRIP: usize = 2 * TILE_ROWS;
 /// Packing does not pay for this many queries, or fewer.
 const FEW_QUERIES: usize = 4;
 
-pub(super) fn attention(launch: Launch<'_>, scale: f64, causal: bool) -> Result<()> {
-    with_lane!(float T = launch.operands[0].memory.lane() => run(launch, T::nearest(scale), causal))
+pub(super) fn attention(launch: Launch<'_>, attending: Attending) -> Result<()> {
+    with_lane!(float T = launch.operands[0].memory.lane() => run::<T>(launch, attending))
 }
 
 /// The softmax of a query so far.
@@ -37,7 +37,8 @@ struct Running<T> {
     fade: f64,
 }
 
-fn run<'a, T: Float>(launch: Launch<'a>, scale: T, causal: bool) -> Result<()> {
+fn run<'a, T: Float>(launch: Launch<'a>, attending: Attending) -> Result<()> {
+    let (scale, causal) = (T::nearest(attending.scale), attending.causal.is_some());
     let [q, k, v] = [0, 1, 2].map(|i| launch.operands[i]);
     let [batch, heads, queries, d] = [0, 1, 2, 3].map(|i| q.layout.shape[i]);
     let [kv_heads, keys, dv] = [1, 2, 3].map(|i| v.layout.shape[i]);
@@ -76,7 +77,7 @@ fn run<'a, T: Float>(launch: Launch<'a>, scale: T, causal: bool) -> Result<()> {
             sums.fill(T::ZERO);
             aside.fill(0.0);
 
-            let seen_by = |query: usize| if causal { keys.min(query + 1) } else { keys };
+            let seen_by = |query: usize| attending.seen_by(query, keys);
             for (key, len) in Cuts::new(seen_by(first + count - 1), KEYS).pieces() {
                 if key % RUN == 0 {
                     set_aside(&mut running, &mut sums, &mut aside, pitch);
@@ -148,6 +149,13 @@ fn run<'a, T: Float>(launch: Launch<'a>, scale: T, causal: bool) -> Result<()> {
                 }
                 _ => Span::tile((head * folded + first) * dv, count, dv, dv),
             };
+            if !LEAN && !launch.kernel.extras.is_empty() {
+                for (r, &Running { max, sum, .. }) in running[..count].iter().enumerate() {
+                    // SAFETY: a task has its own queries of one head.
+                    let mut to = unsafe { launch.result(1) }.skip(2 * (span.index(r, 0) / dv));
+                    to.row(0, 2).copy_from_slice(&[max.larger(T::LEAST), T::nearest(sum)]);
+                }
+            }
             // SAFETY: a task has its own queries of one head.
             unsafe { store.put(span, Matrix::of(&sums, pitch)) };
         }
@@ -169,7 +177,7 @@ fn set_aside<T: Float>(
 }
 
 /// A block of the mask as dense numbers to add.
-fn biases<'a, T: Float>(
+pub(super) fn biases<'a, T: Float>(
     mask: Matrix<'a>,
     rows: usize,
     cols: usize,
@@ -192,7 +200,12 @@ fn biases<'a, T: Float>(
 
 /// Adds the biases, and hides all but the first `visible` scores. A hidden NaN is hidden too.
 #[inline(always)]
-fn hide<S: Simd, T: Float>(simd: S, scores: &mut [T], biases: Option<&[T]>, visible: usize) {
+pub(super) fn hide<S: Simd, T: Float>(
+    simd: S,
+    scores: &mut [T],
+    biases: Option<&[T]>,
+    visible: usize,
+) {
     if let Some(biases) = biases {
         slices::update(
             simd,

@@ -2,9 +2,9 @@
 
 use bytemuck::cast_slice_mut;
 
-use situ_core::{DType, Dims, IndexedAxis, Kernel, Lane, Layout, Result, View};
+use situ_core::{DType, Dims, IndexedAxis, Kernel, LEAN, Lane, Layout, Result, View};
 
-use super::{Cuts, Launch, TASK};
+use super::{Cuts, Launch, TASK, bags};
 use crate::element::{Float, with_bits, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::{Memory, Scratch};
@@ -139,6 +139,9 @@ pub(super) fn scatter(
     let shape: &Dims = &output.layout.shape;
     let (len, inner) = (shape[axis], shape[axis + 1..].iter().product::<usize>());
     let is_long = add && output.dtype.is_float() && len > FEW && is_crowded(launch, axis, indexed)?;
+    if !LEAN && add && !is_long && bags::scatters_rows(launch, axis) {
+        return bags::add_rows(launch, indexed);
+    }
     let size = is_long.then(|| Memory::of(&output.buffer).size());
     let errors = size.map(Memory::allocate).transpose()?;
     let outers = Cuts::new(shape[..axis].iter().product(), TASK / (len * inner));

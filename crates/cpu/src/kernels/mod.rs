@@ -2,9 +2,12 @@
 //! depends on the threads, so results are the same with any number of them.
 
 mod attention;
+mod attention_slope;
+mod bags;
 mod bins;
 mod conv;
 mod conv_weights;
+mod decode;
 mod direct;
 mod index;
 mod map;
@@ -13,6 +16,7 @@ mod matvec;
 mod norm_slope;
 mod order;
 mod pool;
+mod project;
 mod reduce;
 mod rows;
 mod scan;
@@ -40,14 +44,7 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
     let operands: SmallVec<[Source<'_>; 4]> = kernel.operands.iter().map(source).collect();
     let launch = Launch { kernel, inputs: &inputs, operands: &operands };
     match kernel.op {
-        Primitive::NormSlope { .. }
-        | Primitive::ConvWeights(_)
-        | Primitive::Pool(..)
-        | Primitive::Unpool(_)
-            if LEAN =>
-        {
-            unreachable!()
-        }
+        situ_core::optional!() if LEAN => unreachable!(),
         Primitive::Map => map::map(launch),
         Primitive::Write => map::write(launch),
         Primitive::Reduce(ReduceOp::ArgMax, along) => order::extremes(launch, along, true),
@@ -67,7 +64,14 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
         Primitive::ConvWeights(geometry) => conv_weights::conv_weights(launch, geometry),
         Primitive::Pool(op, pooling) => pool::pool(launch, op, pooling),
         Primitive::Unpool(pooling) => pool::unpool(launch, pooling),
-        Primitive::Attention { scale, causal } => attention::attention(launch, scale, causal),
+        Primitive::Attention(attending) if !LEAN && decode::suits(launch, attending) => {
+            decode::attend(launch, attending.scale as f32)
+        }
+        Primitive::Attention(attending) => attention::attention(launch, attending),
+        Primitive::AttentionSlope(attending) => attention_slope::attention_slope(launch, attending),
+        Primitive::Project(projection) => project::project(launch, projection),
+        Primitive::Unpack(format, indexed) => project::unpack(launch, format, indexed),
+        Primitive::GatherSum(indexed) => bags::gather_sum(launch, indexed),
         Primitive::Gather(indexed) => index::gather(launch, indexed),
         Primitive::Scatter { axis, indexed, add: true }
             if !LEAN && bins::suits(launch, axis, indexed) =>
@@ -98,6 +102,7 @@ pub fn cycles(kernel: &Kernel) -> usize {
     // A multiply-add is cheap, unless there are so few rows that fetching an operand dominates.
     let products = |count: f64, rows: f64| count * (1.0 / 16.0 + 0.4 / rows);
     let own = match kernel.op {
+        situ_core::optional!() if LEAN => 0.0,
         Primitive::Map => 0.0,
         Primitive::Write => loading(stored as usize, 0.25),
         Primitive::Reduce(_, Along { outer, len, inner }) => loading(outer * len * inner, 0.1),
@@ -109,7 +114,11 @@ pub fn cycles(kernel: &Kernel) -> usize {
         Primitive::ConvWeights(_) => products(stored * size(1, 0) * size(1, 1) * size(1, 3), 8.0),
         Primitive::Pool(_, pooling) => stored * (pooling.taps[0] * pooling.taps[1]) as f64,
         Primitive::NormSlope { .. } | Primitive::Unpool(_) => stored * 2.0,
-        Primitive::Attention { .. } => products(2.5 * stored * size(1, 1), size(0, 1)),
+        Primitive::Attention(_) => products(2.5 * stored * size(1, 1), size(0, 1)),
+        Primitive::AttentionSlope(_) => products(6.0 * stored * size(1, 1), size(0, 1)),
+        Primitive::Project(_) => products(stored * size(0, 0), 4.0 * size(0, 1)),
+        Primitive::Unpack(..) => stored * 2.0,
+        Primitive::GatherSum(_) => stored * size(0, 1) * 0.25,
         Primitive::Gather(_) => stored * 0.5,
         Primitive::Scatter { .. } => stored * 2.0,
     };
@@ -140,7 +149,18 @@ impl<'a> Launch<'a> {
     ///
     /// No other thread may touch the elements that are used through it.
     unsafe fn output(self) -> Target<'a> {
-        let output = &self.kernel.output;
+        // SAFETY: the caller's promise.
+        unsafe { self.result(0) }
+    }
+
+    /// As `output`, for any result of the primitive.
+    ///
+    /// # Safety
+    ///
+    /// As for `output`.
+    unsafe fn result(self, number: usize) -> Target<'a> {
+        let output =
+            number.checked_sub(1).map_or(&self.kernel.output, |i| &self.kernel.extras[i].1);
         // SAFETY: the caller's promise, with that made to `run`.
         unsafe { Target::shared(Memory::of(&output.buffer).raw(), output.dtype, 0) }
     }

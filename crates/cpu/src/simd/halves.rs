@@ -1,5 +1,6 @@
 //! Half types to f32 and back. `half` does the same, but through a call or a branch each time.
 
+use fearless_simd::prelude::*;
 use half::{f16, slice::HalfFloatSliceExt};
 
 /// The nearest f16.
@@ -20,6 +21,29 @@ pub fn round_to_bf16(x: f32) -> f32 {
     let nan = ((0x7f80_0000 - (bits & 0x7fff_ffff) as i32) >> 31) as u32;
     let rounded = (bits + (!nan & (0x7fff + (bits >> 16 & 1)))) | (nan & 0x40_0000);
     f32::from_bits(rounded & 0xffff_0000)
+}
+
+/// A vector's worth of f16.
+#[inline(always)]
+pub fn load<S: Simd>(simd: S, bytes: &[u8]) -> S::f32s {
+    assert_eq!(bytes.len(), 2 * S::f32s::LEN);
+    // SAFETY: only these levels have vectors of these widths, and the bytes fill half of one.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::{arch::x86_64::*, mem::transmute_copy as same};
+        match S::f32s::LEN {
+            16 => return same(&_mm512_cvtph_ps(_mm256_loadu_si256(bytes.as_ptr().cast()))),
+            8 => return same(&_mm256_cvtph_ps(_mm_loadu_si128(bytes.as_ptr().cast()))),
+            _ => {}
+        }
+    }
+    let pairs = bytes.as_chunks().0;
+    let bits = S::u32s::from_fn(simd, |i| u16::from_le_bytes(pairs[i]).into());
+    let size = bits & 0x7fff;
+    let tiny: S::f32s = size.bitcast::<S::i32s>().to_float::<S::f32s>() * (1.0 / (1 << 24) as f32);
+    let normal = (size << 13) + 0x3800_0000;
+    let large = size.simd_lt(0x7c00).select(normal, normal + 0x3800_0000);
+    (size.simd_lt(0x400).select(tiny.bitcast::<S::u32s>(), large) | (bits ^ size) << 16).bitcast()
 }
 
 pub fn widen(from: &[f16], to: &mut [f32]) {

@@ -1,5 +1,6 @@
 //! Kernels against plain f64 loops, at every SIMD level of this processor and two thread counts.
 
+mod door;
 mod indexing;
 mod maths;
 mod products;

@@ -167,7 +167,8 @@ fn attention_is_right_with_masks_and_shared_heads() {
             want.extend((0..dv).map(mix));
         }
         let operands: Vec<&Array> = [&q, &k, &v].into_iter().chain(&mask).collect();
-        let case = Case::new(Primitive::Attention { scale, causal }, &operands, dtype, want.len());
+        let op = Primitive::Attention(Attending { scale, causal: causal.then_some(0) });
+        let case = Case::new(op, &operands, dtype, want.len());
         case.perhaps_biased(&mut rng, &[batch, queries, heads, dv], &mut want).expect_close(&want);
     }
 }

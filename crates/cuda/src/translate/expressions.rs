@@ -74,7 +74,10 @@ impl Body<'_, '_> {
             E::ImageSample { .. } | E::ImageLoad { .. } | E::ImageQuery { .. } => {
                 self.unit.lacks("a texture")
             }
-            E::CooperativeLoad { .. } => self.unit.lacks("a cooperative matrix"),
+            E::CooperativeLoad { data, .. } => self.load_fragment(handle, data),
+            E::CooperativeMultiplyAdd { a, b, c } => {
+                call("coopMultiplyAdd", &[a, b, c].map(|it| self.value(it)))
+            }
             _ => self.unit.lacks("this expression"),
         })
     }

@@ -6,6 +6,7 @@ mod body;
 mod builtins;
 mod expressions;
 mod formulas;
+mod fragments;
 mod kernel;
 mod literals;
 mod names;

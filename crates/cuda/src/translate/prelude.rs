@@ -10,11 +10,12 @@ use rustc_hash::FxHashSet;
 use super::names::is_word;
 
 const TYPES: &str = include_str!("prelude/types.cuh");
-const FILES: [&str; 4] = [
+const FILES: [&str; 5] = [
     include_str!("prelude/numbers.cuh"),
     include_str!("prelude/bits.cuh"),
     include_str!("prelude/memory.cuh"),
     include_str!("prelude/warps.cuh"),
+    include_str!("prelude/fragments.cuh"),
 ];
 
 /// Each function's name and text.

@@ -55,6 +55,7 @@ impl Body<'_, '_> {
                 };
                 self.across_lanes(&format!("subgroup{scan}{op}"), argument, None, result);
             }
+            S::CooperativeStore { target, data } => self.store_fragment(target, data),
             S::ImageStore { .. } | S::ImageAtomic { .. } => _ = self.unit.lacks("a texture"),
             _ => _ = self.unit.lacks("this statement"),
         }

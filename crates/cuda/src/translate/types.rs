@@ -94,7 +94,9 @@ impl Unit<'_> {
                 format!("vec{}<{}>", size as u8, scalar_name(scalar))
             }
             (TypeInner::Struct { .. }, Some(handle)) => self.record(handle).name.clone(),
-            (TypeInner::CooperativeMatrix { .. }, _) => self.lacks("a cooperative matrix"),
+            (TypeInner::CooperativeMatrix { .. }, _) => {
+                format!("array<{}, 8>", self.fragment_element(inner))
+            }
             _ => self.lacks("a texture, a sampler or another opaque type"),
         }
     }

@@ -16,7 +16,7 @@ fn compile_every_variant(architecture: &str) {
         let (spilled, stack) =
             (compiled.figure("bytes spill stores"), compiled.figure("bytes stack"));
         // A thread of it holds a whole query and its sums, which a wide head makes too many.
-        let may_spill = shader.name() == "attention_prefill";
+        let may_spill = matches!(shader.name(), "attention_prefill" | "attention_slope");
         if (spilled > 0 || stack > 0) && !may_spill {
             spilling.push(format!("{name}: {spilled} bytes spilled, {stack} of local memory"));
         }

@@ -63,7 +63,7 @@ impl Content<'_> {
         let mut bytes = Vec::new();
         (&file).take(detect::HEAD_BYTES).read_to_end(&mut bytes).map_err(io_error)?;
         // A stream of something else may never end.
-        detect::format_of(&bytes)?;
+        detect::kind_of(&bytes)?;
         (&file).read_to_end(&mut bytes).map_err(io_error)?;
         if !is_stream {
             opened.require_still(&file)?;

@@ -3,7 +3,7 @@
 use infer::MatcherType;
 use situ_core::bail;
 
-use super::{Format, npy};
+use super::{Format, gguf, npy};
 use crate::Result;
 
 /// How much of a file it takes to tell.
@@ -13,24 +13,32 @@ pub const PICKLE: &str = "it is a Python pickle (as in PyTorch's .pt, .pth and .
                           Python can load; convert it with `safetensors.torch.save_file`";
 
 /// What people take for a file of tensors, and `infer` does not know.
-const MISTAKES: [(&[u8], &str); 3] = [
+const MISTAKES: [(&[u8], &str); 2] = [
     (b"version https://git-lfs", "it is a Git LFS pointer, not the file; run `git lfs pull`"),
-    (b"GGUF", "it is a GGUF file; get the model as safetensors"),
     (b"\x89HDF", "it is an HDF5 file; convert it to safetensors or .npz"),
 ];
 
-/// The format of a file that opens with `head`, or `None` for JSON, which may be the index of a
-/// sharded checkpoint.
-pub fn format_of(head: &[u8]) -> Result<Option<Format>> {
+/// What Situ can open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Tensors(Format),
+    Gguf,
+    /// Perhaps the index of a sharded checkpoint.
+    Json,
+}
+
+/// The kind of a file that opens with `head`.
+pub fn kind_of(head: &[u8]) -> Result<Kind> {
     let text = without_bom(head).trim_ascii_start();
     match head {
         [] => bail!(Format, "it is empty; write or download it again"),
         _ if head.len() < 9 => bail!(Format, "it is truncated; write or download it again"),
-        _ if head.starts_with(npy::MAGIC) => return Ok(Some(Format::Npy)),
+        _ if head.starts_with(npy::MAGIC) => return Ok(Kind::Tensors(Format::Npy)),
         // The length that opens a safetensors file can imitate any shorter signature.
-        [_, _, _, _, _, _, _, 0 | 0xff, b'{', ..] => return Ok(Some(Format::Safetensors)),
-        _ if infer::archive::is_zip(head) => return Ok(Some(Format::Npz)),
-        _ if text.starts_with(b"{") => return Ok(None),
+        [_, _, _, _, _, _, _, 0 | 0xff, b'{', ..] => return Ok(Kind::Tensors(Format::Safetensors)),
+        _ if head.starts_with(gguf::MAGIC) => return Ok(Kind::Gguf),
+        _ if infer::archive::is_zip(head) => return Ok(Kind::Tensors(Format::Npz)),
+        _ if text.starts_with(b"{") => return Ok(Kind::Json),
         [0x80, 2..=5, ..] => bail!(Format, "{PICKLE}"),
         _ => {}
     }
@@ -40,8 +48,8 @@ pub fn format_of(head: &[u8]) -> Result<Option<Format>> {
     let what = match infer::get(text).map(|kind| (kind.matcher_type(), kind.mime_type())) {
         Some((_, "text/html" | "text/xml")) => "a web page; download the raw file instead".into(),
         Some((MatcherType::Archive, kind)) => format!("{kind}; unpack the tensors from it first"),
-        Some((_, kind)) => format!("{kind}, and not a safetensors, .npy or .npz file"),
-        None => "not a safetensors, .npy or .npz file".into(),
+        Some((_, kind)) => format!("{kind}, and not a safetensors, GGUF, .npy or .npz file"),
+        None => "not a safetensors, GGUF, .npy or .npz file".into(),
     };
     bail!(Format, "it is {what}")
 }

@@ -1,4 +1,4 @@
-//! Reads and writes tensors as safetensors, `.npy` and `.npz`.
+//! Reads and writes tensors as safetensors, `.npy` and `.npz`, and reads GGUF.
 //!
 //! ```
 //! use situ::{files, prelude::*};
@@ -13,11 +13,14 @@
 
 mod content;
 mod detect;
+mod gguf;
+mod matrices;
 mod npy;
 mod npz;
 mod reader;
 mod replace;
 mod safetensors;
+mod shards;
 mod stored;
 
 use std::borrow::Borrow;
@@ -165,7 +168,7 @@ fn io_error(error: io::Error) -> Error {
 }
 
 /// Tells data that ends early or does not unpack from a fault of the disk.
-fn read_error(error: io::Error) -> Error {
+pub(crate) fn read_error(error: io::Error) -> Error {
     use io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
     match error.kind() {
         InvalidData | InvalidInput | UnexpectedEof => {

@@ -2,19 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Read;
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
-use std::path::{Component, Path};
+use std::path::Path;
 
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use situ_core::{bail, ensure, error};
 
 use super::content::Content;
+use super::detect::{self, Kind};
+use super::gguf::{self, Described};
+use super::matrices::Loaded;
 use super::stored::Stored;
-use super::{Format, detect, npy, npz, safetensors, within};
-use crate::{IntoOptions, Options, Result, Tensor};
+use super::{Format, io_error, npy, npz, safetensors, within};
+use crate::quant::QuantizedWeight;
+use crate::{DType, IntoOptions, Options, Result, Tensor};
 
-/// An open safetensors, `.npy` or `.npz` file, or a sharded checkpoint.
+const ONE_OF_SEVERAL: &str = "it belongs with other files; open it by its path";
+
+/// An open safetensors, GGUF, `.npy` or `.npz` file, or a sharded checkpoint.
 ///
 /// Opening reads headers only. A tensor's data is read when it is asked for, and goes straight to
 /// its device. The array of a `.npy` file is named `arr_0`.
@@ -30,24 +36,27 @@ use crate::{IntoOptions, Options, Result, Tensor};
 /// ```
 pub struct Reader<'a> {
     /// Each file, with its name for messages.
-    files: Vec<(String, Content<'a>)>,
-    entries: BTreeMap<String, Entry>,
+    pub(super) files: Vec<(String, Content<'a>)>,
+    pub(super) entries: BTreeMap<String, Entry>,
+    pub(super) metadata: BTreeMap<String, serde_json::Value>,
 }
 
-struct Entry {
-    file: usize,
+pub(super) struct Entry {
+    pub file: usize,
     bytes: Range<u64>,
     header: Header,
 }
 
 enum Header {
     /// The bytes are the data alone. The error is that of a type that Situ lacks.
-    Plain(Result<Stored>),
+    Plain(Result<Described>),
     Npz(npz::Member),
+    Arrived(Loaded),
 }
 
 impl Reader<'static> {
     /// Opens a file, or a sharded checkpoint by its index, such as `model.safetensors.index.json`.
+    /// Any part of a split GGUF file opens them all.
     ///
     /// Other programs may do anything to the file while the reader lives. It then gives the values
     /// that the file had when it was opened, or an error. Loaded tensors do not depend on the file.
@@ -62,54 +71,63 @@ impl Reader<'static> {
         let label = format!("{path:?}");
         let mut open = || {
             let content = Content::open(path)?;
-            match content.unchanged(|| format_of(&content))? {
-                Some(format) => reader.add(label.clone(), content, format),
-                None => {
+            match content.unchanged(|| kind_of(&content))? {
+                Kind::Json => {
                     reader.add_shards(path, &content.unchanged(|| content.copy(0..content.len()))?)
                 }
+                kind => match reader.add(label.clone(), content, kind)? {
+                    1 => Ok(()),
+                    parts => Reader::of_parts(path, parts).map(|whole| reader = whole),
+                },
             }
         };
         open().map_err(|error| within(format_args!("cannot load {label}"), error))?;
         Ok(reader)
     }
 
-    fn add_shards(&mut self, index_path: &Path, index: &[u8]) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Index {
-            weight_map: BTreeMap<String, String>,
-        }
+    /// Reads a file that cannot be searched, such as a download, to its end.
+    ///
+    /// The tensors of a GGUF file go to the device of `options` as they arrive, so the host never
+    /// holds the file. Any other format is held in memory.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Reader::open`] and [`Reader::get`].
+    pub fn from_stream(stream: impl Read, options: impl IntoOptions) -> Result<Self> {
+        let (mut reader, mut stream) = (Reader::empty(), BufReader::new(stream));
+        let options = options.into_options()?.device_only();
+        let mut read = || {
+            let mut bytes = Vec::new();
+            (&mut stream).take(detect::HEAD_BYTES).read_to_end(&mut bytes).map_err(io_error)?;
+            let kind = detect::kind_of(&bytes)?;
+            if kind == Kind::Gguf {
+                return reader.add_arriving(&mut bytes.chain(&mut stream), &options);
+            }
+            stream.read_to_end(&mut bytes).map_err(io_error)?;
+            reader.add_alone("the stream", Content::Memory(bytes.into()), kind)
+        };
+        read().map_err(|error| within("cannot load the stream", error))?;
+        Ok(reader)
+    }
 
-        let Index { weight_map } = serde_json::from_slice(detect::without_bom(index))
-            .map_err(|error| error!(Format, "it is JSON, but no checkpoint's index: {error}"))?;
-        let mut shards: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for (name, shard) in weight_map {
-            shards.entry(shard).or_default().push(name);
-        }
-        for (shard, names) in &shards {
-            let is_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-            ensure!(
-                Path::new(shard).components().all(is_inside),
-                Format,
-                "it names the shard {shard:?}, which is outside its folder"
-            );
-            let path = index_path.with_file_name("").join(shard);
-            let mut add = || {
-                let content = Content::open(&path)?;
-                let format = format_of(&content)?.unwrap_or(Format::Safetensors);
-                let mut file = Reader::empty();
-                file.add(format!("{path:?}"), content, format)?;
-                // The index decides where a tensor is, should two shards hold its name.
-                for name in names {
-                    let Some(entry) = file.entries.remove(name) else {
-                        bail!(Format, "it lacks {name:?}; are the files of one checkpoint?")
-                    };
-                    self.entries.insert(name.clone(), Entry { file: self.files.len(), ..entry });
-                }
-                self.files.append(&mut file.files);
-                Ok(())
+    fn add_arriving(&mut self, stream: &mut dyn BufRead, options: &Options) -> Result<()> {
+        let header = gguf::parse(stream, u64::MAX)?;
+        ensure!(header.parts() == 1, Format, "{ONE_OF_SEVERAL}");
+        let mut position = header.len;
+        for (name, described, bytes) in header.tensors {
+            io::copy(&mut stream.take(bytes.start - position), &mut io::sink())
+                .map_err(io_error)?;
+            let load = |it: Described| {
+                it.load(&mut stream.take(bytes.end - bytes.start), options, it.fills_tiles())
             };
-            add().map_err(|error| within(format_args!("shard {shard:?}"), error))?;
+            let loaded = described
+                .and_then(load)
+                .map_err(|error| within(format_args!("{name:?}"), error))?;
+            position = bytes.end;
+            self.entries.insert(name, Entry { file: 0, bytes, header: Header::Arrived(loaded) });
         }
+        self.files.push(("the stream".into(), Content::Memory(Vec::new().into())));
+        self.metadata = header.metadata;
         Ok(())
     }
 }
@@ -122,9 +140,8 @@ impl<'a> Reader<'a> {
     /// [`Format`](crate::ErrorKind::Format) if it is damaged or is something else.
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader::empty();
-        let mut open = || match detect::format_of(bytes)? {
-            Some(format) => reader.add("the bytes".into(), Content::Memory(bytes.into()), format),
-            None => bail!(Format, "they are JSON; open a sharded checkpoint's index by its path"),
+        let mut open = || {
+            reader.add_alone("the bytes", Content::Memory(bytes.into()), detect::kind_of(bytes)?)
         };
         open().map_err(|error| within("cannot load the bytes", error))?;
         Ok(reader)
@@ -135,9 +152,27 @@ impl<'a> Reader<'a> {
         self.entries.keys().map(String::as_str)
     }
 
+    /// The keys of a GGUF file's metadata, sorted. Other formats have none.
+    pub fn metadata_keys(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.metadata.keys().map(String::as_str)
+    }
+
+    /// The value of a key, if the file has it, as a number, a `bool`, a `String` or a `Vec` of those.
+    ///
+    /// # Errors
+    ///
+    /// [`Format`](crate::ErrorKind::Format) if it is no `T`.
+    pub fn metadata<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let wrong = |cause: serde_json::Error| {
+            error!(Format, "the file's `{key}` cannot be used: {:.200}", cause.to_string())
+        };
+        self.metadata.get(key).map(|value| T::deserialize(value).map_err(wrong)).transpose()
+    }
+
     /// Loads the tensor called `name`, and places it as `options` say.
     ///
-    /// Of the integer types that Situ lacks, i16 and u16 load as i32, and u64 as i64.
+    /// Of the integer types that Situ lacks, i16 and u16 load as i32, and u64 as i64. A
+    /// quantised tensor is dequantised to f32.
     ///
     /// # Errors
     ///
@@ -147,6 +182,17 @@ impl<'a> Reader<'a> {
     /// [`Io`](crate::ErrorKind::Io) if the file has been changed since it was opened.
     pub fn get(&self, name: &str, options: impl IntoOptions) -> Result<Tensor> {
         self.load(name, &options.into_options()?, false)
+    }
+
+    /// Loads a matrix in the format that it is stored in: a block format, f16, bf16 or f32. Of
+    /// `options`, only the device counts.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Reader::get`], and a refusal of any other tensor.
+    pub fn get_quantized(&self, name: &str, options: impl IntoOptions) -> Result<QuantizedWeight> {
+        let options = options.into_options()?.device_only();
+        self.read(name, &|_| options.clone(), true, |loaded| loaded.weight(&options))
     }
 
     /// Loads every tensor. As for a module, a dtype in `options` applies to floats only.
@@ -159,68 +205,111 @@ impl<'a> Reader<'a> {
         self.names().map(|name| Ok((name.to_owned(), self.load(name, &options, true)?))).collect()
     }
 
-    fn empty() -> Self {
-        Reader { files: Vec::new(), entries: BTreeMap::new() }
+    pub(super) fn empty() -> Self {
+        Reader { files: Vec::new(), entries: BTreeMap::new(), metadata: BTreeMap::new() }
     }
 
-    fn add(&mut self, label: String, content: Content<'a>, format: Format) -> Result<()> {
-        let file = self.files.len();
+    fn add_alone(&mut self, label: &str, content: Content<'a>, kind: Kind) -> Result<()> {
+        ensure!(
+            kind != Kind::Json,
+            Format,
+            "it is JSON; open a sharded checkpoint's index by its path"
+        );
+        ensure!(self.add(label.into(), content, kind)? == 1, Format, "{ONE_OF_SEVERAL}");
+        Ok(())
+    }
+
+    /// Returns the number of parts that the file says there are.
+    pub(super) fn add(&mut self, label: String, content: Content<'a>, kind: Kind) -> Result<u64> {
+        let (file, end, mut parts) = (self.files.len(), content.len(), 1);
         let mut insert =
             |name, header, bytes| self.entries.insert(name, Entry { file, bytes, header });
         content.unchanged(|| {
-            match format {
-                Format::Safetensors => {
-                    for (name, stored, bytes) in safetensors::parse(&content)? {
-                        insert(name, Header::Plain(stored), bytes);
+            match kind {
+                Kind::Gguf => {
+                    let header = gguf::parse(&mut BufReader::new(content.part(0..end)), end)?;
+                    (parts, self.metadata) = (header.parts(), header.metadata);
+                    for (name, described, bytes) in header.tensors {
+                        insert(name, Header::Plain(described), bytes);
                     }
                 }
-                Format::Npz => {
+                Kind::Tensors(Format::Safetensors) | Kind::Json => {
+                    for (name, stored, bytes) in safetensors::parse(&content)? {
+                        insert(name, Header::Plain(stored.map(Described::Plain)), bytes);
+                    }
+                }
+                Kind::Tensors(Format::Npz) => {
                     for (name, member, bytes) in npz::parse(&content)? {
                         insert(name, Header::Npz(member), bytes);
                     }
                 }
-                Format::Npy => {
-                    let end = content.len();
+                Kind::Tensors(Format::Npy) => {
                     let (stored, length) = npy::read_header(&mut content.part(0..end), end)?;
-                    insert(npy::NAME.into(), Header::Plain(Ok(stored)), end - length..end);
+                    insert(
+                        npy::NAME.into(),
+                        Header::Plain(Ok(Described::Plain(stored))),
+                        end - length..end,
+                    );
                 }
             }
             Ok(())
         })?;
         self.files.push((label, content));
-        Ok(())
+        Ok(parts)
     }
 
     fn load(&self, name: &str, options: &Options, floats_only: bool) -> Result<Tensor> {
+        let fitted = |dtype: DType| {
+            let mut options = options.clone();
+            if floats_only && !dtype.is_float() {
+                (options.dtype, options.grad) = (Some(dtype), None);
+            }
+            options
+        };
+        self.read(name, &fitted, false, |loaded| match loaded {
+            Loaded::Tensor(tensor) => loaded.tensor(&fitted(tensor.dtype())),
+            Loaded::Weight(..) => loaded.tensor(options),
+        })
+    }
+
+    /// Puts an entry where the `options` for its dtype say, and lets `finish` make a result of it.
+    fn read<T>(
+        &self,
+        name: &str,
+        options: &dyn Fn(DType) -> Options,
+        tiled: bool,
+        finish: impl Fn(&Loaded) -> Result<T>,
+    ) -> Result<T> {
         let Some(entry) = self.entries.get(name) else {
             let (count, some) = (self.entries.len(), self.names().take(3).collect::<Vec<_>>());
             bail!(Argument, "there is no tensor {name:?}; the file has {count}, such as {some:?}")
         };
         let (label, content) = &self.files[entry.file];
-        let load = |stored: &Stored, data: &mut dyn Read| {
-            let dtype = stored.element.dtype;
-            let mut options = options.clone();
-            if floats_only && !dtype.is_float() {
-                (options.dtype, options.grad) = (Some(dtype), None);
-            }
-            stored.load(data, options)
-        };
         let mut data = content.part(entry.bytes.clone());
         let size = data.remaining();
         let loaded = content.unchanged(|| match &entry.header {
-            Header::Plain(stored) => {
-                let stored = stored.as_ref().map_err(Clone::clone)?;
-                stored.check_length(size)?;
-                load(stored, &mut data)
+            Header::Plain(described) => {
+                let (described, mut dtype) =
+                    (described.as_ref().map_err(Clone::clone)?, DType::F32);
+                if let Described::Plain(stored) = described {
+                    stored.check_length(size)?;
+                    dtype = stored.element.dtype;
+                }
+                finish(&described.load(&mut data, &options(dtype), tiled)?)
             }
-            Header::Npz(member) => member.unpack(data, size, load),
+            Header::Npz(member) => {
+                let load =
+                    |it: &Stored, data: &mut dyn Read| it.load(data, options(it.element.dtype));
+                finish(&Loaded::Tensor(member.unpack(data, size, load)?))
+            }
+            Header::Arrived(loaded) => finish(loaded),
         });
         loaded.map_err(|error| within(format_args!("cannot load {name:?} from {label}"), error))
     }
 }
 
-fn format_of(content: &Content) -> Result<Option<Format>> {
-    detect::format_of(&content.copy(0..detect::HEAD_BYTES)?)
+pub(super) fn kind_of(content: &Content) -> Result<Kind> {
+    detect::kind_of(&content.copy(0..detect::HEAD_BYTES)?)
 }
 
 impl fmt::Debug for Reader<'_> {

@@ -7,7 +7,7 @@ use situ_core::{Layout, Value, bail, ensure, error};
 
 use super::read_error;
 use crate::site::Site;
-use crate::{DType, Options, Result, Tensor, default_device};
+use crate::{DType, Options, Result, Tensor};
 
 /// An element type of the file formats.
 #[derive(Clone, Copy)]
@@ -84,10 +84,7 @@ impl Stored {
     /// Reads the tensor from `data`, whose length has been checked, and places it.
     pub fn load(&self, data: &mut dyn Read, options: Options) -> Result<Tensor> {
         let Element { safetensors, size, dtype, .. } = self.element;
-        let site = match options.target() {
-            Some((device, committed)) => Site::on("load", device, committed)?,
-            None => Site::on("load", default_device()?, false)?,
-        };
+        let site = Site::named("load", &options)?;
         let is_reordered = self.column_major || self.big_endian;
         let is_converted =
             matches!(safetensors, Dtype::BOOL | Dtype::I16 | Dtype::U16 | Dtype::U64);
@@ -100,7 +97,7 @@ impl Stored {
             return Tensor::from_bytes(&self.decode(bytes)?, dtype, &self.shape[..], options);
         }
         let read = |piece: &mut [u8]| data.read_exact(piece).map_err(read_error);
-        let value = Value::upload_pieces(&site.engine, dtype, &self.shape, read)?;
+        let value = Value::upload_pieces(&site.engine, dtype, &self.shape, 16, read)?;
         let tensor = site.tensor(value).to(options)?;
         // A conversion that waited would keep the stored values alive.
         tensor.value.start()?;

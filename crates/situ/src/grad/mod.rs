@@ -18,6 +18,7 @@ use situ_core::{LEAN, Lane, Layout, Origin, Record, Recorded, Result, Tape, Valu
 use situ_core::{bail, ensure, error, with_recording};
 use smallvec::SmallVec;
 
+pub(crate) use attention::attended;
 pub use gradients::Gradients;
 pub(crate) use norms::Norm;
 use views::Sum;

@@ -28,15 +28,17 @@ impl Step<'_> {
             }
             Primitive::Pool(op, pooling) => self.each(|_| self.pool(op, pooling)),
             Primitive::Unpool(pooling) => self.each(|_| self.unpool(pooling)),
-            Primitive::Attention { scale, causal } if self.g.numel() > 0 => {
-                self.attention(scale, causal)
-            }
+            Primitive::Attention(attending) if self.g.numel() > 0 => self.attention(attending),
             Primitive::Gather(indexed) if self.g.numel() > 0 => self.gather(indexed),
             // With no elements, `each` needs no rule.
-            Primitive::Attention { .. } | Primitive::Gather(_) => self.each(|_| no_rule()),
+            Primitive::Attention(_) | Primitive::Gather(_) => self.each(|_| no_rule()),
             // These give integers, or are recorded as elementwise, in place or not at all.
             Primitive::Argsort { .. }
             | Primitive::NormSlope { .. }
+            | Primitive::AttentionSlope(_)
+            | Primitive::GatherSum(_)
+            | Primitive::Project(_)
+            | Primitive::Unpack(..)
             | Primitive::Map
             | Primitive::Write
             | Primitive::Scatter { .. } => no_rule(),

@@ -13,7 +13,10 @@ impl Step<'_> {
         let rank = a.rank();
         let other = self.input(1 - input)?.t()?;
         let shape = [&a.shape[..rank - 1], &b.shape[rank - 1..]].concat();
-        let g = self.g.reshaped(&shape).converted(other.dtype());
+        // The gradient of f32 rows keeps its digits, though their weight is a half.
+        let is_mixed = self.record.inputs[input].tape.iter().any(|x| x.dtype != other.dtype());
+        let g = self.g.reshaped(&shape);
+        let g = if is_mixed { g } else { g.converted(other.dtype()) };
         let (left, right, own) = if input == 0 { (g, other, a) } else { (other, g, b) };
         // The gradient is made in its operand's order in memory, so that it needs no copy.
         match own.strides[rank - 2] < own.strides[rank - 1] {

@@ -26,18 +26,24 @@ mod attention;
 mod batch_norm;
 mod conv;
 mod dropout;
+mod kv_cache;
 mod linear;
 mod norm;
 mod param;
+mod rotary;
+mod sampler;
 mod sequential;
 
 pub use attention::MultiheadAttention;
 pub use batch_norm::BatchNorm;
 pub use conv::{Conv1d, Conv2d, ConvTranspose2d};
 pub use dropout::Dropout;
+pub use kv_cache::KvCache;
 pub use linear::{Embedding, Linear};
 pub use norm::{GroupNorm, LayerNorm, RmsNorm};
 pub use param::Param;
+pub use rotary::{Rotary, Rotation};
+pub use sampler::Sampler;
 pub use sequential::Sequential;
 
 use crate::place::Change;

@@ -1,9 +1,9 @@
 //! Scaled dot-product attention.
 
-use situ_core::{DType, Dims, Lane, Primitive, Result, Value, ensure};
+use situ_core::{Attending, DType, Dims, Lane, Result, Value, ensure};
 
 use super::builder;
-use crate::{Tensor, shape, site};
+use crate::{Tensor, grad, shape, site};
 
 const OP: &str = "attention";
 
@@ -20,6 +20,7 @@ const OP: &str = "attention";
 pub struct AttentionOptions {
     mask: Option<Tensor>,
     causal: bool,
+    position: usize,
     scale: Option<f64>,
 }
 
@@ -27,8 +28,10 @@ builder!(AttentionOptions or () {
     /// Broadcasts to `[.., heads, queries, keys]`. A bool mask keeps where it is true, and a float
     /// one is added to the scores.
     mask(&Tensor) = |mask| Some(mask.clone());
-    /// Whether query `i` sees only keys `0..=i`.
+    /// Whether query `i` sees only keys `0..=position + i`.
     causal(bool) = |causal| causal;
+    /// For `causal`, the place of the first query among the keys, as after a cache. The default is 0.
+    position(usize) = |position| position;
     /// What the scores are multiplied by. The default is `1 / sqrt(size)`.
     scale(f64) = |scale| Some(scale);
 });
@@ -38,7 +41,8 @@ impl Tensor {
     /// `softmax(self @ keys.t() * scale) @ values`, without ever storing the scores.
     ///
     /// All three are `[.., heads, length, size]`. With fewer key heads than query heads,
-    /// consecutive query heads share one. A query that sees no key gives zeros.
+    /// consecutive query heads share one. A query that sees no key gives zeros. The keys and values
+    /// of f32 queries may be of a half type.
     ///
     /// ```
     /// # use situ::{AttentionOptions, prelude::*};
@@ -54,15 +58,18 @@ impl Tensor {
         values: &Tensor,
         options: impl Into<AttentionOptions>,
     ) -> Result<Tensor> {
-        let AttentionOptions { mask, causal, scale } = options.into();
+        let AttentionOptions { mask, causal, position, scale } = options.into();
         let (operands, [mask]) = site::gather_optional(OP, [self, keys, values], [mask.as_ref()])?;
         let rank = operands.iter().map(Tensor::rank).max().unwrap_or(0);
         for operand in &operands {
             operand.require_float(OP)?;
-            self.require_same_dtype(OP, operand)?;
+            if !(self.widens(keys) && operand.dtype() == keys.dtype()) {
+                self.require_same_dtype(OP, operand)?;
+            }
             let shape = operand.shape();
             ensure!(shape.len() >= 2, Shape, "{OP}: {shape:?} is not [.., length, size]");
         }
+        keys.require_same_dtype(OP, values)?;
         let [q, k, v] = operands.each_ref().map(|operand| Sizes::of(operand.shape()));
         let batch = shape::broadcast(OP, &shape::broadcast(OP, q.batch, k.batch)?, v.batch)?;
         let kv_heads = shape::broadcast(OP, &[k.heads], &[v.heads])?[0];
@@ -100,7 +107,9 @@ impl Tensor {
             // A wider mask must not be rounded, so the halves are widened to meet it.
             let within =
                 if is_bool || mask.dtype() == dtype { dtype } else { Lane::of(dtype).dtype() };
-            inputs.iter_mut().for_each(|input| *input = input.cast(within));
+            if within != dtype {
+                inputs.iter_mut().for_each(|input| *input = input.cast(within));
+            }
             let mask = if is_bool { mask } else { mask.converted(within) };
             inputs.push(stacked(&mask, [heads, q.length, k.length])?);
         }
@@ -111,11 +120,10 @@ impl Tensor {
             return operands[0].constant(0, dtype, result_shape).flat_in(&operands.each_ref());
         }
         let scale = scale.unwrap_or(1.0 / (size as f64).sqrt());
-        // The heads of a query lie together, so that merging them afterwards copies nothing.
-        let stored = [inputs[0].shape()[0], q.length, heads, v.size];
-        let (primitive, lane) = (Primitive::Attention { scale, causal }, Lane::of(dtype).dtype());
-        let y = Value::apply(primitive, &inputs.iter().collect::<Vec<_>>(), lane, &stored);
-        Ok(operands[0].with(y.cast(dtype).permuted(&[0, 2, 1, 3]).reshaped(result_shape)))
+        let causal = Some(position).filter(|_| causal && position < k.length - 1);
+        let inputs: Vec<Tensor> = inputs.into_iter().map(|x| operands[0].with(x)).collect();
+        let y = grad::attended(Attending { scale, causal }, &inputs);
+        Ok(y.converted(dtype).permuted(&[0, 2, 1, 3]).reshaped(result_shape))
     }
 }
 

@@ -273,7 +273,7 @@ impl Tensor {
         Ok((layout, indexed))
     }
 
-    fn as_indices(&self, op: &str) -> Result<Tensor> {
+    pub(crate) fn as_indices(&self, op: &str) -> Result<Tensor> {
         let dtype = self.dtype();
         ensure!(
             dtype.is_integer(),

@@ -18,10 +18,12 @@ impl Tensor {
     #[track_caller]
     pub fn matmul(&self, other: &Tensor) -> Result<Tensor> {
         let [a, b] = site::gather("matmul", [self, other])?;
+        a.require_same_dtype("matmul", &b)?;
         Ok(a.product("matmul", &b)?.converted(a.dtype()))
     }
 
-    /// `self @ weight.t() + bias`, where `weight` is `[out, in]`.
+    /// `self @ weight.t() + bias`, where `weight` is `[out, in]`. If this tensor is f32, the weight
+    /// may be f16 or bf16, and is read as it is.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -35,17 +37,23 @@ impl Tensor {
         if weight.rank() != 1 {
             weight.require_rank("linear", "weight", &["out", "in"])?;
         }
+        for other in [&weight].into_iter().chain(&bias).filter(|other| !x.widens(other)) {
+            x.require_same_dtype("linear", other)?;
+        }
         let mut y = x.product("linear", &weight.t()?)?;
         if let Some(bias) = bias {
-            x.require_same_dtype("linear", &bias)?;
             y = (&y + bias.broadcast_to("linear", y.shape())?.widened())?;
         }
         Ok(y.converted(x.dtype()))
     }
 
-    /// The product in the dtype that it is accumulated in.
+    /// Whether this is f32, and `other` of a half type.
+    pub(super) fn widens(&self, other: &Tensor) -> bool {
+        self.dtype() == DType::F32 && matches!(other.dtype(), DType::F16 | DType::BF16)
+    }
+
+    /// The product of two tensors of one lane, in that lane.
     pub(crate) fn product(&self, op: &str, other: &Tensor) -> Result<Tensor> {
-        self.require_same_dtype(op, other)?;
         ensure!(
             self.dtype() != DType::Bool,
             DType,

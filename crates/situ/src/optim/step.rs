@@ -152,15 +152,11 @@ impl Step<'_> {
         let (rule, is_on_trial) = (self.rule, is_sound.is_some());
         let Cohort { rate, corrections, next, .. } = self.cohort(id, &state.steps, &weight)?;
 
-        // The kernel reads and writes the weight and each kept tensor, reads the gradient and any
-        // verdict, and writes any half. If that leaves no binding for the scale of a clipped
-        // gradient, clipping goes first.
+        // The update has an old and a new weight and state, any verdict and any half. It should
+        // stay one kernel, even if a clipped gradient then needs its own.
         let is_half = weight.dtype() != stored.dtype();
-        let bindings =
-            2 * (1 + rule.kept().len()) + 1 + usize::from(is_on_trial) + usize::from(is_half);
-        if bindings >= stored.value.engine().capabilities().bindings {
-            gradient.value.start()?;
-        }
+        let tensors = 2 * (1 + rule.kept().len()) + usize::from(is_on_trial) + usize::from(is_half);
+        gradient.value.start_if_crowded(tensors)?;
         let (gradient, new) = (&gradient.widened(), old.clone());
         let mut update =
             Update { weight: &weight, gradient, rate, corrections, old: &old, new, is_sound };

@@ -69,6 +69,7 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
     let flat = |Rows { rows, cols }| vec![rows, cols];
     // The name, the shape that is loaded, and the operations for each element loaded or else given.
     let (name, loaded, each) = match *op {
+        situ_core::optional!() if situ_core::LEAN => ("", vec![], 0),
         Map => ("", vec![], 0),
         Reduce(op, axis) => (reduction(op), along(axis), 1),
         Scan(ReduceOp::Sum, axis) => ("cumsum", along(axis), 1),
@@ -84,22 +85,22 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
         Pool(_, Pooling { taps, .. }) => ("max_pool", vec![], (taps[0] * taps[1]) as u64),
         NormSlope { .. } => ("norm_slope", vec![], 12),
         Unpool(_) => ("unpool", vec![], 1),
-        Attention { causal, .. } => {
-            let name = if causal { "causal attention" } else { "attention" };
-            (name, vec![], 0)
-        }
+        Attention(it) => (it.causal.map_or("attention", |_| "causal attention"), vec![], 0),
+        AttentionSlope(_) => ("attention_slope", vec![], 0),
+        Project(it) => ("quantised linear", vec![], size(0, 1) * it.gate.map_or(2, |_| 4)),
+        Unpack(..) => ("dequantise", vec![], 2),
+        GatherSum(_) => ("embedding sum", vec![], size(0, 2)),
         Gather(axis) => (axis.op, vec![], 0),
         Write => ("write", vec![results], 0),
         Scatter { indexed, add, .. } => (indexed.op, vec![], u64::from(add)),
     };
     let loads = if loaded.is_empty() { 0 } else { loaded.iter().product::<usize>() as u64 };
     let own = match *op {
-        Attention { causal, .. } => {
-            let (queries, keys) = (size(0, 2), size(1, 2));
-            // Query `i` sees `i + 1` keys, until it sees them all.
-            let unseen = |short: u64| short * keys - short * (short + 1) / 2;
-            let pairs = queries * keys - if causal { unseen(queries.min(keys)) } else { 0 };
-            2 * size(0, 4) * size(0, 3) * pairs * (size(0, 1) + size(2, 1))
+        Attention(it) | AttentionSlope(it) => {
+            let seen = |query: u64| it.seen_by(query as usize, size(1, 2) as usize) as u64;
+            let pairs = size(0, 4) * size(0, 3) * (0..size(0, 2)).map(seen).sum::<u64>();
+            let [scoring, weighing] = if matches!(op, Attention(_)) { [2, 2] } else { [6, 4] };
+            pairs * (scoring * size(0, 1) + weighing * size(2, 1))
         }
         _ => each * if op.has_load() { loads } else { results as u64 },
     };
@@ -134,7 +135,8 @@ fn traffic(kernel: &Kernel, written: u64) -> u64 {
     let whole = |view: &View| (view.layout.numel() * view.dtype.size()) as u64;
     // An indexed view repeats along the axis that the indices move it on.
     match kernel.op {
-        Primitive::Gather(_) => {
+        Primitive::Unpack(..) => read - bytes(&kernel.operands[0]) + written,
+        Primitive::Gather(_) | Primitive::GatherSum(_) => {
             read - bytes(&kernel.operands[0]) + whole(&kernel.operands[0]) + written
         }
         Primitive::Scatter { .. } => read + whole(&kernel.output),

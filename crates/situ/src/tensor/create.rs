@@ -26,10 +26,7 @@ impl Order {
     pub fn new(op: &'static str, options: impl IntoOptions, default: DType) -> Result<Order> {
         let options = options.into_options()?;
         let dtype = options.dtype_or(op, default)?;
-        let site = match options.target() {
-            Some((device, committed)) => Site::on(op, device, committed)?,
-            None => Site::on(op, default_device()?, false)?,
-        };
+        let site = Site::named(op, &options)?;
         site.require(dtype)?;
         Ok(Order {
             op,

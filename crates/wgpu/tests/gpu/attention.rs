@@ -107,7 +107,10 @@ fn check(gpu: &Gpu, case: Case) -> Vec<String> {
 
     let output = empty(gpu, dtype, &[want.len()]);
     let operands = [q, k, v].into_iter().chain(mask).map(|operand| operand.view).collect();
-    let op = Primitive::Attention { scale, causal: matches!(case.mask, Mask::Causal) };
+    let op = Primitive::Attention(situ_core::Attending {
+        scale,
+        causal: matches!(case.mask, Mask::Causal).then_some(0),
+    });
     let kernel = kernel(op, operands, &output);
     launch(gpu, kernel.clone()).unwrap();
     let budget = (precision(dtype), precision(dtype).min(1e-5));

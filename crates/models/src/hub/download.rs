@@ -6,17 +6,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::Patience;
+use super::Event;
 use super::cache::Fingerprint;
 use super::client::Client;
+use super::repo::{Listener, Patience};
 use super::retry::{Failure, retry};
-use crate::terminal;
 
 /// How often a file that arrives damaged is fetched in all.
 const PASSES: usize = 3;
 
 pub struct Download<'a> {
     pub client: &'a Client,
+    pub listener: &'a Listener,
     pub commit: &'a str,
     pub file: &'a str,
     pub wanted: &'a Fingerprint,
@@ -34,12 +35,16 @@ impl Download<'_> {
                 .open(self.partial)
                 .with_context(|| self.unwritable())?;
             let mut furthest = self.length();
-            retry(Patience::Full.tries(), || match self.resume(&mut out) {
-                Err(Failure::Passing(_, None)) if self.length() > furthest => {
-                    furthest = self.length();
-                    Err(Failure::Interrupted)
+            retry(Patience::Full.tries(), self.listener, || {
+                let result = self.resume(&mut out);
+                (self.listener)(Event::Stopped);
+                match result {
+                    Err(Failure::Passing(_, None)) if self.length() > furthest => {
+                        furthest = self.length();
+                        Err(Failure::Interrupted)
+                    }
+                    result => result,
                 }
-                result => result,
             })?;
             if self.wanted.matches(self.partial)? {
                 return out.sync_all().with_context(|| self.unwritable());
@@ -68,15 +73,16 @@ impl Download<'_> {
         let shortened =
             File::options().write(true).open(self.partial).and_then(|file| file.set_len(start));
         shortened.with_context(|| self.unwritable())?;
-        let bar = terminal::download_progress(self.file, size).with_position(start);
         // One byte too many shows that the body is something else, however long it is.
         let most = size.map_or(u64::MAX, |size| (size - start).saturating_add(1));
-        let (mut body, mut piece) =
-            (bar.wrap_read(body.into_reader()).take(most), vec![0; 1 << 18]);
+        let (mut body, mut piece, mut bytes) =
+            (body.into_reader().take(most), vec![0; 1 << 18], start);
         let stopped =
             |cause: io::Error| Failure::passing(anyhow!("the transfer stopped part way: {cause}"));
         while let count @ 1.. = body.read(&mut piece).map_err(stopped)? {
             out.write_all(&piece[..count]).with_context(|| self.unwritable())?;
+            bytes += count as u64;
+            (self.listener)(Event::Progress { file: self.file, bytes, total: size });
         }
         match size.filter(|&size| self.length() < size) {
             Some(size) => Err(stopped(io::Error::other(format!("the Hub states {size} bytes")))),

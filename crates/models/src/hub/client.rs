@@ -89,7 +89,9 @@ impl Client {
             && match header(&response, "x-error-code") {
                 Some(code) => code == "EntryNotFound",
                 // A proxy's 404 proves nothing, but some mirrors give no other.
-                None => self.lacks(revision, file, limit),
+                None => {
+                    self.list(revision, limit).is_ok_and(|files| files.iter().all(|x| x != file))
+                }
             };
         if is_absent {
             return Ok(Description { commit, fingerprint: None });
@@ -119,8 +121,8 @@ impl Client {
         format!("{}/{}/resolve/{revision}/{file}", self.endpoint, self.model)
     }
 
-    /// Whether the Hub lists the model's files, and `file` is not among them.
-    fn lacks(&self, revision: &str, file: &str, limit: Option<Duration>) -> bool {
+    /// The names of the model's files.
+    pub fn list(&self, revision: &str, limit: Option<Duration>) -> Result<&Vec<String>, Failure> {
         #[derive(Deserialize)]
         struct Model {
             siblings: Vec<Sibling>,
@@ -130,17 +132,19 @@ impl Client {
             rfilename: String,
         }
 
-        let list = || {
-            let url = format!("{}/api/models/{}/revision/{revision}", self.endpoint, self.model);
-            let mut response = self.send(Method::GET, &url, 0, limit, &mut |_, _| false).ok()?;
-            let model: Model =
-                serde_json::from_slice(&response.body_mut().read_to_vec().ok()?).ok()?;
-            Some(
-                self.listing
-                    .get_or_init(|| model.siblings.into_iter().map(|x| x.rfilename).collect()),
-            )
-        };
-        self.listing.get().or_else(list).is_some_and(|files| files.iter().all(|name| name != file))
+        if let Some(files) = self.listing.get() {
+            return Ok(files);
+        }
+        let url = format!("{}/api/models/{}/revision/{revision}", self.endpoint, self.model);
+        let mut response = self.send(Method::GET, &url, 0, limit, &mut |_, _| false)?;
+        if response.status() != 200 {
+            return Err(self.failure(&response));
+        }
+        let body =
+            response.body_mut().read_to_vec().map_err(|cause| Failure::passing(cause.into()))?;
+        let model: Model =
+            serde_json::from_slice(&body).context("the server is not a Hugging Face Hub")?;
+        Ok(self.listing.get_or_init(|| model.siblings.into_iter().map(|x| x.rfilename).collect()))
     }
 
     /// Follows redirects by hand, so that the token goes to the Hub alone, and so that `is_enough`
@@ -168,7 +172,7 @@ impl Client {
             let request = request.body(()).context("the token is damaged; run `hf auth login`")?;
             let request = self.agent.configure_request(request).timeout_global(limit).build();
             let response = self.agent.run(request).map_err(|error| {
-                let advice = "without a network, give --model a folder";
+                let advice = "without a network, name a folder";
                 Failure::passing(anyhow!("no answer from {host} ({error}); {advice}"))
             })?;
             let is_enough = is_enough(&response, host == hub);

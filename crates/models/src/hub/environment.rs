@@ -5,8 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::text;
-
 pub fn endpoint() -> String {
     let endpoint = variable("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
     endpoint.trim_end_matches('/').to_owned()
@@ -33,11 +31,13 @@ pub fn token() -> Option<String> {
     let saved = || {
         let path = variable("HF_TOKEN_PATH").map(PathBuf::from);
         let path = path.or_else(|| Some(home()?.join("token")));
-        text::read(&path.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))?).ok()
+        let bytes =
+            std::fs::read(path.filter(|_| !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN"))?).ok()?;
+        Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
     };
     let token =
         variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(saved)?;
-    text::lines(&token).next().map(str::to_owned)
+    token.split_whitespace().next().map(str::to_owned)
 }
 
 fn home() -> Option<PathBuf> {

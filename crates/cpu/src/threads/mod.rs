@@ -3,6 +3,8 @@
 //! The calling thread starts on its tasks at once and never waits for a helper to wake. A helper
 //! that arrives late finds the job closed. Between jobs, helpers spin briefly before they sleep.
 
+mod door;
+
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::*};
@@ -13,12 +15,12 @@ use std::time::{Duration, Instant};
 use fearless_simd::Level;
 use situ_core::{Result, error, lock};
 
+use self::door::Door;
+
 /// Each thread must have this much to do to be worth calling.
 const CYCLES_PER_THREAD: usize = 15_000;
 const SPIN: Duration = Duration::from_micros(300);
 const MOST_THREADS: usize = 1024;
-/// The bit of `Job::visitors` that turns helpers away.
-const CLOSED: usize = 1 << (usize::BITS - 1);
 
 /// What a kernel may use of the processor.
 #[derive(Clone, Copy)]
@@ -117,7 +119,7 @@ struct Job {
     worker: *const Worker<'static>,
     resources: Resources,
     shares: Vec<Share>,
-    visitors: AtomicUsize,
+    door: Door,
     failure: OnceLock<situ_core::Error>,
 }
 
@@ -148,13 +150,13 @@ pub fn share(count: usize, worker: &Worker<'_>) -> Result<()> {
         worker: unsafe { std::mem::transmute::<&Worker<'_>, &Worker<'static>>(worker) },
         resources,
         shares: (0..threads).map(share).collect(),
-        visitors: AtomicUsize::new(0),
+        door: Door::default(),
         failure: OnceLock::new(),
     });
     post(&job);
     job.visit(0);
-    job.visitors.fetch_or(CLOSED, Relaxed);
-    while !spin(|| job.visitors.load(Acquire) == CLOSED) {
+    job.door.close();
+    while !spin(|| job.door.is_deserted()) {
         thread::yield_now();
     }
     job.failure.get().cloned().map_or(Ok(()), Err)
@@ -186,7 +188,7 @@ fn spin(done: impl Fn() -> bool) -> bool {
 
 impl Job {
     fn visit(&self, own: usize) {
-        if self.visitors.fetch_add(1, Acquire) & CLOSED == 0 {
+        self.door.visit(|| {
             CURRENT.set(self.resources);
             // SAFETY: we entered in time, so `share` waits for us and its worker lives.
             let worker = unsafe { &*self.worker };
@@ -194,8 +196,7 @@ impl Job {
             {
                 self.failure.get_or_init(|| error);
             }
-        }
-        self.visitors.fetch_sub(1, Release);
+        });
     }
 }
 

@@ -1,12 +1,12 @@
 //! Tries again after a failure that may pass.
 
-use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Error, Result};
 
-use crate::terminal;
+use super::Event;
+use super::repo::Listener;
 
 /// Each later wait is twice the last, unless the server names one.
 const FIRST_WAIT: Duration = Duration::from_millis(500);
@@ -34,7 +34,11 @@ impl From<Error> for Failure {
 }
 
 /// Calls `attempt` until it succeeds, or has failed `tries` times in a row.
-pub fn retry<T>(tries: u32, mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T> {
+pub fn retry<T>(
+    tries: u32,
+    listener: &Listener,
+    mut attempt: impl FnMut() -> Result<T, Failure>,
+) -> Result<T> {
     let mut failures = 0;
     loop {
         let (error, wait) = match attempt() {
@@ -53,9 +57,8 @@ pub fn retry<T>(tries: u32, mut attempt: impl FnMut() -> Result<T, Failure>) -> 
             return Err(error.context(format!("try again in {seconds} seconds")));
         } else if failures == tries {
             return Err(error.context(format!("{tries} tries failed")));
-        } else if io::stderr().is_terminal() {
-            terminal::report("note", &format!("{error:#}; trying again in {seconds} s"));
         }
+        listener(Event::Retrying(&format!("{error:#}; trying again in {seconds} s")));
         thread::sleep(wait);
     }
 }

@@ -12,8 +12,9 @@ use anyhow::{Context, Result};
 use ring::digest::{self, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use serde::{Deserialize, Serialize};
 
+use super::Event;
 use super::environment;
-use crate::terminal;
+use super::repo::Listener;
 
 /// What a file must be. A mirror may leave either out.
 #[derive(Default, Serialize, Deserialize)]
@@ -136,6 +137,7 @@ impl Cache {
         commit: &str,
         file: &str,
         wanted: &Fingerprint,
+        listener: &Listener,
     ) -> io::Result<(PathBuf, File)> {
         let by_place = || hex(digest::digest(&SHA256, format!("{commit}/{file}").as_bytes()));
         let name = wanted.hash.clone().unwrap_or_else(by_place);
@@ -146,7 +148,7 @@ impl Cache {
         let lock = File::create(self.locks.join(format!("{name}.lock")))?;
         // Without locks, two downloads may spoil each other, which the hash then shows.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            terminal::report("note", &format!("waiting for another program to download {file}"));
+            listener(Event::Waiting(file));
             lock.lock()?;
         }
         Ok((blobs.join(format!("{name}.incomplete")), lock))

@@ -1,13 +1,4 @@
-//! Downloads files from the Hugging Face Hub into the cache that its own clients use.
-//!
-//! A model stays at the commit in the cache's `refs/main`, so its files always belong together
-//! and a cached model needs no network.
-
-mod cache;
-mod client;
-mod download;
-mod environment;
-mod retry;
+//! One model's repository, and its files in the cache.
 
 use std::cell::{Cell, OnceCell};
 use std::fs;
@@ -16,21 +7,27 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use self::cache::{Cache, Cached, Fingerprint};
-use self::client::{Client, Description};
-use self::download::Download;
-use self::retry::retry;
+use super::cache::{Cache, Cached, Fingerprint};
+use super::client::{Client, Description};
+use super::download::Download;
+use super::retry::retry;
+use super::{Event, environment};
+
+pub type Listener = Box<dyn Fn(Event<'_>)>;
+
+const OFFLINE: &str = "HF_HUB_OFFLINE is set; unset it, or name a folder";
 
 /// How hard to try to reach the Hub.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Patience {
+    /// For a file that is needed.
     Full,
-    /// For a question whose answer the command can do without.
+    /// For a question whose answer the caller can do without.
     Little,
 }
 
 impl Patience {
-    fn tries(self) -> u32 {
+    pub(super) fn tries(self) -> u32 {
         if self == Patience::Full { 5 } else { 2 }
     }
 
@@ -41,7 +38,8 @@ impl Patience {
 
 /// A model's repository, and its folder in the cache.
 pub struct Repo {
-    name: String,
+    pub(super) name: String,
+    listener: Listener,
     cache: Cache,
     client: OnceCell<Client>,
     commit: OnceCell<String>,
@@ -59,11 +57,13 @@ impl Repo {
         name.splitn(2, '/').all(is_part)
     }
 
-    pub fn new(name: &str) -> Result<Repo> {
+    /// Touches neither the network nor the disk, but to read the cached commit.
+    pub fn new(name: &str, listener: Listener) -> Result<Repo> {
         let cache = Cache::new(name)?;
         let commit = cache.pinned().map_or_else(OnceCell::new, OnceCell::from);
         Ok(Repo {
             name: name.to_owned(),
+            listener,
             cache,
             client: OnceCell::new(),
             commit,
@@ -74,6 +74,26 @@ impl Repo {
     /// Whether the cache holds `file`, checked or not.
     pub fn has_cached(&self, file: &str) -> bool {
         self.commit.get().is_some_and(|commit| self.cache.snapshot(commit, file).is_file())
+    }
+
+    /// The names at the top of the cached commit.
+    pub(super) fn cached_files(&self) -> Vec<String> {
+        let folder =
+            self.commit.get().and_then(|commit| self.cache.snapshot(commit, "").read_dir().ok());
+        folder
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+            .collect()
+    }
+
+    /// The files that the Hub lists.
+    pub(super) fn files(&self) -> Result<Vec<String>> {
+        ensure!(!environment::is_offline(), "{OFFLINE}");
+        let revision = self.commit.get().map_or("main", String::as_str);
+        let ask = || self.client().list(revision, None).cloned();
+        let files = retry(Patience::Full.tries(), &self.listener, ask);
+        files.with_context(|| format!("cannot list the files of {}", self.name))
     }
 
     /// Whether the Hub has failed to answer in this run, or may not be asked.
@@ -103,14 +123,11 @@ impl Repo {
     }
 
     fn describe(&self, file: &str, patience: Patience) -> Result<Description> {
-        ensure!(
-            !environment::is_offline(),
-            "HF_HUB_OFFLINE is set; unset it, or give --model a folder"
-        );
+        ensure!(!environment::is_offline(), "{OFFLINE}");
         ensure!(patience == Patience::Full || !self.is_down.get(), "the Hub does not answer");
         let revision = self.commit.get().map_or("main", String::as_str);
         let ask = || self.client().describe(revision, file, patience.time_limit());
-        retry(patience.tries(), ask).inspect_err(|_| self.is_down.set(true))
+        retry(patience.tries(), &self.listener, ask).inspect_err(|_| self.is_down.set(true))
     }
 
     /// Makes the cache agree with what the Hub has said of `file`.
@@ -134,12 +151,14 @@ impl Repo {
 
     fn download(&self, commit: &str, file: &str, wanted: &Fingerprint) -> Result<()> {
         let (path, unwritable) = (self.cache.snapshot(commit, file), || self.cache.unwritable());
-        let (partial, _lock) = self.cache.claim(commit, file, wanted).with_context(unwritable)?;
+        let (partial, _lock) =
+            self.cache.claim(commit, file, wanted, &self.listener).with_context(unwritable)?;
         // Whoever had the lock may have fetched it.
         if wanted.matches(&path).unwrap_or(false) {
             return Ok(());
         }
-        Download { client: self.client(), commit, file, wanted, partial: &partial }.run()?;
+        let (client, listener) = (self.client(), &self.listener);
+        Download { client, listener, commit, file, wanted, partial: &partial }.run()?;
         fs::rename(partial, path).with_context(unwritable)
     }
 
