@@ -84,7 +84,8 @@ impl Template {
         let messages: Vec<_> =
             messages.iter().map(|x| context! { role => x.role, content => x.content }).collect();
         let [bos_token, eos_token] = &self.tokens;
-        let variables = context! { messages, bos_token, eos_token, add_generation_prompt => true };
+        // Templates tell a `none` from what is undefined.
+        let variables = context! { messages, bos_token, eos_token, add_generation_prompt => true, tools => (), documents => () };
         let rendered = jinja.render_str(&self.source, variables);
         rendered.map_err(|cause| {
             error!(Format, "the model's chat template failed: {:.300}", cause.to_string())

@@ -158,20 +158,21 @@ fn rotary(json: &Settings, layer_type: &str, head_size: usize, base: f64) -> Res
     let rotary = Rotary::new(head_size, own.get("rope_theta")?.or(named).unwrap_or(base))?;
     own.allow_only("partial_rotary_factor", 1.into())?;
     let key = if own.has("rope_type") { "rope_type" } else { "type" };
+    let positive = |key| match own.required::<f32>(key)? {
+        number if number > 0.0 => Ok(number),
+        _ => Err(own.refusal(key, "but it must be above 0")),
+    };
     Ok(match own.get::<String>(key)?.as_deref() {
         None | Some("default") => rotary,
         Some("linear") => {
-            let factor: f32 = own.required("factor")?;
+            let factor = positive("factor")?;
             rotary.scaled(|_, frequency| frequency / factor)
         }
         // Slow pairs are slowed by the factor, fast ones are kept, and those between are blended.
         Some("llama3") => {
-            let (factor, low, high): (f32, f32, f32) = (
-                own.required("factor")?,
-                own.required("low_freq_factor")?,
-                own.required("high_freq_factor")?,
-            );
-            let context: f32 = own.required("original_max_position_embeddings")?;
+            let (factor, low, high) =
+                (positive("factor")?, positive("low_freq_factor")?, positive("high_freq_factor")?);
+            let context = positive("original_max_position_embeddings")?;
             rotary.scaled(|_, frequency| {
                 let turns = context * frequency / TAU;
                 let kept =
