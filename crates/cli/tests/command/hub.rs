@@ -10,14 +10,9 @@ use crate::support::*;
 const BUSY: &str = "503 Service Unavailable\r\nretry-after: 0";
 
 fn embed(hub: &Hub, home: &Folder) -> Command {
-    let mut command = situ(&["embed", "--json", "--device", "cpu", "--model", "some/model"]);
+    let mut command =
+        hub.situ(home, &["embed", "--json", "--device", "cpu", "--model", "some/model"]);
     command.args(parse::<Vec<String>>(&reference("settings")["texts"]));
-    for (name, _) in
-        std::env::vars().filter(|(name, _)| name.starts_with("HF_") || name.starts_with("HUGGING"))
-    {
-        command.env_remove(name);
-    }
-    command.env("HF_ENDPOINT", &hub.endpoint).env("HF_HOME", home.path()).env("NO_PROXY", "*");
     command
 }
 

@@ -1,14 +1,18 @@
-//! A stand-in for the Hub on this machine, which serves the tiny BERT as `some/model`.
+//! A stand-in for the Hub on this machine, which serves `some/model`: by default the tiny BERT.
 
+use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use serde_json::json;
 
-use crate::support::tiny_files;
+use crate::support::{Folder, situ, tiny_files};
+
+type Files = BTreeMap<String, Vec<u8>>;
 
 pub const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 pub const WEIGHTS: &str = "model.safetensors";
@@ -52,17 +56,25 @@ pub struct Hub {
 impl Hub {
     /// Serves what the real Hub would, after `fault` has had its way with each answer.
     pub fn new(fault: impl Fn(&Request, &mut Answer) + Send + Sync + 'static) -> Hub {
+        Hub::serving(tiny_files("bert"), fault)
+    }
+
+    pub fn serving(
+        files: Files,
+        fault: impl Fn(&Request, &mut Answer) + Send + Sync + 'static,
+    ) -> Hub {
         let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let [endpoint, storage] =
             [0, 1].map(|at| format!("http://{}", listeners[at].local_addr().unwrap()));
         let (fault, requests) = (Arc::new(fault), Arc::new(Mutex::new(Vec::new())));
         for (listener, is_storage) in listeners.into_iter().zip([false, true]) {
             let (fault, requests, storage) = (fault.clone(), requests.clone(), storage.clone());
+            let files = files.clone();
             thread::spawn(move || {
                 let mut stalled = Vec::new();
                 for mut stream in listener.incoming().flatten() {
                     let request = read(&stream, is_storage, &mut requests.lock().unwrap());
-                    let mut answer = answer(&request, &storage);
+                    let mut answer = answer(&request, &files, &storage);
                     fault(&request, &mut answer);
                     _ = write!(stream, "HTTP/1.1 {}\r\nconnection: close\r\n\r\n", answer.head);
                     _ = stream.write_all(if request.is_head { &[] } else { &answer.body });
@@ -75,6 +87,18 @@ impl Hub {
 
     pub fn sound() -> Hub {
         Hub::new(|_, _| {})
+    }
+
+    /// The command, with this as its Hub and with its cache in `home`.
+    pub fn situ(&self, home: &Folder, arguments: &[&str]) -> Command {
+        let mut command = situ(arguments);
+        for (name, _) in std::env::vars()
+            .filter(|(name, _)| name.starts_with("HF_") || name.starts_with("HUGGING"))
+        {
+            command.env_remove(name);
+        }
+        command.env("HF_ENDPOINT", &self.endpoint).env("HF_HOME", home.path()).env("NO_PROXY", "*");
+        command
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -107,8 +131,7 @@ fn read(stream: &TcpStream, is_storage: bool, earlier: &mut Vec<Request>) -> Req
     request
 }
 
-fn answer(request: &Request, storage: &str) -> Answer {
-    let files = tiny_files("bert");
+fn answer(request: &Request, files: &Files, storage: &str) -> Answer {
     if request.file == "listing" {
         let siblings: Vec<_> = files.keys().map(|name| json!({"rfilename": name})).collect();
         return Answer::of("200 OK", json!({"siblings": siblings}).to_string().into());

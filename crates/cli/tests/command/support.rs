@@ -8,13 +8,14 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use situ::Device;
+use situ::{Device, Tensor};
 use situ_cli::Source;
 use tempfile::TempDir;
 
 pub const MINILM: &str = "sentence-transformers/all-MiniLM-L6-v2";
 pub const DISTILGPT2: &str = "distilbert/distilgpt2";
 pub const RESNET18: &str = "timm/resnet18.a1_in1k";
+pub const SMOLLM2: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
 pub fn situ(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_situ"));
@@ -66,14 +67,32 @@ impl Expect for Command {
     }
 }
 
+pub fn reference_path(file: &str) -> String {
+    format!("{}/tests/references/{file}", env!("CARGO_MANIFEST_DIR"))
+}
+
 pub fn reference(name: &str) -> Value {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/references/{name}.json"));
-    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+    serde_json::from_slice(&fs::read(reference_path(&format!("{name}.json"))).unwrap()).unwrap()
+}
+
+/// Runs one of the scripts in `references` that need no PyTorch.
+pub fn run_python(script: &str, arguments: &[&str]) {
+    let installed = || Some(std::env::home_dir()?.join(".cache/situ/python/bin/python"));
+    let python = std::env::var_os("SITU_TEST_PYTHON").map(PathBuf::from);
+    let python = python.or(installed().filter(|path| path.exists())).unwrap_or("python3".into());
+    Command::new(python).arg(reference_path(script)).args(arguments).text();
+}
+
+/// A GGUF file with its first string `old` changed. Tensors stay readable only if the length does.
+pub fn respelled(file: &[u8], old: &str, new: &str) -> Vec<u8> {
+    let [old, new] = [old, new].map(|x| [&(x.len() as u64).to_le_bytes(), x.as_bytes()].concat());
+    let at = file.windows(old.len()).position(|bytes| bytes == old).unwrap();
+    [&file[..at], &new, &file[at + old.len()..]].concat()
 }
 
 /// The files of one of the tiny models in `references`.
 pub fn tiny_files(model: &str) -> BTreeMap<String, Vec<u8>> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/references/tiny").join(model);
+    let root = PathBuf::from(reference_path("tiny")).join(model);
     let mut files = BTreeMap::new();
     for folder in ["", "1_Pooling/"] {
         for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
@@ -82,6 +101,12 @@ pub fn tiny_files(model: &str) -> BTreeMap<String, Vec<u8>> {
         }
     }
     files
+}
+
+/// Token ids, a row for each sequence.
+pub fn batch_of(rows: &[impl AsRef<[u32]>], device: &Device) -> situ::Result<Tensor> {
+    let ids = rows.iter().flat_map(AsRef::as_ref).map(|&id| i64::from(id)).collect();
+    Tensor::from_vec(ids, [rows.len(), rows[0].as_ref().len()])?.to(device)
 }
 
 pub fn parse<T: DeserializeOwned>(value: &Value) -> T {

@@ -20,8 +20,9 @@ import numpy as np
 import timm
 import torch
 import transformers as hf
-from generate import RESNET18, Json, floats, versions
+from generate import RESNET18
 from huggingface_hub import hf_hub_download
+from output import Json, floats, versions
 from PIL import Image
 from sentence_transformers import SentenceTransformer
 from timm.data import create_transform, resolve_model_data_config
