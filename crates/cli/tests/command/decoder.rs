@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use situ::files::Reader;
+use serde_json::json;
+use situ::files::{self, Reader};
 use situ::nn::Sampler;
 use situ::prelude::*;
 use situ_models::decoder::Decoder;
@@ -97,6 +98,26 @@ fn settings_are_followed_in_their_old_and_new_spellings() -> Result<()> {
         check(&decoder, case["logits"].as_str().unwrap(), 1, [0..13, 13..14])?;
     }
     Ok(())
+}
+
+#[test]
+fn gemma_is_found_among_the_shards_of_a_model_that_also_sees() -> Result<()> {
+    let (folder, (_turn, [cpu, _])) = (Folder::new(), devices());
+    let text = Reader::open(reference_path("tiny/gemma3/model.safetensors"))?.get_all(&cpu)?;
+    let mut weights: Vec<_> =
+        text.into_iter().map(|(name, x)| (format!("language_model.{name}"), x)).collect();
+    weights.push(("vision_tower.head.weight".into(), Tensor::ones([2, 2], &cpu)?));
+    let mut index = json!({});
+    for (at, shard) in weights.chunks(50).enumerate() {
+        let file = format!("model-{at}.safetensors");
+        files::save(folder.join(&file), shard.iter().map(|(name, x)| (name, x)))?;
+        shard.iter().for_each(|(name, _)| index["weight_map"][name] = json!(file));
+    }
+    folder.set(&json!({
+        "model.safetensors.index.json": index,
+        "config.json": {"model_type": "gemma3", "text_config": reference("tiny/gemma3/config")},
+    }));
+    check(&Decoder::open(folder.path(), &cpu)?, "gemma3", 1, Some(0..14))
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! SmolLM2-135M-Instruct, against PyTorch and llama.cpp.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -63,6 +64,15 @@ fn its_safetensors_give_pytorchs_logits_and_replies() -> Result<()> {
 }
 
 #[test]
+fn it_is_the_default_model_of_chat() {
+    published();
+    let (folder, turn) = (Folder::new(), &reference("smollm2")["turns"][0]);
+    let input = File::open(folder.write("input", turn["question"].as_str().unwrap())).unwrap();
+    let text = situ(&["chat", "--temperature", "0"]).stdin(input).text();
+    assert_eq!(text.trim_end(), turn["reply"]);
+}
+
+#[test]
 fn its_f16_gguf_gives_pytorchs_logits_and_llama_cpps_tokens() -> Result<()> {
     let ((_folder, file), (_turn, [cpu, gpu])) = (converted("F16"), devices());
     let mut model = LanguageModel::open(file, &cpu)?;
@@ -94,7 +104,6 @@ fn quantised_its_perplexity_is_within_a_percent_of_llama_cpps() -> Result<()> {
         let ((_folder, file), (_turn, [cpu, _])) = (converted(format), devices());
         let model = LanguageModel::open(file, &cpu)?;
         let ours = perplexity(&model, &text, parse(&want["context"]))?;
-        println!("{format}: {ours} against {theirs}");
         assert!(
             (ours / parse::<f64>(theirs) - 1.0).abs() < 0.01,
             "{format}: {ours} against {theirs}"

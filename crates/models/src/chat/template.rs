@@ -25,8 +25,9 @@ pub struct Template {
 impl Template {
     /// A Jinja `source`, which knows these two as `bos_token` and `eos_token`.
     pub fn new(source: &str, bos_token: &str, eos_token: &str) -> Template {
+        // Python's Jinja writes every line's end as `\n`, whichever system saved the file.
+        let mut source = source.replace("\r\n", "\n").replace('\r', "\n");
         // transformers has these tags to mark a reply for training.
-        let mut source = source.to_owned();
         for (tag, plain) in [("endgeneration", "endif"), ("generation", "if true")] {
             for open in ["{%", "{%-"] {
                 source = source.replace(&format!("{open} {tag} "), &format!("{open} {plain} "));
