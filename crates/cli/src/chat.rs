@@ -1,6 +1,7 @@
 //! `situ chat`: a conversation on the terminal, or with the lines of a pipe.
 
 use std::io::{self, BufRead, IsTerminal, Read};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -36,7 +37,7 @@ pub struct Args {
     sampling: SamplingArgs,
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &Args) -> Result<ExitCode> {
     let device = args.device.open()?;
     let model = LanguageModel::open(language_model(&args.model)?, &device)?;
     let mut chat = Chat::new(model, args.context as usize)?;
@@ -54,6 +55,7 @@ pub fn run(args: &Args) -> Result<()> {
     if is_typed {
         terminal::report("note", "Ctrl-C stops a reply, and at the prompt it ends the chat");
     }
+    let mut has_refused = false;
     while let Some(line) = next_line(is_typed)? {
         for message in text::lines(&line) {
             is_replying.store(true, SeqCst);
@@ -67,12 +69,14 @@ pub fn run(args: &Args) -> Result<()> {
                         .is_some_and(|x| x.kind() == ErrorKind::Argument) =>
                 {
                     terminal::report("error", &format!("{error:#}"));
+                    has_refused = true;
                 }
                 answered => answered?,
             }
         }
     }
-    Ok(())
+    // A person has seen the error, but a script has only the status.
+    Ok(if has_refused && !is_typed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn next_line(is_typed: bool) -> Result<Option<String>> {

@@ -62,7 +62,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Bench(args)) => return bench::run(&args),
         Some(Command::Embed(args)) => embed::run(&args),
         Some(Command::Generate(args)) => generate::run(&args),
-        Some(Command::Chat(args)) => chat::run(&args),
+        Some(Command::Chat(args)) => return chat::run(&args),
         Some(Command::Classify(args)) => classify::run(&args),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -66,6 +66,15 @@ fn a_template_is_rendered_as_transformers_does() -> Result<()> {
 }
 
 #[test]
+fn a_template_saved_on_windows_gives_the_same_prompt() -> Result<()> {
+    let source = String::from_utf8(tiny_files("talker")["chat_template.jinja"].clone()).unwrap();
+    let (template, turn) = (source.replace('\n', "\r\n"), &reference("talker")["turns"][0]);
+    let question = Message::new("user", turn["question"].as_str().unwrap());
+    assert_eq!(Template::new(&template, "<s>", "</s>").render(&[question])?, turn["prompt"]);
+    Ok(())
+}
+
+#[test]
 fn a_broken_or_endless_template_is_an_error() {
     let endless = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";
     for source in ["{% if %}", "{{ messages.nothing() }}", endless] {
@@ -179,7 +188,7 @@ fn the_command_answers_each_piped_line_until_the_input_ends() {
 fn the_command_tells_of_a_full_context_and_goes_on() {
     let input = format!("one\n{}\ntwo\n", "one two ".repeat(64));
     let (status, printed, errors) = finish(start(&["--context", "64"]), input.as_bytes());
-    assert_eq!((status, printed.lines().count()), (Some(0), 2), "{errors}");
+    assert_eq!((status, printed.lines().count()), (Some(1), 2), "{errors}");
     let causes = ["filled the context", "does not fit", "2 oldest messages", "filled the context"];
     assert_eq!(errors.lines().count(), causes.len(), "{errors}");
     assert!(errors.lines().zip(causes).all(|(line, cause)| line.contains(cause)), "{errors}");
