@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-HEADING = "# The public API of the situ crate. `UPDATE_API=1 scripts/test api` writes this file."
+HEADING = "# The public API of the {} crate. `UPDATE_API=1 scripts/test api` writes this file."
 # These follow from other items, or from the standard library.
 DERIVED_SECTIONS = ("deref-methods", "blanket-implementations", "variants")
 # Only the name of these is recorded: the rest is the `half` crate's, or stands under another name.
@@ -69,7 +69,7 @@ def members(page: str) -> Iterator[str]:
 
 
 def describe(folder: Path) -> list[str]:
-    lines = [HEADING]
+    lines = [HEADING.format(folder.name)]
     listed = re.findall(r'<li><a href="([^"#]+\.html)">([\w:]+)</a>', read(folder / "all.html"))
     for link, name in sorted(listed, key=lambda item: (item[1].count(":"), item[1], item[0])):
         page = read(folder / link)
@@ -77,15 +77,15 @@ def describe(folder: Path) -> list[str]:
         if not own:
             sys.exit(f"error: {link} has no declaration; mend {__file__} for this rustdoc")
         if REEXPORTED.match(name):
-            lines += ["", f"# situ::{name}"]
+            lines += ["", f"# {folder.name}::{name}"]
             continue
         found = set(members(page))
         # An impl with an associated type stands once.
         found -= {member.partition(" { type")[0] for member in found if " { type" in member}
-        lines += ["", f"# situ::{name}", *own, *(f"    {member}" for member in sorted(found))]
+        lines += ["", f"# {folder.name}::{name}", *own, *(f"    {member}" for member in sorted(found))]
     for index in sorted(folder.glob("*/index.html")):
         if reexports := sorted(plain(markup) for markup in REEXPORT.findall(read(index))):
-            lines += ["", f"# situ::{index.parent.name}", *reexports]
+            lines += ["", f"# {folder.name}::{index.parent.name}", *reexports]
     return lines
 
 

@@ -35,6 +35,8 @@ step_arm() (
     count=$(grep -cE 'fmla +v[0-9]+\.4s' "$QEMU_LOG_FILENAME") ||
         fail "the CPU's tests ran no NEON multiply-add"
     echo "the CPU's tests ran $count distinct NEON multiply-adds"
+    QEMU_CPU=cortex-a76 "${tests[@]}" --test cpu quant
+    grep -qE 'sdot +v[0-9]+\.4s' "$QEMU_LOG_FILENAME" || fail "a core with sdot did not use it"
     unset QEMU_LOG
     "${tests[@]}" --test neon
 )

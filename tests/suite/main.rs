@@ -2,10 +2,12 @@
 
 mod accuracy;
 mod arguments;
+mod attention;
 mod corpus;
 mod costs;
 #[cfg(target_os = "linux")]
 mod cuda;
+mod decoding;
 mod everyday;
 mod faults;
 mod files;
@@ -17,6 +19,7 @@ mod interop;
 mod kernel_mistakes;
 mod kernels;
 mod layouts;
+mod lookups;
 mod machine;
 mod memory;
 mod model_costs;
@@ -26,6 +29,7 @@ mod orders;
 mod placement;
 mod printing;
 mod profiles;
+mod quant;
 mod random;
 mod replay;
 mod second_derivatives;

@@ -102,6 +102,19 @@ fn training_gives_the_same_bits_under_the_limits_of_webgpu() {
     alone(WEBGPU_LIMITS, || trains_to_the_same_bits(&[gpu()]));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn on_cuda_a_step_is_launched_as_graphs_and_gives_the_same_bits() {
+    use situ_tests::cuda::{calls, is_real, on_cuda};
+    on_cuda(|| {
+        let device = Device::cuda(0)?;
+        assert_eq!(compare(|| training(&device, "f32", 0), &[8; 12], |_, _| Ok(()))?, 9);
+        let (built, launched) = (calls("cuGraphInstantiateWithFlags"), calls("cuGraphLaunch"));
+        assert!(is_real() || built > 0 && launched == 8 * built, "{launched} runs of {built}");
+        Ok(())
+    });
+}
+
 #[test]
 fn any_batch_sizes_and_changes_through_a_clone_give_the_same_bits() {
     alone(&[], || {

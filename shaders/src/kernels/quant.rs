@@ -28,6 +28,7 @@ fn add_matrix(pass: &mut Pass<'_>, name: &'static str, matrix: QuantizedMatrix, 
         Format::F16 => (wgsl!("formats/float"), DType::F16),
         Format::BF16 => (wgsl!("formats/float"), DType::BF16),
         Format::F32 => (wgsl!("formats/float"), DType::F32),
+        _ => unreachable!("the tests run every format"),
     };
     let (field, each) = (|field| Name::from(name).field(field), 4 / dtype.size());
     let layout = Layout::contiguous(&[words.layout.numel() * each]);

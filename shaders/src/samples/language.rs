@@ -9,7 +9,7 @@ const ROWS: usize = 64;
 
 pub(super) fn kernels() -> Vec<Kernel> {
     use Format::*;
-    let mut kernels: Vec<_> = Format::ALL.into_iter().map(lookup).collect();
+    let mut kernels: Vec<_> = Format::ALL.iter().copied().map(lookup).collect();
     kernels.extend([
         projection([1, 256], &[Q4_K, Q4_K, Q6_K], true, None),
         projection([1, 2048], &[Q4_0, Q4_0], true, Some(Gate::Silu)),
@@ -49,7 +49,10 @@ fn projection(shape: [usize; 2], formats: &[Format], norm: bool, gate: Option<Ga
 fn attention_slope(size: usize, mask: Option<DType>) -> Kernel {
     let rows = |size| view(DType::F32, &[1, 1, 40, size]);
     let mut operands = [size, size, size, size, 4].map(rows).to_vec();
-    operands.extend(mask.map(|mask| view(mask, &[1, 1, 40, 40])));
+    if let Some(mask) = mask {
+        operands[..4].iter_mut().for_each(|unaligned| unaligned.layout.offset = 1);
+        operands.push(view(mask, &[1, 1, 40, 40]));
+    }
     let op = Primitive::AttentionSlope(Attending { scale: 1.0, causal: Some(0) });
     Kernel {
         extras: vec![(Program::default(), rows(size)); 2],

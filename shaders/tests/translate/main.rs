@@ -118,7 +118,7 @@ fn files(folder: &str) -> impl Iterator<Item = (PathBuf, String)> {
 fn the_samples_reach_every_file_variant_and_function() {
     let sources = || SAMPLES.iter().flatten().map(|(_, source)| source);
     let lines: HashSet<_> = sources().flat_map(|source| source.lines()).collect();
-    for (path, text) in files("wgsl") {
+    for (path, text) in files("wgsl").chain(files("wgsl/formats")) {
         assert!(lines.contains(text.trim().lines().next().unwrap()), "no sample uses {path:?}");
     }
     for variant in VARIANTS {

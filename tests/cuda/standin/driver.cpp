@@ -151,14 +151,14 @@ EXPORT int cuModuleGetFunction(Function** out, Function* module, const char* nam
 }
 
 // As CUDA_KERNEL_NODE_PARAMS starts.
-struct Launch {
+struct KernelNode {
     Function* function;
     unsigned grid[3], block[3], shared_bytes;
     void** arguments;
 };
 
 // Checks a launch and copies its arguments. `work` runs it.
-static int bind(Context* context, Launch it, std::function<void()>& work) {
+static int bind_arguments(Context* context, KernelNode it, std::function<void()>& work) {
     auto [x, y, z] = it.grid;
     auto [width, height, depth] = it.block;
     REQUIRE(it.function->context == context, INVALID_HANDLE);
@@ -188,7 +188,7 @@ EXPORT int cuLaunchKernel(Function* function, unsigned x, unsigned y, unsigned z
     CALL_IN_CONTEXT;
     REQUIRE(stream->context == context, INVALID_HANDLE);
     std::function<void()> work;
-    if (int status = bind(context, {function, {x, y, z}, {width, height, depth}, 0, arguments}, work)) return status;
+    if (int status = bind_arguments(context, {function, {x, y, z}, {width, height, depth}, 0, arguments}, work)) return status;
     return stream->work.push_back(work), SUCCESS;
 }
 
@@ -199,11 +199,11 @@ EXPORT int cuGraphCreate(Graph** out, unsigned) { return *out = new Graph, SUCCE
 EXPORT int cuGraphDestroy(Graph* graph) { return delete graph, SUCCESS; }
 EXPORT int cuGraphExecDestroy(Graph* graph) { return delete graph, SUCCESS; }
 
-EXPORT int cuGraphAddKernelNode_v2(size_t* out, Graph* graph, const size_t* after, size_t count, const Launch* launch) {
+EXPORT int cuGraphAddKernelNode_v2(size_t* out, Graph* graph, const size_t* after, size_t count, const KernelNode* launch) {
     CALL_IN_CONTEXT;
     REQUIRE(graph->empty() ? count == 0 : count == 1 && *after == graph->size(), INVALID_VALUE);
     *out = graph->size() + 1;
-    return bind(context, *launch, graph->emplace_back());
+    return bind_arguments(context, *launch, graph->emplace_back());
 }
 
 EXPORT int cuGraphInstantiateWithFlags(Graph** out, Graph* graph, unsigned long long) {
@@ -211,10 +211,10 @@ EXPORT int cuGraphInstantiateWithFlags(Graph** out, Graph* graph, unsigned long 
     return *out = new Graph(*graph), SUCCESS;
 }
 
-EXPORT int cuGraphExecKernelNodeSetParams_v2(Graph* graph, size_t node, const Launch* launch) {
+EXPORT int cuGraphExecKernelNodeSetParams_v2(Graph* graph, size_t node, const KernelNode* launch) {
     CALL_IN_CONTEXT;
     REQUIRE(node >= 1 && node <= graph->size(), INVALID_VALUE);
-    return bind(context, *launch, (*graph)[node - 1]);
+    return bind_arguments(context, *launch, (*graph)[node - 1]);
 }
 
 EXPORT int cuGraphLaunch(Graph* graph, Stream* stream) {

@@ -101,8 +101,7 @@ fn something_else_is_called_what_it_is() {
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"\x1f\x8b\x08\0\0\0\0\0\0\x03", "gzip; unpack"),
         (b"\x89PNG\r\n\x1a\n\0\0", "image/png"),
-        (b"GGUF\x03\0\0\0\0\0\0\0", "GGUF"),
-        (b"1.0,2.0\n3.0,4.0\n", "not a safetensors, .npy or .npz"),
+        (b"1.0,2.0\n3.0,4.0\n", "not a safetensors, GGUF, .npy or .npz"),
     ] {
         assert_fails(load(file), ErrorKind::Format, &[cause]);
     }

@@ -1,6 +1,7 @@
-//! Safetensors, `.npy` and `.npz`: against Python's libraries, and with damaged input.
+//! Safetensors, GGUF, `.npy` and `.npz`: against Python's libraries, and with damaged input.
 
 mod damaged;
+mod gguf;
 mod sharing;
 
 use std::collections::BTreeMap;
@@ -44,14 +45,14 @@ fn here(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-fn run_python(task: &str, folder: &TempDir) {
+pub fn run_python(task: &str, folder: &TempDir) {
     let installed = || Some(std::env::home_dir()?.join(".cache/situ/python/bin/python"));
     let python = std::env::var_os("SITU_TEST_PYTHON").map(PathBuf::from);
     let python = python.or(installed().filter(|path| path.exists())).unwrap_or("python3".into());
+    let script = if task.starts_with("gguf") { "gguf_peer.py" } else { "peer.py" };
     let mut command = Command::new(python);
-    command.arg(here("suite/files/peer.py")).arg(task).arg(folder.path());
-    let output =
-        command.output().expect("a Python with NumPy and safetensors; see docs/testing.md");
+    command.arg(here("suite/files").join(script)).arg(task).arg(folder.path());
+    let output = command.output().expect("a Python with the tests' packages; see docs/testing.md");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 

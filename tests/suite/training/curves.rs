@@ -167,7 +167,7 @@ fn they_match_with_the_layers_on_different_devices() {
             run.model.fc2.move_to(second)?;
             run.train(0..1)?;
             for (name, device) in run.optimizer.devices() {
-                assert_eq!(device.to_string(), if name < "fc2".into() { first } else { second });
+                assert_eq!(device.to_string(), if name.as_str() < "fc2" { first } else { second });
             }
             run.finish()?;
         }

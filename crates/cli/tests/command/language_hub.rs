@@ -1,6 +1,6 @@
 //! Language models by their names, on a stand-in for the Hub.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 
 use serde_json::json;
@@ -67,4 +67,17 @@ fn an_unknown_architecture_is_refused_before_its_weights_arrive() {
     let hub = Hub::serving(files, |_, _| {});
     generate(&hub, &Folder::new(), "some/model").fails_with("is for `mamba`");
     assert!(hub.transfers().is_empty());
+}
+
+#[test]
+fn a_stub_of_a_config_and_a_cached_file_with_a_longer_tag_are_passed_over() {
+    let names = ["talker-BF16.gguf", "talker.F16.gguf"];
+    let model = &tiny_files("talker")["model.gguf"];
+    let mut files: BTreeMap<_, _> = names.map(|name| (name.to_owned(), model.clone())).into();
+    files.insert("config.json".into(), json!({"model_type": "llama"}).to_string().into());
+    let (hub, home) = (Hub::serving(files, |_, _| {}), Folder::new());
+    assert_right(&hub, &Folder::new(), "some/model");
+    for (tag, file) in ["bf16", "f16"].into_iter().zip(names) {
+        assert!(assert_right(&hub, &home, &format!("some/model:{tag}")).contains(file));
+    }
 }

@@ -15,6 +15,7 @@ pub const RUN: usize = 32;
 /// How the elements of a quantised weight are stored. The names and the bits are GGUF's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(non_camel_case_types, missing_docs)]
+#[non_exhaustive]
 pub enum Format {
     Q8_0,
     Q4_0,
@@ -36,9 +37,9 @@ pub enum Format {
 
 impl Format {
     /// Every format.
-    pub const ALL: [Format; 16] = {
+    pub const ALL: &[Format] = {
         use Format::*;
-        [
+        &[
             Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4, F16,
             BF16, F32,
         ]

@@ -65,7 +65,7 @@ impl<'a, S: Simd> Blocks<'a, S> {
             Format::IQ4_NL => self.whole(self.looked_up(0, IQ4_VALUES), None, 0.0, self.half(0)),
             Format::IQ4_XS => self.iq4_xs(r),
             Format::MXFP4 => self.mxfp4(),
-            Format::F16 | Format::BF16 | Format::F32 => unreachable!("floats have no codes"),
+            _ => unreachable!("floats have no codes"),
         }
     }
 

@@ -5,6 +5,7 @@ mod indexing;
 mod maths;
 mod products;
 mod programs;
+mod quant;
 mod reductions;
 mod slopes;
 mod stream;

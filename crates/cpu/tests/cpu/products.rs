@@ -121,8 +121,8 @@ fn convolution_is_right_for_any_geometry() {
 fn attention_is_right_with_masks_and_shared_heads() {
     let mut rng = Rng(12 << 32);
     for _ in 0..200 {
-        let (dtype, causal, scale) =
-            (rng.pick(&FLOATS), rng.flip(), rng.pick(&[0.125, -0.25, 0.0]));
+        let (dtype, scale) = (rng.pick(&FLOATS), rng.pick(&[0.125, -0.25, 0.0]));
+        let causal = rng.pick(&[None, None, Some(0), Some(50)]);
         let [batch, kv_heads, sharing] = rng.sizes(&[1, 2, 3], 6);
         let heads = kv_heads * sharing;
         let [queries, keys] =
@@ -138,37 +138,63 @@ fn attention_is_right_with_masks_and_shared_heads() {
             mask.memory.iter_mut().filter(|x| **x < -1.0).for_each(|x| *x = f64::NEG_INFINITY);
             mask
         });
-        let biases = mask.as_ref().map(|mask| match mask.dtype {
-            DType::Bool => mask.values().into_iter().map(f64::ln).collect(),
-            _ => mask.values(),
-        });
-
-        let (qs, ks, vs) = (q.values(), k.values(), v.values());
-        let mut want = Vec::new();
-        for [b, i, h] in indices([batch, queries, heads]) {
-            let (query, first_key) =
-                ((b * heads + h) * queries + i, (b * kv_heads + h / sharing) * keys);
-            let weight = |j: usize| {
-                let dot: f64 =
-                    (0..d).map(|p| qs[query * d + p] * ks[(first_key + j) * d + p]).sum();
-                (dot * scale + biases.as_ref().map_or(0.0, |biases| biases[query * keys + j])).exp()
-            };
-            let weights: Vec<f64> =
-                (0..if causal { keys.min(i + 1) } else { keys }).map(weight).collect();
-            let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-            let mix = |p| {
-                weights
-                    .iter()
-                    .enumerate()
-                    .map(|(j, w)| w * vs[(first_key + j) * dv + p])
-                    .sum::<f64>()
-                    / total
-            };
-            want.extend((0..dv).map(mix));
-        }
-        let operands: Vec<&Array> = [&q, &k, &v].into_iter().chain(&mask).collect();
-        let op = Primitive::Attention(Attending { scale, causal: causal.then_some(0) });
-        let case = Case::new(op, &operands, dtype, want.len());
-        case.perhaps_biased(&mut rng, &[batch, queries, heads, dv], &mut want).expect_close(&want);
+        check_attention(&mut rng, [q, k, v], mask, Attending { scale, causal });
     }
+}
+
+#[test]
+fn one_query_is_right_over_a_cache_of_any_length() {
+    let mut rng = Rng(41 << 32);
+    for _ in 0..40 {
+        let [batch, kv_heads, sharing] = rng.sizes(&[1, 2, 3, 4, 7], 14);
+        let (keys, dtype) =
+            (rng.pick(&[1, 15, 17, 256, 257, 700]), rng.pick(&[DType::F16, DType::F32]));
+        let [d, dv] = rng.sizes(&[32, 64, 96], 10_000);
+        let [k, v] = [d, dv].map(|size| {
+            rng.filled(
+                dtype,
+                Layout::contiguous(&[batch, kv_heads, keys + 3, size]).sliced(2, 1, keys, 1),
+            )
+        });
+        let q = rng.array(DType::F32, &[batch, kv_heads * sharing, 1, d]);
+        check_attention(&mut rng, [q, k, v], None, Attending { scale: 0.125, causal: None });
+    }
+}
+
+fn check_attention(
+    rng: &mut Rng,
+    [q, k, v]: [Array; 3],
+    mask: Option<Array>,
+    attending: Attending,
+) {
+    let [batch, heads, queries, d] = [0, 1, 2, 3].map(|axis| q.layout.shape[axis]);
+    let [kv_heads, keys, dv] = [1, 2, 3].map(|axis| v.layout.shape[axis]);
+    let (Attending { scale, causal }, sharing, dtype) = (attending, heads / kv_heads, q.dtype);
+    let biases = mask.as_ref().map(|mask| match mask.dtype {
+        DType::Bool => mask.values().into_iter().map(f64::ln).collect(),
+        _ => mask.values(),
+    });
+
+    let (qs, ks, vs) = (q.values(), k.values(), v.values());
+    let mut want = Vec::new();
+    for [b, i, h] in indices([batch, queries, heads]) {
+        let (query, first_key) =
+            ((b * heads + h) * queries + i, (b * kv_heads + h / sharing) * keys);
+        let weight = |j: usize| {
+            let dot: f64 = (0..d).map(|p| qs[query * d + p] * ks[(first_key + j) * d + p]).sum();
+            (dot * scale + biases.as_ref().map_or(0.0, |biases| biases[query * keys + j])).exp()
+        };
+        let weights: Vec<f64> =
+            (0..causal.map_or(keys, |first| keys.min(first + i + 1))).map(weight).collect();
+        let total = weights.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        let mix = |p| {
+            weights.iter().enumerate().map(|(j, w)| w * vs[(first_key + j) * dv + p]).sum::<f64>()
+                / total
+        };
+        want.extend((0..dv).map(mix));
+    }
+    let operands: Vec<&Array> = [&q, &k, &v].into_iter().chain(&mask).collect();
+    let op = Primitive::Attention(attending);
+    let case = Case::new(op, &operands, dtype, want.len());
+    case.perhaps_biased(rng, &[batch, queries, heads, dv], &mut want).expect_close(&want);
 }

@@ -98,6 +98,7 @@ impl Chat {
     /// If the context is nearly full, the oldest turns are forgotten. A message that does not fit
     /// even then is an error, which changes nothing.
     pub fn reply(&mut self, text: &str) -> Result<Reply<'_>> {
+        self.canceller.reset();
         let mut messages = self.messages.clone();
         messages.push(Message::new("user", text));
         let (count, prompt) = (messages.len(), self.fit(&mut messages)?);
@@ -105,7 +106,6 @@ impl Chat {
 
         let shared = self.tokens.iter().zip(&prompt).take_while(|(old, new)| old == new).count();
         self.cache.truncate(shared);
-        self.canceller.reset();
         let reused = self.cache.len().min(prompt.len().saturating_sub(1));
         let generation = self.model.decoder.generate(&mut self.cache, &prompt, self.sampler)?;
         (self.tokens, self.messages) = (prompt, messages);

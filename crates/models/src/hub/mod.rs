@@ -27,7 +27,7 @@ use crate::decoder::folder::{Settings, WEIGHTS, WEIGHTS_INDEX};
 use crate::error;
 
 /// Of a repository's GGUF files, the first whose name has one of these is taken.
-const PREFERRED: [&str; 4] = ["q4_k_m", "q8_0", "q4_0", ""];
+const PREFERRED: [&str; 4] = ["q4_k_m", "q8_0", "q4_0", "gguf"];
 const SIDE_FILES: [&str; 4] = [
     "tokenizer_config.json",
     "generation_config.json",
@@ -91,8 +91,13 @@ fn required(repo: &Repo, file: &str) -> Result<PathBuf> {
 fn safetensors(repo: &Repo) -> Result<Option<PathBuf>> {
     let Some(mut folder) = repo.fetch("config.json", Patience::Full)? else { return Ok(None) };
     folder.pop();
-    // A model that cannot run is refused before its weights arrive.
-    Config::open(&folder)?;
+    // A model that cannot run is refused before its weights arrive. Beside GGUF files, the
+    // config.json is often a stub.
+    if let Err(refusal) = Config::open(&folder) {
+        let has_gguf = || repo.files().is_ok_and(|files| files.iter().any(|file| is_model(file)));
+        let is_stub = refusal.kind() == situ::ErrorKind::Format && has_gguf();
+        return if is_stub { Ok(None) } else { Err(refusal.into()) };
+    }
     let was_cached = repo.has_cached(WEIGHTS) || repo.has_cached(WEIGHTS_INDEX);
     if repo.has_cached(WEIGHTS_INDEX) || repo.fetch(WEIGHTS, Patience::Full)?.is_none() {
         if repo.fetch(WEIGHTS_INDEX, Patience::Full)?.is_none() {
@@ -119,16 +124,21 @@ fn is_model(file: &str) -> bool {
     file.ends_with(".gguf") && !file.contains("mmproj") && !file.contains("imatrix")
 }
 
+/// Whether `tag` is a whole word of the name, as F16 is not of BF16, nor Q4_0 of Q4_0_8_8.
+fn has_tag(file: &str, tag: &str) -> bool {
+    let (file, tag) = (file.to_lowercase(), tag.to_lowercase());
+    file.match_indices(&tag).any(|(at, _)| {
+        !file[..at].ends_with(char::is_alphanumeric)
+            && !file[at + tag.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
+    })
+}
+
 fn gguf(repo: &Repo, wanted: Option<&str>) -> Result<PathBuf> {
     let choose = |mut files: Vec<String>| {
         files.retain(|file| is_model(file));
-        // The shortest name has no more after the tag, as Q4_0_8_8 has after Q4_0.
         files.sort_by_key(|file| (file.len(), file.clone()));
-        let tags =
-            wanted.map_or(PREFERRED.map(String::from).to_vec(), |tag| vec![tag.to_lowercase()]);
-        tags.iter()
-            .find_map(|tag| files.iter().find(|file| file.to_lowercase().contains(tag)))
-            .cloned()
+        let tags = if wanted.is_some() { wanted.as_slice() } else { &PREFERRED };
+        tags.iter().find_map(|tag| files.iter().find(|file| has_tag(file, tag))).cloned()
     };
     let named = wanted.filter(|file| file.ends_with(".gguf")).map(str::to_owned);
     let file = match named.or_else(|| choose(repo.cached_files())) {

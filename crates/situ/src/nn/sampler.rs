@@ -84,10 +84,12 @@ impl Sampler {
 
     /// A place in each row of `scores`, which are sorted if `top_p` applies.
     fn draw(&self, scores: &Tensor, best: &Tensor) -> Result<Tensor> {
+        // f32 holds these, and no draw changes beyond them.
+        let temperature = self.temperature.clamp(1e-30, 1e30);
         let gaps = (scores - best)?;
-        let mut is_kept = gaps.ge(self.min_p.ln() * self.temperature)?;
+        let mut is_kept = gaps.ge(self.min_p.ln() * temperature)?;
         if self.top_p < 1.0 {
-            let odds = (&gaps / self.temperature)?.exp()?;
+            let odds = (&gaps / temperature)?.exp()?;
             let likelier = ((odds.cumsum(-1)? - &odds)? / odds.sum_keepdim(-1)?)?;
             is_kept = is_kept.logical_and(&likelier.lt(self.top_p)?)?;
         }
@@ -95,7 +97,7 @@ impl Sampler {
         // not the scores keeps a tiny temperature from overflowing.
         let uniform =
             scores.with(Tensor::rand(scores.shape(), (scores.device(), DType::F32))?.value);
-        let noisy = (gaps - (uniform.log()?.neg()?.log()? * self.temperature)?)?;
+        let noisy = (gaps - (uniform.log()?.neg()?.log()? * temperature)?)?;
         is_kept.where_cond(noisy, f64::NEG_INFINITY)?.argmax(-1)
     }
 

@@ -23,7 +23,8 @@ impl Tensor {
     }
 
     /// `self @ weight.t() + bias`, where `weight` is `[out, in]`. If this tensor is f32, the weight
-    /// may be f16 or bf16, and is read as it is.
+    /// may be f16 or bf16, and is read as it is. With an f16 weight and 32 rows or more, a GPU's matrix
+    /// units round the rows to 11 bits.
     ///
     /// ```
     /// # use situ::prelude::*;
