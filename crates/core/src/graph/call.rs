@@ -19,10 +19,9 @@ pub(crate) struct Call {
 }
 
 /// A kernel whose buffers are placeholders.
-#[allow(clippy::large_enum_variant, reason = "a call is on the heap already")]
 pub(crate) enum Callee {
     /// The call's inputs are its operands.
-    Primitive(Kernel),
+    Primitive(Box<Kernel>),
     /// The call's inputs are its inputs, then the start of each output.
     Custom(CustomKernel),
 }
@@ -59,7 +58,8 @@ impl Value {
             ..Kernel::map(store, Vec::new(), views[0].clone())
         };
         let inputs = operands.iter().map(|x| x.detached()).collect();
-        let values = called(operands[0].engine(), Callee::Primitive(kernel), inputs, &views);
+        let values =
+            called(operands[0].engine(), Callee::Primitive(Box::new(kernel)), inputs, &views);
         std::array::from_fn(|result| values[result].clone())
     }
 

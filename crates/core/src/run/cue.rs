@@ -129,7 +129,7 @@ pub(crate) fn cue(
             match &call.callee {
                 Callee::Primitive(kernel) => {
                     read.extend(&mut inputs);
-                    Action::Launch(kernel.clone())
+                    Action::Launch(Kernel::clone(kernel))
                 }
                 Callee::Custom(kernel) => Action::Custom(kernel.clone()),
             }

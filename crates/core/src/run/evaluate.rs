@@ -178,7 +178,9 @@ impl Run<'_> {
         let mut causes = Causes::default();
         let results = match &call.callee {
             Callee::Primitive(_) if LEAN => unreachable!(),
-            Callee::Primitive(kernel) => self.launch_several(kernel.clone(), edges, &mut causes)?,
+            Callee::Primitive(kernel) => {
+                self.launch_several(Kernel::clone(kernel), edges, &mut causes)?
+            }
             Callee::Custom(kernel) => self.launch_custom(kernel.clone(), edges, &mut causes)?,
         };
         let mut results = results.into_iter().map(|x| Stored { causes: causes.clone(), ..x });

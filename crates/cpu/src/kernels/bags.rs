@@ -5,13 +5,12 @@ use situ_core::{DType, IndexedAxis, Result};
 use super::{Cuts, Launch, TASK};
 use crate::matrix::Matrix;
 use crate::memory::Scratch;
-use crate::product::vector;
 use crate::simd::{prefetch, vectorized};
 use crate::threads::{self, Resources};
 use crate::view::{Source, Span};
 
 /// Rows are asked for this many indices before they are needed.
-const LEAD: usize = 8;
+const LEAD: usize = 12;
 
 /// The index at a position of its buffer, if it is in range.
 #[inline(always)]
@@ -25,15 +24,18 @@ pub(super) fn index_at(index: Source<'_>, position: usize, axis: IndexedAxis) ->
 
 #[inline(always)]
 fn fetch(row: *const f32, width: usize) {
-    (0..width.min(256)).step_by(16).for_each(|i| prefetch(row.wrapping_add(i)));
+    // A row that starts inside a cache line ends in one more.
+    let width = width.min(256);
+    (0..width).step_by(16).chain([width - 1]).for_each(|i| prefetch(row.wrapping_add(i)));
 }
 
 pub(super) fn gather_sum(launch: Launch<'_>, indexed: IndexedAxis) -> Result<()> {
     let (source, index) = (launch.operands[0], launch.operands[1]);
     let [bags, len, width] = [0, 1, 2].map(|axis| source.layout.shape[axis]);
     let table: &[f32] = source.memory.row(0, source.memory.bytes.len() / 4);
-    let at = |x: Source<'_>, bag: usize, i: usize| {
-        x.layout.offset + bag * x.layout.strides[0] + i * x.layout.strides[1]
+    let line = |x: Source<'_>, bag: usize| {
+        let (first, step) = (x.layout.offset + bag * x.layout.strides[0], x.layout.strides[1]);
+        (0..len).map(move |i| first + i * step)
     };
     let groups = Cuts::new(bags, (8 * TASK / (len * width)).min(TASK / width));
     threads::share(groups.count(), &|tasks| {
@@ -42,23 +44,23 @@ pub(super) fn gather_sum(launch: Launch<'_>, indexed: IndexedAxis) -> Result<()>
         for (first, count) in tasks.map(|task| groups.piece(task)) {
             let offsets = &mut offsets[..count * len];
             for (bag, offsets) in (first..).zip(offsets.chunks_mut(len)) {
-                for (i, offset) in offsets.iter_mut().enumerate() {
-                    let row = index_at(index, at(index, bag, i), indexed)?;
-                    *offset = at(source, bag, i) + row * indexed.stride;
+                for ((offset, place), start) in
+                    offsets.iter_mut().zip(line(index, bag)).zip(line(source, bag))
+                {
+                    *offset = start + index_at(index, place, indexed)? * indexed.stride;
                 }
             }
             sums.fill(0.0);
-            for (bag, sums) in sums.chunks_mut(width).take(count).enumerate() {
+            vectorized!(_ => for (bag, sums) in sums.chunks_mut(width).take(count).enumerate() {
                 if let Some(&given) = launch.operands.get(2) {
-                    let weight = |i| given.memory.skip(at(given, first + bag, i)).row(0, 1)[0];
-                    weights.iter_mut().enumerate().for_each(|(i, to)| *to = weight(i));
+                    let all = line(given, first + bag).map(|at| given.memory.skip(at).row(0, 1)[0]);
+                    weights.iter_mut().zip(all).for_each(|(to, weight)| *to = weight);
                 }
-                for (i, weights) in (bag * len..).step_by(LEAD).zip(weights.chunks(LEAD)) {
-                    let (now, later) = offsets[i..].split_at(weights.len());
-                    later.iter().take(LEAD).for_each(|&x| fetch(table[x..].as_ptr(), width));
-                    vector::add_weighted(weights, table, now, sums);
+                for (i, weight) in (bag * len..).zip(&weights) {
+                    offsets.get(i + LEAD).inspect(|&&later| fetch(table[later..].as_ptr(), width));
+                    sums.iter_mut().zip(&table[offsets[i]..]).for_each(|(sum, x)| *sum += weight * x);
                 }
-            }
+            });
             // SAFETY: a task has its own bags.
             unsafe { store.put(Span::line(first * width, count * width), Matrix::of(&sums, 0)) };
         }

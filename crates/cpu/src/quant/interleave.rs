@@ -3,13 +3,14 @@
 use fearless_simd::{prelude::*, u8x16, u16x8, u32x4};
 use situ_core::{Format, TILE};
 
-use crate::simd::baseline;
+use crate::simd::vectorized;
 
 /// Interleaves [`TILE`] `rows` of whole blocks into a `tile` of the same size.
 pub fn interleave(format: Format, rows: &[u8], tile: &mut [u8]) {
-    run(baseline(), format, rows, tile);
+    vectorized!(simd => run(simd, format, rows, tile));
 }
 
+#[inline(always)]
 fn run<S: Simd>(simd: S, format: Format, rows: &[u8], tile: &mut [u8]) {
     let (bytes, words, pitch) = (format.block_bytes(), format.word_bytes(), rows.len() / TILE);
     let rest = if words.start == 0 { words.end } else { 0 };
@@ -42,15 +43,17 @@ fn transpose<S: Simd, V: SimdBase<S, ByteVector = u8x16<S>>, const SIZE: usize, 
     for (number, fields) in squares.iter_mut().enumerate() {
         for first in (0..TILE).step_by(N) {
             let load = |row: usize| &rows[(first + row) * pitch + 16 * number..][..16];
-            let mut square: [V; N] =
-                std::array::from_fn(|row| u8x16::from_slice(simd, load(row)).bitcast());
+            let mut square: [V; N] = [u8x16::splat(simd, 0).bitcast(); N];
+            for (row, vector) in square.iter_mut().enumerate() {
+                *vector = u8x16::from_slice(simd, load(row)).bitcast();
+            }
             for _ in 0..N.ilog2() {
                 let old = square;
                 for i in 0..N / 2 {
                     (square[2 * i], square[2 * i + 1]) = old[i].interleave(old[i + N / 2]);
                 }
             }
-            for (field, vector) in fields.iter_mut().zip(square) {
+            for (field, &vector) in fields.iter_mut().zip(&square) {
                 vector.bitcast::<u8x16<S>>().store_slice(field[first..][..N].as_flattened_mut());
             }
         }
