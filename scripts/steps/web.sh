@@ -19,6 +19,9 @@ step_wasm() (
     use_cross_targets
     cargo clippy --locked --target wasm32-unknown-unknown --package situ-web \
         --package situ-web-conformance --package situ-example-wasm -- -D warnings
+    CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER="node $PWD/web/run-rust-test.js" \
+        CARGO_PROFILE_DEV_DEBUG=false cargo test --locked --target wasm32-unknown-unknown \
+        --package situ-cpu --test wasm
     cd web
     npx oxfmt --check
     npx oxlint --deny-warnings

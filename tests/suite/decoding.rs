@@ -51,6 +51,18 @@ on_every_device! {
         }
     }
 
+    fn a_cache_takes_the_last_queries_sheds_a_fault_and_is_not_loaded_by_halves(device) {
+        let (x, mut cache) = (noise([1, 1, 4, 8], 1, device)?, KvCache::new([1, 1, 9, 8], device)?);
+        let bad = x.index_select(2, &Tensor::new([0, 77])?.to(device)?)?;
+        assert_fails(cache.attend(&bad, &bad, &bad, ())?.to_vec::<f32>(), ErrorKind::Index, &[]);
+        cache.truncate(0);
+        let last = x.narrow(2, 3, 1)?;
+        assert_close(&cache.attend(&last, &x, &x, ())?, &values(&last.attention(&x, &x, ())?)?, 2e-6);
+        assert_fails(cache.attend(&x, &last, &last, ()), ErrorKind::Shape, &["4 queries"]);
+        let loaded = KvCache::new([1, 1, 9, 8], device)?.load_tensors(cache.named_tensors());
+        assert!(loaded.unwrap_err().to_string().contains("holding_4"));
+    }
+
     fn each_cutoff_leaves_the_likeliest_tokens_their_odds(device) {
         let logits = Tensor::new(ODDS.map(|x| x.ln() as f32))?.to(device)?.expand([DRAWS, 4])?;
         for (temperature, top_k, top_p, min_p, lowest) in [

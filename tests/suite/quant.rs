@@ -288,6 +288,8 @@ fn a_weight_moves_and_no_cast_touches_it() -> Result<()> {
     weight.move_to("gpu f16")?;
     assert_eq!((weight.device(), weight.format()), (&gpu(), Format::IQ4_XS));
     assert_close(&weight.dequantize()?, &want, 0.0);
+    let apart = weight.linear(&Tensor::ones([256], "cpu")?, None);
+    assert_fails(apart, ErrorKind::IncompatibleDevices, &["IQ4_XS[5, 256] on gpu:0", "move_to"]);
     Ok(())
 }
 

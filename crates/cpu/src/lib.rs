@@ -19,6 +19,7 @@ mod threads;
 mod view;
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use situ_core::{
     Backend, Buffer, Capabilities, Counters, Download, Event, HostData, Kernel, Result, Scratch,
@@ -34,13 +35,14 @@ pub use quant::interleave;
 use stream::{Stream, Work};
 use threads::Resources;
 
-/// An upload larger than this waits for the queue, rather than hold a second copy of its bytes.
+/// Once uploads of this much have been queued, one waits rather than hold a second copy of its bytes.
 const QUEUED_UPLOAD_BYTES: usize = 1 << 20;
 
 /// The host's processor as a device.
 pub struct Cpu {
     stream: Stream,
     counters: Counters,
+    queued_bytes: AtomicUsize,
 }
 
 /// The instruction set and threads in use, such as "AVX-512, 2 threads".
@@ -62,7 +64,11 @@ impl Cpu {
     }
 
     fn using(resources: Resources) -> Cpu {
-        Cpu { stream: Stream::new(resources), counters: Counters::default() }
+        Cpu {
+            stream: Stream::new(resources),
+            counters: Counters::default(),
+            queued_bytes: 0.into(),
+        }
     }
 }
 
@@ -92,10 +98,16 @@ impl Backend for Cpu {
 
     fn upload(&self, buffer: &Buffer, offset: usize, bytes: &[u8]) -> Result<Event> {
         check_range(buffer, offset..offset.saturating_add(bytes.len()))?;
-        if bytes.len() > QUEUED_UPLOAD_BYTES {
+        if self.queued_bytes.load(Relaxed) + bytes.len() > QUEUED_UPLOAD_BYTES {
+            self.queued_bytes.store(0, Relaxed);
             return Ok(self.stream.upload_now(buffer, offset, bytes));
         }
-        Ok(self.stream.push(Work::Upload { buffer: buffer.clone(), offset, bytes: bytes.into() }))
+        let event =
+            self.stream.push(Work::Upload { buffer: buffer.clone(), offset, bytes: bytes.into() });
+        if event.outcome().is_none() {
+            self.queued_bytes.fetch_add(bytes.len(), Relaxed);
+        }
+        Ok(event)
     }
 
     fn download(&self, buffer: &Buffer, bytes: Range<usize>) -> Result<Box<dyn Download>> {

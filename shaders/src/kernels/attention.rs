@@ -207,7 +207,8 @@ impl<'a> Planner<'a> {
 
 pub(super) fn add_operand(pass: &mut Pass<'_>, name: &'static str, view: &View) {
     let ([.., width], [batch, head, row, column]) = (shape(view), strides(view));
-    let aligned = column == 1 && (view.layout.offset | batch | head | row | width) % 4 == 0;
+    let aligned =
+        column == 1 && (view.layout.offset | batch | head | row | width).is_multiple_of(4);
     let field = |field| Name::from(name).field(field);
     pass.include_as(name, wgsl!("attention_operand")).read(name, view, aligned);
     pass.flag(field("ALIGNED"), aligned).param(field("width"), width);

@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use situ::nn::Sampler;
 use situ::{Device, ErrorKind, Result};
-use situ_models::{Chat, Ending, LanguageModel, Message, Template};
+use situ_models::{Chat, Ending, LanguageModel, Message, Template, Tokenizer};
 
 use crate::support::*;
 
@@ -213,4 +213,32 @@ fn ctrl_c_stops_a_reply_and_at_the_prompt_ends_the_command() {
     let _input = child.stdin.take();
     interrupt(&child);
     assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[test]
+fn a_long_saved_history_keeps_its_newest_turns() -> Result<()> {
+    let (_turn, [cpu, _]) = devices();
+    let mut chat = chat(FORMS[1], &cpu, 256)?;
+    let said = |i: usize| Message::new(["user", "assistant"][i % 2], &i.to_string());
+    chat.messages = (0..4000).map(said).collect();
+    let forgotten = chat.reply("And?")?.forgotten();
+    assert!((3960..4000).contains(&forgotten) && forgotten % 2 == 0, "{forgotten}");
+    assert_eq!(chat.messages[0], said(forgotten));
+    Ok(())
+}
+
+#[test]
+fn a_template_cannot_iterate_over_absent_tools() -> Result<()> {
+    let template = Template::new("{{ tools is iterable }} {{ messages is iterable }}", "", "");
+    assert_eq!(template.render(&[])?.to_lowercase(), "false true");
+    Ok(())
+}
+
+#[test]
+fn a_tokenizer_that_is_cut_anywhere_is_an_error() {
+    let (folder, whole) = (Folder::new(), &tiny_files("talker")["tokenizer.json"]);
+    for length in (0..whole.len().min(3000)).step_by(7) {
+        let path = folder.write("tokenizer.json", &whole[..length]);
+        assert_eq!(Tokenizer::open(path).err().unwrap().kind(), ErrorKind::Format);
+    }
 }

@@ -21,7 +21,7 @@ const STATS: usize = 2;
 
 pub(super) fn suits(launch: Launch<'_>, attending: Attending) -> bool {
     let &[q, k, v] = launch.operands else { return false };
-    let is_plain = |x: Source<'_>| x.layout.strides[3] == 1 && x.layout.shape[3] % 32 == 0;
+    let is_plain = |x: Source<'_>| x.layout.strides[3] == 1 && x.layout.shape[3].is_multiple_of(32);
     (q.layout.shape[2], attending.causal, launch.kernel.extras.len()) == (1, None, 0)
         && matches!(
             [k, v].map(|x| x.memory.dtype),

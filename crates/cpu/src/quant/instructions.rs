@@ -78,10 +78,11 @@ pub fn dot<S: Simd>(
                 );
                 same(&sum)
             },
+            // Of a dot product of bytes, LLVM 22 makes a relaxed wasm instruction that takes 7 bits.
             _ => {
-                let pairs =
-                    codes.bitcast::<S::i8s>().pairwise_dot_product(quad.bitcast::<S::i8s>());
-                sum + pairs.pairwise_widening_add()
+                let (a, b) = (codes.bitcast::<S::i16s>(), quad.bitcast::<S::i16s>());
+                let even = (a << 8 >> 8).pairwise_dot_product(b << 8 >> 8);
+                sum + even + (a >> 8).pairwise_dot_product(b >> 8)
             }
         };
     }

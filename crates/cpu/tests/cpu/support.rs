@@ -6,9 +6,10 @@ use half::{bf16, f16};
 use situ_core::*;
 use situ_cpu::Cpu;
 
-/// Each level with one thread and with three.
+/// Each level with one thread and with three, where there are threads.
 static DEVICES: LazyLock<Vec<(&str, [Cpu; 2])>> = LazyLock::new(|| {
-    let pairs = Cpu::variants(1).into_iter().zip(Cpu::variants(3));
+    let several = if cfg!(target_family = "wasm") { 1 } else { 3 };
+    let pairs = Cpu::variants(1).into_iter().zip(Cpu::variants(several));
     pairs.map(|((level, one), (_, three))| (level, [one, three])).collect()
 });
 

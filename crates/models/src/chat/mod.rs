@@ -124,34 +124,47 @@ impl Chat {
 
     /// Drops old turns until the rest fit, and gives their prompt.
     fn fit(&self, messages: &mut Vec<Message>) -> Result<Vec<u32>> {
-        let (tokenizer, capacity) = (&self.model.tokenizer, self.cache.capacity());
-        let too_long = || {
+        let capacity = self.cache.capacity();
+        let first = messages.iter().take_while(|message| message.role == "system").count();
+        let prompt_from =
+            |turn: usize| self.prompt(messages[..first].iter().chain(&messages[turn..]));
+        let fits =
+            |prompt: &Option<Vec<u32>>, most| prompt.as_ref().is_some_and(|x| x.len() <= most);
+        let (mut turn, mut prompt) = (first, prompt_from(first)?);
+        if !fits(&prompt, capacity - REPLY_ROOM.min(capacity / 4)) {
+            // Forgetting means reading everything again, so it makes room for several turns.
+            let is_too_early =
+                |&turn: &usize| prompt_from(turn).is_ok_and(|x| !fits(&x, capacity / 2));
+            let turns: Vec<_> =
+                (first..messages.len()).filter(|&i| messages[i].role == "user").collect();
+            turn = turns[turns[..turns.len() - 1].partition_point(is_too_early)];
+            prompt = prompt_from(turn)?;
+        }
+        messages.drain(first..turn);
+        let count = prompt.as_ref().map_or("too many".into(), |prompt| prompt.len().to_string());
+        prompt.filter(|prompt| prompt.len() < capacity).ok_or_else(|| {
             error!(
                 Argument,
-                "the message does not fit in a context of {capacity} tokens; shorten it"
+                "the message does not fit in a context of {capacity} tokens: with the template and any \
+                 system text it has {count}; shorten those, or take a larger context"
             )
-        };
-        let prompt_of = |messages: &[Message]| {
-            if messages.iter().any(|message| message.content.len() / LONGEST_TOKEN > capacity) {
-                return Err(too_long());
-            }
-            let guard = |x: &Message| {
-                Message::new(&tokenizer.guarded(&x.role), &tokenizer.guarded(&x.content))
-            };
-            let messages: Vec<_> = messages.iter().map(guard).collect();
-            tokenizer.encode_with_controls(&template_of(&self.model)?.render(&messages)?)
-        };
-        let (mut prompt, mut most) =
-            (prompt_of(messages)?, capacity - REPLY_ROOM.min(capacity / 4));
-        let first = messages.iter().take_while(|message| message.role == "system").count();
-        while prompt.len() > most && first + 1 < messages.len() {
-            // Forgetting means reading everything again, so it makes room for several turns.
-            most = capacity / 2;
-            let turn = messages[first + 1..].iter().take_while(|x| x.role != "user").count();
-            messages.drain(first..=first + turn);
-            prompt = prompt_of(messages)?;
+        })
+    }
+
+    /// The tokens of a conversation, unless it is far too long.
+    fn prompt<'m>(
+        &self,
+        messages: impl Iterator<Item = &'m Message> + Clone,
+    ) -> Result<Option<Vec<u32>>> {
+        let bytes: usize = messages.clone().map(|message| message.content.len()).sum();
+        if bytes / LONGEST_TOKEN > self.cache.capacity() {
+            return Ok(None);
         }
-        if prompt.len() < capacity { Ok(prompt) } else { Err(too_long()) }
+        let tokenizer = &self.model.tokenizer;
+        let guard =
+            |x: &Message| Message::new(&tokenizer.guarded(&x.role), &tokenizer.guarded(&x.content));
+        let text = template_of(&self.model)?.render(&messages.map(guard).collect::<Vec<_>>())?;
+        tokenizer.encode_with_controls(&text).map(Some)
     }
 }
 

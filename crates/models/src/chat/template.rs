@@ -77,6 +77,7 @@ impl Template {
         jinja.set_lstrip_blocks(true);
         jinja.set_fuel(Some(FUEL * (messages.len() as u64 + 1)));
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        jinja.add_test("iterable", |x: minijinja::Value| !x.is_none() && x.try_iter().is_ok());
         jinja.add_function("raise_exception", move |text: String| Err::<(), _>(refusal(text)));
         jinja.add_function("strftime_now", move |format: String| {
             let now = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC);

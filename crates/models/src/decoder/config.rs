@@ -20,7 +20,12 @@ impl Config {
     /// Reads the `config.json` in a folder. A setting that changes the answer is followed or refused.
     pub fn open(folder: impl AsRef<Path>) -> Result<Config> {
         let (folder, outer) = (folder.as_ref(), Settings::open(folder.as_ref(), "config.json")?);
-        let missing = || error!(Format, "{folder:?} has no config.json with a `model_type`");
+        let missing = || {
+            error!(
+                Format,
+                "{folder:?} has no config.json with a `model_type`; if it holds a .gguf file, name that"
+            )
+        };
         let family: String = outer.get("model_type")?.ok_or_else(missing)?;
         let (base, context) = match family.as_str() {
             "llama" => (1e4, 2048),

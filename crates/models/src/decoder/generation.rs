@@ -10,9 +10,6 @@ use situ::prelude::*;
 use super::{Cache, Decoder};
 use crate::{error, require};
 
-/// A prompt is read this many tokens at a time, which bounds the memory and the wait for a cancel.
-const CHUNK: usize = 256;
-
 /// Stops a generation from any thread. Clones are the same switch.
 #[derive(Clone, Debug, Default)]
 pub struct Canceller(Arc<AtomicBool>);
@@ -62,8 +59,8 @@ impl Decoder {
     /// Unlike [`forward`](Decoder::forward), it takes any number in bounded memory.
     pub fn read(&self, tokens: &[u32], cache: &mut Cache) -> Result<Tensor> {
         self.check(tokens, cache)?;
-        let (earlier, last) = tokens.split_at((tokens.len() - 1) / CHUNK * CHUNK);
-        for chunk in earlier.chunks(CHUNK) {
+        let (earlier, last) = tokens.split_at((tokens.len() - 1) / self.chunk() * self.chunk());
+        for chunk in earlier.chunks(self.chunk()) {
             self.hidden(&self.ids(chunk)?, cache)?.block_until_ready()?;
         }
         self.forward(&self.ids(last)?, cache)
@@ -96,6 +93,11 @@ impl Decoder {
             seen,
             stage: Stage::Prompt(unread),
         })
+    }
+
+    /// A prompt is read this many tokens at a time, which bounds the memory and the wait for a cancel.
+    fn chunk(&self) -> usize {
+        if self.device().kind() == DeviceKind::Cpu { 96 } else { 256 }
     }
 
     /// A bad token would be found on the device too, but only once it had spoilt the cache.
@@ -148,7 +150,7 @@ impl Generation<'_> {
 
     fn read_prompt(&mut self, tokens: &[u32]) -> Result<Option<Tensor>> {
         let mut logits = None;
-        for chunk in tokens.chunks(CHUNK) {
+        for chunk in tokens.chunks(self.decoder.chunk()) {
             if self.canceller.is_cancelled() {
                 return Ok(None);
             }

@@ -96,7 +96,7 @@ impl Config {
         let sight = |layer: usize| {
             let listed = listed.as_ref().and_then(|listed| listed.get(layer).copied());
             let window = window.filter(|_| listed.unwrap_or(!(layer + 1).is_multiple_of(period)));
-            let is_turned = family != "smollm3" || (layer + 1) % 4 != 0;
+            let is_turned = family != "smollm3" || !(layer + 1).is_multiple_of(4);
             Sight { rotary: is_turned.then_some(usize::from(window.is_some())), window }
         };
         // The file does not say that Gemma's largest model scales its scores another way.

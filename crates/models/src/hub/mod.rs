@@ -55,7 +55,7 @@ pub enum Event<'a> {
 /// | `name` | Gives |
 /// |---|---|
 /// | `owner/model` | Its safetensors, or if it has none its GGUF file, preferably Q4_K_M. |
-/// | `owner/model:Q8_0` | The GGUF file with that in its name. |
+/// | `owner/model:Q8_0` | The GGUF file with that word in its name. |
 /// | `owner/model/file.gguf` | That file. |
 pub fn fetch(name: &str, listener: impl Fn(Event<'_>) + 'static) -> situ::Result<PathBuf> {
     let (repo, wanted) = match name.match_indices('/').nth(1).map(|(at, _)| at).or(name.find(':')) {
@@ -147,7 +147,9 @@ fn gguf(repo: &Repo, wanted: Option<&str>) -> Result<PathBuf> {
     };
     let Some(file) = file else {
         match wanted {
-            Some(tag) => bail!("{} has no GGUF file with `{tag}` in its name", repo.name),
+            Some(tag) => {
+                bail!("{} has no GGUF file with `{tag}` as a whole word of its name", repo.name)
+            }
             None => {
                 bail!("{} has neither a config.json with {WEIGHTS}, nor a GGUF file", repo.name)
             }

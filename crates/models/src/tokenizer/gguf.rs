@@ -87,12 +87,12 @@ impl Tokenizer {
         let controls = finder(of_kinds(&[CONTROL, UNKNOWN]), MatchKind::Standard)?;
         let [plain, all] = [&[USER_DEFINED][..], &[USER_DEFINED, CONTROL, UNKNOWN]]
             .map(|kinds| finder(of_kinds(kinds), MatchKind::LeftmostLongest));
-        let piece = |(token, &kind): (&Box<str>, &i32)| match kind {
+        let piece = |(token, &kind): (&str, &i32)| match kind {
             CONTROL | UNKNOWN | UNUSED => Box::default(),
             USER_DEFINED => token.as_bytes().into(),
             _ => bytes_of(token, is_bpe),
         };
-        let pieces = tokens.iter().zip(&kinds).map(piece).collect();
+        let pieces = tokens.iter().map(|token| &**token).zip(&kinds).map(piece).collect();
         let ids: FxHashMap<_, _> = tokens.into_iter().zip(0..).collect();
 
         let adds_space = !is_bpe && key(file, "add_space_prefix")?.unwrap_or(true);

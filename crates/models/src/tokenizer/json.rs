@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use aho_corasick::MatchKind;
+use serde::de::IgnoredAny;
 use situ::Result;
 use tokenizers::normalizers::{Replace, Sequence};
 
@@ -21,6 +22,8 @@ impl Tokenizer {
         let unusable = |cause: tokenizers::Error| {
             error!(Format, "{path:?} cannot be used: {:.200}", cause.to_string())
         };
+        // The crate panics on some JSON that does not parse.
+        serde_json::from_str::<IgnoredAny>(&text).map_err(|cause| unusable(cause.into()))?;
         let mut inner: tokenizers::Tokenizer = text.parse().map_err(unusable)?;
         inner.with_padding(None).with_truncation(None).map_err(unusable)?;
 
@@ -39,7 +42,7 @@ impl Tokenizer {
 
         let is_byte_level =
             serde_json::to_string(&inner.get_decoder()).is_ok_and(|x| x.contains("ByteLevel"));
-        let mut pieces = Vec::new();
+        let mut pieces: Vec<Box<[u8]>> = Vec::new();
         for (token, id) in inner.get_vocab(true).into_iter().filter(|&(_, id)| id < MOST_TOKENS) {
             pieces.resize(pieces.len().max(id as usize + 1), Box::default());
             pieces[id as usize] = match added.get(&id) {
@@ -56,7 +59,7 @@ impl Tokenizer {
             adds_space: probe
                 .first()
                 .and_then(|&id| pieces.get(id as usize))
-                .is_some_and(|x: &Box<[u8]>| x.starts_with(b" ")),
+                .is_some_and(|x| x.starts_with(b" ")),
             controls: finder(controls().map(|token| token.content.as_str()), MatchKind::Standard)?,
             ends: added.iter().filter(is_end).map(|(&id, _)| id).collect(),
             encoder: Encoder::Json(Box::new(inner)),

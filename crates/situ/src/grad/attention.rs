@@ -43,7 +43,7 @@ fn takes_kernel(inputs: &[Tensor]) -> bool {
     let ([q, k, v], mask) = ([0, 1, 2].map(|i| &inputs[i]), inputs.get(3));
     let limits = q.value.engine().capabilities();
     let fits = |x: &Tensor| 4 * x.numel().max(x.value.storage_len()) <= limits.binding_bytes;
-    let is_small = |size: usize| size % 4 == 0 && size <= WIDEST_HEAD;
+    let is_small = |size: usize| size.is_multiple_of(4) && size <= WIDEST_HEAD;
     let suits_gpu = || {
         [q, v].iter().all(|x| is_small(x.shape()[3]) && x.dtype() != DType::F64)
             && (q.shape()[1] / k.shape()[1] * q.shape()[2]).max(k.shape()[2]) <= MOST_ROWS

@@ -2,7 +2,7 @@
 
 use situ_core::ensure;
 
-use crate::{AttentionOptions, IntoOptions, Place, Result, Tensor, site};
+use crate::{AttentionOptions, IntoOptions, Place, Result, Tensor, Visitor, VisitorMut, site};
 
 const OP: &str = "KvCache";
 
@@ -18,7 +18,7 @@ const OP: &str = "KvCache";
 /// assert_eq!(cache.len(), 7);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Debug, Place)]
+#[derive(Clone, Debug)]
 pub struct KvCache {
     /// The keys, then the values.
     memory: Tensor,
@@ -49,8 +49,12 @@ impl KvCache {
         self.memory.shape()[3]
     }
 
-    /// Forgets all but the first `len` positions.
+    /// Forgets all but the first `len` positions. Keys whose computation has failed make all later
+    /// attention fail, until the cache is emptied.
     pub fn truncate(&mut self, len: usize) {
+        if len == 0 && self.len > 0 {
+            self.memory = self.memory.constant(0, self.memory.dtype(), self.memory.shape());
+        }
         self.len = self.len.min(len);
     }
 
@@ -88,7 +92,7 @@ impl KvCache {
     }
 
     /// Appends the keys and values, and gives the causal [attention](Tensor::attention) of their
-    /// `queries` to all that it then holds.
+    /// `queries` to all that it then holds. Fewer queries than keys stand for the last positions.
     #[track_caller]
     pub fn attend(
         &mut self,
@@ -97,10 +101,25 @@ impl KvCache {
         values: &Tensor,
         options: impl Into<AttentionOptions>,
     ) -> Result<Tensor> {
-        let position = self.len;
+        queries.require_rank(OP, "queries", &["batch", "heads", "count", "size"])?;
+        keys.require_rank(OP, "keys", &["batch", "heads", "count", "size"])?;
+        let (before, [asked, count]) = (self.len, [queries, keys].map(|x| x.shape()[2]));
+        ensure!(asked <= count, Shape, "{OP}: {asked} queries need as many keys, not {count}");
         self.append(keys, values)?;
         let [keys, values] = self.contents();
-        let options = options.into().causal(true).position(position);
-        queries.attention(&keys, &values, options).inspect_err(|_| self.len = position)
+        let options = options.into().causal(true).position(self.len - asked);
+        queries.attention(&keys, &values, options).inspect_err(|_| self.len = before)
+    }
+}
+
+/// A checkpoint holds only tensors. So the length is in the name, and no cache of another takes them.
+impl Place for KvCache {
+    fn visit(&self, visitor: &mut Visitor<'_>) {
+        visitor.member(format_args!("holding_{}", self.len), &self.memory);
+        visitor.member("len", &self.len);
+    }
+
+    fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        visitor.member("", &mut self.memory);
     }
 }

@@ -32,7 +32,7 @@ pub struct Rotation {
 impl Rotary {
     /// For heads of `size` elements. Pair `i` turns by `base^(-2i / size)` for each position.
     pub fn new(size: usize, base: f64) -> Result<Rotary> {
-        let is_even = size % 2 == 0 && (2..=1 << 16).contains(&size);
+        let is_even = size.is_multiple_of(2) && (2..=1 << 16).contains(&size);
         ensure!(is_even, Argument, "Rotary: the size must be even, from 2 to 65536, not {size}");
         ensure!(base > 0.0, Argument, "Rotary: the base must be above 0, not {base}");
         let frequency = |i: usize| (base as f32).powf(i as f32 / size as f32).recip();

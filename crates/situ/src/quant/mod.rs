@@ -17,12 +17,12 @@ use std::fmt;
 use std::io::Read;
 
 pub use situ_core::{Format, Gate};
-use situ_core::{IndexedAxis, Primitive, QuantizedMatrix, RUN, TILE, Value, ensure};
+use situ_core::{IndexedAxis, Primitive, QuantizedMatrix, RUN, TILE, Value, ensure, error};
 
 use crate::files::read_error;
 use crate::place::Role;
 use crate::site::Site;
-use crate::{DType, Device, IntoOptions, Place, Result, Tensor, Visitor, VisitorMut};
+use crate::{DType, Device, ErrorKind, IntoOptions, Place, Result, Tensor, Visitor, VisitorMut};
 
 /// A weight is cut into shards of at most this size, which WebGPU can always bind.
 const SHARD_BYTES: usize = 128 << 20;
@@ -83,7 +83,7 @@ impl QuantizedWeight {
         );
         let block = format.block_len();
         ensure!(
-            format.is_float() || shape[1] % block == 0,
+            format.is_float() || shape[1].is_multiple_of(block),
             Shape,
             "{op}: the rows of {shape:?} are no multiple of {block}, the length of a block of {format}"
         );
@@ -232,7 +232,15 @@ fn beside(
     x: &Tensor,
     weights: &[&QuantizedWeight],
 ) -> Result<(Tensor, Vec<QuantizedWeight>)> {
-    let site = Site::of(op, [x].into_iter().chain(weights.iter().flat_map(|w| &w.shards)))?;
+    let site = Site::of(op, [x].into_iter().chain(weights.iter().flat_map(|w| &w.shards)));
+    let site = site.map_err(|cause| match cause.kind() {
+        ErrorKind::IncompatibleDevices => error!(
+            IncompatibleDevices,
+            "{op}: the input is {}, beside {weights:?}; use its `.to(device)` or a weight's `move_to`",
+            x.summary()
+        ),
+        _ => cause,
+    })?;
     let (mut x, mut weights) = (x.clone(), weights.iter().copied().cloned().collect::<Vec<_>>());
     site.bring(&mut x)?;
     weights.iter_mut().flat_map(|w| &mut w.shards).try_for_each(|words| site.bring(words))?;
