@@ -1,11 +1,14 @@
-// The products of four rows of one matrix of project.wgsl, over every SPLITS-th run.
+// The products of four rows of one matrix of project.wgsl, over every SPLITS-th step.
 //
-// Prelude: operand_weights, project.wgsl
+// Prelude: STEP (the quads of a step, at most a run's 8), operand_weights, project.wgsl
 
 fn operand_sums(first_line: u32, row: u32, split: u32) -> Sums {
     var sums: Sums;
-    for (var run = split; run < params.runs; run += SPLITS) {
-        for (var quad = 0u; quad < 8u; quad++) { // unrolled
+    const STEPS = 8u / STEP;
+    for (var at = split; at < params.runs * STEPS; at += SPLITS) {
+        let run = at / STEPS;
+        for (var i = 0u; i < STEP; i++) { // unrolled
+            let quad = at % STEPS * STEP + i;
             let w = operand_weights(row, run, quad);
             let k = 32u * run + 4u * quad;
             for (var t = 0u; t < LINES; t++) { // unrolled

@@ -121,6 +121,16 @@ pub fn plan_as_hardware(device: &Device) {
     });
 }
 
+/// Makes an adapter run the kernel variants that Microsoft's older compiler gets.
+pub fn plan_for_fxc(device: &Device) {
+    with_backend(device, |gpu| {
+        gpu.set_target(situ_shaders::Target {
+            compiler: situ_shaders::Compiler::Fxc,
+            ..gpu.target()
+        });
+    });
+}
+
 /// Property tests that give the same cases on every run.
 pub fn seeded_cases(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }

@@ -222,6 +222,15 @@ fn the_kernels_of_a_hardware_gpu_are_right() {
     });
 }
 
+#[test]
+fn the_loops_that_fxc_keeps_are_right() {
+    alone(&[], || {
+        plan_for_fxc(&gpu());
+        plan_as_hardware(&gpu());
+        multiplies(&gpu(), Format::ALL, &[2])
+    });
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn every_format_is_right_on_cuda() {

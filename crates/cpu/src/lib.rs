@@ -104,7 +104,7 @@ impl Backend for Cpu {
         }
         let event =
             self.stream.push(Work::Upload { buffer: buffer.clone(), offset, bytes: bytes.into() });
-        if event.outcome().is_none() {
+        if !cfg!(target_family = "wasm") && event.outcome().is_none() {
             self.queued_bytes.fetch_add(bytes.len(), Relaxed);
         }
         Ok(event)

@@ -7,6 +7,7 @@ use super::matmul::{Matrix, Product, Quads};
 use crate::pass::Pass;
 use crate::planner::{Planner, count, traffic};
 use crate::shader::{Name, wgsl};
+use crate::target::Compiler;
 
 /// `name_weights(row, run, quad)`, of the matrix that has these `words`.
 fn add_matrix(pass: &mut Pass<'_>, name: &'static str, matrix: QuantizedMatrix, words: &View) {
@@ -76,6 +77,8 @@ impl Planner<'_> {
         let mut pass = self.pass(wgsl!("project"));
         pass.include(wgsl!("quant")).constant("QUADS", quads).constant("SPLITS", splits);
         pass.constant("LINES", together).param("lines", lines).param("runs", runs);
+        // FXC takes many seconds over whole runs of three matrices.
+        pass.constant("STEP", if self.target.compiler == Compiler::Fxc { 1 } else { 8 });
         pass.param("width", width).input("x", x, true);
 
         let (mut strips, mut column, mut sections) = (0, 0, projection.sections());

@@ -24,7 +24,7 @@ pub fn has_sdot() -> bool {
 /// In each lane, the sum of the products of the bytes of `codes` and of `quads`. Those are from
 /// -127 to 127. The codes are signed, unless they have a `largest`.
 #[inline(always)]
-#[cfg_attr(not(target_arch = "aarch64"), expect(unused_variables))]
+#[allow(unused_variables, reason = "x86 has no `sdot`, and only x86 gains from `largest`")]
 pub fn dot<S: Simd>(
     (simd, has_sdot): (S, bool),
     codes: &[S::u32s],
