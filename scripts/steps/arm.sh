@@ -36,7 +36,9 @@ step_arm() (
         fail "the CPU's tests ran no NEON multiply-add"
     echo "the CPU's tests ran $count distinct NEON multiply-adds"
     QEMU_CPU=cortex-a76 "${tests[@]}" --test cpu quant
-    grep -qE 'sdot +v[0-9]+\.4s' "$QEMU_LOG_FILENAME" || fail "a core with sdot did not use it"
+    # By its encoding, since not every qemu knows its name.
+    grep -qE ': +4e[89][0-9a-f]9[4-7][0-9a-f]{2} ' "$QEMU_LOG_FILENAME" ||
+        fail "a core with sdot did not use it"
     unset QEMU_LOG
     "${tests[@]}" --test neon
 )
