@@ -82,7 +82,8 @@ def describe(folder: Path) -> list[str]:
         found = set(members(page))
         # An impl with an associated type stands once.
         found -= {member.partition(" { type")[0] for member in found if " { type" in member}
-        lines += ["", f"# {folder.name}::{name}", *own, *(f"    {member}" for member in sorted(found))]
+        lines += ["", f"# {folder.name}::{name}", *own]
+        lines += [f"    {member}" for member in sorted(found)]
     for index in sorted(folder.glob("*/index.html")):
         if reexports := sorted(plain(markup) for markup in REEXPORT.findall(read(index))):
             lines += ["", f"# {folder.name}::{index.parent.name}", *reexports]
