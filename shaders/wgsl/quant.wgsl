@@ -43,7 +43,7 @@ fn looked_up(codes: vec4<u32>, table: vec4<u32>) -> vec4<u32> {
         let code = field(codes, 8u * d, 15u);
         let is_odd = (code & vec4(4u)) != vec4(0u);
         let word = select(select(table.xxxx, table.yyyy, is_odd), select(table.zzzz, table.wwww, is_odd), code > vec4(7u));
-        found |= ((word >> (code % 4u * 8u)) & vec4(255u)) << vec4(8u * d);
+        found |= ((word >> ((code & vec4(3u)) * 8u)) & vec4(255u)) << vec4(8u * d);
     }
     return found;
 }

@@ -3,5 +3,5 @@
 fn operand_unpack(at: Place, run: u32, quad: u32) -> Weights {
     let both = operand_byte(at, 0u, 2u * run + quad / 4u);
     let codes = operand_bits(at, 4u + run / 4u * 8u + quad, run % 4u * 2u, 3u);
-    return shifted(codes, operand_half(at, 0u) * floats(both % 16u), -operand_half(at, 1u) * floats(both / 16u));
+    return shifted(codes, operand_half(at, 0u) * floats(both & vec4(15u)), -operand_half(at, 1u) * floats(both >> vec4(4u)));
 }
