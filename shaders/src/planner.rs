@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use situ_core::{
-    Buffer, DType, IndexedAxis, Instruction, Kernel, LEAN, Lane, Layout, Primitive, Program,
-    Result, ShaderInfo, View, ensure,
+    BinaryOp, Buffer, DType, IndexedAxis, Instruction, Kernel, LEAN, Lane, Layout, Primitive,
+    Program, Result, ShaderInfo, View, ensure,
 };
 
 use crate::cost::turns;
 use crate::pass::Pass;
-use crate::shader::File;
+use crate::shader::{File, wgsl};
 use crate::{Choice, Plan, Resource, Target};
 
 /// The most elements that a shader indexes. It leaves room to step past the end in a `u32`.
@@ -89,7 +89,11 @@ impl<'a> Planner<'a> {
             Primitive::Argsort { rows, descending, keep } => {
                 self.argsort(kernel, rows, descending, keep)
             }
-            Primitive::Scatter { axis, indexed, add } => self.scatter(kernel, axis, indexed, add),
+            Primitive::Fourier(transform, along) => self.fourier(kernel, transform, along),
+            Primitive::Factor(factoring) => self.factor(kernel, factoring),
+            Primitive::Scatter { axis, indexed, combine } => {
+                self.scatter(kernel, axis, indexed, combine)
+            }
         }
     }
 
@@ -102,6 +106,14 @@ impl<'a> Planner<'a> {
     /// Starts a dispatch of the `main` in `file`.
     pub fn pass(&self, file: File) -> Pass<'a> {
         Pass::new(file, self.target)
+    }
+
+    /// As `pass`, with `T` and the arithmetic of entries that have this many `parts`.
+    pub fn entries(&self, file: File, lane: Lane, parts: usize) -> Pass<'a> {
+        let mut pass = self.pass(file);
+        pass.include(wgsl!("entry")).alias("T", lane).constant("PARTS", parts);
+        pass.binary("divide", BinaryOp::Div, lane);
+        pass
     }
 
     /// Appends `pass`, with `group_index` running over `0..groups` and perhaps a little further.

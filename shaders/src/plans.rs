@@ -84,6 +84,10 @@ fn fingerprint(kernel: &Kernel) -> u64 {
         | Primitive::Normalize { rows, center: flag, .. } => {
             (rows.cols, flag).hash(&mut hasher);
         }
+        Primitive::Fourier(transform, along) if !situ_core::LEAN => {
+            (transform, along.len).hash(&mut hasher)
+        }
+        Primitive::Factor(factoring) if !situ_core::LEAN => factoring.hash(&mut hasher),
         Primitive::Pool(op, _) => (op as u8).hash(&mut hasher),
         Primitive::Project(projection) => (projection.matrices, projection.gate).hash(&mut hasher),
         _ => {}

@@ -1,4 +1,4 @@
-// Running sums or products along the middle axis of [outer, len, inner], which is cut into parts.
+// Running reductions along the middle axis of [outer, len, inner], which is cut into parts.
 // With `totals` it gives each part's total instead, from which scan_carries.wgsl makes the carries.
 //
 // Work:     a thread per part. Its quads lie along the axis (ALONG), or across four columns.

@@ -1,7 +1,8 @@
 // What the scatters share. A line is the elements that differ along the scattered axis alone, so
 // different lines never meet in the output.
 //
-// Prelude: T, checked_index, and a walk over lines with `read` for values, index and output
+// Prelude: T, plus (the reduction), identity, checked_index,
+//          and a walk over lines with `read` for values, index and output
 // Faults:  a bad index sets the flag and acts as index 0.
 
 fn value_at(line: u32, along: u32) -> T {

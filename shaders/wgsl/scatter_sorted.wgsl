@@ -16,16 +16,16 @@ fn head_of(line: u32, rank: u32) -> u32 {
 
 // The total of the run with `index` from `first` on, as far as `end`.
 fn run_total(line: u32, index: u32, first: u32, end: u32) -> T {
-    var total = T();
+    var total = identity();
     // Blocks of one size are added up apart, so that small ones are not lost beside the total.
-    var alike = T();
+    var alike = identity();
     var last_level = 0u;
     var rank = first;
     while rank < end && index_at(line, sorted(line, rank)) == index {
         let level = min(countTrailingZeros(rank) / BITS, params.levels);
         if level != last_level {
             total = plus(total, alike);
-            alike = T();
+            alike = identity();
             last_level = level;
         }
         if level == 0u {

@@ -13,10 +13,10 @@ pub struct Family {
 }
 
 macro_rules! built_in {
-    ($($name:literal),*) => {
+    ($($name:literal)*) => {
         [$((
             include_str!(concat!("../cases/", $name, ".jsonl")),
-            &include_bytes!(concat!("../cases/", $name, ".safetensors"))[..],
+            include_bytes!(concat!("../cases/", $name, ".safetensors")) as &[u8],
         )),*]
     };
 }
@@ -24,20 +24,16 @@ macro_rules! built_in {
 impl Family {
     /// The corpus that ships with Situ.
     pub fn built_in() -> Result<Vec<Family>> {
-        built_in!(
-            "creation",
-            "unary",
-            "binary",
-            "reduction",
-            "shape",
-            "indexing",
-            "linalg",
-            "nn",
-            "singular"
-        )
-        .into_iter()
-        .map(|(lines, tensors)| Family::new(lines, Reader::from_bytes(tensors)?))
-        .collect()
+        let basic = built_in!("creation" "unary" "binary" "reduction" "shape" "indexing" "linalg" "nn" "singular");
+        // The lean build lacks their ops.
+        let further: &[_] = match cfg!(situ_lean) {
+            true => &[],
+            false => &built_in!("arrays" "layers" "complex" "fourier" "algebra"),
+        };
+        let read = |&(lines, tensors): &(&str, &'static [u8])| {
+            Family::new(lines, Reader::from_bytes(tensors)?)
+        };
+        basic.iter().chain(further).map(read).collect()
     }
 
     /// Parses the text of a `.jsonl` file. Blank lines are passed over.

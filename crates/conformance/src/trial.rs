@@ -148,7 +148,9 @@ impl Trial<'_> {
                 _ => Input::Absent,
             });
         }
-        ops::apply(&self.case.op, &Arguments { inputs, named: &self.case.args, device }).await
+        let arguments = Arguments { inputs, named: &self.case.args, device };
+        let outputs = ops::apply(&self.case.op, &arguments).await?.into_iter();
+        outputs.map(|y| if y.is_complex() { y.view_as_real() } else { Ok(y) }).collect()
     }
 }
 

@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Io,
     /// A file is not in the expected format.
     Format,
+    /// The values have no answer, as when a matrix is singular.
+    Numerical,
 }
 
 /// A failure: its kind, and one line that names the cause and the way out.

@@ -232,7 +232,8 @@ fn take_states(
             ParamState { name: name.clone(), steps: steps.into(), ..ParamState::default() };
         let residual = tensors.contains_key(&state_name(name, RESIDUAL)).then_some(RESIDUAL);
         for kind in kept.iter().copied().chain(residual) {
-            if let Some(saved) = problems.take(tensors, &state_name(name, kind), parameter.shape())
+            if let Some(saved) =
+                problems.take(tensors, &state_name(name, kind), parameter.value.shape())
             {
                 let wide = Lane::of(parameter.dtype()).dtype();
                 state.tensors.insert(kind, saved.to((parameter, wide))?);

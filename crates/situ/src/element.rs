@@ -1,6 +1,7 @@
 //! The Rust values that go into tensors and come out of them.
 
 use half::{bf16, f16};
+use num_complex::Complex;
 use situ_core::{DType, Dims, Result};
 
 /// A Rust type that is the element of a [`DType`]. Only Situ implements it.
@@ -16,8 +17,8 @@ pub trait Element: Copy + Send + Sync + sealed::Stored + 'static {
     const DTYPE: DType;
 }
 
-/// What [`Tensor::new`](crate::Tensor::new) takes: a bool, an integer or an `f32`, or arrays,
-/// slices and vectors of them nested to any depth. Only Situ implements it.
+/// What [`Tensor::new`](crate::Tensor::new) takes: a bool, an integer, an `f32` or a complex one,
+/// or arrays, slices and vectors of them nested to any depth. Only Situ implements it.
 ///
 /// ```
 /// # use situ::prelude::*;
@@ -28,12 +29,51 @@ pub trait TensorData: sealed::Nested {}
 
 impl<T: sealed::Nested + ?Sized> TensorData for T {}
 
+/// What [`Tensor::from_vec`](crate::Tensor::from_vec) takes: an [`Element`], `i16` or `u16`. Only
+/// Situ implements it.
+///
+/// ```
+/// # use situ::prelude::*;
+/// assert_eq!(Tensor::from_vec(vec![-32768i16], [1])?.to_vec::<i32>()?, [-32768]);
+/// # Ok::<(), Error>(())
+/// ```
+pub trait Sample: sealed::Held {}
+
+impl<T: sealed::Held> Sample for T {}
+
+impl<T: Element> sealed::Held for T {
+    type Element = T;
+
+    fn elements(samples: Vec<T>) -> Vec<T> {
+        samples
+    }
+}
+
+macro_rules! widened_samples {
+    ($($type:ty),*) => {$(
+        impl sealed::Held for $type {
+            type Element = i32;
+
+            fn elements(samples: Vec<$type>) -> Vec<i32> {
+                samples.into_iter().map(i32::from).collect()
+            }
+        }
+    )*};
+}
+widened_samples!(i16, u16);
+
 pub(crate) mod sealed {
     use super::{Dims, Element, Result};
 
     pub trait Stored: bytemuck::NoUninit {
         /// Appends the elements in `bytes`, which may have any alignment.
         fn append(values: &mut Vec<Self>, bytes: &[u8]) -> Result<()>;
+    }
+
+    pub trait Held: Sized {
+        type Element: Element;
+
+        fn elements(samples: Vec<Self>) -> Vec<Self::Element>;
     }
 
     pub trait Nested {
@@ -73,6 +113,7 @@ macro_rules! numeric_elements {
 }
 numeric_elements!(u8: U8, i8: I8, i32: I32, u32: U32, i64: I64);
 numeric_elements!(f16: F16, bf16: BF16, f32: F32, f64: F64);
+numeric_elements!(Complex<f32>: C64, Complex<f64>: C128);
 
 macro_rules! leaves {
     ($($type:ty),*) => {$(
@@ -89,7 +130,7 @@ macro_rules! leaves {
     )*};
 }
 // With one float here, a literal such as `1.0` is an f32, which every GPU has.
-leaves!(bool, u8, i8, i32, u32, i64, f32);
+leaves!(bool, u8, i8, i32, u32, i64, f32, Complex<f32>);
 
 impl<T: sealed::Nested> sealed::Nested for [T] {
     type Element = T::Element;

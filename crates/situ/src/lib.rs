@@ -19,9 +19,11 @@
 //! | To | See |
 //! |---|---|
 //! | Make tensors and compute | [`Tensor`] |
+//! | Transform signals, and factor matrices | [`fft`], [`linalg`] |
 //! | Choose devices and dtypes | [`Tensor::to`], [`Options`], [`devices`], [`default_device`] |
 //! | Move a whole model or batch | [`Place`], [`PlaceExt`] |
 //! | Train | [`Tensor::backward`], [`nn`], [`optim`], [`checkpoint`], [`parallel`] |
+//! | Train in less memory, or take other derivatives | [`autograd`] |
 //! | Repeat a small step at little cost to the host | [`Replay`] |
 //! | Load and save | [`files`] |
 //! | Run a language model | [`quant`], [`nn::Rotary`], [`nn::KvCache`], [`nn::Sampler`] |
@@ -41,15 +43,19 @@
 // The derive macro names this crate, and is used inside it too.
 extern crate self as situ;
 
+pub mod autograd;
 mod axes;
 pub mod checkpoint;
 pub mod cuda;
 mod device;
+mod dtypes;
 mod element;
+pub mod fft;
 pub mod files;
 mod grad;
 mod guard;
 mod kernel;
+pub mod linalg;
 mod list_map;
 pub mod nn;
 mod ops;
@@ -57,6 +63,7 @@ pub mod optim;
 mod options;
 pub mod parallel;
 mod place;
+mod precision;
 mod profile;
 pub mod quant;
 mod replay;
@@ -74,11 +81,13 @@ pub use device::{AdapterType, Api, Device, DeviceInfo, DeviceKind, IntoDevice, S
 pub use device::{current_device, default_device, devices, devices_of, init};
 pub use device::{set_current_device, set_default_device, set_seed, with_default_device};
 pub use device::{sync, sync_async};
-pub use element::{Element, TensorData};
+pub use dtypes::{FloatInfo, IntegerInfo, can_cast, finfo, iinfo, promote_types};
+pub use element::{Element, Sample, TensorData};
 pub use grad::{BackwardOptions, Gradients, no_grad};
 pub use guard::{Guard, with_transfer_guard};
 pub use half::{bf16, f16};
 pub use kernel::{Kernel, KernelBuilder, KernelCall};
+pub use num_complex::Complex;
 pub use ops::{AttentionOptions, ClampBound, ConvOptions, Interpolation, LossOptions, Operand};
 pub use ops::{BatchNormOptions, PadMode, PoolOptions, Reduction, VarOptions};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
@@ -86,7 +95,7 @@ pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use profile::{Profile, ProfileRow};
 pub use replay::Replay;
 pub use scalar::Scalar;
-pub use shape::{Integer, IntoShape};
+pub use shape::{Integer, IntoShape, broadcast_shapes};
 /// ```
 /// # use situ::prelude::*;
 /// let x = Tensor::ones([3], DType::F16)?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use situ_core::{DTYPES, DType, Error, Result, bail, ensure};
+use situ_core::{DTYPES, DType, Error, LEAN, Result, bail, ensure};
 
 use crate::device::is_device_name;
 use crate::shape::for_each_tuple;
@@ -128,7 +128,11 @@ impl Options {
     pub(crate) fn dtype_or(&self, op: &str, default: DType) -> Result<DType> {
         let dtype = self.dtype.or(self.like.as_ref().map(|like| like.dtype)).unwrap_or(default);
         if self.grad == Some(true) {
-            ensure!(dtype.is_float(), DType, "{op}: `grad` needs a float dtype, not {dtype}");
+            ensure!(
+                dtype.to_real().is_float(),
+                DType,
+                "{op}: `grad` needs a float dtype, not {dtype}"
+            );
         }
         Ok(dtype)
     }
@@ -192,6 +196,8 @@ fn dtype_named(word: &str) -> Option<DType> {
         "bfloat" | "bfloat16" => DType::BF16,
         "float" | "float32" => DType::F32,
         "double" | "float64" => DType::F64,
+        "c64" | "cfloat" | "complex64" if !LEAN => DType::C64,
+        "c128" | "cdouble" | "complex128" if !LEAN => DType::C128,
         _ => return DTYPES.into_iter().find(|dtype| dtype.to_string() == word),
     })
 }

@@ -167,3 +167,20 @@ pub(crate) fn count(op: &str, name: &str, value: impl Integer, min: usize) -> Re
     ensure!(value >= min as i64, Argument, "{op}: {name} is {value}, but must be at least {min}");
     Ok(value.try_into().unwrap_or(usize::MAX))
 }
+
+/// The shape of the value behind a tensor of `shape` and `dtype`.
+pub(crate) fn stored(shape: &[usize], dtype: situ_core::DType) -> Dims {
+    shape.iter().copied().chain(dtype.is_complex().then_some(2)).collect()
+}
+
+/// The shape that all of `shapes` broadcast to.
+///
+/// ```
+/// # use situ::prelude::*;
+/// assert_eq!(situ::broadcast_shapes(&[&[2, 1], &[3]])?, [2, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn broadcast_shapes(shapes: &[&[usize]]) -> Result<Vec<usize>> {
+    let grow = |all: Dims, shape: &&[usize]| broadcast("broadcast_shapes", &all, shape);
+    Ok(shapes.iter().try_fold(Dims::new(), grow)?.to_vec())
+}

@@ -3,9 +3,9 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use situ_core::{DType, Engine, Error, Result, Value, error};
+use situ_core::{DType, Engine, Error, LEAN, Result, Value, error};
 
-use crate::{Device, Options, Tensor, default_device, guard};
+use crate::{Device, Options, Tensor, default_device, guard, precision};
 
 /// The device of one op, and the commitment of its result.
 pub(crate) struct Site {
@@ -16,13 +16,28 @@ pub(crate) struct Site {
     committed: bool,
 }
 
-/// The operands of `op`, all on the device where it runs.
+/// The operands of `op`, all on the device where it runs. Complex ones are refused.
 #[track_caller]
 pub(crate) fn gather<const N: usize>(
     op: &'static str,
     operands: [&Tensor; N],
 ) -> Result<[Tensor; N]> {
     Ok(gather_optional(op, operands, [])?.0)
+}
+
+/// As [`gather`], for an op that takes complex numbers.
+#[track_caller]
+#[inline]
+pub(crate) fn gather_any<const N: usize>(
+    op: &'static str,
+    operands: [&Tensor; N],
+) -> Result<[Tensor; N]> {
+    if LEAN {
+        return gather(op, operands);
+    }
+    let (site, mut operands) = (Site::of(op, operands.into_iter())?, operands.map(Tensor::clone));
+    operands.iter_mut().try_for_each(|operand| site.bring_any(operand))?;
+    Ok(operands)
 }
 
 /// As [`gather`], with some operands that may be absent.
@@ -77,7 +92,14 @@ impl Site {
     }
 
     /// Makes `operand` a tensor of this site. An uncommitted one is copied, once per device.
+    #[inline]
     pub fn bring(&self, operand: &mut Tensor) -> Result<()> {
+        operand.require_real(self.op)?;
+        self.bring_any(operand)
+    }
+
+    /// As `bring`, for an op that takes complex numbers.
+    pub fn bring_any(&self, operand: &mut Tensor) -> Result<()> {
         self.require(operand.dtype())?;
         if !Arc::ptr_eq(operand.value.engine(), &self.engine) {
             if operand.device == self.device && !operand.value.is_on_host() {
@@ -95,6 +117,9 @@ impl Site {
             operand.device = self.device.clone();
         }
         operand.committed = self.committed;
+        if let Some(dtype) = precision::dtype_for(self.op, operand.dtype()) {
+            *operand = operand.converted(dtype);
+        }
         Ok(())
     }
 
@@ -103,7 +128,7 @@ impl Site {
     }
 
     pub fn tensor(&self, value: Value) -> Tensor {
-        Tensor { value, device: self.device.clone(), committed: self.committed }
+        Tensor { value, device: self.device.clone(), committed: self.committed, complex: false }
     }
 }
 

@@ -79,8 +79,8 @@ ranges! {
     RangeToInclusive => |range| Slice::through(0, range.end.widen());
 }
 
-/// What [`Tensor::i`](crate::Tensor::i) takes for one axis: an [`Integer`], a range or a
-/// [`Slice`]. Only Situ implements it.
+/// What [`Tensor::i`](crate::Tensor::i) takes for one axis: an [`Integer`], a range, a
+/// [`Slice`], or a tensor of integers or bools. Only Situ implements it.
 pub trait Selector: sealed::Select {}
 
 /// One [`Selector`], or a tuple of them for the leading axes. Only Situ implements it.
@@ -93,6 +93,7 @@ pub(crate) mod sealed {
     pub enum Selection {
         One(i64),
         Some(super::Slice),
+        By(crate::Tensor),
     }
 
     pub trait Select {
@@ -108,6 +109,18 @@ use sealed::{Index, Select, Selection};
 impl<T: Into<Slice>> Select for T {
     fn selection(self) -> Selection {
         Selection::Some(self.into())
+    }
+}
+
+impl Select for crate::Tensor {
+    fn selection(self) -> Selection {
+        Selection::By(self)
+    }
+}
+
+impl Select for &crate::Tensor {
+    fn selection(self) -> Selection {
+        Selection::By(self.clone())
     }
 }
 

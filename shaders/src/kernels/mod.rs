@@ -3,6 +3,8 @@
 mod attention;
 mod attention_slope;
 mod conv;
+mod factor;
+mod fourier;
 mod map;
 mod matmul;
 mod pool;

@@ -1,6 +1,6 @@
 //! Reductions. A long axis is cut into parts, whose results a further pass reduces.
 
-use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Number, Primitive, ReduceOp, Result, View};
+use situ_core::{Along, BinaryOp, DType, Kernel, Lane, Primitive, ReduceOp, Result, View};
 
 use crate::pass::Pass;
 use crate::planner::{Planner, count, loaded_lane, reading, traffic, writing};
@@ -16,15 +16,9 @@ impl Planner<'_> {
         let loaded = loaded_lane(kernel);
         // NVIDIA's Vulkan driver gives wrong answers for long rows of bools.
         let lane = if loaded == Lane::Bool { Lane::U32 } else { loaded };
-        let combine = match op {
-            ReduceOp::Sum => BinaryOp::Add,
-            ReduceOp::Prod => BinaryOp::Mul,
-            ReduceOp::Max => BinaryOp::Max,
-            ReduceOp::Min => BinaryOp::Min,
-            ReduceOp::ArgMax | ReduceOp::ArgMin => {
-                return self.reduce_arg(kernel, op == ReduceOp::ArgMax, along);
-            }
-        };
+        if matches!(op, ReduceOp::ArgMax | ReduceOp::ArgMin) {
+            return self.reduce_arg(kernel, op == ReduceOp::ArgMax, along);
+        }
         let team = self.team(len, Some(lane));
         let steps = self.steps(kernel, outer * len * inner / 4);
         let part_len = match inner {
@@ -48,9 +42,9 @@ impl Planner<'_> {
             pass = self.pass(wgsl!("reduce_columns"));
             self.columns(&mut pass, first, along, parts, part_len)
         };
-        pass.alias("T", lane).binary("combine", combine, lane);
+        pass.alias("T", lane).binary("combine", op.binary(), lane);
         pass.cast("to_total", loaded, lane).cast("from_total", lane, loaded);
-        pass.number("identity", lane, identity(combine, lane));
+        pass.number("identity", lane, op.identity(lane));
         pass.param("len", len).param("part_len", part_len).axis("parts", parts, 0);
         self.run(pass, groups, traffic(kernel, outer * len * inner))?;
 
@@ -117,21 +111,4 @@ impl Planner<'_> {
             (entrants, earlier) = (parts, winners);
         }
     }
-}
-
-/// The bits of the value that `combine` ignores.
-fn identity(combine: BinaryOp, lane: Lane) -> u64 {
-    let (lowest, highest) = match lane {
-        Lane::I32 => (Number::Int(i32::MIN.into()), Number::Int(i32::MAX.into())),
-        Lane::Bool | Lane::U32 => (Number::Int(0), Number::Int(u32::MAX.into())),
-        Lane::I64 => (Number::Int(i64::MIN), Number::Int(i64::MAX)),
-        Lane::F32 | Lane::F64 => (Number::Float(f64::NEG_INFINITY), Number::Float(f64::INFINITY)),
-    };
-    let identity = match combine {
-        BinaryOp::Max => lowest,
-        BinaryOp::Min => highest,
-        BinaryOp::Mul => Number::Int(1),
-        _ => Number::Int(0),
-    };
-    identity.lane_bits(lane.dtype())
 }

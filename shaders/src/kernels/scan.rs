@@ -1,6 +1,6 @@
-//! Running sums and products. A long axis is cut into parts, whose totals are scanned in levels.
+//! Running reductions. A long axis is cut into parts, whose totals are scanned in levels.
 
-use situ_core::{Along, BinaryOp, Kernel, Number, ReduceOp, Result};
+use situ_core::{Along, Kernel, ReduceOp, Result};
 
 use crate::planner::{Planner, count, loaded_lane, traffic};
 use crate::shader::wgsl;
@@ -28,14 +28,14 @@ impl Planner<'_> {
         let all_parts = levels.iter().sum();
         let carries = (parts > 1).then(|| self.scratch(lane.dtype(), &[outer, all_parts, inner]));
 
-        let (combine, identity) =
-            if op == ReduceOp::Prod { (BinaryOp::Mul, 1) } else { (BinaryOp::Add, 0) };
         let threads = if self.target.software { 8 } else { self.threads(64) };
         let start = |planner: &Self, file, count| {
             let mut pass = planner.pass(file);
             pass.constant("THREADS", threads).constant("FAN", FAN).param("count", count);
-            pass.alias("T", lane).binary("combine", combine, lane).param("all_parts", all_parts);
-            pass.number("identity", lane, Number::Int(identity).lane_bits(lane.dtype()));
+            pass.alias("T", lane)
+                .binary("combine", op.binary(), lane)
+                .param("all_parts", all_parts);
+            pass.number("identity", lane, op.identity(lane));
             match &carries {
                 Some(carries) => pass.write("carries", carries, false),
                 None => pass.absent("carries", lane.dtype()),

@@ -1,8 +1,8 @@
 //! Scatters, which give the same result on every run because one thread owns each output element.
 
 use situ_core::{
-    Along, BinaryOp, DType, Dims, IndexedAxis, Instruction, Kernel, LEAN, Lane, Layout, Primitive,
-    Program, ReduceOp, Result, Rows, View,
+    Along, DType, Dims, IndexedAxis, Instruction, Kernel, LEAN, Lane, Layout, Primitive, Program,
+    ReduceOp, Result, Rows, View,
 };
 
 use crate::planner::{Planner, count, reach, reading, writing};
@@ -26,8 +26,9 @@ impl<'a> Planner<'a> {
         kernel: &Kernel,
         axis: usize,
         indexed: IndexedAxis,
-        add: bool,
+        combine: Option<ReduceOp>,
     ) -> Result<()> {
+        let (add, op) = (combine.is_some(), combine.unwrap_or(ReduceOp::Sum));
         let (values, index) = (&kernel.operands[0], &kernel.operands[1]);
         let shape = &values.layout.shape;
         let (len, elements) = (shape[axis], count(shape)?);
@@ -36,7 +37,8 @@ impl<'a> Planner<'a> {
         let start = |planner: &Planner<'a>, file: File| {
             let mut pass = planner.pass(file);
             pass.include(wgsl!("scatter")).constant("THREADS", threads).flag("ADD", add);
-            pass.alias("T", lane).binary("plus", BinaryOp::Add, lane);
+            pass.alias("T", lane).binary("plus", op.binary(), lane);
+            pass.number("identity", lane, op.identity(lane));
             pass.param("lines", lines).param("len", len).param("output_stride", indexed.stride);
             for (name, view) in [("values", values), ("index", index)] {
                 pass.read(name, view, false).walk(name, &lines_of(&view.layout, axis));
@@ -66,7 +68,8 @@ impl<'a> Planner<'a> {
             false => indexed.size.max(MAX_SUMMED_LINE),
         };
         let has_few_bins = indexed.size <= MAX_LINE.min(len).min(4 * part_len);
-        if !LEAN && add && !rounds && lane != Lane::Bool && has_few_bins {
+        if !LEAN && combine == Some(ReduceOp::Sum) && !rounds && lane != Lane::Bool && has_few_bins
+        {
             let parts = len.div_ceil(part_len);
             let along = Along { outer: lines, len: parts, inner: indexed.size };
             let bins = self.scratch(lane.dtype(), &[count(&[lines, parts, indexed.size])?]);

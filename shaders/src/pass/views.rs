@@ -9,7 +9,7 @@ use situ_core::{DType, Instruction, Kernel, LEAN, Lane, Layout, Program, View};
 
 use super::Pass;
 use crate::planner::resource;
-use crate::shader::{Name, Part, Storage};
+use crate::shader::{Name, Part, Storage, wgsl};
 use crate::{Binding, Target};
 
 /// How a walk's aligned quads lie in memory. The values are those of `common.wgsl`.
@@ -33,6 +33,11 @@ impl Pass<'_> {
     /// Threads may write neighbouring elements of any dtype.
     pub fn write(&mut self, name: impl Into<Name>, view: &View, aligned: bool) -> &mut Self {
         self.bind(name.into(), view, aligned, true)
+    }
+
+    /// `name_get(i)` and `name_set(i, entry)`, of a contiguous view of real or complex entries.
+    pub fn entries(&mut self, name: &'static str, view: &View) -> &mut Self {
+        self.write(name, view, false).include_as(name, wgsl!("entry_storage"))
     }
 
     /// The functions of `write` with no buffer behind them, for a branch that is never taken.

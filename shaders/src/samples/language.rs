@@ -32,7 +32,10 @@ fn words(format: Format, depth: usize) -> View {
 }
 
 fn lookup(format: Format) -> Kernel {
-    let op = Primitive::Unpack(format, IndexedAxis { op: "embedding", size: ROWS, stride: 256 });
+    let op = Primitive::Unpack(
+        format,
+        IndexedAxis { op: "embedding", size: ROWS, stride: 256, refusal: None },
+    );
     taking(op, vec![words(format, 256), view(DType::I32, &[2])], DType::F32, 512)
 }
 
@@ -67,6 +70,11 @@ fn bags(width: usize, is_weighted: bool) -> Kernel {
     };
     let mut operands = vec![strided(DType::F32, [0, 0, 1]), strided(DType::I64, [3, 1, 0])];
     operands.extend(is_weighted.then(|| strided(DType::F32, [3, 1, 0])));
-    let op = Primitive::GatherSum(IndexedAxis { op: "embedding", size: 5, stride: width });
+    let op = Primitive::GatherSum(IndexedAxis {
+        op: "embedding",
+        size: 5,
+        stride: width,
+        refusal: None,
+    });
     taking(op, operands, DType::F32, 2 * width)
 }

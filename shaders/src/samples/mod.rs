@@ -1,5 +1,6 @@
 //! A spread of kernels that reaches every shader variant, for checking other compilers.
 
+mod algebra;
 mod all;
 mod language;
 
@@ -39,6 +40,9 @@ impl Samples<'_> {
         }
         if !LEAN {
             samples.add(&language::kernels(), Choice::PLANNER)?;
+            for dtype in [DType::F32].into_iter().chain(target.f64.then_some(DType::F64)) {
+                samples.add(&algebra::kernels(dtype), Choice::PLANNER)?;
+            }
         }
         Ok(samples)
     }
@@ -77,7 +81,7 @@ fn primitives(dtype: DType) -> Vec<Kernel> {
 }
 
 fn elementwise(dtype: DType, target: &Target) -> Vec<Kernel> {
-    let indexed = IndexedAxis { op: "gather", size: 5, stride: 6 };
+    let indexed = IndexedAxis { op: "gather", size: 5, stride: 6, refusal: None };
     let index = view(if dtype.is_float() { DType::I64 } else { DType::I32 }, &[6]);
     let write = |output| Kernel { output, ..loading(Primitive::Write, dtype, 24, dtype, 24) };
     let two_windows = target.binding_bytes.min(1 << 30) / dtype.size() + 1;
@@ -230,10 +234,14 @@ fn orderings(dtype: DType, every_variant: bool) -> Vec<Kernel> {
         }
         kernels.push(loading(sort, dtype, count, DType::I64, 2 * inner));
         for (add, size) in [(false, 9), (true, 9), (true, 9000)] {
-            let indexed = IndexedAxis { op: "scatter", size, stride: inner };
+            let indexed = IndexedAxis { op: "scatter", size, stride: inner, refusal: None };
             let operands = vec![view(dtype, &[len, inner]), view(DType::I64, &[len, inner])];
-            let mut kernel =
-                taking(Primitive::Scatter { axis: 0, indexed, add }, operands, dtype, inner);
+            let mut kernel = taking(
+                Primitive::Scatter { axis: 0, indexed, combine: add.then_some(ReduceOp::Sum) },
+                operands,
+                dtype,
+                inner,
+            );
             kernel.output.layout =
                 Layout { shape: [len, inner][..].into(), strides: [0, 1][..].into(), offset: 0 };
             kernels.push(kernel);

@@ -203,12 +203,16 @@ impl Needs {
             Scan(ReduceOp::Sum, _) | Pool(PoolOp::Sum | PoolOp::ArgMax, _) => Needs::Nothing,
             Reduce(ReduceOp::Prod, _) | Pool(PoolOp::Max, _) | Normalize { .. } => Needs::Inputs,
             Softmax { .. } => Needs::Output,
+            Fourier(..) => Needs::Nothing,
             Reduce(ReduceOp::Max | ReduceOp::Min, _) | Scan(..) => Needs::Both,
             Attention(_) => Needs::Both,
             // They are never recorded. Whatever uses one brings its own rule, or a composite form.
-            NormSlope { .. } | AttentionSlope(_) | GatherSum(_) | Project(_) | Unpack(..) => {
-                Needs::Nothing
-            }
+            NormSlope { .. }
+            | AttentionSlope(_)
+            | GatherSum(_)
+            | Project(_)
+            | Unpack(..)
+            | Factor(_) => Needs::Nothing,
             Matmul | Conv(_) | ConvWeights(_) => Needs::EachOther,
         }
     }
@@ -308,6 +312,12 @@ impl Value {
             let tape = || Tape::with_id(*id, output, Origin::Op(record.clone()));
             output.tape = output.dtype().is_float().then(tape);
         }
+    }
+
+    /// Stands in for an input that needs a gradient, where an op reads some that it cannot name.
+    pub fn anchor(engine: &Arc<Engine>) -> Value {
+        let nothing = Value::scalar(engine, crate::kernel::Number::Int(0), DType::F32);
+        Value { tape: Some(Tape::new(&nothing, Origin::Spent)), ..nothing }
     }
 
     /// This value with `tape`, unless recording is off.

@@ -142,8 +142,10 @@ impl Value {
     /// The bytes of these elements in row-major order, as a vector of `dtype`, which they fill.
     pub fn reinterpreted(&self, dtype: DType) -> Value {
         let len = self.layout.numel() * self.dtype().size() / dtype.size();
-        let copy = SmallVec::from_iter([self.detached().copy(self.dtype())]);
-        Value::pending(self.engine(), Op::Reinterpret, copy, dtype, &[len])
+        // Borrowed memory is aligned only for its own dtype.
+        let will_do = self.is_whole() && dtype.size() <= self.dtype().size() && !self.is_borrowed();
+        let source = if will_do { self.detached() } else { self.detached().copy(self.dtype()) };
+        Value::pending(self.engine(), Op::Reinterpret, SmallVec::from_iter([source]), dtype, &[len])
     }
 
     /// Runs a primitive. `inputs` are its load, if it has one, and then its operands. None may be

@@ -28,9 +28,13 @@ pub enum DType {
     F32,
     /// `f64`, which not every GPU has.
     F64,
+    /// A complex number: two `f32`, the real part first.
+    C64,
+    /// A complex number of two `f64`.
+    C128,
 }
 
-/// Every dtype.
+/// The dtypes of kernels. Complex ones never reach a back end.
 pub const DTYPES: [DType; 10] = {
     use DType::*;
     [Bool, U8, I8, I32, U32, I64, F16, BF16, F32, F64]
@@ -44,7 +48,8 @@ impl DType {
             DType::Bool | DType::U8 | DType::I8 => 1,
             DType::F16 | DType::BF16 => 2,
             DType::I32 | DType::U32 | DType::F32 => 4,
-            DType::I64 | DType::F64 => 8,
+            DType::I64 | DType::F64 | DType::C64 => 8,
+            DType::C128 => 16,
         }
     }
 
@@ -55,7 +60,29 @@ impl DType {
 
     /// Whether this is `u8`, `i8`, `i32`, `u32` or `i64`.
     pub const fn is_integer(self) -> bool {
-        !self.is_float() && !matches!(self, DType::Bool)
+        matches!(self, DType::U8 | DType::I8 | DType::I32 | DType::U32 | DType::I64)
+    }
+
+    /// Whether this is `c64` or `c128`.
+    #[inline]
+    pub const fn is_complex(self) -> bool {
+        !crate::kernel::LEAN && matches!(self, DType::C64 | DType::C128)
+    }
+
+    /// Whether it has negative values.
+    pub const fn is_signed(self) -> bool {
+        !matches!(self, DType::Bool | DType::U8 | DType::U32)
+    }
+
+    /// The dtype of the parts of a complex dtype. Any other is unchanged.
+    #[inline]
+    pub const fn to_real(self) -> DType {
+        if self.is_complex() { Lane::of(self).dtype() } else { self }
+    }
+
+    /// `c128` for `f64` and itself, and `c64` for any other.
+    pub const fn to_complex(self) -> DType {
+        if matches!(self, DType::F64 | DType::C128) { DType::C128 } else { DType::C64 }
     }
 }
 
@@ -72,6 +99,8 @@ impl fmt::Display for DType {
             DType::BF16 => "bf16",
             DType::F32 => "f32",
             DType::F64 => "f64",
+            DType::C64 => "c64",
+            DType::C128 => "c128",
         })
     }
 }
@@ -97,8 +126,8 @@ impl Lane {
             DType::U8 | DType::I8 | DType::I32 => Lane::I32,
             DType::U32 => Lane::U32,
             DType::I64 => Lane::I64,
-            DType::F16 | DType::BF16 | DType::F32 => Lane::F32,
-            DType::F64 => Lane::F64,
+            DType::F16 | DType::BF16 | DType::F32 | DType::C64 => Lane::F32,
+            DType::F64 | DType::C128 => Lane::F64,
         }
     }
 
@@ -154,8 +183,10 @@ impl Number {
             DType::I8 => u64::from(self.to_i64() as i8 as u32),
             DType::I32 | DType::U32 => u64::from(self.to_i64() as u32),
             DType::I64 => self.to_i64() as u64,
-            DType::F16 | DType::BF16 | DType::F32 => u64::from((self.to_f64() as f32).to_bits()),
-            DType::F64 => self.to_f64().to_bits(),
+            DType::F16 | DType::BF16 | DType::F32 | DType::C64 => {
+                u64::from((self.to_f64() as f32).to_bits())
+            }
+            DType::F64 | DType::C128 => self.to_f64().to_bits(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod custom;
 mod dtype;
+mod factor;
 mod index_map;
 mod layout;
 mod primitive;
@@ -12,11 +13,12 @@ mod random;
 pub(crate) use custom::placeholder;
 pub use custom::{CustomKernel, CustomShader};
 pub use dtype::{DTYPES, DType, Lane, Number};
+pub use factor::{FactorStep, Factoring, Form};
 pub use index_map::{AxisMap, Beyond, IndexMap};
 pub use layout::{Dims, Layout, broadcast_shapes, inverse};
 pub use primitive::{
     Along, Attending, Buffer, Convolution, IndexedAxis, Kernel, PoolOp, Pooling, Primitive,
-    ReduceOp, Rows, View,
+    ReduceOp, Rows, Transform, View,
 };
 pub use program::{BinaryOp, Instruction, Program, Register, Step, UnaryOp};
 pub use quant::{Format, Gate, Matrix as QuantizedMatrix, Projection, RUN, TILE};

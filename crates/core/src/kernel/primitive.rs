@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::kernel::{DType, Format, IndexMap, Layout, Program, Projection};
+use crate::kernel::{BinaryOp, DType, Factoring, Format, IndexMap, LEAN, Lane, Layout, Number};
+use crate::kernel::{Program, Projection};
 use crate::{Error, error};
 
 /// Device memory. Only its back end knows the type, and dropping the last clone frees it.
@@ -132,13 +133,18 @@ pub struct IndexedAxis {
     pub size: usize,
     /// The step in the buffer for each unit of the index.
     pub stride: usize,
+    /// If the lookup only stands for a check of some values: what a bad index says about them.
+    pub refusal: Option<&'static str>,
 }
 
 impl IndexedAxis {
     /// The error for an index outside the axis.
     pub fn out_of_range(&self) -> Error {
-        let IndexedAxis { op, size, .. } = self;
-        error!(Index, "{op}: an index is out of range; valid ones are 0..{size}")
+        let IndexedAxis { op, size, refusal, .. } = self;
+        match refusal {
+            Some(refusal) if !LEAN => error!(Numerical, "{op}: {refusal}"),
+            _ => error!(Index, "{op}: an index is out of range; valid ones are 0..{size}"),
+        }
     }
 }
 
@@ -157,6 +163,61 @@ pub enum ReduceOp {
     ArgMax,
     /// Numbers, to I64: the first NaN, else the first smallest.
     ArgMin,
+}
+
+impl ReduceOp {
+    /// What it does to two elements.
+    pub const fn binary(self) -> BinaryOp {
+        match self {
+            ReduceOp::Sum => BinaryOp::Add,
+            ReduceOp::Prod => BinaryOp::Mul,
+            ReduceOp::Max | ReduceOp::ArgMax => BinaryOp::Max,
+            ReduceOp::Min | ReduceOp::ArgMin => BinaryOp::Min,
+        }
+    }
+
+    /// The bits of the value that it ignores.
+    pub fn identity(self, lane: Lane) -> u64 {
+        let (lowest, highest) = match lane {
+            Lane::I32 => (Number::Int(i32::MIN.into()), Number::Int(i32::MAX.into())),
+            Lane::Bool | Lane::U32 => (Number::Int(0), Number::Int(u32::MAX.into())),
+            Lane::I64 => (Number::Int(i64::MIN), Number::Int(i64::MAX)),
+            Lane::F32 | Lane::F64 => {
+                (Number::Float(f64::NEG_INFINITY), Number::Float(f64::INFINITY))
+            }
+        };
+        let identity = match self.binary() {
+            BinaryOp::Max => lowest,
+            BinaryOp::Min => highest,
+            BinaryOp::Mul => Number::Int(1),
+            _ => Number::Int(0),
+        };
+        identity.lane_bits(lane.dtype())
+    }
+}
+
+/// A discrete Fourier transform that is not scaled. A complex number is two floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transform {
+    /// Complex to complex, with `exp(-2πi jk / len)`.
+    Forward,
+    /// The same with the opposite sign.
+    Backward,
+    /// `Forward` of real numbers, of which the first `len / 2 + 1` results are kept.
+    FromReal,
+    /// The real part of `Backward`, given the first `len / 2 + 1` of numbers whose rest mirror them.
+    ToReal,
+}
+
+impl Transform {
+    /// For the operand and the result of a signal of `len`: how many numbers, and of how many floats.
+    pub const fn sides(self, len: usize) -> [(usize, usize); 2] {
+        match self {
+            Transform::Forward | Transform::Backward => [(len, 2), (len, 2)],
+            Transform::FromReal => [(len, 1), (len / 2 + 1, 2)],
+            Transform::ToReal => [(len / 2 + 1, 2), (len, 1)],
+        }
+    }
 }
 
 /// The geometry of a convolution, as `[height, width]` pairs.
@@ -221,7 +282,7 @@ pub enum Primitive {
     Map,
     /// Loads `[outer, len, inner]` and gives `[outer, inner]`.
     Reduce(ReduceOp, Along),
-    /// Loads `[outer, len, inner]` and gives the running `Sum` or `Prod`, first element included.
+    /// Loads `[outer, len, inner]` and gives the running reduction, first element included.
     Scan(ReduceOp, Along),
     /// Loads rows of floats and gives their softmax or its logarithm. A row of -inf gives NaN.
     Softmax { rows: Rows, log: bool },
@@ -277,15 +338,20 @@ pub enum Primitive {
     /// The f32 rows `[count, depth]` that a vector of indices names in the words of a quantised
     /// weight. Its stride is the depth. A bad index fails as in `Gather`.
     Unpack(Format, IndexedAxis),
+    /// Transforms a contiguous f32 or f64 operand along the middle of `[outer, numbers, inner]`.
+    Fourier(Transform, Along),
+    /// One step of a factorisation. Nothing fuses with it.
+    Factor(Factoring),
     /// In place: loads one element for each of the output, which is any view without repeats.
     Write,
     /// In place: operands `values` and `index` (I32 or I64) and the output share a shape, and the
-    /// output's stride along `axis` is 0. `values[i]` replaces, or is added to, the element at
+    /// output's stride along `axis` is 0. `values[i]` replaces, or is combined with, the element at
     /// `output.layout.position(i) + index[i] * stride`. Only elements that differ along `axis`
-    /// alone can collide. If they replace, the last one wins. Adding bools is `or`.
+    /// alone can collide. If they replace, the last one wins. Adding bools is `or`. Only a
+    /// `Sum` takes a dtype that is no lane.
     ///
     /// A bad index fails as in `Gather`.
-    Scatter { axis: usize, indexed: IndexedAxis, add: bool },
+    Scatter { axis: usize, indexed: IndexedAxis, combine: Option<ReduceOp> },
 }
 
 impl Primitive {
@@ -327,5 +393,7 @@ macro_rules! optional {
             | $crate::Primitive::GatherSum(_)
             | $crate::Primitive::Project(_)
             | $crate::Primitive::Unpack(..)
+            | $crate::Primitive::Fourier(..)
+            | $crate::Primitive::Factor(_)
     };
 }

@@ -2,10 +2,10 @@
 
 use bytemuck::cast_slice_mut;
 
-use situ_core::{DType, Dims, IndexedAxis, Kernel, LEAN, Lane, Layout, Result, View};
+use situ_core::{DType, Dims, IndexedAxis, Kernel, LEAN, Lane, Layout, ReduceOp, Result, View};
 
 use super::{Cuts, Launch, TASK, bags};
-use crate::element::{Float, with_bits, with_lane};
+use crate::element::{Element, Float, with_bits, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::{Memory, Scratch};
 use crate::threads;
@@ -128,8 +128,9 @@ pub(super) fn scatter(
     launch: Launch<'_>,
     axis: usize,
     indexed: IndexedAxis,
-    add: bool,
+    combine: Option<ReduceOp>,
 ) -> Result<()> {
+    let add = combine == Some(ReduceOp::Sum);
     let (output, values) = (&launch.kernel.output, launch.operands[0]);
     if add && indexed.size > 0 && matches!(output.dtype, DType::F16 | DType::BF16) {
         return add_halves(launch, indexed);
@@ -171,7 +172,7 @@ pub(super) fn scatter(
                             Some(errors) => with_lane!(float T = Lane::of(output.dtype) => {
                                 add_carefully::<T>(cast_slice_mut(values), places, &mut to, errors)
                             }),
-                            None => place(values, places, &mut to, add),
+                            None => place(values, places, &mut to, combine),
                         }
                     })?;
                 }
@@ -248,7 +249,7 @@ fn add_halves(launch: Launch<'_>, indexed: IndexedAxis) -> Result<()> {
     Ok(())
 }
 
-fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, add: bool) {
+fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, combine: Option<ReduceOp>) {
     #[inline(always)]
     fn each<T: bytemuck::Pod>(
         values: &mut [u8],
@@ -271,7 +272,16 @@ fn place(values: &mut [u8], places: Places<'_>, to: &mut Target<'_>, add: bool) 
         }
     }
     match to.dtype {
-        dtype if !add => with_bits!(T = dtype => each(values, places, to, |_, value: T| value)),
+        dtype if combine.is_none() => {
+            with_bits!(T = dtype => each(values, places, to, |_, value: T| value))
+        }
+        dtype if !LEAN && combine != Some(ReduceOp::Sum) => {
+            with_lane!(number T = Lane::of(dtype) => match combine {
+                Some(ReduceOp::Max) => each(values, places, to, T::larger),
+                Some(ReduceOp::Min) => each(values, places, to, T::smaller),
+                _ => each(values, places, to, T::times),
+            })
+        }
         DType::Bool => each(values, places, to, |a: u8, b| a | b),
 
         DType::F32 => each(values, places, to, |a: f32, b| a + b),

@@ -9,6 +9,8 @@ mod conv;
 mod conv_weights;
 mod decode;
 mod direct;
+mod factor;
+mod fourier;
 mod index;
 mod map;
 mod matmul;
@@ -73,12 +75,16 @@ pub unsafe fn run(kernel: &Kernel) -> Result<()> {
         Primitive::Unpack(format, indexed) => project::unpack(launch, format, indexed),
         Primitive::GatherSum(indexed) => bags::gather_sum(launch, indexed),
         Primitive::Gather(indexed) => index::gather(launch, indexed),
-        Primitive::Scatter { axis, indexed, add: true }
+        Primitive::Fourier(transform, along) => fourier::fourier(launch, transform, along),
+        Primitive::Factor(factoring) => factor::factor(launch, factoring),
+        Primitive::Scatter { axis, indexed, combine: Some(ReduceOp::Sum) }
             if !LEAN && bins::suits(launch, axis, indexed) =>
         {
             bins::add(launch, axis, indexed)
         }
-        Primitive::Scatter { axis, indexed, add } => index::scatter(launch, axis, indexed, add),
+        Primitive::Scatter { axis, indexed, combine } => {
+            index::scatter(launch, axis, indexed, combine)
+        }
     }
 }
 
@@ -119,6 +125,8 @@ pub fn cycles(kernel: &Kernel) -> usize {
         Primitive::Project(_) => products(stored * size(0, 0), 4.0 * size(0, 1)),
         Primitive::Unpack(..) => stored * 2.0,
         Primitive::GatherSum(_) => stored * size(0, 1) * 0.25,
+        Primitive::Fourier(..) => stored * 3.0,
+        Primitive::Factor(factoring) => stored * 4.0 + factoring.work() / 8.0,
         Primitive::Gather(_) => stored * 0.5,
         Primitive::Scatter { .. } => stored * 2.0,
     };

@@ -1,4 +1,4 @@
-//! Running sums and products. They carry spare digits, so a long sum stays accurate.
+//! Running reductions. Sums and products carry spare digits, so a long sum stays accurate.
 
 use bytemuck::Pod;
 use situ_core::{Along, LEAN, Lane, ReduceOp, Result};
@@ -56,6 +56,12 @@ fn advance_for(op: ReduceOp, lane: Lane) -> Advance {
         };
     }
     match (op, lane) {
+        (ReduceOp::Max, _) if !LEAN => with_lane!(number T = lane => {
+            by!([T::LOWEST; 2], |[most, _], x| [most.larger(x); 2], |[most, _]: [T; 2]| most)
+        }),
+        (ReduceOp::Min, _) if !LEAN => with_lane!(number T = lane => {
+            by!([T::HIGHEST; 2], |[least, _], x| [least.smaller(x); 2], |[least, _]: [T; 2]| least)
+        }),
         (ReduceOp::Sum, Lane::F32) => sum_f32,
         (_, Lane::F32) => {
             by!(1.0, |product, x: f32| product * f64::from(x), |product: f64| product as f32)

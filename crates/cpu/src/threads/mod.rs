@@ -162,6 +162,19 @@ pub fn share(count: usize, worker: &Worker<'_>) -> Result<()> {
     job.failure.get().cloned().map_or(Ok(()), Err)
 }
 
+/// Gives each of `pieces` to `work`, on some thread.
+pub fn share_out<P: Send>(pieces: impl Iterator<Item = P>, work: impl Fn(P) + Sync) -> Result<()> {
+    if Resources::current().threads == 1 || pieces.size_hint().1 == Some(1) {
+        pieces.for_each(work);
+        return Ok(());
+    }
+    let pieces: Vec<_> = pieces.map(|piece| Mutex::new(Some(piece))).collect();
+    share(pieces.len(), &|tasks| {
+        tasks.filter_map(|task| lock(&pieces[task]).take()).for_each(&work);
+        Ok(())
+    })
+}
+
 fn post(job: &Arc<Job>) {
     let wanted = job.shares.len() - 1;
     let mut helpers = lock(&HELPERS);

@@ -19,7 +19,8 @@ impl Indexed {
         whole[axis] = size;
         let layout = rng.layout(&whole, false);
         let mut array = rng.filled(dtype, layout);
-        let indexed = IndexedAxis { op: "pick", size, stride: array.layout.strides[axis] };
+        let indexed =
+            IndexedAxis { op: "pick", size, stride: array.layout.strides[axis], refusal: None };
         (array.layout.shape[axis], array.layout.strides[axis]) = (shape[axis], 0);
         let index_dtype = rng.pick(&[DType::I32, DType::I64]);
         let mut index = rng.array(index_dtype, &shape);
@@ -39,7 +40,11 @@ impl Indexed {
     }
 
     fn scatter(&self, values: &Array, add: bool) -> Case {
-        let op = Primitive::Scatter { axis: self.axis, indexed: self.indexed, add };
+        let op = Primitive::Scatter {
+            axis: self.axis,
+            indexed: self.indexed,
+            combine: add.then_some(situ_core::ReduceOp::Sum),
+        };
         Case::in_place(op, &[values, &self.index], &self.array)
     }
 }

@@ -47,7 +47,10 @@ fn weight(format: Format) -> Array {
 
 fn unpacking(format: Format) -> Case {
     let index = Array::new(DType::I32, &[ROWS], (0..ROWS).map(|row| row as f64).collect());
-    let op = Primitive::Unpack(format, IndexedAxis { op: "test", size: ROWS, stride: DEPTH });
+    let op = Primitive::Unpack(
+        format,
+        IndexedAxis { op: "test", size: ROWS, stride: DEPTH, refusal: None },
+    );
     Case::new(op, &[&weight(format), &index], DType::F32, ROWS * DEPTH)
 }
 

@@ -146,14 +146,14 @@ impl Device {
         &self.0.blueprint.info
     }
 
-    /// Whether the device computes in `dtype`. Only f64 can be missing.
+    /// Whether the device computes in `dtype`. Only f64 and c128 can be missing.
     ///
     /// ```
     /// # use situ::prelude::*;
     /// assert!(Device::cpu().supports(DType::F64));
     /// ```
     pub fn supports(&self, dtype: DType) -> bool {
-        dtype != DType::F64 || self.0.blueprint.has_f64
+        dtype.to_real() != DType::F64 || self.0.blueprint.has_f64
     }
 
     /// The dtypes that the device supports.
@@ -164,7 +164,8 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn dtypes(&self) -> Vec<DType> {
-        DTYPES.into_iter().filter(|&dtype| self.supports(dtype)).collect()
+        let complex = [DType::C64, DType::C128].into_iter().filter(|dtype| dtype.is_complex());
+        DTYPES.into_iter().chain(complex).filter(|&dtype| self.supports(dtype)).collect()
     }
 
     /// What the device has done since it was opened, and the memory that it holds.

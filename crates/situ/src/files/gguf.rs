@@ -221,7 +221,9 @@ fn describe(kind: u32, shape: Vec<usize>) -> Result<Described> {
     if let Some(&(_, format)) = BLOCKS.iter().find(|known| known.0 == kind) {
         return Ok(Described::Blocks(format, shape));
     }
-    if let Some(element) = Element::find(|element| PLAIN.contains(&(kind, element.safetensors))) {
+    if let Some(element) =
+        Element::find(|x| x.safetensors.is_some_and(|x| PLAIN.contains(&(kind, x))))
+    {
         return Ok(Described::Plain(Stored {
             element,
             shape,

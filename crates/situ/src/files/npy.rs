@@ -56,11 +56,10 @@ fn parse_header(header: &str) -> Result<Stored> {
         let what = match code.chars().next() {
             Some('O') => "pickled Python objects",
             Some('U' | 'S') => "text",
-            Some('c') => "complex numbers",
             Some('M' | 'm') => "dates or durations",
             _ => "a type that Situ lacks",
         };
-        error!(Unsupported, "it holds {what} ({descr:?}); save it as real numbers")
+        error!(Unsupported, "it holds {what} ({descr:?}); save it as plain numbers")
     })?;
     let column_major = match field("fortran_order", "", &[',', '}']) {
         Some("True") => true,

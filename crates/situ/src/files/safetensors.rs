@@ -8,7 +8,7 @@ use std::io::Write;
 
 use ::safetensors::tensor::{Metadata, TensorInfo};
 use rawzip::ReaderAt;
-use situ_core::{ensure, error};
+use situ_core::{bail, ensure, error};
 
 use super::content::{Content, Listing};
 use super::stored::{Element, Stored};
@@ -54,9 +54,10 @@ pub fn parse(file: &Content) -> Result<Listing<Result<Stored>>> {
 }
 
 fn stored(info: &TensorInfo) -> Result<Stored> {
-    let element = Element::find(|element| element.safetensors == info.dtype).ok_or_else(|| {
-        error!(Unsupported, "Situ has no dtype {}; convert it, say to f16", info.dtype)
-    })?;
+    let element =
+        Element::find(|element| element.safetensors == Some(info.dtype)).ok_or_else(|| {
+            error!(Unsupported, "Situ has no dtype {}; convert it, say to f16", info.dtype)
+        })?;
     Ok(Stored { element, shape: info.shape.clone(), big_endian: false, column_major: false })
 }
 
@@ -67,7 +68,13 @@ pub fn write(out: &mut dyn Write, mut tensors: Vec<(&str, &Tensor)>) -> Result<(
     let (mut infos, mut start) = (Vec::new(), 0usize);
     for &(name, tensor) in &tensors {
         ensure!(name != METADATA, Argument, "safetensors reserves the name {name}; rename it");
-        let (dtype, shape) = (Element::of(tensor.dtype())?.safetensors, tensor.shape().to_vec());
+        let Some(dtype) = Element::of(tensor.dtype())?.safetensors else {
+            bail!(
+                DType,
+                "safetensors has no c128, as {name:?} is; use .npz, c64 or `view_as_real`"
+            );
+        };
+        let shape = tensor.shape().to_vec();
         let end = start.saturating_add(tensor.numel().saturating_mul(tensor.dtype().size()));
         infos.push((name.to_owned(), TensorInfo { dtype, shape, data_offsets: (start, end) }));
         start = end;

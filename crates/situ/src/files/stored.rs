@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use ::safetensors::Dtype;
-use situ_core::{Layout, Value, bail, ensure, error};
+use situ_core::{LEAN, Layout, Value, bail, ensure, error};
 
 use super::read_error;
 use crate::site::Site;
@@ -12,7 +12,7 @@ use crate::{DType, Options, Result, Tensor};
 /// An element type of the file formats.
 #[derive(Clone, Copy)]
 pub struct Element {
-    pub safetensors: Dtype,
+    pub safetensors: Option<Dtype>,
     pub numpy: Option<&'static str>,
     pub size: usize,
     /// The dtype that it loads as.
@@ -39,12 +39,14 @@ const ELEMENTS: [(Dtype, Option<&str>, DType); 13] = [
 impl Element {
     pub fn find(test: impl FnMut(&Element) -> bool) -> Option<Element> {
         let element = |(safetensors, numpy, dtype): (Dtype, _, _)| Element {
-            safetensors,
+            safetensors: Some(safetensors),
             numpy,
             size: safetensors.bitsize() / 8,
             dtype,
         };
-        ELEMENTS.into_iter().map(element).find(test)
+        let c128 = Element { safetensors: None, numpy: Some("c16"), size: 16, dtype: DType::C128 };
+        let complex = [element((Dtype::C64, Some("c8"), DType::C64)), c128];
+        ELEMENTS.into_iter().map(element).chain(complex.into_iter().filter(|_| !LEAN)).find(test)
     }
 
     pub fn of(dtype: DType) -> Result<Element> {
@@ -65,10 +67,13 @@ pub struct Stored {
 impl Stored {
     /// Checks the header against the `found` bytes of data that the file has for it.
     pub fn check_length(&self, found: u64) -> Result<()> {
-        let (name, shape) = (self.element.safetensors.to_string().to_lowercase(), &self.shape);
+        let (name, shape) = (
+            self.element.safetensors.map_or("c128".into(), |it| it.to_string().to_lowercase()),
+            &self.shape,
+        );
         // An empty axis must not hide the others, whose product the strides need.
         let bound =
-            shape.iter().try_fold(8isize, |n, &size| n.checked_mul(size.max(1).try_into().ok()?));
+            shape.iter().try_fold(16isize, |n, &size| n.checked_mul(size.max(1).try_into().ok()?));
         ensure!(bound.is_some(), Format, "the header claims an impossible shape, {shape:?}");
         let needed = (shape.iter().product::<usize>() * self.element.size) as u64;
         ensure!(
@@ -87,7 +92,7 @@ impl Stored {
         let site = Site::named("load", &options)?;
         let is_reordered = self.column_major || self.big_endian;
         let is_converted =
-            matches!(safetensors, Dtype::BOOL | Dtype::I16 | Dtype::U16 | Dtype::U64);
+            matches!(safetensors, Some(Dtype::BOOL | Dtype::I16 | Dtype::U16 | Dtype::U64));
         if is_reordered || is_converted || !site.device.supports(dtype) {
             let (length, mut bytes) = (self.shape.iter().product::<usize>() * size, Vec::new());
             let room = bytes.try_reserve_exact(length);
@@ -97,8 +102,9 @@ impl Stored {
             return Tensor::from_bytes(&self.decode(bytes)?, dtype, &self.shape[..], options);
         }
         let read = |piece: &mut [u8]| data.read_exact(piece).map_err(read_error);
-        let value = Value::upload_pieces(&site.engine, dtype, &self.shape, 16, read)?;
-        let tensor = site.tensor(value).to(options)?;
+        let shape = crate::shape::stored(&self.shape, dtype);
+        let value = Value::upload_pieces(&site.engine, dtype.to_real(), &shape, 16, read)?;
+        let tensor = site.tensor(value).paired(dtype.is_complex()).to(options)?;
         // A conversion that waited would keep the stored values alive.
         tensor.value.start()?;
         Ok(tensor)
@@ -111,15 +117,16 @@ impl Stored {
             data = self.to_row_major(&data);
         }
         if self.big_endian {
-            data.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            data.chunks_exact_mut(size >> u8::from(self.element.dtype.is_complex()))
+                .for_each(<[u8]>::reverse);
         }
         let widen = |data: &[u8], value: fn([u8; 2]) -> i32| {
             data.as_chunks().0.iter().flat_map(|&pair| value(pair).to_le_bytes()).collect()
         };
         Ok(match self.element.safetensors {
-            Dtype::I16 => widen(&data, |pair| i16::from_le_bytes(pair).into()),
-            Dtype::U16 => widen(&data, |pair| u16::from_le_bytes(pair).into()),
-            Dtype::U64 if data.chunks_exact(8).any(|value| value[7] >= 0x80) => {
+            Some(Dtype::I16) => widen(&data, |pair| i16::from_le_bytes(pair).into()),
+            Some(Dtype::U16) => widen(&data, |pair| u16::from_le_bytes(pair).into()),
+            Some(Dtype::U64) if data.chunks_exact(8).any(|value| value[7] >= 0x80) => {
                 bail!(Unsupported, "it has u64 values too large for i64; save it as i64 or f64")
             }
             _ => data,

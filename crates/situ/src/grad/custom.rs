@@ -5,7 +5,7 @@ use std::sync::Arc;
 use situ_core::{CustomRecord, Record, Result, Tape, Value, bail, ensure, error};
 
 use super::views::seen_through;
-use super::{Shares, Waiting};
+use super::{Shares, Waiting, committed};
 use crate::Tensor;
 use crate::kernel::Rule;
 
@@ -66,18 +66,19 @@ pub(super) fn shares(
                 if !retains {
                     sibling.spend();
                 }
-                sum.total(sibling.len)?.reshaped(output.shape())
+                seen_through(&sum.total(sibling.len)?, output.layout())
             }
             None if *id == tape.id => seen_through(&g, output.layout()),
-            None => g.constant(0, output.dtype(), output.shape()),
+            None => committed(output.clone())?.constant(0, output.dtype(), output.shape()),
         });
     }
     let inputs: Vec<Value> = record.inputs.iter().filter_map(|input| input.value()).collect();
     let mut outputs: Vec<Value> = custom.outputs.iter().map(|(output, _)| output.clone()).collect();
     // For a gradient of this gradient. An output that was dropped has lost its first tape.
     Value::record_custom(&mut outputs, &inputs, Arc::clone(&custom.rule));
-    let [inputs, outputs] =
-        [inputs, outputs].map(|values| values.into_iter().map(|x| g.with(x)).collect::<Vec<_>>());
+    let tensors =
+        |values: Vec<Value>| values.into_iter().map(committed).collect::<Result<Vec<_>>>();
+    let (inputs, outputs) = (tensors(inputs)?, tensors(outputs)?);
 
     let given = rule(&inputs, &outputs, &grads)?;
     let (count, wanted) = (given.len(), inputs.len());

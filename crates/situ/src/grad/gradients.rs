@@ -36,7 +36,7 @@ impl Gradients {
             );
         };
         match self.by_key.get(&key) {
-            Some(gradient) => gradient.to(leaf),
+            Some(gradient) => gradient.clone().paired(leaf.is_complex()).to(leaf),
             None => Ok(leaf.constant(0, leaf.dtype(), leaf.shape())),
         }
     }

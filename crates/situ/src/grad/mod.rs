@@ -116,6 +116,7 @@ impl Tensor {
             Shape,
             "backward: {summary} is not one number; take its sum or mean"
         );
+        self.require_real("backward")?;
         let Some(tape) = self.value.tape() else {
             bail!(
                 Argument,
@@ -158,7 +159,7 @@ impl Tensor {
     /// This result, which does not change with `inputs`, recorded as having a zero gradient.
     pub(crate) fn flat_in(self, inputs: &[&Tensor]) -> Result<Tensor> {
         inputs.iter().filter(|input| input.requires_grad()).try_fold(self, |result, input| {
-            let nothing = input.at_least_1d().part(0, 0, 0).converted(result.dtype());
+            let nothing = input.pairs().at_least_1d().part(0, 0, 0).converted(result.value.dtype());
             let dense = result.with(result.value.dense());
             Ok(dense.with(dense.value.fill(Layout::contiguous(nothing.shape()), &nothing.value)))
         })
@@ -171,7 +172,7 @@ fn no_rule<T>() -> Result<T> {
 
 /// Rules work on committed tensors, so that no default device can move them.
 fn committed(value: Value) -> Result<Tensor> {
-    Ok(Tensor { device: Device::owning(value.engine())?, value, committed: true })
+    Ok(Tensor { device: Device::owning(value.engine())?, value, committed: true, complex: false })
 }
 
 fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Result<Gradients> {

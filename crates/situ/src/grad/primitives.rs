@@ -8,7 +8,12 @@ use crate::Tensor;
 impl Step<'_> {
     pub(super) fn primitive(&self, op: Primitive) -> Result<Shares> {
         match op {
-            Primitive::ConvWeights(_) | Primitive::Pool(..) | Primitive::Unpool(_) if LEAN => {
+            Primitive::ConvWeights(_)
+            | Primitive::Pool(..)
+            | Primitive::Unpool(_)
+            | Primitive::Fourier(..)
+                if LEAN =>
+            {
                 no_rule()
             }
             Primitive::Reduce(op, along) => self.each(|_| self.reduce(op, along)),
@@ -21,6 +26,9 @@ impl Step<'_> {
                     &self.g,
                 )
             }),
+            Primitive::Fourier(transform, along) => {
+                self.each(|_| crate::fft::slope(&self.g, transform, along))
+            }
             Primitive::Matmul => self.each(|input| self.matmul(input)),
             Primitive::Conv(geometry) => self.each(|input| self.conv(geometry, input)),
             Primitive::ConvWeights(geometry) => {
@@ -39,6 +47,7 @@ impl Step<'_> {
             | Primitive::GatherSum(_)
             | Primitive::Project(_)
             | Primitive::Unpack(..)
+            | Primitive::Factor(_)
             | Primitive::Map
             | Primitive::Write
             | Primitive::Scatter { .. } => no_rule(),
@@ -114,7 +123,7 @@ impl Step<'_> {
                 let inputs = [&g.value.with_layout(region.clone()), &self.input(1)?.value];
                 g.with(Value::apply(Primitive::Gather(indexed), &inputs, g.dtype(), &region.shape))
             }
-            (Primitive::Scatter { add: true, .. }, _) => g,
+            (Primitive::Scatter { combine: Some(_), .. }, _) => g,
             (Primitive::Scatter { .. }, _) => {
                 g.with(g.value.update(op, region.clone(), &[&nothing, &self.input(1)?.value]))
             }

@@ -6,7 +6,7 @@ use situ_core::{Result, next_tape_id};
 
 use crate::place::{self, Role, Variable};
 use crate::trial::Trial;
-use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut};
+use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut, shape};
 
 /// A leaf tensor with an identity that survives updates, moves and reloads. Gradients and optimizer
 /// state are keyed by it. It derefs to its [`Tensor`].
@@ -26,7 +26,7 @@ use crate::{IntoOptions, IntoShape, Options, Place, Tensor, Visitor, VisitorMut}
 pub struct Param(pub(crate) Variable);
 
 impl Param {
-    /// A new parameter that starts from `value`, which must be floats.
+    /// A new parameter that starts from `value`, which must be floats or complex numbers.
     ///
     /// ```
     /// # use situ::{nn::Param, prelude::*};
@@ -35,7 +35,7 @@ impl Param {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn new(value: &Tensor) -> Result<Param> {
-        value.require_float("Param::new")?;
+        value.pairs().require_float("Param::new")?;
         Ok(Param(Variable::new(&value.leaf(next_tape_id()))))
     }
 
@@ -92,6 +92,12 @@ impl Param {
     /// Uniform in `±bound`. Halves are drawn in f32, so that small values keep their digits.
     pub(super) fn uniform(shape: impl IntoShape, bound: f64, options: &Options) -> Result<Param> {
         let dtype = options.dtype_or("nn", crate::DType::F32)?;
+        if dtype.is_complex() {
+            let shape = shape::stored(&shape::exact("nn", &shape.integers())?, dtype);
+            let pairs =
+                Param::uniform(shape.to_vec(), bound, &options.clone().dtype(dtype.to_real()))?;
+            return Param::made(&pairs.detach().paired(true), options);
+        }
         let wide = if dtype.is_float() { situ_core::Lane::of(dtype).dtype() } else { dtype };
         let draw = Tensor::rand(shape, options.clone().dtype(wide).grad(false))?;
         // The draw is committed for now, so that no default device takes it elsewhere.

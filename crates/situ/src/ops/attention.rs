@@ -60,11 +60,12 @@ impl Tensor {
     ) -> Result<Tensor> {
         let AttentionOptions { mask, causal, position, scale } = options.into();
         let (operands, [mask]) = site::gather_optional(OP, [self, keys, values], [mask.as_ref()])?;
+        let [queries, keys, values] = &operands;
         let rank = operands.iter().map(Tensor::rank).max().unwrap_or(0);
         for operand in &operands {
             operand.require_float(OP)?;
-            if !(self.widens(keys) && operand.dtype() == keys.dtype()) {
-                self.require_same_dtype(OP, operand)?;
+            if !(queries.widens(keys) && operand.dtype() == keys.dtype()) {
+                queries.require_same_dtype(OP, operand)?;
             }
             let shape = operand.shape();
             ensure!(shape.len() >= 2, Shape, "{OP}: {shape:?} is not [.., length, size]");
@@ -96,7 +97,7 @@ impl Tensor {
             stacked(&featured(&operands[1])?, [kv_heads, k.length, size])?,
             stacked(&operands[2], [kv_heads, v.length, v.size])?,
         ];
-        let dtype = self.dtype();
+        let dtype = queries.dtype();
         if let Some(mask) = mask {
             let is_bool = mask.dtype() == DType::Bool;
             ensure!(

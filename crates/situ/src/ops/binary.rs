@@ -1,5 +1,6 @@
 //! How the operands of an elementwise op meet: on one device, in one shape and in one dtype.
 
+mod complex;
 mod methods;
 
 use std::sync::Arc;
@@ -44,6 +45,9 @@ impl Binary {
         let &Binary(name, op, _) = self;
         if !LEAN && let Some(result) = self.of_alike(&a, &b) {
             return Ok(result);
+        }
+        if a.is_complex() || b.is_complex() {
+            return complex::apply(name, op, [a, b]);
         }
         let mut arguments = [a, b];
         let (site, shape) = meet(name, &mut arguments)?;
@@ -102,9 +106,10 @@ impl Binary {
         let value = match (a, b) {
             (Argument::Scalar(a), _) => map([&Value::scalar(engine, a.0, dtype), &x.value]),
             (_, Argument::Scalar(b)) => map([&x.value, &Value::scalar(engine, b.0, dtype)]),
+            (Argument::Complex(_), _) | (_, Argument::Complex(_)) => None,
             _ => map([&x.value, &y.value]),
         }?;
-        Some(Tensor { value, device: x.device.clone(), committed })
+        Some(Tensor { value, device: x.device.clone(), committed, complex: false })
     }
 
     fn dtype(&self, [a, b]: &[Argument; 2]) -> Result<DType> {
@@ -133,9 +138,32 @@ impl Binary {
     }
 }
 
+/// Two real operands in one shape and in the lane of `dtype`, which is given the one that they
+/// promote to. Returns what that gave too.
+#[track_caller]
+pub(super) fn alike(
+    op: &'static str,
+    mut arguments: [Argument; 2],
+    dtype: fn(DType) -> DType,
+) -> Result<([Tensor; 2], DType)> {
+    let (site, shape) = meet(op, &mut arguments)?;
+    let dtype = dtype(result_dtype(&arguments[0], &arguments[1]));
+    Ok((arguments.map(|x| site.tensor(x.spread(&site, Lane::of(dtype).dtype(), &shape))), dtype))
+}
+
 /// Brings the tensors among `arguments` together, and finds the shape that they broadcast to.
 #[track_caller]
+#[inline]
 fn meet(op: &'static str, arguments: &mut [Argument]) -> Result<(Site, Dims)> {
+    if arguments.iter().any(Argument::is_complex) {
+        return Err(super::checks::not_complex(op));
+    }
+    meet_any(op, arguments)
+}
+
+/// As `meet`, where they may be complex.
+#[track_caller]
+fn meet_any(op: &'static str, arguments: &mut [Argument]) -> Result<(Site, Dims)> {
     let site = Site::of(op, arguments.iter().filter_map(Argument::tensor))?;
     let mut tensors = arguments.iter().filter_map(Argument::tensor);
     let mut shape = tensors.next().map_or_else(Dims::new, |first| first.shape().into());
@@ -146,7 +174,7 @@ fn meet(op: &'static str, arguments: &mut [Argument]) -> Result<(Site, Dims)> {
     }
     for argument in arguments {
         if let Argument::Tensor(tensor) = argument {
-            site.bring(tensor)?;
+            site.bring_any(tensor)?;
         }
     }
     Ok((site, shape))
@@ -155,6 +183,13 @@ fn meet(op: &'static str, arguments: &mut [Argument]) -> Result<(Site, Dims)> {
 impl Argument {
     fn tensor(&self) -> Option<&Tensor> {
         if let Argument::Tensor(tensor) = self { Some(tensor) } else { None }
+    }
+
+    #[inline]
+    fn is_complex(&self) -> bool {
+        !LEAN
+            && (matches!(self, Argument::Complex(_))
+                || self.tensor().is_some_and(Tensor::is_complex))
     }
 
     fn rounded_to(self, dtype: DType) -> Argument {
@@ -169,6 +204,7 @@ impl Argument {
         let value = match self {
             Argument::Tensor(tensor) => tensor.value,
             Argument::Scalar(scalar) => Value::scalar(&site.engine, scalar.0, dtype),
+            Argument::Complex(_) => unreachable!("a complex number is split into its parts first"),
         };
         let is_ready = value.shape() == shape && value.dtype() == dtype;
         if is_ready { value } else { value.broadcast(shape).cast(dtype) }

@@ -1,6 +1,6 @@
 //! The checks that several ops make of their arguments.
 
-use situ_core::{DType, Result, ensure};
+use situ_core::{DType, Error, IndexedAxis, Primitive, Result, Value, ensure, error};
 
 use crate::{Integer, Tensor, axes};
 
@@ -33,6 +33,27 @@ impl Tensor {
         Ok(())
     }
 
+    #[inline]
+    pub(crate) fn require_real(&self, op: &str) -> Result<()> {
+        if self.is_complex() { Err(not_complex(op)) } else { Ok(()) }
+    }
+
+    /// This tensor, which fails when it is read unless `holds` is true throughout. Nothing waits.
+    pub(crate) fn provided(
+        &self,
+        holds: &Tensor,
+        op: &'static str,
+        refusal: &'static str,
+    ) -> Result<Tensor> {
+        let (pairs, indexed) =
+            (self.pairs(), IndexedAxis { op, size: 1, stride: 0, refusal: Some(refusal) });
+        let index = holds.all(..)?.logical_not()?.converted(DType::I32).reshaped(&[1]);
+        let one = pairs.constant(1, pairs.dtype(), &[1]);
+        let one =
+            Value::apply(Primitive::Gather(indexed), &[&one.value, &index.value], one.dtype(), &[]);
+        Ok((&pairs * pairs.with(one))?.paired(self.is_complex()))
+    }
+
     pub(crate) fn require_bool(&self, op: &str, role: &str) -> Result<()> {
         let dtype = self.dtype();
         ensure!(dtype == DType::Bool, DType, "{op}: the {role} is {dtype}, not bool; try `.ne(0)`");
@@ -53,4 +74,8 @@ impl Tensor {
 pub(crate) fn check_eps(op: &str, eps: f64) -> Result<()> {
     ensure!(eps >= 0.0, Argument, "{op}: eps is {eps}; it must be 0 or more");
     Ok(())
+}
+
+pub(super) fn not_complex(op: &str) -> Error {
+    error!(DType, "{op}: it takes no complex numbers; use `real`, `abs` or `view_as_real`")
 }

@@ -133,7 +133,7 @@ impl Term {
             }
         }
         let shape: Dims = labels.iter().map(|label| sizes[label]).collect();
-        Ok(Term { tensor: tensor.view(layout).broadcast_to("einsum", &shape)?, labels })
+        Ok(Term { tensor: tensor.element_view(layout).broadcast_to("einsum", &shape)?, labels })
     }
 
     fn summed_except(self, needed: &[Label]) -> Result<Term> {

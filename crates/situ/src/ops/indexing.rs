@@ -1,7 +1,7 @@
 //! Ops that address elements by the values of another tensor.
 
 use situ_core::{Along, DType, Dims, IndexedAxis, Layout, Primitive, ReduceOp, Result, Value};
-use situ_core::{Waiting, block_on, ensure};
+use situ_core::{LEAN, Waiting, block_on, ensure};
 
 use super::operators::{Argument, Operand};
 use crate::{Integer, Tensor, axes, shape, site};
@@ -19,7 +19,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn index_select(&self, axis: impl Integer, index: &Tensor) -> Result<Tensor> {
-        let [x, index] = site::gather("index_select", [self, index])?;
+        let [x, index] = site::gather_any("index_select", [self, index])?;
         let axis = axes::one("index_select", axis, x.rank())?;
         let selected = x.at_least_1d().select("index_select", axis, &index)?;
         if x.rank() == 0 { selected.reshape(()) } else { Ok(selected) }
@@ -35,7 +35,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn embedding(&self, weight: &Tensor) -> Result<Tensor> {
-        let [index, weight] = site::gather("embedding", [self, weight])?;
+        let [index, weight] = site::gather_any("embedding", [self, weight])?;
         weight.require_rank("embedding", "weight", &["rows", "size"])?;
         let rows = weight.select("embedding", 0, &index.reshaped(&[index.numel()]))?;
         rows.reshape([index.shape(), &weight.shape()[1..]].concat())
@@ -51,7 +51,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn gather(&self, axis: impl Integer, index: &Tensor) -> Result<Tensor> {
-        let [x, index] = site::gather("gather", [self, index])?;
+        let [x, index] = site::gather_any("gather", [self, index])?;
         let axis = axes::one("gather", axis, x.rank())?;
         Ok(x.at_least_1d().gathered("gather", axis, &index.at_least_1d())?.reshaped(index.shape()))
     }
@@ -74,12 +74,17 @@ impl Tensor {
     ) -> Result<Tensor> {
         let ([x, index], source) = match source.into_argument()? {
             Argument::Tensor(source) => {
-                let [x, index, source] = site::gather("scatter", [self, index, &source])?;
+                let [x, index, source] = site::gather_any("scatter", [self, index, &source])?;
                 ([x, index], source)
             }
+            Argument::Complex(z) if !LEAN => {
+                let source = (self.constant(1, self.dtype(), &[]) * z)?.expand(index.shape())?;
+                return self.scatter(axis, index, source);
+            }
+            Argument::Complex(_) => unreachable!(),
             Argument::Scalar(value) => {
                 value.require_fit("scatter", self.dtype())?;
-                let [x, index] = site::gather("scatter", [self, index])?;
+                let [x, index] = site::gather_any("scatter", [self, index])?;
                 let source =
                     x.constant(value, x.dtype(), &[]).broadcast_to("scatter", index.shape())?;
                 ([x, index], source)
@@ -104,7 +109,7 @@ impl Tensor {
         index: &Tensor,
         source: &Tensor,
     ) -> Result<Tensor> {
-        let [x, index, source] = site::gather("scatter_add", [self, index, source])?;
+        let [x, index, source] = site::gather_any("scatter_add", [self, index, source])?;
         x.scattered("scatter_add", axes::one("scatter_add", axis, x.rank())?, &index, &source, true)
     }
 
@@ -119,7 +124,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn index_add(&self, axis: impl Integer, index: &Tensor, source: &Tensor) -> Result<Tensor> {
-        let [x, index, source] = site::gather("index_add", [self, index, source])?;
+        let [x, index, source] = site::gather_any("index_add", [self, index, source])?;
         let axis = axes::one("index_add", axis, x.rank())?;
         let index = x.at_least_1d().slice_indices("index_add", axis, &index)?;
         source.at_least_1d().require_shape("index_add", "source", index.shape())?;
@@ -152,14 +157,14 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn nonzero(&self) -> Result<Tensor> {
-        let [x] = site::gather("nonzero", [self])?;
+        let [x] = site::gather_any("nonzero", [self])?;
         block_on("nonzero_async", x.coordinates(Waiting::Blocking))
     }
 
     /// As [`nonzero`](Tensor::nonzero), without blocking.
     #[track_caller]
     pub fn nonzero_async(&self) -> impl Future<Output = Result<Tensor>> + use<> {
-        let placed = site::gather("nonzero", [self]);
+        let placed = site::gather_any("nonzero", [self]);
         async { placed?[0].coordinates(Waiting::Async).await }
     }
 
@@ -175,7 +180,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn masked_select(&self, mask: &Tensor) -> Result<Tensor> {
-        let placed = site::gather("masked_select", [self, mask])?;
+        let placed = site::gather_any("masked_select", [self, mask])?;
         block_on("masked_select_async", selected(placed, Waiting::Blocking))
     }
 
@@ -185,7 +190,7 @@ impl Tensor {
         &self,
         mask: &Tensor,
     ) -> impl Future<Output = Result<Tensor>> + use<> {
-        let placed = site::gather("masked_select", [self, mask]);
+        let placed = site::gather_any("masked_select", [self, mask]);
         async { selected(placed?, Waiting::Async).await }
     }
 
@@ -195,7 +200,7 @@ impl Tensor {
         Ok(self.positions(size).select(op, 0, &flat)?.reshaped(self.shape()))
     }
 
-    fn select(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
+    pub(super) fn select(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
         self.gathered(op, axis, &self.slice_indices(op, axis, index)?)
     }
 
@@ -211,6 +216,9 @@ impl Tensor {
     pub(crate) fn gathered(&self, op: &'static str, axis: usize, index: &Tensor) -> Result<Tensor> {
         let index = index.as_indices(op)?;
         let (layout, indexed) = self.addressed(op, axis, &index)?;
+        if self.is_complex() {
+            return Ok(self.pairs().gathered(op, axis, &index.for_pairs()?)?.paired(true));
+        }
         let inputs = [&self.value.with_layout(layout), &index.value];
         Ok(self.with(Value::apply(
             Primitive::Gather(indexed),
@@ -228,7 +236,24 @@ impl Tensor {
         source: &Tensor,
         add: bool,
     ) -> Result<Tensor> {
+        self.scattered_by(op, axis, [index, source], add.then_some(ReduceOp::Sum))
+    }
+
+    /// Only a sum has a gradient, and takes a dtype that is no lane.
+    pub(super) fn scattered_by(
+        &self,
+        op: &'static str,
+        axis: usize,
+        [index, source]: [&Tensor; 2],
+        combine: Option<ReduceOp>,
+    ) -> Result<Tensor> {
         self.require_same_dtype(op, source)?;
+        if self.is_complex() {
+            let [x, source] = [self, source].map(|x| x.at_least_1d().pairs());
+            let y =
+                x.scattered_by(op, axis, [&index.at_least_1d().for_pairs()?, &source], combine)?;
+            return Ok(y.paired(true).reshaped(self.shape()));
+        }
         let (index, mut source) = (index.as_indices(op)?.at_least_1d(), source.at_least_1d());
         let (wanted, given) = (index.shape(), source.shape());
         ensure!(
@@ -239,15 +264,20 @@ impl Tensor {
         source =
             wanted.iter().enumerate().fold(source.clone(), |x, (axis, &len)| x.part(axis, 0, len));
         // Sums of halves are made in f32, and rounded once.
-        let (target, source) = match add && self.dtype().is_float() {
+        let (target, source) = match combine.is_some() && self.dtype().is_float() {
             true => (self.widened(), source.widened()),
             false => (self.clone(), source),
         };
         let target = target.with(target.value.dense()).at_least_1d();
         let (region, indexed) = target.addressed(op, axis, &index)?;
-        let primitive = Primitive::Scatter { axis, indexed, add };
+        let primitive = Primitive::Scatter { axis, indexed, combine };
         let updated = target.value.update(primitive, region, &[&source.value, &index.value]);
         Ok(self.with(updated).converted(self.dtype()).reshaped(self.shape()))
+    }
+
+    /// These indices, once for each part of a complex number.
+    fn for_pairs(&self) -> Result<Tensor> {
+        self.unsqueeze(-1)?.expand(&shape::stored(self.shape(), DType::C64)[..])
     }
 
     /// Where each element of `index` points if it is 0, and how its value moves that along `axis`.
@@ -265,8 +295,12 @@ impl Tensor {
             "{op}: the index {wanted:?} must fit within {own:?} along every axis but {axis}"
         );
         let mut layout = Layout { shape: wanted.into(), ..self.value.layout().clone() };
-        let indexed =
-            IndexedAxis { op, size: own[axis], stride: std::mem::take(&mut layout.strides[axis]) };
+        let indexed = IndexedAxis {
+            op,
+            size: own[axis],
+            stride: std::mem::take(&mut layout.strides[axis]),
+            refusal: None,
+        };
         if indexed.size == 0 && index.numel() > 0 {
             return Err(indexed.out_of_range());
         }
@@ -284,7 +318,7 @@ impl Tensor {
     }
 
     /// The flat indices of the elements that are not zero.
-    async fn flat_nonzero(&self, waiting: Waiting) -> Result<Tensor> {
+    pub(super) async fn flat_nonzero(&self, waiting: Waiting) -> Result<Tensor> {
         let len = self.numel();
         if len == 0 {
             return Ok(self.constant(0, DType::I64, &[0]));
@@ -292,21 +326,21 @@ impl Tensor {
         let (is_set, at) = (self.converted(DType::Bool).reshaped(&[len]), self.positions(len));
         let running = Primitive::Scan(ReduceOp::Sum, Along { outer: 1, len, inner: 1 });
         let ones = is_set.converted(at.dtype()).value;
-        let seen = self.with(Value::apply(running, &[&ones], at.dtype(), &[len]));
+        let seen = at.with(Value::apply(running, &[&ones], at.dtype(), &[len]));
         seen.value.start()?;
         let count: i64 =
             seen.part(0, len - 1, 1).converted(DType::I64).only_element(waiting).await?;
         // Every element gets a place of its own: the set ones first, then the rest. As none collide,
         // each can be a line of the scatter, and so have a thread.
         let places = is_set.where_cond(&seen - 1, (&at + count)? - &seen)?;
-        let indexed = IndexedAxis { op: "nonzero", size: len, stride: 1 };
+        let indexed = IndexedAxis { op: "nonzero", size: len, stride: 1, refusal: None };
         let start = Layout { strides: Dims::from_elem(0, 2), ..Layout::contiguous(&[len, 1]) };
         let sorted = Value::uninitialised(self.value.engine(), at.dtype(), &[len]).update(
-            Primitive::Scatter { axis: 1, indexed, add: false },
+            Primitive::Scatter { axis: 1, indexed, combine: None },
             start,
             &[&at.along(0, 2).value, &places.along(0, 2).value],
         );
-        Ok(self.with(sorted).part(0, 0, count as usize))
+        Ok(at.with(sorted).part(0, 0, count as usize))
     }
 
     async fn coordinates(&self, waiting: Waiting) -> Result<Tensor> {
@@ -315,7 +349,9 @@ impl Tensor {
         let flat = pinned.flat_nonzero(waiting).await?.converted(DType::I64).along(0, 2);
         let Layout { shape, strides, .. } = Layout::contiguous(self.shape());
         let table = |sizes: Dims| pinned.table(sizes.iter().map(|&size| size as i64).collect());
-        Ok(self.with(flat.floor_divide(table(strides))?.remainder(table(shape))?.value))
+        Ok(self
+            .with(flat.floor_divide(table(strides))?.remainder(table(shape))?.value)
+            .paired(false))
     }
 }
 

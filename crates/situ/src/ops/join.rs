@@ -83,14 +83,18 @@ impl Tensor {
         range: impl Into<Slice>,
         source: &Tensor,
     ) -> Result<Tensor> {
-        let [x, source] = site::gather("slice_assign", [self, source])?;
+        let [x, source] = site::gather_any("slice_assign", [self, source])?;
         let axis = x.real_axis("slice_assign", axis)?;
         let (start, len, step) = range.into().resolve("slice_assign", x.shape()[axis])?;
         let x = x.with(x.value.dense());
         let region = x.value.layout().sliced(axis, start, len, step);
-        source.require_shape("slice_assign", "source", &region.shape)?;
+        source.require_shape("slice_assign", "source", &region.shape[..x.rank()])?;
+        if !x.is_complex() {
+            source.require_real("slice_assign")?;
+        }
         let order = region.memory_order();
-        let source = source.value.permuted(&order).cast(x.dtype());
+        let source = if x.is_complex() { source.converted(x.dtype()) } else { source };
+        let source = source.value.permuted(&order).cast(x.value.dtype());
         Ok(x.with(x.value.update(Primitive::Write, region.permuted(&order), &[&source])))
     }
 
@@ -103,7 +107,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn repeat(&self, repeats: impl IntoShape) -> Result<Tensor> {
-        let [x] = site::gather("repeat", [self])?;
+        let [x] = site::gather_any("repeat", [self])?;
         let (rank, repeats) = (x.rank(), shape::exact("repeat", &repeats.integers())?);
         ensure!(repeats.len() >= rank, Shape, "repeat: {repeats:?} must cover all {rank} axes");
         let axes = std::iter::repeat_n((1, 0), repeats.len() - rank).chain(x.value.layout().axes());
@@ -114,7 +118,7 @@ impl Tensor {
             shape.push(count.saturating_mul(size));
         }
         shape::check("repeat", &shape)?;
-        Ok(x.with(x.view(tiled).value.copy(x.dtype())).reshaped(&shape))
+        Ok(x.with(x.element_view(tiled).value.copy(x.value.dtype())).reshaped(&shape))
     }
 
     /// Reverses the order along `axes`.
@@ -126,7 +130,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn flip(&self, axes: impl IntoAxes) -> Result<Tensor> {
-        let [x] = site::gather("flip", [self])?;
+        let [x] = site::gather_any("flip", [self])?;
         let reverse = |axis: usize| (axis, AxisMap::reversed(x.shape()[axis]));
         let axes = axes::many("flip", &axes, x.rank())?;
         x.remapped(axes.into_iter().filter(|&axis| x.shape()[axis] > 1).map(reverse))
@@ -141,7 +145,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn roll(&self, shifts: impl IntoShape, axes: impl IntoAxes) -> Result<Tensor> {
-        let [x] = site::gather("roll", [self])?;
+        let [x] = site::gather_any("roll", [self])?;
         let shifts = shifts.integers();
         let Some(axes) = axes.listed() else {
             return Ok(x.reshaped(&[x.numel()]).roll(&shifts[..], 0)?.reshaped(x.shape()));
@@ -162,7 +166,8 @@ impl Tensor {
         &self,
         maps: impl IntoIterator<Item = (usize, AxisMap)>,
     ) -> Result<Tensor> {
-        let mut all: Vec<_> = self.shape().iter().map(|&size| AxisMap::identity(size)).collect();
+        let mut all: Vec<_> =
+            self.value.shape().iter().map(|&size| AxisMap::identity(size)).collect();
         maps.into_iter().for_each(|(axis, map)| all[axis] = map);
         if !LEAN {
             return Ok(self.with(self.value.remapped(&all)));
@@ -209,7 +214,7 @@ pub(super) fn gather_all(
     };
     let site = Site::of(op, parts.iter())?;
     for part in &mut parts {
-        site.bring(part)?;
+        site.bring_any(part)?;
         *part = part.converted(dtype);
     }
     Ok(parts)
@@ -223,6 +228,7 @@ fn concatenate(op: &str, parts: &[Tensor], axis: usize) -> Result<Tensor> {
     let mut shape = Dims::from_slice(first.shape());
     shape[axis] = parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.shape()[axis]));
     shape::check(op, &shape)?;
+    shape.extend(first.is_complex().then_some(2));
     let mut corner = Dims::from_elem(0, shape.len());
     let place = |part: &Tensor| {
         let own = corner.clone();

@@ -17,7 +17,7 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn matmul(&self, other: &Tensor) -> Result<Tensor> {
-        let [a, b] = site::gather("matmul", [self, other])?;
+        let [a, b] = site::gather_any("matmul", [self, other])?;
         a.require_same_dtype("matmul", &b)?;
         Ok(a.product("matmul", &b)?.converted(a.dtype()))
     }
@@ -34,7 +34,10 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn linear(&self, weight: &Tensor, bias: Option<&Tensor>) -> Result<Tensor> {
-        let ([x, weight], [bias]) = site::gather_optional("linear", [self, weight], [bias])?;
+        let ([x, weight], [bias]) = match self.is_complex() {
+            true => (site::gather_any("linear", [self, weight])?, [bias.cloned()]),
+            false => site::gather_optional("linear", [self, weight], [bias])?,
+        };
         if weight.rank() != 1 {
             weight.require_rank("linear", "weight", &["out", "in"])?;
         }
@@ -76,6 +79,9 @@ impl Tensor {
             (self.rank() > 1).then_some(m).into_iter().chain((other.rank() > 1).then_some(n)),
         );
         shape::check(op, &shape)?;
+        if a.is_complex() {
+            return Ok(a.complex_product(op, &b)?.reshaped(&shape));
+        }
         let dtype = situ_core::Lane::of(a.dtype()).dtype();
         if k == 0 {
             return a.constant(0, dtype, &shape).flat_in(&[&a, &b]);

@@ -1,26 +1,42 @@
 //! The ops. Each checks its arguments, and is then a primitive of the core or a few other ops.
 
+mod activation;
+mod arrange;
 mod attention;
 mod binary;
+mod bits;
 mod checks;
+mod complex;
+mod contract;
 mod conv;
+mod ctc;
 mod deconv;
+mod distance;
 mod einsum;
+mod fancy;
+mod frames;
 mod indexing;
 mod join;
 mod loss;
 mod matmul;
 mod norm;
 mod operators;
+mod order_statistics;
 mod pad;
+mod patches;
 mod pool;
 mod promotion;
 mod reduce;
 mod resize;
+mod sampling;
+mod scatter_reduce;
+mod search;
 mod sort;
+mod special;
 mod statistics;
 mod unary;
 mod views;
+mod volumes;
 
 pub use attention::AttentionOptions;
 pub use binary::ClampBound;
@@ -31,6 +47,7 @@ pub use norm::BatchNormOptions;
 pub use operators::Operand;
 pub use pad::PadMode;
 pub use pool::PoolOptions;
+pub(crate) use promotion::promote;
 pub use resize::Interpolation;
 pub use statistics::VarOptions;
 

@@ -4,10 +4,10 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Rem, Shl, Shr, Su
 
 use situ_core::Result;
 
-use crate::{Scalar, Tensor};
+use crate::{Complex, Scalar, Tensor};
 
-/// The other side of an elementwise op: a tensor, a parameter, a `Result<Tensor>`, or a [`Scalar`] such as `2`
-/// or `0.5`. Only Situ implements it.
+/// The other side of an elementwise op: a tensor, a parameter, a `Result<Tensor>`, a [`Complex`]
+/// number, or a [`Scalar`] such as `2` or `0.5`. Only Situ implements it.
 ///
 /// ```
 /// # use situ::prelude::*;
@@ -25,6 +25,7 @@ mod sealed {
     pub enum Argument {
         Tensor(Tensor),
         Scalar(Scalar),
+        Complex(crate::Complex<f64>),
     }
 
     pub trait IntoArgument {
@@ -54,6 +55,18 @@ impl IntoArgument for &crate::nn::Param {
 impl IntoArgument for Result<Tensor> {
     fn into_argument(self) -> Result<Argument> {
         self.map(Argument::Tensor)
+    }
+}
+
+impl IntoArgument for Complex<f32> {
+    fn into_argument(self) -> Result<Argument> {
+        Ok(Argument::Complex(Complex::new(self.re.into(), self.im.into())))
+    }
+}
+
+impl IntoArgument for Complex<f64> {
+    fn into_argument(self) -> Result<Argument> {
+        Ok(Argument::Complex(self))
     }
 }
 

@@ -14,6 +14,8 @@ pub enum PadMode {
     Reflect,
     /// The edge.
     Replicate,
+    /// The other end.
+    Circular,
 }
 
 impl<T: Into<Scalar>> From<T> for PadMode {
@@ -41,7 +43,7 @@ impl Tensor {
 
     #[track_caller]
     fn padded(&self, widths: &[i64], mode: PadMode) -> Result<Tensor> {
-        let [x] = site::gather("pad", [self])?;
+        let [x] = site::gather_any("pad", [self])?;
         let rank = x.rank();
         ensure!(
             widths.len().is_multiple_of(2) && widths.len() <= 2 * rank,
@@ -68,13 +70,21 @@ impl Tensor {
                 Ok(x.framed(&borders, &shape, value))
             }
             mode => {
-                let beyond = if mode == PadMode::Reflect { Beyond::Reflect } else { Beyond::Clamp };
+                let beyond = match mode {
+                    PadMode::Reflect => Beyond::Reflect,
+                    PadMode::Circular if !situ_core::LEAN => Beyond::Wrap,
+                    _ => Beyond::Clamp,
+                };
                 let borders = borders.into_iter().filter(|border| (border.1, border.2) != (0, 0));
                 let extend = |(axis, before, after): (usize, i64, i64)| {
                     let size = x.shape()[axis];
                     ensure!(
                         size as i64
-                            > if beyond == Beyond::Reflect { before.max(after).max(0) } else { 0 },
+                            > match beyond {
+                                Beyond::Reflect => before.max(after).max(0),
+                                Beyond::Wrap => before.max(after).max(1) - 1,
+                                _ => 0,
+                            },
                         Argument,
                         "pad: axis {axis} of size {size} is too short to give {before} and {after} more"
                     );
@@ -86,6 +96,10 @@ impl Tensor {
     }
 
     fn framed(&self, borders: &[(usize, i64, i64)], shape: &Dims, value: Scalar) -> Tensor {
+        if self.is_complex() {
+            let [re, im] = self.parts();
+            return re.framed(borders, shape, value).joined(&im.framed(borders, shape, 0.into()));
+        }
         let (mut kept, mut corner) = (self.clone(), Dims::from_elem(0, self.rank()));
         for &(axis, before, after) in borders {
             let [front, back] = [before, after].map(|width| width.min(0).unsigned_abs() as usize);
@@ -128,7 +142,7 @@ impl Tensor {
     /// The placed tensor, and the diagonal that each element of a matrix is on.
     #[track_caller]
     fn diagonals(&self, op: &'static str) -> Result<(Tensor, Tensor)> {
-        let [x] = site::gather(op, [self])?;
+        let [x] = site::gather_any(op, [self])?;
         let &[.., rows, cols] = x.shape() else {
             situ_core::bail!(Shape, "{op}: {:?} is not a matrix or a batch of them", x.shape());
         };

@@ -5,9 +5,10 @@ use situ_core::{Along, DType, Dims, Primitive, ReduceOp, Result, Value, ensure, 
 use crate::{Integer, IntoAxes, Tensor, axes, site};
 
 /// Defines each reduction and its `_keepdim` twin. The body gets the placed operand and the axes,
-/// and leaves them with size 1.
+/// and leaves them with size 1. With `or`, a complex operand goes to that function of
+/// `complex::reductions`.
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident, $keepdim:ident ($x:ident, $axes:ident $(, $arg:ident: $type:ty)*) = $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident, $keepdim:ident ($x:ident, $axes:ident $(, $arg:ident: $type:ty)*) $(or $complex:ident $with:tt)? = $body:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name(&self, $($arg: $type,)* axes: impl IntoAxes) -> Result<Tensor> {
@@ -19,6 +20,10 @@ macro_rules! reductions {
         #[track_caller]
         pub fn $keepdim(&self, $($arg: $type,)* axes: impl IntoAxes) -> Result<Tensor> {
             let $axes = &$crate::axes::many(stringify!($name), &axes, self.rank())?[..];
+            $(if self.is_complex() {
+                let [$x] = &$crate::site::gather_any(stringify!($name), [self])?;
+                return super::complex::reductions::$complex $with;
+            })?
             let [$x] = $crate::site::gather(stringify!($name), [self])?;
             $body
         }
@@ -39,7 +44,7 @@ impl Tensor {
         /// assert_eq!(x.sum_keepdim(0)?.shape(), [1, 2]);
         /// # Ok::<(), Error>(())
         /// ```
-        sum, sum_keepdim(x, axes) = x.accumulator().reduced(ReduceOp::Sum, axes);
+        sum, sum_keepdim(x, axes) or sum(x, axes) = x.accumulator().reduced(ReduceOp::Sum, axes);
         /// The product. Integers and bools give i64.
         ///
         /// ```
@@ -47,7 +52,7 @@ impl Tensor {
         /// assert_eq!(Tensor::new([2, 3, 4])?.prod(..)?.item::<i64>()?, 24);
         /// # Ok::<(), Error>(())
         /// ```
-        prod, prod_keepdim(x, axes) = x.accumulator().reduced(ReduceOp::Prod, axes);
+        prod, prod_keepdim(x, axes) or prod(x, axes) = x.accumulator().reduced(ReduceOp::Prod, axes);
         /// The largest element. NaN wins.
         ///
         /// ```
@@ -71,7 +76,7 @@ impl Tensor {
         /// assert_eq!(Tensor::new([[0, 0], [0, 3]])?.any(-1)?.to_vec::<bool>()?, [false, true]);
         /// # Ok::<(), Error>(())
         /// ```
-        any, any_keepdim(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Max, axes);
+        any, any_keepdim(x, axes) or any(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Max, axes);
         /// Whether no element is zero.
         ///
         /// ```
@@ -79,7 +84,7 @@ impl Tensor {
         /// assert!(Tensor::new([1, 2, 3])?.gt(0)?.all(..)?.item::<bool>()?);
         /// # Ok::<(), Error>(())
         /// ```
-        all, all_keepdim(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Min, axes);
+        all, all_keepdim(x, axes) or all(x, axes) = x.converted(DType::Bool).reduced(ReduceOp::Min, axes);
         /// The i64 position of the first NaN, or else of the first largest element. Over several
         /// axes, positions count in row-major order.
         ///
@@ -125,13 +130,30 @@ impl Tensor {
 
     #[track_caller]
     fn scanned(&self, name: &'static str, op: ReduceOp, axis: impl Integer) -> Result<Tensor> {
-        let [x] = site::gather(name, [self])?;
-        let (axis, x) = (axes::one(name, axis, x.rank())?, x.accumulator());
-        let scanned = x.at_least_1d().in_memory_order(&[axis], false, |value, axes| {
+        let [x] = site::gather_any(name, [self])?;
+        let (axis, line) = (axes::one(name, axis, x.rank())?, x.at_least_1d());
+        let scanned = match x.is_complex() {
+            true if op == ReduceOp::Prod => super::complex::reductions::cumprod(&line, axis)?,
+            true => line.pairs().running(op, axis).paired(true),
+            false => line.accumulator().running(op, axis),
+        };
+        Ok(scanned.reshaped(x.shape()))
+    }
+
+    pub(super) fn running(&self, op: ReduceOp, axis: usize) -> Tensor {
+        let scanned = self.in_memory_order(&[axis], false, |value, axes| {
             let primitive = Primitive::Scan(op, along(value.shape(), axes[0], axes[0] + 1));
             Value::apply(primitive, &[&value], value.dtype(), value.shape())
         });
-        Ok(scanned.converted(x.dtype()).reshaped(x.shape()))
+        scanned.converted(self.dtype())
+    }
+
+    /// This tensor with `axes` merged into one, which comes last.
+    pub(super) fn axes_last(&self, axes: &[usize]) -> Tensor {
+        let kept = (0..self.rank()).filter(|axis| !axes.contains(axis));
+        let shape: Dims =
+            kept.clone().map(|axis| self.shape()[axis]).chain([self.count_along(axes)]).collect();
+        self.permuted(&kept.chain(axes.iter().copied()).collect::<Dims>()).reshaped(&shape)
     }
 
     fn accumulator(&self) -> Tensor {

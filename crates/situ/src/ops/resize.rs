@@ -1,6 +1,6 @@
 //! Resizing images.
 
-use situ_core::{AxisMap, DType, LEAN, Result};
+use situ_core::{AxisMap, LEAN, Result};
 
 use super::conv::pair;
 use crate::{IntoShape, Tensor, site};
@@ -151,10 +151,7 @@ impl Line {
         let shares =
             (0..self.count).map(|i| (self.place(i).max(0) % divisor) as f64 / divisor as f64);
         let both = shares.clone().map(|share| 1.0 - share).chain(shares);
-        let both = match before.dtype() {
-            DType::F64 => before.table(both.collect()),
-            _ => before.table(both.map(|share| share as f32).collect()),
-        };
+        let both = before.float_table(both);
         let share = |side: usize| both.part(0, side * self.count, self.count).along(axis, 4);
         (before * share(0))? + read(1)? * share(1)
     }

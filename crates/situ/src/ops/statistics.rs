@@ -36,7 +36,7 @@ impl Tensor {
         /// assert!((Tensor::new([1.0, 2.0, 6.0])?.mean(..)?.item::<f32>()? - 3.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        mean, mean_keepdim(x, axes) = {
+        mean, mean_keepdim(x, axes) or mean(x, axes) = {
             x.require_float("mean")?;
             x.in_float(|x| x.sum_keepdim(axes)? / x.count_along(axes))
         };
@@ -47,7 +47,7 @@ impl Tensor {
         /// assert!((Tensor::new([1.0, 3.0, 5.0])?.var(..)?.item::<f32>()? - 4.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        var, var_keepdim(x, axes) = x.var_with(axes, VarOptions::new().keepdim(true));
+        var, var_keepdim(x, axes) or var(x, axes) = x.var_with(axes, VarOptions::new().keepdim(true));
         /// The sample standard deviation.
         ///
         /// ```
@@ -55,7 +55,7 @@ impl Tensor {
         /// assert!((Tensor::new([1.0, 3.0, 5.0])?.std(..)?.item::<f32>()? - 2.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        std, std_keepdim(x, axes) = x.std_with(axes, VarOptions::new().keepdim(true));
+        std, std_keepdim(x, axes) or std(x, axes) = x.std_with(axes, VarOptions::new().keepdim(true));
         /// `log(sum(exp(self)))` without overflow. Integers give f32.
         ///
         /// ```
@@ -82,7 +82,7 @@ impl Tensor {
         /// assert!((Tensor::new([3.0, -4.0])?.norm(2.0, ..)?.item::<f32>()? - 5.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        norm, norm_keepdim(x, axes, p: f64) = {
+        norm, norm_keepdim(x, axes, p: f64) or norm(x, axes, p) = {
             x.require_float("norm")?;
             x.in_float(|x| match p {
                 0.0 => x.ne(0.0)?.sum_keepdim(axes)?.converted(x.dtype()).flat_in(&[&x]),
@@ -138,8 +138,12 @@ impl Tensor {
         options: VarOptions,
         is_root: bool,
     ) -> Result<Tensor> {
-        let [x] = site::gather(op, [self])?;
+        let [x] = site::gather_any(op, [self])?;
         let axes = &axes::many(op, axes, x.rank())?[..];
+        if x.is_complex() {
+            let of_parts = x.pairs().spread(op, &axes.to_vec(), options, is_root)?;
+            return if is_root { of_parts.norm(2.0, -1) } else { of_parts.sum(-1) };
+        }
         x.require_float(op)?;
         let freedom = (x.count_along(axes) as f64 - options.correction).max(0.0);
         // Where squares underflow, so does a variance, but not its root.

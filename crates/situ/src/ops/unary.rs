@@ -5,17 +5,23 @@ use situ_core::{DType, Elementwise, Result, UnaryOp, Value, ensure};
 use super::promotion::floating;
 use crate::{Tensor, site};
 
-/// Defines ops whose body sees the operand as `$x`, on the device where the op runs.
+/// Defines ops whose body sees the operand as `$x`, on the device where the op runs. With `or`, a
+/// complex operand goes to that function of `complex::functions`.
 macro_rules! functions {
-    ($($(#[$doc:meta])* $name:ident($x:ident $(, $arg:ident: $type:ty)*) = $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident($x:ident $(, $arg:ident: $type:ty)*) $(or $complex:ident)? = $body:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name(&self $(, $arg: $type)*) -> Result<Tensor> {
+            $(if self.is_complex() {
+                let [z] = site::gather_any(stringify!($name), [self])?;
+                return super::complex::functions::$complex(&z);
+            })?
             let [$x] = site::gather(stringify!($name), [self])?;
             $body
         }
     )*};
 }
+pub(super) use functions;
 
 /// Elementwise functions that keep the dtype.
 impl Tensor {
@@ -27,7 +33,7 @@ impl Tensor {
         /// assert_eq!(Tensor::new([1, -2])?.neg()?.to_vec::<i32>()?, [-1, 2]);
         /// # Ok::<(), Error>(())
         /// ```
-        neg(x) = {
+        neg(x) or neg = {
             ensure!(x.dtype() != DType::Bool, DType, "neg: bools have no sign; use `logical_not`");
             x.unary(UnaryOp::Neg)
         };
@@ -38,15 +44,15 @@ impl Tensor {
         /// assert_eq!(Tensor::new([1, -2])?.abs()?.to_vec::<i32>()?, [1, 2]);
         /// # Ok::<(), Error>(())
         /// ```
-        abs(x) = if x.dtype() == DType::Bool { Ok(x) } else { x.unary(UnaryOp::Abs) };
-        /// -1, 0 or 1. NaN gives 0.
+        abs(x) or abs = if x.dtype() == DType::Bool { Ok(x) } else { x.unary(UnaryOp::Abs) };
+        /// -1, 0 or 1, or a complex number over its magnitude. NaN gives 0.
         ///
         /// ```
         /// # use situ::prelude::*;
         /// assert_eq!(Tensor::new([-7, 0, 3])?.sign()?.to_vec::<i32>()?, [-1, 0, 1]);
         /// # Ok::<(), Error>(())
         /// ```
-        sign(x) = {
+        sign(x) or sign = {
             let [above, below] = [x.gt(0)?, x.lt(0)?].map(|side| side.converted(DType::I32));
             (above - below)?.converted(x.dtype()).flat_in(&[&x])
         };
@@ -73,7 +79,7 @@ impl Tensor {
         /// assert_eq!(Tensor::new([1.5, 2.5])?.round()?.to_vec::<f32>()?, [2.0, 2.0]);
         /// # Ok::<(), Error>(())
         /// ```
-        round(x) = x.rounding(UnaryOp::Round);
+        round(x) or round = x.rounding(UnaryOp::Round);
         /// Rounds towards zero.
         ///
         /// ```
@@ -119,7 +125,7 @@ impl Tensor {
         /// assert_eq!(Tensor::new([1.0, f32::NAN])?.isnan()?.to_vec::<bool>()?, [false, true]);
         /// # Ok::<(), Error>(())
         /// ```
-        isnan(x) = x.ne(&x);
+        isnan(x) or isnan = x.ne(&x);
         /// Where it is infinite.
         ///
         /// ```
@@ -128,7 +134,7 @@ impl Tensor {
         /// assert_eq!(x.isinf()?.to_vec::<bool>()?, [false, false, true]);
         /// # Ok::<(), Error>(())
         /// ```
-        isinf(x) = x.abs()?.eq(f64::INFINITY);
+        isinf(x) or isinf = x.abs()?.eq(f64::INFINITY);
         /// Where it is neither infinite nor NaN.
         ///
         /// ```
@@ -137,7 +143,7 @@ impl Tensor {
         /// assert_eq!(x.isfinite()?.to_vec::<bool>()?, [true, false, false]);
         /// # Ok::<(), Error>(())
         /// ```
-        isfinite(x) = x.abs()?.lt(f64::INFINITY);
+        isfinite(x) or isfinite = x.abs()?.lt(f64::INFINITY);
         /// Where it is zero.
         ///
         /// ```
@@ -145,7 +151,7 @@ impl Tensor {
         /// assert_eq!(Tensor::new([0, 7])?.logical_not()?.to_vec::<bool>()?, [true, false]);
         /// # Ok::<(), Error>(())
         /// ```
-        logical_not(x) = x.converted(DType::Bool).unary(UnaryOp::Not);
+        logical_not(x) or logical_not = x.converted(DType::Bool).unary(UnaryOp::Not);
     }
 }
 
@@ -159,7 +165,7 @@ impl Tensor {
         /// assert!((Tensor::new(9)?.sqrt()?.item::<f32>()? - 3.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        sqrt(x) = x.maths(UnaryOp::Sqrt);
+        sqrt(x) or sqrt = x.maths(UnaryOp::Sqrt);
         /// `1 / sqrt(self)`.
         ///
         /// ```
@@ -167,7 +173,7 @@ impl Tensor {
         /// assert!((Tensor::new(4.0)?.rsqrt()?.item::<f32>()? - 0.5).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        rsqrt(x) = x.in_float(|x| 1.0 / x.sqrt()?);
+        rsqrt(x) or rsqrt = x.in_float(|x| 1.0 / x.sqrt()?);
         /// `1 / self`.
         ///
         /// ```
@@ -175,7 +181,7 @@ impl Tensor {
         /// assert!((Tensor::new(4)?.reciprocal()?.item::<f32>()? - 0.25).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        reciprocal(x) = 1.0 / x;
+        reciprocal(x) or reciprocal = 1.0 / x;
         /// e to this power.
         ///
         /// ```
@@ -183,7 +189,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.exp()?.item::<f32>()? - 1f32.exp()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        exp(x) = x.maths(UnaryOp::Exp);
+        exp(x) or exp = x.maths(UnaryOp::Exp);
         /// 2 to this power.
         ///
         /// ```
@@ -191,7 +197,7 @@ impl Tensor {
         /// assert!((Tensor::new(3.0)?.exp2()?.item::<f32>()? - 8.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        exp2(x) = x.maths(UnaryOp::Exp2);
+        exp2(x) or exp2 = x.maths(UnaryOp::Exp2);
         /// `exp(self) - 1`, accurate near zero.
         ///
         /// ```
@@ -199,7 +205,7 @@ impl Tensor {
         /// assert!((Tensor::new(1e-9)?.expm1()?.item::<f32>()? - 1e-9).abs() < 1e-14);
         /// # Ok::<(), Error>(())
         /// ```
-        expm1(x) = x.maths(UnaryOp::Expm1);
+        expm1(x) or expm1 = x.maths(UnaryOp::Expm1);
         /// The natural logarithm.
         ///
         /// ```
@@ -207,7 +213,7 @@ impl Tensor {
         /// assert!((Tensor::new(2.0)?.log()?.item::<f32>()? - 2f32.ln()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        log(x) = x.maths(UnaryOp::Log);
+        log(x) or log = x.maths(UnaryOp::Log);
         /// The logarithm to base 2.
         ///
         /// ```
@@ -215,7 +221,7 @@ impl Tensor {
         /// assert!((Tensor::new(8.0)?.log2()?.item::<f32>()? - 3.0).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        log2(x) = x.maths(UnaryOp::Log2);
+        log2(x) or log2 = x.maths(UnaryOp::Log2);
         /// `log(1 + self)`, accurate near zero.
         ///
         /// ```
@@ -223,7 +229,7 @@ impl Tensor {
         /// assert!((Tensor::new(1e-9)?.log1p()?.item::<f32>()? - 1e-9).abs() < 1e-14);
         /// # Ok::<(), Error>(())
         /// ```
-        log1p(x) = x.maths(UnaryOp::Log1p);
+        log1p(x) or log1p = x.maths(UnaryOp::Log1p);
         /// The sine of radians.
         ///
         /// ```
@@ -231,7 +237,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.sin()?.item::<f32>()? - 1f32.sin()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        sin(x) = x.maths(UnaryOp::Sin);
+        sin(x) or sin = x.maths(UnaryOp::Sin);
         /// The cosine of radians.
         ///
         /// ```
@@ -239,7 +245,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.cos()?.item::<f32>()? - 1f32.cos()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        cos(x) = x.maths(UnaryOp::Cos);
+        cos(x) or cos = x.maths(UnaryOp::Cos);
         /// The tangent of radians.
         ///
         /// ```
@@ -247,7 +253,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.tan()?.item::<f32>()? - 1f32.tan()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        tan(x) = x.in_float(|x| x.sin()? / x.cos());
+        tan(x) or tan = x.in_float(|x| x.sin()? / x.cos());
         /// The inverse sine.
         ///
         /// ```
@@ -255,7 +261,7 @@ impl Tensor {
         /// assert!((Tensor::new(0.5)?.asin()?.item::<f32>()? - 0.5f32.asin()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        asin(x) = x.in_float(|x| {
+        asin(x) or asin = x.in_float(|x| {
             Ok(x.atan2(other_leg(&x))?.with_slope(&[&x], |x, _| 1.0 / other_leg(&x[0])?))
         });
         /// The inverse cosine.
@@ -265,7 +271,7 @@ impl Tensor {
         /// assert!((Tensor::new(0.5)?.acos()?.item::<f32>()? - 0.5f32.acos()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        acos(x) = x.in_float(|x| {
+        acos(x) or acos = x.in_float(|x| {
             Ok(other_leg(&x)?.atan2(&x)?.with_slope(&[&x], |x, _| -1.0 / other_leg(&x[0])?))
         });
         /// The inverse tangent.
@@ -275,7 +281,7 @@ impl Tensor {
         /// assert!((Tensor::new(2.0)?.atan()?.item::<f32>()? - 2f32.atan()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        atan(x) = x.atan2(1.0);
+        atan(x) or atan = x.atan2(1.0);
         /// The hyperbolic sine.
         ///
         /// ```
@@ -283,7 +289,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.sinh()?.item::<f32>()? - 1f32.sinh()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        sinh(x) = x.in_float(|x| {
+        sinh(x) or sinh = x.in_float(|x| {
             let size = x.abs()?;
             let grown = size.expm1()?;
             let small = ((&grown / (&grown + 1.0)) + &grown)? * 0.5;
@@ -298,7 +304,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.cosh()?.item::<f32>()? - 1f32.cosh()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        cosh(x) = x.in_float(|x| {
+        cosh(x) or cosh = x.in_float(|x| {
             let half = half_exp(&x.abs()?)?;
             Ok((&half + 0.25 / &half)?.with_slope(&[&x], |x, _| x[0].sinh()))
         });
@@ -309,7 +315,7 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.tanh()?.item::<f32>()? - 1f32.tanh()).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        tanh(x) = x.maths(UnaryOp::Tanh);
+        tanh(x) or tanh = x.maths(UnaryOp::Tanh);
         /// The error function.
         ///
         /// ```
@@ -325,7 +331,7 @@ impl Tensor {
         /// assert!((Tensor::new(0.0)?.sigmoid()?.item::<f32>()? - 0.5).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        sigmoid(x) = x.in_float(|x| x.unary(UnaryOp::Sigmoid));
+        sigmoid(x) or sigmoid = x.in_float(|x| x.unary(UnaryOp::Sigmoid));
         /// The Gaussian error linear unit.
         ///
         /// ```

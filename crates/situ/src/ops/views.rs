@@ -3,7 +3,6 @@
 use situ_core::{Dims, Layout, Result, bail, ensure};
 
 use crate::shape::{self, Integers};
-use crate::slice::sealed::Selection;
 use crate::{Integer, IntoAxes, IntoIndex, IntoShape, Slice, Tensor, axes};
 
 /// The most tensors that one op returns.
@@ -171,29 +170,23 @@ impl Tensor {
         Ok(self.view(self.value.layout().sliced(axis, start, len, step)))
     }
 
-    /// Indexes the leading axes as NumPy does: a range keeps its axis, and an integer removes it.
+    /// Indexes the leading axes as PyTorch does: a range keeps its axis, and an integer removes it.
+    ///
+    /// Tensors of integers broadcast, and pick one element for each of theirs, as a copy. Their axes
+    /// take the place of the indexed ones if those are neighbours, and else come first. A tensor of
+    /// bools picks where it is true, and so waits for the device.
     ///
     /// ```
     /// # use situ::prelude::*;
     /// let x = Tensor::arange(12, ())?.reshape([2, 6])?;
     /// assert_eq!(x.i((.., 2..5))?.shape(), [2, 3]);
     /// assert_eq!(x.i((-1, ..2))?.to_vec::<i64>()?, [6, 7]);
+    /// assert_eq!(x.i((1, &Tensor::new([0, -1])?))?.to_vec::<i64>()?, [6, 11]);
     /// # Ok::<(), Error>(())
     /// ```
+    #[track_caller]
     pub fn i(&self, index: impl IntoIndex) -> Result<Tensor> {
-        let (selections, rank) = (index.selections(), self.rank());
-        let given = selections.len();
-        ensure!(given <= rank, Axis, "i: {given} indices are too many for {rank} axes");
-        selections.into_iter().enumerate().rev().try_fold(self.clone(), |x, (axis, selection)| {
-            let size = x.shape()[axis] as i64;
-            match selection {
-                Selection::Some(range) => x.slice(axis, range),
-                Selection::One(at) if (-size..size).contains(&at) => {
-                    Ok(x.part(axis, at.rem_euclid(size) as usize, 1).without(&[axis]))
-                }
-                Selection::One(at) => bail!(Index, "i: {at} is outside axis {axis} of size {size}"),
-            }
-        })
+        self.indexed("i", index.selections())
     }
 
     /// Cuts `axis` into parts of `size`. The last may be shorter.
@@ -273,11 +266,14 @@ impl Tensor {
 /// The same, for arguments that are known to be valid.
 impl Tensor {
     pub(crate) fn reshaped(&self, shape: &[usize]) -> Tensor {
-        self.with(self.value.reshaped(shape))
+        match self.is_complex() {
+            true => self.with(self.value.reshaped(&shape::stored(shape, self.dtype()))),
+            false => self.with(self.value.reshaped(shape)),
+        }
     }
 
     pub(crate) fn permuted(&self, order: &[usize]) -> Tensor {
-        self.with(self.value.permuted(order))
+        self.element_view(self.value.layout().permuted(order))
     }
 
     pub(crate) fn part(&self, axis: usize, start: usize, len: usize) -> Tensor {
@@ -305,7 +301,11 @@ impl Tensor {
 
     pub(crate) fn broadcast_to(&self, op: &str, shape: &[usize]) -> Result<Tensor> {
         let own = self.shape();
-        match self.value.layout().broadcast(shape) {
+        let layout = match self.is_complex() {
+            true => self.value.layout().broadcast(&shape::stored(shape, self.dtype())),
+            false => self.value.layout().broadcast(shape),
+        };
+        match layout {
             Some(layout) => Ok(self.view(layout)),
             None => {
                 bail!(Shape, "{op}: {own:?} does not broadcast to {shape:?}; only a 1 can grow")

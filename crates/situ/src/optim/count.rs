@@ -93,10 +93,7 @@ impl Count {
             )));
         };
         let places = like.positions(numbers.len()).converted(DType::U32);
-        let table = match like.dtype() {
-            DType::F64 => like.table(numbers),
-            _ => like.table(numbers.into_iter().map(|x| x as f32).collect()),
-        };
+        let table = like.float_table(numbers.into_iter());
         (places + self.sure as u32)?.eq(count.to(like.device())?)?.where_cond(table, 0.0)?.sum(..)
     }
 }

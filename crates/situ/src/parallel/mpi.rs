@@ -110,7 +110,7 @@ impl World {
     ) -> Result<Gradients> {
         parameters.retain(|(_, parameter)| !parameter.is_frozen());
         parameters.sort_by(|a, b| a.0.cmp(&b.0));
-        match parameters.iter().any(|(_, parameter)| parameter.dtype() == DType::F64) {
+        match parameters.iter().any(|(_, parameter)| parameter.dtype().to_real() == DType::F64) {
             true => sum_as::<f64>(&parameters, gradients),
             false => sum_as::<f32>(&parameters, gradients),
         }
@@ -123,8 +123,9 @@ fn sum_as<T: Element + Equivalence + From<bool> + PartialEq>(
 ) -> Result<Gradients> {
     // One message holds, for each parameter, whether it has a gradient and then the elements.
     let pack = || {
-        let on_host =
-            |(_, parameter): &(String, Param)| gradients.get(parameter)?.to(("cpu", T::DTYPE));
+        let on_host = |(_, parameter): &(String, Param)| {
+            gradients.get(parameter)?.pairs().to(("cpu", T::DTYPE))
+        };
         let mut message: Vec<T> = Vec::new();
         for (gradient, (_, parameter)) in
             parameters.iter().map(on_host).collect::<Result<Vec<_>>>()?.iter().zip(parameters)
@@ -143,13 +144,13 @@ fn sum_as<T: Element + Equivalence + From<bool> + PartialEq>(
 
     let (mut sum, mut rest) = (Gradients::default(), &total[..]);
     for (_, parameter) in parameters {
-        let (own, others) = rest.split_at(1 + parameter.numel());
+        let (own, others) = rest.split_at(1 + parameter.pairs().numel());
         rest = others;
         if own[0] != false.into() {
             let bytes = bytemuck::cast_slice(&own[1..]);
             sum.add(
                 parameter.id(),
-                Tensor::from_bytes(bytes, T::DTYPE, parameter.shape(), &**parameter)?,
+                Tensor::from_bytes(bytes, T::DTYPE, parameter.value.shape(), &parameter.pairs())?,
             )?;
         }
     }

@@ -27,7 +27,11 @@ pub(super) fn together(members: &[Member], options: &Options) -> Result<Vec<Tens
         let view: &Tensor = match views.entry((origin, layout.clone())) {
             Entry::Occupied(view) => view.into_mut(),
             // Different views of one storage stay views of one storage.
-            Entry::Vacant(view) if sharers[&id].iter().any(|x| x.value.layout() != layout) => {
+            Entry::Vacant(view)
+                if !source.is_complex()
+                    && !dtype.is_complex()
+                    && sharers[&id].iter().any(|x| x.value.layout() != layout) =>
+            {
                 let storage: &Tensor = match storages.entry(origin) {
                     Entry::Occupied(storage) => storage.into_mut(),
                     Entry::Vacant(storage) => {
@@ -49,7 +53,7 @@ pub(super) fn together(members: &[Member], options: &Options) -> Result<Vec<Tens
         let committed = options.target().map_or(tensor.committed, |(_, committed)| committed);
         let moved = Tensor { committed, ..view.clone() };
         Ok(key
-            .filter(|_| dtype.is_float())
+            .filter(|_| dtype.to_real().is_float())
             .map_or(moved.clone(), |key| moved.leaf(key))
             .with_grad(grad))
     };

@@ -1,7 +1,7 @@
 //! Says what a kernel is, and counts its bytes and its arithmetic.
 
 use situ_core::{Along, Backend, CustomKernel, Instruction, Kernel, Primitive, Program, ReduceOp};
-use situ_core::{PoolOp, Pooling, Rows, ShaderInfo, View, Work};
+use situ_core::{FactorStep, PoolOp, Pooling, Rows, ShaderInfo, View, Work};
 
 /// A fused kernel's name lists this many steps at most.
 const MOST_STEPS: usize = 8;
@@ -73,6 +73,7 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
         Map => ("", vec![], 0),
         Reduce(op, axis) => (reduction(op), along(axis), 1),
         Scan(ReduceOp::Sum, axis) => ("cumsum", along(axis), 1),
+        Scan(ReduceOp::Max | ReduceOp::Min, axis) if !situ_core::LEAN => ("cummax", along(axis), 1),
         Scan(_, axis) => ("cumprod", along(axis), 1),
         Softmax { rows, log } => (if log { "log_softmax" } else { "softmax" }, flat(rows), 5),
         Normalize { rows, center: true, .. } => ("layer_norm", flat(rows), 5),
@@ -92,7 +93,9 @@ fn fused(kernel: &Kernel, variants: Vec<String>) -> Summary {
         GatherSum(_) => ("embedding sum", vec![], size(0, 2)),
         Gather(axis) => (axis.op, vec![], 0),
         Write => ("write", vec![results], 0),
-        Scatter { indexed, add, .. } => (indexed.op, vec![], u64::from(add)),
+        Scatter { indexed, combine, .. } => (indexed.op, vec![], u64::from(combine.is_some())),
+        Fourier(_, axis) => ("fft", vec![], u64::from(5 * axis.len.ilog2() / 2)),
+        Factor(it) => (factor_step(it.step), vec![], (2.0 * it.work()) as u64 / results as u64),
     };
     let loads = if loaded.is_empty() { 0 } else { loaded.iter().product::<usize>() as u64 };
     let own = match *op {
@@ -141,6 +144,17 @@ fn traffic(kernel: &Kernel, written: u64) -> u64 {
         }
         Primitive::Scatter { .. } => read + whole(&kernel.output),
         _ => read + written,
+    }
+}
+
+fn factor_step(step: FactorStep) -> &'static str {
+    match step {
+        FactorStep::Cholesky => "cholesky",
+        FactorStep::Lu => "lu",
+        FactorStep::Substitute { .. } => "solve_triangular",
+        FactorStep::Reflect(_) => "householder",
+        FactorStep::Iterate { .. } => "qr iteration",
+        FactorStep::Eigenvectors => "eigenvectors",
     }
 }
 

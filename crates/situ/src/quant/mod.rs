@@ -192,7 +192,7 @@ impl QuantizedWeight {
         words: &Tensor,
         index: &Tensor,
     ) -> Tensor {
-        let indexed = IndexedAxis { op, size: matrix.rows, stride: self.depth() };
+        let indexed = IndexedAxis { op, size: matrix.rows, stride: self.depth(), refusal: None };
         let (op, shape) = (Primitive::Unpack(self.format, indexed), [index.numel(), self.depth()]);
         let rows = Value::apply(op, &[&words.value, &index.value], DType::F32, &shape);
         words.with(rows).part(1, 0, self.shape[1])

@@ -82,7 +82,7 @@ impl<S: Place, const INPUTS: usize, const RESULTS: usize> Replay<S, INPUTS, RESU
         for input in &mut inputs {
             // A slice of a data set would otherwise be another kind of input at each offset.
             input.value = input.value.dense();
-            site.bring(input)?;
+            site.bring_any(input)?;
         }
         Value::start_all(given(&inputs, &members).map(|tensor| &tensor.value))?;
         let signature = Signature::of(&site, &inputs, &members)?;

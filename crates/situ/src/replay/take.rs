@@ -22,8 +22,8 @@ pub(super) struct Take {
     /// the changed members, then the answers of the trials.
     script: Script,
     draws: u64,
-    /// Whether each result is committed.
-    results: Vec<bool>,
+    /// Whether each result is committed, and whether it is complex.
+    results: Vec<[bool; 2]>,
     changed: Vec<Changed>,
     /// Each with the place of its optimizer in the state, and of its trial.
     steps: Vec<(Rehearsal, usize, usize)>,
@@ -122,7 +122,7 @@ impl Take {
                 "the step keeps a tensor where a replay cannot; make it a member of the state"
             );
             let script = capture.finish(&ids, &outputs, &keys)?;
-            let results = results.iter().map(|result| result.committed).collect();
+            let results = results.iter().map(|result| [result.committed, result.complex]).collect();
             Ok(Take { script, draws, results, changed, steps: placed })
         };
         let take = take();
@@ -154,14 +154,17 @@ impl Take {
         };
         let mut outputs = self.script.run(&values, is_spent, &keys)?.into_iter();
 
-        let tensor =
-            |output: Replayed, committed| Tensor { committed, ..site.tensor(output.value) };
+        let tensor = |output: Replayed, [committed, complex]: [bool; 2]| Tensor {
+            committed,
+            complex,
+            ..site.tensor(output.value)
+        };
         let results = self.results.iter().zip(&mut outputs).map(|(&flag, x)| tensor(x, flag));
         let results = results.collect();
         for (&Changed { member, committed, leaf_key }, output) in
             self.changed.iter().zip(&mut outputs)
         {
-            let new = tensor(output, committed);
+            let new = tensor(output, [committed, members[member].tensor.complex]);
             members[member].tensor = match leaf_key {
                 Some(key) => new.leaf(key),
                 None => new,

@@ -7,7 +7,7 @@ use situ_core::{DType, Dims, Elementwise, Lane, Number, Result, Value, ensure};
 use crate::element::sealed::Nested;
 use crate::site::Site;
 use crate::{Element, Integer, IntoOptions, IntoShape, MemoryFormat, Scalar, Tensor, TensorData};
-use crate::{default_device, shape};
+use crate::{Sample, default_device, shape};
 
 /// One in a fixed-point i64 that holds numbers below 4.
 const FIXED_ONE: f64 = (1i64 << 61) as f64;
@@ -16,7 +16,9 @@ const FIXED_ONE: f64 = (1i64 << 61) as f64;
 pub(super) struct Order {
     op: &'static str,
     pub site: Site,
+    /// That of the parts, if the tensor is to be complex.
     pub dtype: DType,
+    pub complex: bool,
     format: MemoryFormat,
     grad: Option<bool>,
     pin: Option<bool>,
@@ -31,7 +33,8 @@ impl Order {
         Ok(Order {
             op,
             site,
-            dtype,
+            dtype: dtype.to_real(),
+            complex: dtype.is_complex(),
             format: options.memory_format.unwrap_or(MemoryFormat::Preserve),
             grad: options.grad,
             pin: options.pinned,
@@ -72,7 +75,11 @@ impl Order {
     }
 
     pub fn deliver(&self, tensor: &Tensor) -> Result<Tensor> {
-        let tensor = self.site.tensor(tensor.value.cast(self.dtype));
+        let mut tensor =
+            self.site.tensor(tensor.value.cast(self.dtype)).paired(tensor.is_complex());
+        if !situ_core::LEAN && self.complex {
+            tensor = tensor.converted(self.dtype.to_complex());
+        }
         Ok(tensor.formatted(self.op, self.format)?.with_pin(self.pin)?.with_grad(self.grad))
     }
 }
@@ -108,6 +115,7 @@ impl Tensor {
     /// An uncommitted tensor that takes over `values`, in row-major order. One size may be -1.
     ///
     /// The data goes straight to the device that first needs it. The CPU uses it without a copy.
+    /// `i16` and `u16` samples become i32, with the same values.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -115,10 +123,12 @@ impl Tensor {
     /// assert_eq!((x.shape(), x.dtype()), (&[3, 4][..], DType::U8));
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn from_vec<T: Element>(values: Vec<T>, shape: impl IntoShape) -> Result<Tensor> {
+    pub fn from_vec<T: Sample>(values: Vec<T>, shape: impl IntoShape) -> Result<Tensor> {
         let shape = shape::holding("from_vec", values.len(), &shape.integers())?;
         let site = Site::on("from_vec", default_device()?, false)?;
-        Ok(site.tensor(Value::host(&site.engine, Arc::new(Elements(values)), T::DTYPE, &shape)))
+        let (data, dtype) = (Arc::new(Elements(T::elements(values))), <T::Element>::DTYPE);
+        let value = Value::host(&site.engine, data, dtype.to_real(), &shape::stored(&shape, dtype));
+        Ok(site.tensor(value).paired(dtype.is_complex()))
     }
 
     /// A tensor from little-endian elements of `dtype`, which may have any alignment. They are
@@ -139,6 +149,18 @@ impl Tensor {
         let (len, size) = (bytes.len(), dtype.size());
         ensure!(len % size == 0, Shape, "from_bytes: {len} bytes are not whole {dtype} elements");
         let shape = shape::holding("from_bytes", len / size, &shape.integers())?;
+        if dtype.is_complex() {
+            let pairs = Tensor::from_bytes(
+                bytes,
+                dtype.to_real(),
+                &shape::stored(&shape, dtype)[..],
+                "cpu",
+            )?;
+            let options = options.into_options()?;
+            let site = Site::named("from_bytes", &options)?;
+            let placed = pairs.paired(true).to(options.device(&site.device))?;
+            return Ok(site.tensor(placed.value.clone()).paired(placed.is_complex()));
+        }
         let order = Order::new("from_bytes", options, dtype)?;
         let site = &order.site;
         // Any byte but zero is true, while a stored bool must be 0 or 1.
@@ -190,6 +212,27 @@ impl Tensor {
         options: impl IntoOptions,
     ) -> Result<Tensor> {
         filled("full", shape, value.into(), options)
+    }
+
+    /// Zeros with the shape, dtype and device of this tensor.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert_eq!(Tensor::new([3, 4])?.zeros_like()?.to_vec::<i32>()?, [0, 0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn zeros_like(&self) -> Result<Tensor> {
+        self.full_like(0)
+    }
+
+    /// Ones with the shape, dtype and device of this tensor.
+    pub fn ones_like(&self) -> Result<Tensor> {
+        self.full_like(1)
+    }
+
+    /// `value` everywhere, with the shape, dtype and device of this tensor.
+    pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Tensor> {
+        filled("full_like", self.shape(), value.into(), self)
     }
 
     /// `0, 1, …` up to but not including `end`: in i64 if that is an integer, else in f32.
@@ -314,7 +357,10 @@ impl Tensor {
         shape: &[usize],
     ) -> Tensor {
         let bits = value.into().rounded_to(dtype).lane_bits(dtype);
-        self.with(Value::source(self.value.engine(), Elementwise::Constant(bits), dtype, shape))
+        let constant =
+            Value::source(self.value.engine(), Elementwise::Constant(bits), dtype.to_real(), shape);
+        let real = self.with(constant).paired(false);
+        if dtype.is_complex() { real.converted(dtype) } else { real }
     }
 
     /// `0..len` as indices, placed like this tensor.
@@ -322,12 +368,22 @@ impl Tensor {
         let source = |dtype| Value::source(self.value.engine(), Elementwise::Index, dtype, &[len]);
         let is_short = len <= i32::MAX as usize / 2;
         self.with(if is_short { source(DType::U32).cast(DType::I32) } else { source(DType::I64) })
+            .paired(false)
     }
 
     /// A small table that an op works out from shapes, placed like this tensor.
     pub(crate) fn table<T: Element>(&self, values: Vec<T>) -> Tensor {
         let shape = [values.len()];
         self.with(Value::host(self.value.engine(), Arc::new(Elements(values)), T::DTYPE, &shape))
+            .paired(false)
+    }
+
+    /// As `table`, of floats in the lane of this tensor.
+    pub(crate) fn float_table(&self, values: impl Iterator<Item = f64>) -> Tensor {
+        match self.value.dtype() {
+            DType::F64 => self.table(values.collect()),
+            _ => self.table(values.map(|value| value as f32).collect()),
+        }
     }
 }
 

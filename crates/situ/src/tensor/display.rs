@@ -43,7 +43,7 @@ impl Tensor {
             shape.push(if is_cut { EDGE } else { size });
             strides.push(stride);
         }
-        self.view(Layout { shape, strides, offset: layout.offset })
+        self.element_view(Layout { shape, strides, offset: layout.offset })
     }
 }
 
@@ -74,6 +74,14 @@ fn words(x: &Tensor, precision: usize) -> Result<Vec<String>> {
         DType::I64 => plain::<i64>(x)?,
         DType::F16 => float_words(&floats(x, f16::from_f64)?, precision),
         DType::BF16 => float_words(&floats(x, bf16::from_f64)?, precision),
+        _ if x.is_complex() => {
+            let [re, im] = x.parts().map(|part| self::words(&part, precision));
+            let join = |(re, im): (String, String)| {
+                let sign = if im.trim().starts_with('-') { "" } else { "+" };
+                format!("{re}{:>1$}", format!("{sign}{}j", im.trim()), im.len() + 2)
+            };
+            re?.into_iter().zip(im?).map(join).collect()
+        }
         DType::F32 => float_words(&floats(x, |value| value as f32)?, precision),
         _ => float_words(&floats(x, |value| value)?, precision),
     };

@@ -8,7 +8,7 @@ mod read;
 
 use std::fmt;
 
-use situ_core::{DType, Result, Value};
+use situ_core::{DType, LEAN, Result, Value};
 
 use crate::{Device, Integer, Layout, Options, axes};
 
@@ -34,6 +34,8 @@ pub struct Tensor {
     pub(crate) value: Value,
     pub(crate) device: Device,
     pub(crate) committed: bool,
+    /// Whether `value` has one more axis, last, of the real and the imaginary part.
+    pub(crate) complex: bool,
 }
 
 impl Tensor {
@@ -45,7 +47,8 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn shape(&self) -> &[usize] {
-        self.value.shape()
+        let shape = self.value.shape();
+        &shape[..shape.len() - usize::from(self.is_complex())]
     }
 
     /// The size of one axis. A negative axis counts from the end.
@@ -78,10 +81,10 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn numel(&self) -> usize {
-        self.value.layout().numel()
+        self.shape().iter().product()
     }
 
-    /// The step in storage along each axis, in elements.
+    /// The step in storage along each axis, in elements. A complex number counts as two.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -89,7 +92,7 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn strides(&self) -> &[usize] {
-        &self.value.layout().strides
+        &self.value.layout().strides[..self.rank()]
     }
 
     /// Whether the elements lie in row-major order with no gaps.
@@ -112,7 +115,19 @@ impl Tensor {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn dtype(&self) -> DType {
-        self.value.dtype()
+        if self.is_complex() { self.value.dtype().to_complex() } else { self.value.dtype() }
+    }
+
+    /// Whether the dtype is `c64` or `c128`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// assert!(Tensor::ones([2], "c64")?.is_complex());
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[inline]
+    pub fn is_complex(&self) -> bool {
+        !LEAN && self.complex
     }
 
     /// The device that it is on.
@@ -167,9 +182,14 @@ impl Tensor {
             .memory_format(self.memory_format())
     }
 
-    /// Another value of the same device, with the same commitment.
+    /// Another value of the same device, with the same commitment. It is complex if this is.
     pub(crate) fn with(&self, value: Value) -> Tensor {
-        Tensor { value, device: self.device.clone(), committed: self.committed }
+        Tensor {
+            value,
+            device: self.device.clone(),
+            committed: self.committed,
+            complex: self.is_complex(),
+        }
     }
 
     /// Another view of the same storage.

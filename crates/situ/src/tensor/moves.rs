@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use situ_core::{Dims, Elementwise, Engine, Layout, Result, Value, ensure, inverse};
+use situ_core::{DType, Dims, Elementwise, Engine, Layout, Result, Value, ensure, inverse};
 
 use crate::{Device, DeviceKind, IntoOptions, MemoryFormat, Options, Tensor, current_device};
 
@@ -31,6 +31,9 @@ impl Tensor {
         let format = options.memory_format.unwrap_or(MemoryFormat::Preserve);
         format.order("to", self.rank())?;
         device.require("to", dtype)?;
+        if self.is_complex() || dtype.is_complex() {
+            return self.placed_complex(options, dtype);
+        }
 
         let pin = options.pinned.or(self.value.is_pinned().then_some(true));
         if pin == Some(true)
@@ -41,7 +44,9 @@ impl Tensor {
             // The card writes pinned memory by itself, so it also makes any change.
             let changed = self.with(self.value.cast(dtype)).formatted("to", format)?;
             if let Some(value) = changed.value.pin(&device.engine()?, self.value.engine())? {
-                return Ok(Tensor { value, device, committed }.with_grad(options.grad));
+                return Ok(
+                    Tensor { value, device, committed, complex: false }.with_grad(options.grad)
+                );
             }
         }
 
@@ -60,8 +65,27 @@ impl Tensor {
         if options.device.is_some() && value.is_on_host() {
             value.start()?;
         }
-        let tensor = Tensor { value, device, committed }.formatted("to", format)?;
+        let tensor = Tensor { value, device, committed, complex: false }.formatted("to", format)?;
         Ok(tensor.with_pin(pin)?.with_grad(options.grad))
+    }
+
+    fn placed_complex(&self, mut options: Options, dtype: DType) -> Result<Tensor> {
+        if dtype == DType::Bool {
+            return self.converted(dtype).placed(options);
+        }
+        ensure!(
+            dtype.is_complex(),
+            DType,
+            "to: {dtype} would lose the imaginary parts; take `real` or `abs` first"
+        );
+        let (grad, pin, format) =
+            (options.grad.take(), options.pinned, options.memory_format.take());
+        let moved = self.pairs().placed(options.dtype(dtype.to_real()))?;
+        let complex = moved.paired(self.is_complex()).converted(dtype);
+        Ok(complex
+            .formatted("to", format.unwrap_or(MemoryFormat::Preserve))?
+            .with_pin(pin)?
+            .with_grad(grad))
     }
 
     /// As [`to`](Tensor::to), but the result always has storage of its own.
@@ -80,7 +104,7 @@ impl Tensor {
         if placed.storage_id() != self.storage_id() {
             return Ok(placed.with_grad(grad));
         }
-        let copy = Value::map(Elementwise::Cast, placed.dtype(), [placed.value.clone()]);
+        let copy = Value::map(Elementwise::Cast, placed.value.dtype(), [placed.value.clone()]);
         copy.start()?;
         Ok(placed.with(copy).with_pin(Some(placed.value.is_pinned()))?.with_grad(grad))
     }
@@ -112,7 +136,7 @@ impl Tensor {
     pub(crate) fn with_pin(self, pin: Option<bool>) -> Result<Tensor> {
         let value = match (pin, self.value.is_pinned()) {
             (Some(false), true) => {
-                Value::map(Elementwise::Cast, self.dtype(), [self.value.clone()])
+                Value::map(Elementwise::Cast, self.value.dtype(), [self.value.clone()])
             }
             (Some(true), false) if self.device.kind() == DeviceKind::Cpu => {
                 let Ok(cuda) = current_device(DeviceKind::Cuda).and_then(|cuda| cuda.engine())
@@ -128,7 +152,8 @@ impl Tensor {
 
     /// This tensor with the strides of `format`. It is copied only if its elements must move.
     pub(crate) fn formatted(&self, op: &str, format: MemoryFormat) -> Result<Tensor> {
-        let Some(order) = format.order(op, self.rank())? else { return Ok(self.clone()) };
+        let Some(mut order) = format.order(op, self.rank())? else { return Ok(self.clone()) };
+        order.extend(self.is_complex().then_some(self.rank()));
         let packed = self.value.permuted(&order).contiguous();
         let layout =
             Layout { offset: packed.layout().offset, ..Layout::contiguous(packed.shape()) };
@@ -142,7 +167,8 @@ impl Tensor {
         } else {
             MemoryFormat::ChannelsLast
         };
-        if let Ok(Some(order)) = channels_last.order("options", self.rank()) {
+        if let Ok(Some(mut order)) = channels_last.order("options", self.rank()) {
+            order.extend(self.is_complex().then_some(self.rank()));
             // With one channel or one pixel both formats fit, and the exact strides decide.
             let permuted = layout.permuted(&order);
             let is_exact = |x: &Layout| x.strides == Layout::contiguous(&x.shape).strides;

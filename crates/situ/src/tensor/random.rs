@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use situ_core::{DType, Elementwise, Lane, Result, ensure};
+use situ_core::{DType, Dims, Elementwise, LEAN, Lane, Result, ensure};
 
 use super::create::Order;
 use crate::{Integer, IntoOptions, IntoShape, Scalar, Tensor, shape, site};
@@ -10,6 +10,11 @@ use crate::{Integer, IntoOptions, IntoShape, Scalar, Tensor, shape, site};
 impl Order {
     fn bits(&self, shape: &[usize]) -> Tensor {
         self.source(Elementwise::Random(self.site.device.next_key()), DType::U32, shape)
+    }
+
+    fn shape_of_parts(&self, mut shape: Dims) -> Dims {
+        shape.extend((!LEAN && self.complex).then_some(2));
+        shape
     }
 
     /// Integers below 2^63.
@@ -102,7 +107,8 @@ impl Tensor {
     pub fn rand(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         let shape = shape::exact("rand", &shape.integers())?;
         let order = float_order("rand", options)?;
-        order.deliver_draw(&order.uniform(&shape, order.dtype)?)
+        let shape = order.shape_of_parts(shape);
+        order.deliver_draw(&order.uniform(&shape, order.dtype)?.paired(order.complex))
     }
 
     /// Floats from the standard normal distribution.
@@ -115,10 +121,12 @@ impl Tensor {
     pub fn randn(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
         let shape = shape::exact("randn", &shape.integers())?;
         let order = float_order("randn", options)?;
-        // Box and Muller's transform.
-        let radius = (order.exponential(&shape)? * 2.0)?.sqrt()?;
+        // Box and Muller's transform. The parts of a complex number share its variance.
+        let (shape, variance) =
+            (order.shape_of_parts(shape), if order.complex { 0.5 } else { 1.0 });
+        let radius = (order.exponential(&shape)? * (2.0 * variance))?.sqrt()?;
         let angle = ((order.uniform(&shape, radius.dtype())? - 0.5)? * TAU)?;
-        order.deliver_draw(&(radius * angle.cos())?)
+        order.deliver_draw(&(radius * angle.cos())?.paired(order.complex))
     }
 
     /// Uniform integers from `low` up to but not including `high`, in i64 unless `options` name a

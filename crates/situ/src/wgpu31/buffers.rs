@@ -46,9 +46,10 @@ pub fn wrap_buffer(
 
     let (buffer, check) = gpu.wrap_buffer(OP, buffer)?;
     // Any byte but zero is true, while a stored bool must be 0 or 1.
-    let stored = if dtype == DType::Bool { DType::U8 } else { dtype };
-    let (value, loan) = Loan::start(&engine, buffer, &check, stored, &shape);
-    let tensor = Tensor { value: value.cast(dtype), device: device.clone(), committed: true };
+    let stored = if dtype == DType::Bool { DType::U8 } else { dtype.to_real() };
+    let (value, loan) = Loan::start(&engine, buffer, &check, stored, &shape::stored(&shape, dtype));
+    let (value, complex) = (value.cast(dtype.to_real()), dtype.is_complex());
+    let tensor = Tensor { value, device: device.clone(), committed: true, complex };
     Ok(WrappedBuffer { tensor, loan })
 }
 

@@ -31,7 +31,7 @@ pub fn from_texture(device: &Device, texture: &wgpu::Texture) -> Result<Tensor> 
         })
     })?;
     let value = rows.with_layout(texels.layout());
-    texels.reordered(Tensor { value, device: device.clone(), committed: true })
+    texels.reordered(Tensor { value, device: device.clone(), committed: true, complex: false })
 }
 
 /// Copies a tensor into the first mip level of a texture, ahead of the commands submitted later.

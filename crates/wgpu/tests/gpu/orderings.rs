@@ -173,10 +173,11 @@ fn check_scatter(
         Mirrored::new(gpu, dtype, Layout { offset: 1, ..reversed(with_axis(shape, size)) }, value);
 
     let mut output = base.view.clone();
-    let indexed = IndexedAxis { op: "scatter", size, stride: output.layout.strides[axis] };
+    let indexed =
+        IndexedAxis { op: "scatter", size, stride: output.layout.strides[axis], refusal: None };
     (output.layout.shape[axis], output.layout.strides[axis]) = (shape[axis], 0);
     let kernel = kernel(
-        Primitive::Scatter { axis, indexed, add },
+        Primitive::Scatter { axis, indexed, combine: add.then_some(situ_core::ReduceOp::Sum) },
         vec![values.view.clone(), indices.view.clone()],
         &output,
     );

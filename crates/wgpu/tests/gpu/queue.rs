@@ -17,7 +17,7 @@ fn add(a: &View, b: &View, sum: &View) -> Kernel {
 }
 
 fn lookup(table: &View, index: &View, output: &View) -> Kernel {
-    let axis = IndexedAxis { op: "lookup", size: table.layout.numel(), stride: 1 };
+    let axis = IndexedAxis { op: "lookup", size: table.layout.numel(), stride: 1, refusal: None };
     let layout = Layout { strides: vec![0].into(), ..index.layout.clone() };
     kernel(Primitive::Gather(axis), vec![View { layout, ..table.clone() }, index.clone()], output)
 }

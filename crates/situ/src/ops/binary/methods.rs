@@ -1,6 +1,6 @@
 //! The elementwise methods of two or three operands.
 
-use situ_core::{BinaryOp, DType, Elementwise, Number, Result, Value, ensure};
+use situ_core::{BinaryOp, DType, Elementwise, LEAN, Number, Result, Value, ensure};
 
 use super::{ADD, AND, DIV, MUL, OR, REMAINDER, SHIFT_LEFT, SHIFT_RIGHT, SUB, XOR};
 use super::{Binary, Takes, meet};
@@ -229,7 +229,7 @@ impl Tensor {
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand) -> Result<Tensor> {
         let (base, exponent) = (self.into_argument()?, exponent.into_argument()?);
-        if let Argument::Scalar(Scalar(number)) = exponent {
+        if let (Argument::Scalar(Scalar(number)), false) = (&exponent, self.is_complex()) {
             let dtype = result_dtype(&base, &exponent);
             ensure!(
                 dtype.is_float() || !matches!(number, Number::Int(..0)),
@@ -239,7 +239,7 @@ impl Tensor {
             // As in PyTorch, halves are roots even at -0 and -inf, where C's `pow` differs.
             if let power @ (2.0 | 0.5 | -0.5) = number.to_f64() {
                 let [x] = site::gather("pow", [self])?;
-                let x = x.converted(dtype);
+                let x = if !LEAN && x.dtype().is_float() { x } else { x.converted(dtype) };
                 return match power {
                     2.0 => &x * &x,
                     0.5 => x.sqrt(),
@@ -333,6 +333,9 @@ impl Tensor {
             if let Argument::Scalar(scalar) = argument {
                 scalar.require_fit(op, dtype)?;
             }
+        }
+        if dtype.is_complex() {
+            return super::complex::choose(op, dtype, [self.into_argument()?, a, b]);
         }
         let mut arguments = [self.into_argument()?, a, b];
         let (site, shape) = meet(op, &mut arguments)?;

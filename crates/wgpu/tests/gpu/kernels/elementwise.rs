@@ -46,7 +46,7 @@ fn lookup(
     let table = rig.seeded(dtypes[0], Layout::contiguous(&[size, width]), 4);
     let index = rig.upload(dtypes[1], strided(&[rows.len(), width], &[1, 0], 0), rows.to_vec());
     let source = View { layout: strided(&[rows.len(), width], &[0, 1], 0), ..table.view.clone() };
-    let op = Primitive::Gather(IndexedAxis { op: "lookup", size, stride: width });
+    let op = Primitive::Gather(IndexedAxis { op: "lookup", size, stride: width, refusal: None });
     let found = rows.iter().filter_map(|&row| table.buffer.chunks(width).nth(row as usize));
     let kernel = rig.kernel(op, &[&source, &index.view], dtypes[0], rows.len() * width);
     (kernel, found.flatten().copied().collect())

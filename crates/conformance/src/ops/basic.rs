@@ -1,4 +1,4 @@
-//! Calls the op that a case names.
+//! The ops that every build has.
 
 use serde_json::Value;
 use situ::{AttentionOptions, BatchNormOptions, ConvOptions, Interpolation, LossOptions, PadMode};
@@ -7,27 +7,7 @@ use situ::{PoolOptions, Reduction, Result, Tensor, VarOptions};
 use crate::arguments::Arguments;
 use crate::malformed;
 
-/// Returns from the function if `$op` is one of these methods, after `$call` has called it.
-macro_rules! by_name {
-    ($op:ident, $call:ident: $($method:ident)*) => {
-        match $op {
-            $(stringify!($method) => return $call!($method),)*
-            _ => {}
-        }
-    };
-}
-
-/// Binds input `$position`, a tensor or a number, to `$name` for `$body`.
-macro_rules! with_operand {
-    ($a:ident[$position:literal], |$name:ident| $body:expr) => {
-        match $a.optional($position) {
-            Some($name) => $body,
-            None => $a.number($position).and_then(|$name| $body),
-        }
-    };
-}
-
-pub(crate) async fn apply(op: &str, a: &Arguments<'_>) -> Result<Vec<Tensor>> {
+pub(super) async fn apply(op: &str, a: &Arguments<'_>) -> Result<Vec<Tensor>> {
     let x = || a.tensor(0);
     let both = |(values, indices)| vec![values, indices];
     Ok(match op {
@@ -122,6 +102,7 @@ fn single(op: &str, a: &Arguments) -> Result<Tensor> {
 
         "reshape" => x()?.reshape(a.list("shape")?),
         "expand" => x()?.expand(a.list("shape")?),
+        "view_as_complex" => x()?.view_as_complex(),
         "flatten" => x()?.flatten(a.int("start_dim")?, a.int("end_dim")?),
         "squeeze" => x()?.squeeze(a.axes()?),
         "permute" => x()?.permute(a.list("dims")?),
@@ -222,7 +203,7 @@ fn layer(op: &str, a: &Arguments) -> Result<Tensor> {
 }
 
 /// `options` with a value set, if there is one.
-fn given<O, T>(options: O, value: Option<T>, set: impl Fn(O, T) -> O) -> O {
+pub(super) fn given<O, T>(options: O, value: Option<T>, set: impl Fn(O, T) -> O) -> O {
     value.into_iter().fold(options, set)
 }
 
@@ -230,17 +211,17 @@ fn var_options(a: &Arguments) -> Result<VarOptions> {
     Ok(VarOptions::new().correction(a.float("correction")?).keepdim(a.get("keepdim")?))
 }
 
-fn conv_options(a: &Arguments) -> Result<ConvOptions> {
+pub(super) fn conv_options(a: &Arguments) -> Result<ConvOptions> {
     let options = ConvOptions::new().stride(a.list("stride")?).padding(a.list("padding")?);
     Ok(options.dilation(a.list("dilation")?).groups(a.int("groups")?))
 }
 
-fn pool_options(a: &Arguments) -> Result<PoolOptions> {
+pub(super) fn pool_options(a: &Arguments) -> Result<PoolOptions> {
     let options = PoolOptions::new().padding(a.list("padding")?).ceil_mode(a.get("ceil_mode")?);
     Ok(given(options, a.get::<Option<Vec<i64>>>("stride")?, PoolOptions::stride))
 }
 
-fn loss_options(a: &Arguments) -> Result<LossOptions> {
+pub(super) fn loss_options(a: &Arguments) -> Result<LossOptions> {
     let reductions =
         [("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)];
     let options = LossOptions::new().reduction(a.choice("reduction", &reductions)?);

@@ -1,0 +1,7 @@
+"""The algebra family."""
+
+from ..data import Cases
+
+
+def cases() -> Cases:
+    yield from ()

@@ -1,0 +1,57 @@
+//! Triangular solves. A task takes a strip of the right side, whose current row stays in registers.
+
+use situ_core::{Factoring, Result};
+
+use super::super::{Cuts, TASK};
+use super::Job;
+use super::lines::{Entry, zipped};
+use crate::memory::Scratch;
+use crate::simd::vectorized;
+use crate::threads;
+
+pub(super) fn substitute<T: Entry>(job: Job<'_>, upper: bool, unit: bool) -> Result<()> {
+    match job.factoring.cols {
+        1 => in_strips::<T, 1>(job, upper, unit),
+        ..=24 => in_strips::<T, 8>(job, upper, unit),
+        _ => in_strips::<T, 64>(job, upper, unit),
+    }
+}
+
+fn in_strips<T: Entry, const WIDTH: usize>(job: Job<'_>, upper: bool, unit: bool) -> Result<()> {
+    let Factoring { batch, rows, cols, parts, .. } = job.factoring;
+    let (matrices, strips) = (Cuts::new(batch, TASK / 4 / (rows * cols)), Cuts::new(cols, WIDTH));
+    threads::share(matrices.count() * strips.count(), &|tasks| {
+        let mut room = Scratch::<T>::new(rows * WIDTH)?;
+        let solved = room.as_chunks_mut::<WIDTH>().0;
+        // SAFETY: a task uses only its own matrices and columns.
+        let mut output = unsafe { job.launch.output() }.with_pitch(cols * parts);
+        // An upper triangle is a lower one, read from the end.
+        let place = |step: usize| if upper { rows - 1 - step } else { step };
+        for task in tasks {
+            let (first, count) = matrices.piece(task / strips.count());
+            let (col, width) = strips.piece(task % strips.count());
+            vectorized!(_ => for matrix in first..first + count {
+                let (triangle, right) = (job.given::<T>(0, matrix), job.given::<T>(1, matrix));
+                for (step, to) in solved.iter_mut().enumerate() {
+                    *to = [T::zero(); WIDTH];
+                    right.copy_row(place(step), col, &mut to[..width]);
+                }
+                for step in 0..rows {
+                    let (row, mut rest) = (place(step), solved[step]);
+                    for (earlier, known) in solved[..step].iter().enumerate() {
+                        let factor = triangle.at(row, place(earlier));
+                        rest = zipped(rest, *known, |rest, known| rest - factor * known);
+                    }
+                    if !unit {
+                        let pivot = triangle.at(row, row);
+                        rest = zipped(rest, rest, |rest, _| rest.over(pivot));
+                    }
+                    solved[step] = rest;
+                    let mut to = output.at(matrix * rows + row, col * parts);
+                    to.row(0, width * parts).copy_from_slice(&solved[step][..width]);
+                }
+            });
+        }
+        Ok(())
+    })
+}

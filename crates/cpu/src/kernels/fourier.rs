@@ -1,0 +1,169 @@
+//! Fourier transforms, by RustFFT. A task takes some whole signals.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use num_complex::Complex;
+use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::{Fft, FftNum, FftPlanner};
+use situ_core::{Along, DType, Lane, Result, Transform, lock};
+
+use super::{Cuts, Launch, TASK};
+use crate::element::{Element, with_lane};
+use crate::matrix::Matrix;
+use crate::memory::Scratch;
+use crate::threads;
+use crate::view::Span;
+
+/// Signals that lie across memory are taken at least this many at a time, to use whole cache lines.
+const FEWEST_COLUMNS: usize = 8;
+/// Plans are kept up to this many, and this total length. The last one always is.
+const MOST_PLANS: usize = 64;
+const MOST_PLANNED_LEN: usize = 1 << 23;
+
+type Key = (Transform, usize, DType);
+
+/// The one that was used last comes last.
+static PLANS: Mutex<Vec<(Key, Arc<dyn Any + Send + Sync>)>> = Mutex::new(Vec::new());
+
+#[derive(Clone)]
+enum Plan<T> {
+    Complex(Arc<dyn Fft<T>>),
+    FromReal(Arc<dyn RealToComplex<T>>),
+    ToReal(Arc<dyn ComplexToReal<T>>),
+}
+
+pub(super) fn fourier(launch: Launch<'_>, transform: Transform, along: Along) -> Result<()> {
+    with_lane!(float T = Lane::of(launch.operands[0].memory.dtype) => {
+        run::<T>(launch, transform, along)
+    })
+}
+
+fn run<T: Element + FftNum>(launch: Launch<'_>, transform: Transform, along: Along) -> Result<()> {
+    let (Along { outer, len, inner }, plan) = (along, Plan::<T>::of(transform, along.len));
+    let [(read, read_parts), (written, written_parts)] = transform.sides(len);
+    let operand = launch.operands[0];
+    let source: &[T] =
+        operand.memory.skip(operand.layout.offset).row(0, outer * read * inner * read_parts);
+    let outers = Cuts::new(outer, TASK / (len * inner));
+    let columns =
+        Cuts::new(inner, (TASK / len).next_multiple_of(FEWEST_COLUMNS).max(FEWEST_COLUMNS));
+    let signals = outers.size * columns.size;
+    threads::share(outers.count() * columns.count(), &|tasks| {
+        let mut store = launch.store()?;
+        let mut staged =
+            Scratch::<T>::new(signals * (read * read_parts).max(written * written_parts))?;
+        let mut results = Scratch::<T>::new(signals * written * written_parts)?;
+        let mut spare = Scratch::new(plan.spare_len())?;
+        for task in tasks {
+            let (first, count) = outers.piece(task / columns.count());
+            let (col, cols) = columns.piece(task % columns.count());
+            let given = &source[(first * read * inner + col) * read_parts..];
+            let gathered = &mut staged[..count * cols * read * read_parts];
+            transpose([count, read, cols], read_parts, (given, inner), gathered);
+            let results = &mut results[..count * cols * written * written_parts];
+            plan.apply(gathered, results, &mut spare);
+
+            let results = match inner {
+                1 => &*results,
+                _ => {
+                    let by_rows = &mut staged[..results.len()];
+                    transpose([count, cols, written], written_parts, (results, written), by_rows);
+                    by_rows
+                }
+            };
+            let start = (first * written * inner + col) * written_parts;
+            let span = match cols == inner {
+                true => Span::line(start, results.len()),
+                false => Span::tile(start, written, cols * written_parts, inner * written_parts),
+            };
+            // SAFETY: a task has its own outer indices and columns.
+            unsafe { store.put(span, Matrix::of(results, span.cols)) };
+        }
+        Ok(())
+    })
+}
+
+/// Packs `count` matrices of numbers, whose rows are `pitch` apart, by columns.
+fn transpose<T: Element>(
+    [count, rows, cols]: [usize; 3],
+    parts: usize,
+    (from, pitch): (&[T], usize),
+    to: &mut [T],
+) {
+    fn each<N: Copy>([count, rows, cols]: [usize; 3], from: &[N], pitch: usize, to: &mut [N]) {
+        for (matrix, to) in (0..count).zip(to.chunks_exact_mut(rows * cols)) {
+            let from = &from[matrix * rows * pitch..];
+            // The short side is innermost, so that each of its cache lines is used up.
+            if cols <= rows {
+                for row in 0..rows {
+                    let numbers = from[row * pitch..][..cols].iter().enumerate();
+                    numbers.for_each(|(col, &number)| to[col * rows + row] = number);
+                }
+            } else {
+                for (col, to) in to.chunks_exact_mut(rows).enumerate() {
+                    to.iter_mut().enumerate().for_each(|(row, to)| *to = from[row * pitch + col]);
+                }
+            }
+        }
+    }
+    match (pitch, parts) {
+        (1, _) => to.copy_from_slice(&from[..to.len()]),
+        (_, 1) => each([count, rows, cols], from, pitch, to),
+        _ => each::<[T; 2]>([count, rows, cols], cast_slice(from), pitch, cast_slice_mut(to)),
+    }
+}
+
+impl<T: Element + FftNum> Plan<T> {
+    fn of(transform: Transform, len: usize) -> Plan<T> {
+        let (key, mut plans) = ((transform, len, T::DTYPE), lock(&PLANS));
+        let known = plans.iter().position(|plan| plan.0 == key).map(|place| plans.remove(place).1);
+        let plan = known.and_then(|plan| plan.downcast_ref().cloned());
+        // A planner keeps all that it has made, so each plan has its own.
+        let plan = plan.unwrap_or_else(|| match transform {
+            Transform::Forward => Plan::Complex(FftPlanner::new().plan_fft_forward(len)),
+            Transform::Backward => Plan::Complex(FftPlanner::new().plan_fft_inverse(len)),
+            Transform::FromReal => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
+            Transform::ToReal => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
+        });
+        while plans.len() >= MOST_PLANS
+            || plans.iter().map(|plan| plan.0.1).sum::<usize>() > MOST_PLANNED_LEN
+        {
+            plans.remove(0);
+        }
+        plans.push((key, Arc::new(plan.clone())));
+        plan
+    }
+
+    fn spare_len(&self) -> usize {
+        match self {
+            Plan::Complex(plan) => plan.get_outofplace_scratch_len(),
+            Plan::FromReal(plan) => plan.get_scratch_len(),
+            Plan::ToReal(plan) => plan.get_scratch_len(),
+        }
+    }
+
+    /// Transforms `signals`, which it spoils. The lengths are right, so no call can fail.
+    fn apply(&self, signals: &mut [T], results: &mut [T], spare: &mut [Complex<T>]) {
+        match self {
+            Plan::Complex(plan) => {
+                let (signals, results) = (cast_slice_mut(signals), cast_slice_mut(results));
+                plan.process_outofplace_with_scratch(signals, results, spare);
+            }
+            Plan::FromReal(plan) => {
+                let spectra = cast_slice_mut(results).chunks_exact_mut(plan.complex_len());
+                for (signal, spectrum) in signals.chunks_exact_mut(plan.len()).zip(spectra) {
+                    _ = plan.process_with_scratch(signal, spectrum, spare);
+                }
+            }
+            Plan::ToReal(plan) => {
+                let spectra = cast_slice_mut(signals).chunks_exact_mut(plan.complex_len());
+                for (spectrum, signal) in spectra.zip(results.chunks_exact_mut(plan.len())) {
+                    // It reports the imaginary parts that it has to ignore.
+                    _ = plan.process_with_scratch(spectrum, signal, spare);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Scattering with a reduction.

@@ -1,0 +1,47 @@
+// A table for fourier.wgsl: roots of unity, Bluestein's chirp, or the filter that undoes the chirp.
+//
+// Work:     a thread per number
+// Prelude:  THREADS, T, entry.wgsl, table_set, sine, cosine, quarter_turn
+// Numerics: angles are reduced as integers, so quarter turns are exact.
+
+const CHIRP = 1u;
+const FILTER = 2u;
+
+// exp(-2πi k / n), where k < n <= 2^29.
+fn unit_root(k: u32, n: u32) -> Entry {
+    let quarters = (4u * k + n / 2u) / n;
+    let angle = quarter_turn() * divide(T(bitcast<i32>(4u * k - quarters * n)), T(n));
+    var value = Entry(cosine(angle), -sine(angle));
+    if (quarters & 1u) != 0u {
+        value = Entry(value.y, -value.x);
+    }
+    return select(value, -value, (quarters & 2u) != 0u);
+}
+
+// exp(-πi k² / signal). The square may not fit a word, so it is reduced bit by bit.
+fn chirp(k: u32) -> Entry {
+    let period = 2u * params.signal;
+    var square = 0u;
+    for (var bit = 1u << 28u; bit > 0u; bit /= 2u) {
+        square = (2u * square + select(0u, k, (k & bit) != 0u)) % period;
+    }
+    return unit_root(square, period);
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let number = group_index(id) * THREADS + thread;
+    if number >= params.count {
+        return;
+    }
+    let nearest = min(number, params.count - number);
+    if params.kind == CHIRP {
+        table_set(number, chirp(number));
+    } else if params.kind != FILTER {
+        table_set(number, unit_root(number, params.count));
+    } else if nearest < params.signal {
+        table_set(number, shrunk(conjugate(chirp(nearest)), T(params.count)));
+    } else {
+        table_set(number, Entry());
+    }
+}
