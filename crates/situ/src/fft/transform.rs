@@ -29,22 +29,26 @@ pub(super) fn transformed(
         "{op}: the input is complex; use `fft`, or take its `real` part"
     );
     let real = if x.dtype().to_real() == DType::F64 { DType::F64 } else { DType::F32 };
-    let x = x.converted(if takes_real { real } else { real.to_complex() });
+    let x = x.converted(if x.is_complex() || last == Transform::ToReal { real.to_complex() } else { real });
 
     let mut signals = signals(op, &x, last, count, options)?;
     let points: f64 = signals.iter().map(|&(_, len)| len as f64).product();
-    let Some((axis, len)) = signals.pop() else { return Ok(x) };
+    let Some((axis, len)) = signals.pop() else { return Ok(x.converted(real.to_complex())) };
     let others = |x: Tensor| {
         let transform =
             if direction == Direction::Forward { Transform::Forward } else { Transform::Backward };
         signals.iter().try_fold(x, |x, &(axis, len)| along(&x, transform, axis, len))
     };
     // A real transform runs against its own direction by way of the conjugate.
-    let y = match (last, direction) {
-        (Transform::ToReal, Direction::Forward) => along(&others(x)?.conj()?, last, axis, len)?,
-        (Transform::ToReal, Direction::Inverse) => along(&others(x)?, last, axis, len)?,
-        (Transform::FromReal, Direction::Inverse) => others(along(&x, last, axis, len)?.conj()?)?,
-        _ => others(along(&x, last, axis, len)?)?,
+    let facing = |x: Tensor, own: Direction| if direction == own { Ok(x) } else { x.conj() };
+    let y = if last == Transform::ToReal {
+        along(&facing(others(x)?, Direction::Inverse)?, last, axis, len)?
+    } else if x.is_complex() {
+        others(along(&x, last, axis, len)?)?
+    } else {
+        let half = facing(along(&x, Transform::FromReal, axis, len)?, Direction::Forward)?;
+        let mirrored = || half.part(axis, 1.min(len / 2), (len - 1) / 2).flip(axis)?.conj();
+        others(if takes_real { half } else { Tensor::cat([&half, &mirrored()?], axis)? })?
     };
     let scale = match (options.norm, direction) {
         (FftNorm::Ortho, _) => points.sqrt().recip(),

@@ -1,0 +1,150 @@
+//! Square systems, inverses and determinants, all from the LU factors.
+
+use situ_core::Result;
+
+use super::Triangle::{UnitLower, Upper};
+use super::batch::{Batch, against};
+use super::lu::Lu;
+use crate::Tensor;
+use crate::autograd::with_gradient;
+
+/// The `x` for which `a @ x` is `b`. A singular matrix is an error at the read.
+///
+/// `b` is a vector if it has one axis, or the shape of `a` without its last. Otherwise it is a
+/// matrix of right sides. Batches broadcast.
+///
+/// ```
+/// # use situ::{linalg, prelude::*};
+/// let a = Tensor::new([[0.0, 2.0], [4.0, 0.0]])?;
+/// assert_eq!(linalg::solve(&a, &Tensor::new([2.0, 8.0])?)?.to_vec::<f32>()?, [2.0, 1.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn solve(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    against("solve", [a, b], Batch::of_squares, |a, b| Lu::of(a)?.regular("solve")?.solve(a, b))
+}
+
+/// The inverse. A singular matrix is an error at the read. [`solve`] is faster and more accurate
+/// than a product with this.
+///
+/// ```
+/// # use situ::{linalg, prelude::*};
+/// let inverse = linalg::inv(&Tensor::new([[2.0, 0.0], [1.0, 1.0]])?)?;
+/// assert_eq!(inverse.to_vec::<f32>()?, [0.5, 0.0, -0.5, 1.0]);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn inv(a: &Tensor) -> Result<Tensor> {
+    inverse("inv", a)
+}
+
+#[track_caller]
+pub(super) fn inverse(op: &'static str, a: &Tensor) -> Result<Tensor> {
+    let (batch, a) = Batch::of_squares(op, a)?;
+    Ok(batch.restore(&Lu::of(&a)?.regular(op)?.inverse(&a)?))
+}
+
+/// The determinant.
+///
+/// ```
+/// # use situ::{linalg, prelude::*};
+/// assert_eq!(linalg::det(&Tensor::new([[1.0, 3.0], [2.0, 4.0]])?)?.item::<f32>()?, -2.0);
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn det(a: &Tensor) -> Result<Tensor> {
+    let (batch, a) = Batch::of_squares("det", a)?;
+    Ok(batch.restore(&Lu::of(&a)?.determinant(&a)?))
+}
+
+/// The determinant's sign, and the logarithm of its magnitude, which does not overflow. For a
+/// singular matrix they are 0 and -inf.
+///
+/// ```
+/// # use situ::{linalg, prelude::*};
+/// let (sign, log) = linalg::slogdet(&Tensor::new([[0.0, 1.0], [1.0, 0.0]])?)?;
+/// assert_eq!((sign.item::<f32>()?, log.item::<f32>()?), (-1.0, 0.0));
+/// # Ok::<(), Error>(())
+/// ```
+#[track_caller]
+pub fn slogdet(a: &Tensor) -> Result<(Tensor, Tensor)> {
+    let (batch, a) = Batch::of_squares("slogdet", a)?;
+    let lu = Lu::of(&a)?;
+    let pivots = lu.packed.main_diagonal()?;
+    let results = [(pivots.sign()?.prod(1)? * lu.parity())?, pivots.abs()?.log()?.sum(1)?];
+    let [sign, log] = with_gradient(results, [&a], move |[a], [sign, _], [of_sign, of_log]| {
+        let factor = match a.is_complex() {
+            true => of_log.complex((of_sign * sign.conj())?.imag())?,
+            false => of_log.clone(),
+        };
+        Ok([(factor.along(0, 3) * lu.inverse(a)?.adjoint())?])
+    })?;
+    Ok((batch.restore(&sign), batch.restore(&log)))
+}
+
+/// In each of these, `a` is the matrix that was factored. It only receives the gradient.
+impl Lu {
+    pub(super) fn solve(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        let x = self.substitute(&b.detach().rows_in(&self.order)?)?;
+        let lu = self.clone();
+        let [x] = with_gradient([x], [a, b], move |[a, _], [x], [g]| {
+            let of_b = lu.solve_adjoint(a, g)?;
+            Ok([of_b.times(&x.adjoint()?)?.neg()?, of_b])
+        })?;
+        Ok(x)
+    }
+
+    pub(super) fn solve_adjoint(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
+        let x = UnitLower.solve_adjoint(&self.packed, &Upper.solve_adjoint(&self.packed, &b.detach())?)?;
+        let (x, lu) = (x.rows_in(&self.inverse_order()?)?, self.clone());
+        let [x] = with_gradient([x], [a, b], move |[a, _], [x], [g]| {
+            let of_b = lu.solve(a, g)?;
+            Ok([x.times(&of_b.adjoint()?)?.neg()?, of_b])
+        })?;
+        Ok(x)
+    }
+
+    fn substitute(&self, permuted: &Tensor) -> Result<Tensor> {
+        Upper.solve(&self.packed, &UnitLower.solve(&self.packed, permuted)?)
+    }
+
+    fn inverse(&self, a: &Tensor) -> Result<Tensor> {
+        let permutation = self.order.unsqueeze(2)?.eq(a.positions(a.shape()[1]))?;
+        let [inverse] = with_gradient([self.substitute(&permutation.converted(a.dtype()))?], [a], |_, [x], [g]| {
+            Ok([x.adjoint()?.times(g)?.times(&x.adjoint()?)?.neg()?])
+        })?;
+        Ok(inverse)
+    }
+
+    fn parity(&self) -> Result<Tensor> {
+        1 - (self.swaps.bitwise_and(1)? * 2)?
+    }
+
+    fn determinant(&self, a: &Tensor) -> Result<Tensor> {
+        let (det, lu) = ((self.packed.main_diagonal()?.prod(1)? * self.parity())?, self.clone());
+        let [det] = with_gradient([det], [a], move |[a], _, [g]| {
+            // A singular matrix has cofactors too, and they are those of a regular neighbour.
+            let (n, size) = (a.shape()[1], lu.packed.largest(&[1, 2])?);
+            let tiny = (size.masked_fill(&size.eq(0)?, a.epsilon())? * a.epsilon())?;
+            let is_gap = lu.packed.eq(0)?.logical_and(a.identity_mask(n, n))?;
+            let near = Lu { packed: is_gap.where_cond(tiny, &lu.packed)?, ..lu.clone() };
+            Ok([((g * near.determinant(a)?.conj())?.along(0, 3) * near.inverse(a)?.adjoint())?])
+        })?;
+        Ok(det)
+    }
+
+    /// The same factors, which fail when they are used if the matrix is singular.
+    ///
+    /// Rounding often leaves a pivot of a singular matrix just off zero. It then is less than the
+    /// rounding of the terms that cancelled in it, where the one before was firm. The pivots of a
+    /// matrix that is merely ill-conditioned fade step by step, and it is solved.
+    fn regular(self, op: &'static str) -> Result<Lu> {
+        let (sizes, eps) = (self.packed.abs()?, self.packed.epsilon());
+        let (pivots, cancelled) = (sizes.main_diagonal()?, (&sizes * sizes.t())?.tril(-1)?.sum(2)?);
+        let is_frail = pivots.lt(&cancelled * eps.sqrt())?;
+        let is_noise = pivots.lt(cancelled * (0.75 * eps))?;
+        let is_lost = is_noise.logical_and(is_frail.roll(1, 1)?.logical_not())?.logical_or(pivots.eq(0))?;
+        let refusal = "the matrix is singular to the precision of its dtype; see `lstsq` and `pinv`";
+        Ok(Lu { order: self.order.provided(&is_lost.logical_not()?, op, refusal)?, ..self })
+    }
+}
