@@ -13,7 +13,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import torch
@@ -314,6 +314,58 @@ EVERYDAY: dict[str, Callable[..., Any]] = {
     "rnn200": rnn,
 }
 
+
+def eigh(a: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(a)
+    return (vectors.square() * values.abs()[..., None, :]).sum(-1)
+
+
+def svd(a: Tensor) -> Tensor:
+    u, s, vh = torch.linalg.svd(a, full_matrices=False)
+    return ((u.square() + vh.mT.square()) * s[..., None, :]).sum(-1)
+
+
+def eig(a: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eig(a)
+    return (vectors.abs() * values.abs()[..., None, :]).sum(-1)
+
+
+def regular(a: Tensor, *rest: Tensor) -> list[Tensor]:
+    side = a.shape[-1]
+    return [(a / (2 * math.sqrt(side)) + torch.eye(side, device=DEVICE)).roll(1, -2), *rest]
+
+
+def definite(a: Tensor, *rest: Tensor) -> list[Tensor]:
+    side = a.shape[-1]
+    return [(a + a.mT) / (2 * side) + torch.eye(side, device=DEVICE), *rest]
+
+
+def paired(pairs: Tensor) -> list[Tensor]:
+    return [torch.view_as_complex(pairs)]
+
+
+# Each has a large and a small twin, and may say what it makes of its seeded inputs.
+ALGEBRA: dict[str, tuple[Callable[..., Any], Callable[..., list[Tensor]] | None]] = {
+    "fft": (lambda z: torch.view_as_real(torch.fft.fft(z)), paired),
+    "fft_prime": (lambda z: torch.view_as_real(torch.fft.fft(z)), paired),
+    "rfft": (lambda x: torch.view_as_real(torch.fft.rfft(x)), None),
+    "fft2": (lambda z: torch.view_as_real(torch.fft.fft2(z)), paired),
+    "solve": (torch.linalg.solve, regular),
+    "solve_triangular": (partial(torch.linalg.solve_triangular, upper=False), definite),
+    "inv": (torch.linalg.inv, regular),
+    "slogdet": (lambda a: torch.add(*torch.linalg.slogdet(a)), regular),
+    "cholesky": (torch.linalg.cholesky, definite),
+    "lu": (lambda a: reduce(torch.add, torch.linalg.lu(a)), regular),
+    "qr": (lambda a: torch.add(*map(torch.abs, torch.linalg.qr(a))), regular),
+    "eigh": (eigh, None),
+    "svd": (svd, None),
+    "pinv": (torch.linalg.pinv, regular),
+    "eig": (eig, None),
+    "lstsq": (lambda a, b: torch.linalg.lstsq(a, b).solution, None),
+}
+SIZED = {f"{name}_{size}": job for name, job in ALGEBRA.items() for size in ("large", "small")}
+EVERYDAY |= {name: run for name, (run, _) in SIZED.items()}
+
 # What some of them make of their seeded inputs, before the timing starts.
 INPUTS: dict[str, Callable[..., list[Tensor]]] = {
     "image_to_planes": lambda x: [((x + 1) * 128).to(torch.uint8)],
@@ -322,7 +374,7 @@ INPUTS: dict[str, Callable[..., list[Tensor]]] = {
     "histogram": lambda index, bins, values: [indices(index, len(bins)), bins, values],
     "cross_entropy_backward": lambda x, t: [*leaves(x), indices(t, x.shape[1])],
     "rnn200": lambda x, matrix: [x, matrix * 0.05],
-}
+} | {name: make for name, (_, make) in SIZED.items() if make}
 
 
 def everyday(twin: str, inputs: list[Tensor]) -> Job:

@@ -22,12 +22,14 @@ pub enum Set {
     Standard,
     Awkward,
     Everyday,
+    Algebra,
     /// These are in no mean, which the time to import PyTorch would swamp.
     Start,
 }
 
 impl Set {
-    pub const ALL: [Set; 4] = [Set::Standard, Set::Awkward, Set::Everyday, Set::Start];
+    pub const ALL: [Set; 5] =
+        [Set::Standard, Set::Awkward, Set::Everyday, Set::Algebra, Set::Start];
 
     fn of(name: &str) -> Option<Set> {
         let is_in = |size: Size| size.workloads().iter().any(|x| x.name == name);
@@ -36,6 +38,7 @@ impl Set {
             start::COLD | start::WARM => Some(Set::Start),
             _ if is_in(Size::Awkward) => Some(Set::Awkward),
             _ if is_in(Size::Everyday) => Some(Set::Everyday),
+            _ if is_in(Size::Algebra) => Some(Set::Algebra),
             _ => Some(Set::Standard),
         }
     }
@@ -46,6 +49,7 @@ impl Set {
             Set::Standard => Some("standard sizes"),
             Set::Awkward => Some("awkward sizes"),
             Set::Everyday => Some("everyday jobs"),
+            Set::Algebra => Some("transforms and factorisations"),
             Set::Start => None,
         }
     }

@@ -27,7 +27,7 @@ struct Args {
     #[arg(long, value_name = "D")]
     device: Vec<String>,
     /// The workloads' sizes. It may be repeated [default: large if every device is a discrete GPU]
-    #[arg(long, value_parser = ["standard", "large", "awkward", "everyday", "tenfold"])]
+    #[arg(long, value_parser = ["standard", "large", "awkward", "everyday", "algebra", "tenfold"])]
     size: Vec<String>,
     /// How many turns each engine has
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]

@@ -6,6 +6,7 @@ mod manual;
 mod row_norm;
 
 use std::any::Any;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use proptest::test_runner::{Config, RngSeed};
@@ -85,6 +86,18 @@ pub fn assert_passes(command: &mut Command, processes: usize) -> String {
         output.status
     );
     log
+}
+
+/// Has a script of this crate do `task` in `folder`, and gives what it printed.
+pub fn python(script: &str, task: &str, folder: &Path) -> String {
+    let installed = || Some(std::env::home_dir()?.join(".cache/situ/python/bin/python"));
+    let python = std::env::var_os("SITU_TEST_PYTHON").map(PathBuf::from);
+    let python = python.or(installed().filter(|path| path.exists())).unwrap_or("python3".into());
+    let mut command = Command::new(python);
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(script)).arg(task).arg(folder);
+    let output = command.output().expect("a Python with the tests' packages; see docs/testing.md");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 /// What `work` adds to the totals of `device`, whose earlier work is finished first.

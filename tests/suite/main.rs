@@ -1,8 +1,10 @@
 //! Tests of the public API on every device. They are one binary, so that they link once.
 
 mod accuracy;
+mod algebra;
 mod arguments;
 mod attention;
+mod complex;
 mod corpus;
 mod costs;
 #[cfg(target_os = "linux")]

@@ -7,7 +7,6 @@ mod sharing;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use situ::files::{self, Format, Reader};
 use situ::prelude::*;
@@ -46,14 +45,8 @@ fn here(path: &str) -> PathBuf {
 }
 
 pub fn run_python(task: &str, folder: &TempDir) {
-    let installed = || Some(std::env::home_dir()?.join(".cache/situ/python/bin/python"));
-    let python = std::env::var_os("SITU_TEST_PYTHON").map(PathBuf::from);
-    let python = python.or(installed().filter(|path| path.exists())).unwrap_or("python3".into());
     let script = if task.starts_with("gguf") { "gguf_peer.py" } else { "peer.py" };
-    let mut command = Command::new(python);
-    command.arg(here("suite/files").join(script)).arg(task).arg(folder.path());
-    let output = command.output().expect("a Python with the tests' packages; see docs/testing.md");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    situ_tests::python(&format!("suite/files/{script}"), task, folder.path());
 }
 
 fn written_by_python() -> TempDir {
@@ -102,6 +95,19 @@ fn situ_reads_what_python_writes_onto_any_device() -> Result<()> {
 }
 
 #[test]
+fn complex_numbers_load_in_any_byte_order_and_memory_order() -> Result<()> {
+    let folder = written_by_python();
+    for file in ["complex.safetensors", "complex.npz"] {
+        for (name, z) in files::load(folder.path().join(file), "cpu")? {
+            assert_eq!(z.dtype().to_string(), name);
+            let want = SIGNED.map(|value| situ::Complex::new(value.into(), 0.5));
+            assert_eq!(z.to("c128")?.to_vec::<situ::Complex<f64>>()?, want, "{file}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn integer_types_that_situ_lacks_widen_exactly() -> Result<()> {
     let folder = written_by_python();
     for file in ["wide.safetensors", "wide.npz"] {
@@ -119,7 +125,7 @@ fn other_things_that_python_saves_are_refused_by_name() {
     for (file, kind, cause) in [
         ("huge_u64.npy", ErrorKind::Unsupported, "too large for i64"),
         ("objects.npy", ErrorKind::Unsupported, "pickled Python objects"),
-        ("complex.npy", ErrorKind::Unsupported, "complex numbers"),
+        ("text.npy", ErrorKind::Unsupported, "text"),
         ("records.npy", ErrorKind::Unsupported, "structured array"),
         ("old.pt", ErrorKind::Format, "Python pickle"),
         ("new.pt", ErrorKind::Format, "Python pickle"),

@@ -50,6 +50,10 @@ def write(folder: Path) -> None:
     save_file(wide, folder / "wide.safetensors")
     np.savez(folder / "wide.npz", **wide | {"i16": wide["i16"].astype(">i2")})
 
+    z = sample("c8") + 0.5j
+    save_file({"c64": z}, folder / "complex.safetensors")
+    np.savez(folder / "complex.npz", c64=z.astype(">c8", order="F"), c128=z.astype("c16"))
+
     cube = np.arange(24, dtype="f4").reshape(2, 3, 4)
     np.save(folder / "fortran.npy", np.asfortranarray(cube))
     for version in (1, 2, 3):
@@ -58,7 +62,7 @@ def write(folder: Path) -> None:
 
     np.save(folder / "huge_u64.npy", np.array([1 << 63], "u8"))
     np.save(folder / "objects.npy", np.array([{}, None]))
-    np.save(folder / "complex.npy", np.array([1j]))
+    np.save(folder / "text.npy", np.array(["a"]))
     np.save(folder / "records.npy", np.zeros(2, [("a", "f4"), ("b", "i4")]))
     (folder / "old.pt").write_bytes(pickle.dumps({"weight": [1.0]}, protocol=2))
     for name, member in (("new.pt", "archive/data.pkl"), ("other.zip", "notes.txt")):

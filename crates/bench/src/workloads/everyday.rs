@@ -3,45 +3,12 @@
 use situ::prelude::*;
 use situ::{AttentionOptions, BatchNormOptions, ConvOptions, Interpolation, PadMode, PoolOptions};
 
-use self::Kind::{Bytes, Cast, Indices, Leaf, Plain, Small};
-use super::{Expected, Job, Output, Run, Workload};
-
-/// A line for each job: its name, its number of results, and the first probes that
-/// `benches/peers/pytorch.py` prints for it.
-const RECORDED: &str = include_str!("everyday.txt");
-
-/// What is made of an input's seeded values, which lie in `[-1, 1)`, before the timing starts.
-#[derive(Clone, Copy)]
-enum Kind {
-    Plain,
-    Leaf,
-    Cast(DType),
-    Small,
-    Bytes,
-    /// Below this bound.
-    Indices(u32),
-}
-
-impl Kind {
-    fn make(self, x: Tensor) -> Result<Tensor> {
-        let spread = |bound: u32| (&x + 1.0)? * (f64::from(bound) / 2.0);
-        let made = match self {
-            Plain => x.clone(),
-            Leaf => x.to("grad")?,
-            Cast(dtype) => x.to(dtype)?,
-            Small => (&x * 0.05)?,
-            Bytes => spread(256)?.to(DType::U8)?,
-            Indices(bound) => spread(bound)?.to(DType::I64)?.minimum(bound - 1)?,
-        };
-        made.block_until_ready().map(|()| made)
-    }
-}
-
-type Everyday =
-    (&'static str, &'static [(Kind, &'static [usize])], fn(&[Tensor]) -> Result<Tensor>);
+use super::Workload;
+use super::recorded::Kind::{Bytes, Cast, Indices, Leaf, Plain, Small};
+use super::recorded::{Line, workloads};
 
 #[rustfmt::skip]
-const JOBS: &[Everyday] = &[
+pub(super) const JOBS: &[Line] = &[
     ("gemv_bf16", &[(Cast(DType::BF16), &[1, 2048]), (Cast(DType::BF16), &[8192, 2048])], |x| x[0].linear(&x[1], None)),
     ("rows8", &[(Plain, &[8, 2048]), (Plain, &[4096, 2048])], |x| x[0].linear(&x[1], None)),
     ("matmul_f64", &[(Cast(DType::F64), &[512, 512])], |x| x[0].matmul(&x[0])),
@@ -87,29 +54,7 @@ const JOBS: &[Everyday] = &[
 ];
 
 pub fn all() -> Vec<Workload> {
-    let workload = |(&(name, inputs, _), recorded): (&Everyday, &str)| {
-        let mut numbers = recorded.split(' ').skip(1).map(|word| word.parse().unwrap_or(f64::NAN));
-        let outputs = numbers.next().unwrap_or(1.0) as usize;
-        let expected = match name {
-            "randn" => Expected::Normal,
-            _ => Expected::Recorded(std::array::from_fn(|_| numbers.next().unwrap_or(f64::NAN))),
-        };
-        let shapes: Vec<_> = inputs.iter().map(|input| input.1).collect();
-        let workload = Workload::new(name, &shapes, outputs, Run::Custom(prepare), expected);
-        let dtype = if let Cast(dtype) = inputs[0].0 { dtype } else { DType::F32 };
-        Workload { dtype, ..workload }.counting(1.0, "jobs/s")
-    };
-    assert_eq!(JOBS.len(), RECORDED.lines().count(), "each job needs its line");
-    JOBS.iter().zip(RECORDED.lines()).map(workload).collect()
-}
-
-fn prepare(workload: &Workload, device: &Device) -> Result<Job> {
-    let &(_, kinds, run) = JOBS.iter().find(|job| job.0 == workload.kind).expect("`all` made it");
-    let make = |(input, &(kind, _)): (&super::Input, &(Kind, _))| {
-        kind.make(input.upload(DType::F32, device)?)
-    };
-    let inputs = workload.inputs().iter().zip(kinds).map(make).collect::<Result<Vec<_>>>()?;
-    Ok(Box::new(move || run(&inputs).map(Output::Device)))
+    workloads(JOBS, include_str!("everyday.txt"))
 }
 
 /// The mean sizes of the gradients of `y`'s sum of squares, added up.

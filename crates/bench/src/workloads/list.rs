@@ -2,7 +2,7 @@
 
 use situ::{AdapterType, DType, Device};
 
-use super::{Workload, everyday, models, ops, peaks, training};
+use super::{Workload, algebra, everyday, models, ops, peaks, training};
 
 const MI: usize = 1 << 20;
 
@@ -20,6 +20,8 @@ pub enum Size {
     Awkward,
     /// Ordinary jobs of many other kinds: gradients, images, sorting and so on.
     Everyday,
+    /// Transforms and factorisations, of one large problem and of many small ones.
+    Algebra,
     /// Standard workloads, each followed by itself with ten times the work.
     Tenfold,
 }
@@ -31,6 +33,7 @@ impl Size {
             "large" => Size::Large,
             "awkward" => Size::Awkward,
             "everyday" => Size::Everyday,
+            "algebra" => Size::Algebra,
             "tenfold" => Size::Tenfold,
             _ => Size::Standard,
         }
@@ -59,6 +62,7 @@ impl Size {
             Size::Standard | Size::Large => round(self == Size::Large),
             Size::Awkward => awkward(),
             Size::Everyday => everyday::all(),
+            Size::Algebra => algebra::all(),
             Size::Tenfold => tenfold(),
         }
     }

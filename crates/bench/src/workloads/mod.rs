@@ -3,12 +3,14 @@
 //! `benches/peers` has each one's twins. All take their inputs from
 //! [`situ_models::seeded_values`], so one expectation checks them all.
 
+mod algebra;
 mod everyday;
 mod input;
 mod list;
 mod models;
 mod ops;
 pub(crate) mod peaks;
+mod recorded;
 mod training;
 
 use std::collections::HashMap;
@@ -234,8 +236,9 @@ mod tests {
         // What the large sizes add, made small.
         let halves = [DType::F16, DType::BF16].map(|dtype| ops::square_matmul(272, dtype));
         let batches = [ops::conv2d(2, 5, 9, 3), models::resnet18(2), ops::tiny1000::<2>()];
-        let sets =
-            [Size::Standard, Size::Awkward, Size::Everyday].into_iter().flat_map(Size::workloads);
+        let sets = [Size::Standard, Size::Awkward, Size::Everyday, Size::Algebra]
+            .into_iter()
+            .flat_map(Size::workloads);
         for workload in sets.chain(halves).chain(batches) {
             let mut probes = workload.prepare(&Device::cpu())?()?.probes()?;
             workload.check(&probes).expect(&workload.name);

@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", conflicts_with = "files")]
     filter: Vec<String>,
     /// The workloads' sizes [default: large on a discrete GPU, else standard]
-    #[arg(long, value_parser = ["standard", "large", "awkward", "everyday"], conflicts_with = "files")]
+    #[arg(long, value_parser = ["standard", "large", "awkward", "everyday", "algebra"], conflicts_with = "files")]
     size: Option<String>,
     /// Print the results as JSON
     #[arg(long)]

@@ -30,7 +30,8 @@ pub(super) async fn apply(op: &str, a: &Arguments<'_>) -> Result<Option<Vec<Tens
         "pinv" => linalg::pinv(x()?, rtol()?)?,
         "matrix_rank" => linalg::matrix_rank(x()?, rtol()?)?,
         "matrix_norm" => {
-            let named = a.choice("ord", &[("fro", MatrixNorm::Frobenius), ("nuc", MatrixNorm::Nuclear)]);
+            let named =
+                a.choice("ord", &[("fro", MatrixNorm::Frobenius), ("nuc", MatrixNorm::Nuclear)]);
             linalg::matrix_norm(x()?, named.or_else(|_| a.float("ord").map(MatrixNorm::Order))?)?
         }
         "matrix_power" => linalg::matrix_power(x()?, a.int("n")?)?,

@@ -22,18 +22,22 @@ pub(super) async fn apply(op: &str, a: &Arguments<'_>) -> Result<Option<Vec<Tens
     }
     by_name!(op, window: hann_window hamming_window blackman_window bartlett_window);
     Ok(Some(vec![match op {
-        "kaiser_window" => fft::kaiser_window(len()?, a.get("periodic")?, a.float("beta")?, a.options()?)?,
+        "kaiser_window" => {
+            fft::kaiser_window(len()?, a.get("periodic")?, a.float("beta")?, a.options()?)?
+        }
         "fftshift" => fft::fftshift(x()?, a.axes()?)?,
         "ifftshift" => fft::ifftshift(x()?, a.axes()?)?,
         "fftfreq" => fft::fftfreq(a.int("n")?, a.float("d")?, a.options()?)?,
         "rfftfreq" => fft::rfftfreq(a.int("n")?, a.float("d")?, a.options()?)?,
         "unfold" => x()?.unfold(a.int("dim")?, a.int("size")?, a.int("step")?)?,
         "stft" => {
-            let mode = a.choice("pad_mode", &[("reflect", PadMode::Reflect), ("constant", 0.into())])?;
+            let mode =
+                a.choice("pad_mode", &[("reflect", PadMode::Reflect), ("constant", 0.into())])?;
             fft::stft(x()?, a.int("n_fft")?, stft_options(a)?.pad_mode(mode))?
         }
         "istft" => {
-            let options = given(stft_options(a)?, a.get::<Option<i64>>("length")?, StftOptions::length);
+            let options =
+                given(stft_options(a)?, a.get::<Option<i64>>("length")?, StftOptions::length);
             fft::istft(x()?, a.int("n_fft")?, options)?
         }
         _ => return Ok(None),
@@ -41,7 +45,8 @@ pub(super) async fn apply(op: &str, a: &Arguments<'_>) -> Result<Option<Vec<Tens
 }
 
 fn fft_options(a: &Arguments) -> Result<FftOptions> {
-    let norms = [("backward", FftNorm::Backward), ("forward", FftNorm::Forward), ("ortho", FftNorm::Ortho)];
+    let norms =
+        [("backward", FftNorm::Backward), ("forward", FftNorm::Forward), ("ortho", FftNorm::Ortho)];
     let options = FftOptions::new().norm(a.choice("norm", &norms)?);
     let options = given(options, a.get::<Option<Vec<i64>>>("dim")?, FftOptions::axis);
     Ok(given(options, a.get::<Option<Vec<i64>>>("s")?, FftOptions::length))

@@ -29,7 +29,11 @@ pub(super) fn transformed(
         "{op}: the input is complex; use `fft`, or take its `real` part"
     );
     let real = if x.dtype().to_real() == DType::F64 { DType::F64 } else { DType::F32 };
-    let x = x.converted(if x.is_complex() || last == Transform::ToReal { real.to_complex() } else { real });
+    let x = x.converted(if x.is_complex() || last == Transform::ToReal {
+        real.to_complex()
+    } else {
+        real
+    });
 
     let mut signals = signals(op, &x, last, count, options)?;
     let points: f64 = signals.iter().map(|&(_, len)| len as f64).product();

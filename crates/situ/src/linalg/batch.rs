@@ -14,7 +14,11 @@ impl Batch {
         let [a] = site::gather_any(op, [a])?;
         let (dtype, shape) = (a.dtype(), a.shape());
         let is_wide_enough = matches!(dtype.to_real(), DType::F32 | DType::F64);
-        ensure!(is_wide_enough, DType, "{op}: it takes f32, f64, c64 or c128, not {dtype}; use `.to(\"f32\")`");
+        ensure!(
+            is_wide_enough,
+            DType,
+            "{op}: it takes f32, f64, c64 or c128, not {dtype}; use `.to(\"f32\")`"
+        );
         ensure!(a.rank() >= 2, Shape, "{op}: {shape:?} is no matrix; it needs two axes or more");
         let (batch, matrix) = shape.split_at(a.rank() - 2);
         Ok((Batch(batch.into()), a.reshaped(&[batch.iter().product(), matrix[0], matrix[1]])))
@@ -49,7 +53,12 @@ pub(super) fn against(
     let is_vector = b.rank() == 1 || *shape == a.shape()[..a.rank() - 1];
     let columns = if is_vector { b.unsqueeze(-1)? } else { b.clone() };
     let fits = matches!(*columns.shape(), [.., height, _] if height == rows);
-    ensure!(fits, Shape, "{op}: the right side is {shape:?}, but needs {rows} rows for {:?}", a.shape());
+    ensure!(
+        fits,
+        Shape,
+        "{op}: the right side is {shape:?}, but needs {rows} rows for {:?}",
+        a.shape()
+    );
     let (other, width) = (&columns.shape()[..columns.rank() - 2], columns.size(-1)?);
     let batch = Batch(shape::broadcast(op, &own, other)?);
     shape::check(op, &[&batch.0[..], &[rows.max(cols), cols.max(width)]].concat())?;
@@ -103,7 +112,10 @@ pub(super) fn assembled(blocks: &[(&Tensor, [usize; 2])], [rows, cols]: [usize; 
     let first = blocks[0].0;
     let (dtype, shape) = (first.dtype(), [first.shape()[0], rows, cols]);
     let place = |&(block, [row, col]): &(&Tensor, [usize; 2])| {
-        (block.value.clone(), [0, row, col].into_iter().chain(dtype.is_complex().then_some(0)).collect())
+        (
+            block.value.clone(),
+            [0, row, col].into_iter().chain(dtype.is_complex().then_some(0)).collect(),
+        )
     };
     let filled: usize = blocks.iter().map(|(block, _)| block.numel()).sum();
     let has_gaps = filled < shape.iter().product() || filled == 0;
@@ -137,7 +149,11 @@ impl Tensor {
 
     /// As many identity matrices as this batch has, in its dtype.
     pub(super) fn identities(&self, rows: usize, cols: usize) -> Result<Tensor> {
-        self.identity_mask(rows, cols)?.converted(self.dtype()).expand([self.shape()[0], rows, cols])
+        self.identity_mask(rows, cols)?.converted(self.dtype()).expand([
+            self.shape()[0],
+            rows,
+            cols,
+        ])
     }
 
     /// Row `i` of each matrix is its row `order[i]`.

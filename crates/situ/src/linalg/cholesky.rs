@@ -24,7 +24,8 @@ const LEAF: usize = 64;
 pub fn cholesky(a: &Tensor) -> Result<Tensor> {
     let (batch, a) = Batch::of_squares("cholesky", a)?;
     let l = factor(&a.detach())?;
-    let refusal = "the matrix is not positive definite; add a little to its diagonal, or use `lu` or `eigh`";
+    let refusal =
+        "the matrix is not positive definite; add a little to its diagonal, or use `lu` or `eigh`";
     let l = l.provided(&l.main_diagonal()?.real()?.gt(0)?, "cholesky", refusal)?;
     let [l] = with_gradient([l], [&a], |_, [l], [g]| {
         let lower = l.adjoint()?.times(g)?.tril(0)?;

@@ -80,12 +80,13 @@ fn hermitian(op: &'static str, a: &Tensor, wanted: bool) -> Result<(Tensor, Tens
     let values = (values * scale)?;
     let Some(rows) = rows else { return Ok((values, a.clone())) };
     let vectors = applied(&blocks, rows.rows_in(&order)?.t()?.converted(a.dtype()))?;
-    let [values, vectors] = with_gradient([values, vectors], [a], |_, [values, v], [of_values, of_v]| {
-        let turns = v.adjoint()?.times(of_v)?;
-        let skew = ((&turns - turns.adjoint())? * 0.5)?;
-        let middle = ((skew * inverse_gaps(values))? + of_values.diag_embed(0))?;
-        Ok([v.times(&middle)?.times(&v.adjoint()?)?])
-    })?;
+    let [values, vectors] =
+        with_gradient([values, vectors], [a], |_, [values, v], [of_values, of_v]| {
+            let turns = v.adjoint()?.times(of_v)?;
+            let skew = ((&turns - turns.adjoint())? * 0.5)?;
+            let middle = ((skew * inverse_gaps(values))? + of_values.diag_embed(0))?;
+            Ok([v.times(&middle)?.times(&v.adjoint()?)?])
+        })?;
     Ok((values, vectors))
 }
 
@@ -110,14 +111,22 @@ fn general(op: &'static str, a: &Tensor, wanted: bool) -> Result<(Tensor, Tensor
     let vectors = basis.times(&of_schur.t()?)?;
     let vectors = match a.is_complex() {
         true => applied(&blocks, vectors)?,
-        false => applied(&blocks, vectors.pairs().flatten(2, 3)?)?.reshaped(vectors.value.shape()).paired(true),
+        false => applied(&blocks, vectors.pairs().flatten(2, 3)?)?
+            .reshaped(vectors.value.shape())
+            .paired(true),
     };
-    let [values, vectors] = with_gradient([values, standardised(&vectors)?], [a], |_, [values, v], [of_values, of_v]| {
-        let turns = v.adjoint()?.times(of_v)?;
-        let stretches = v.adjoint()?.times(&(v * turns.main_diagonal()?.real()?.unsqueeze(1))?)?;
-        let middle = (((turns - stretches)? * inverse_gaps(values)?.conj())? + of_values.diag_embed(0))?;
-        Ok([Lu::of(v)?.solve_adjoint(v, &middle.times(&v.adjoint()?)?)?])
-    })?;
+    let [values, vectors] = with_gradient(
+        [values, standardised(&vectors)?],
+        [a],
+        |_, [values, v], [of_values, of_v]| {
+            let turns = v.adjoint()?.times(of_v)?;
+            let stretches =
+                v.adjoint()?.times(&(v * turns.main_diagonal()?.real()?.unsqueeze(1))?)?;
+            let middle =
+                (((turns - stretches)? * inverse_gaps(values)?.conj())? + of_values.diag_embed(0))?;
+            Ok([Lu::of(v)?.solve_adjoint(v, &middle.times(&v.adjoint()?)?)?])
+        },
+    )?;
     Ok((values, vectors))
 }
 

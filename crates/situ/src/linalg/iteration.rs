@@ -9,14 +9,20 @@ use crate::Tensor;
 pub(super) fn normalised(op: &'static str, a: &Tensor) -> Result<(Tensor, Tensor)> {
     let largest = a.largest(&[1, 2])?;
     let is_finite = largest.isfinite()?;
-    let scale = largest.binade()?.provided(&is_finite, op, "the matrix has an infinity or a NaN")?;
+    let scale =
+        largest.binade()?.provided(&is_finite, op, "the matrix has an infinity or a NaN")?;
     // An iteration on such entries would use up its whole budget.
     Ok((is_finite.where_cond(a / &scale, 0)?, scale.without(&[2])))
 }
 
 /// The values of `reduced`, which has `form`, in no order. If `wanted`, the conjugates of its
 /// vectors come too, as the rows of `[batch * sides, n, n]`.
-pub(super) fn iterated(op: &'static str, reduced: &Tensor, form: Form, wanted: bool) -> Result<(Tensor, Option<Tensor>)> {
+pub(super) fn iterated(
+    op: &'static str,
+    reduced: &Tensor,
+    form: Form,
+    wanted: bool,
+) -> Result<(Tensor, Option<Tensor>)> {
     let [count, n, _] = reduced.sizes();
     let band = |offset: i32| reduced.real()?.diagonal(offset, 1, 2)?.resized(1, n);
     let start = match form {
@@ -27,8 +33,10 @@ pub(super) fn iterated(op: &'static str, reduced: &Tensor, form: Form, wanted: b
     let (dtype, sides) = (start.dtype(), form.sides());
     let vector_sizes: &[usize] = if wanted { &[sides, n, n] } else { &[] };
     let results = [(dtype, &start.shape()[1..]), (dtype, vector_sizes), (DType::I32, &[2])];
-    let [values, vectors, state] = run(FactorStep::Iterate { form, vectors: wanted }, &[&start], results);
-    let values = if form == Form::Hessenberg { values.main_diagonal()? } else { values.i((.., 0))? };
+    let [values, vectors, state] =
+        run(FactorStep::Iterate { form, vectors: wanted }, &[&start], results);
+    let values =
+        if form == Form::Hessenberg { values.main_diagonal()? } else { values.i((.., 0))? };
     let refusal = "the iteration did not converge; try f64";
     let values = values.provided(&state.part(1, 0, 1).eq(0)?, op, refusal)?;
     Ok((values, wanted.then(|| vectors.reshaped(&[count * sides, n, n]))))

@@ -60,7 +60,8 @@ pub fn pinv(a: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Tensor> {
 pub fn matrix_rank(a: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Tensor> {
     let (batch, a) = Batch::of("matrix_rank", a)?;
     let [_, s, _] = decomposed("matrix_rank", &a.detach(), Vectors::None)?;
-    Ok(batch.restore(&significant("matrix_rank", &a, &s, rtol.into())?.converted(DType::I64).sum(1)?))
+    Ok(batch
+        .restore(&significant("matrix_rank", &a, &s, rtol.into())?.converted(DType::I64).sum(1)?))
 }
 
 /// Which of the singular values `s` of `a` count.
@@ -85,7 +86,9 @@ impl Inverted {
     }
 
     fn whole(&self, a: &Tensor) -> Result<Tensor> {
-        let [p] = with_gradient([self.v.times(&self.uh)?], [a], |[a], [p], [g]| Ok([gradient(a, p, g)?]))?;
+        let [p] = with_gradient([self.v.times(&self.uh)?], [a], |[a], [p], [g]| {
+            Ok([gradient(a, p, g)?])
+        })?;
         Ok(p)
     }
 }

@@ -63,21 +63,28 @@ impl Lu {
             return Ok(Lu { swaps: a.constant(0, DType::I32, &[count]), packed: a, order });
         }
         if cols <= LEAF {
-            let results = [(a.dtype(), &[rows, cols][..]), (DType::I32, &[rows]), (DType::I32, &[])];
+            let results =
+                [(a.dtype(), &[rows, cols][..]), (DType::I32, &[rows]), (DType::I32, &[])];
             let [packed, order, swaps] = run(FactorStep::Lu, &[&a], results);
             return Ok(Lu { packed, order, swaps });
         }
         let half = halfway(cols).min(rows);
         let [left, right] = a.cut_columns(half);
         let left = Lu::of(&left)?;
-        let ([corner, below], [beside, rest]) = (left.packed.cut_rows(half), right.rows_in(&left.order)?.cut_rows(half));
+        let ([corner, below], [beside, rest]) =
+            (left.packed.cut_rows(half), right.rows_in(&left.order)?.cut_rows(half));
         let beside = UnitLower.solve(&corner, &beside)?;
         if half == rows {
             return Ok(Lu { packed: Tensor::cat([corner, beside], 2)?, ..left });
         }
         let rest = Lu::of(&(rest - below.times(&beside))?)?;
         let below = below.rows_in(&rest.order)?;
-        let blocks = [(&corner, [0, 0]), (&beside, [0, half]), (&below, [half, 0]), (&rest.packed, [half, half])];
+        let blocks = [
+            (&corner, [0, 0]),
+            (&beside, [0, half]),
+            (&below, [half, 0]),
+            (&rest.packed, [half, half]),
+        ];
         let [settled, unsettled] = left.order.cut_rows(half);
         Ok(Lu {
             packed: assembled(&blocks, [rows, cols]),

@@ -65,7 +65,10 @@ pub fn matrix_norm(a: &Tensor, norm: impl Into<MatrixNorm>) -> Result<Tensor> {
         1.0 => a.abs()?.sum(-2)?,
         2.0 => singular_values("matrix_norm", &a)?,
         f64::INFINITY => a.abs()?.sum(-1)?,
-        _ => bail!(Argument, "matrix_norm: the order is {order}, but must be 1, 2, infinity, or the negative of one"),
+        _ => bail!(
+            Argument,
+            "matrix_norm: the order is {order}, but must be 1, 2, infinity, or the negative of one"
+        ),
     };
     match sizes.size(-1)? {
         0 => sizes.sum(-1),
@@ -84,5 +87,9 @@ pub fn matrix_norm(a: &Tensor, norm: impl Into<MatrixNorm>) -> Result<Tensor> {
 #[track_caller]
 pub fn cond(a: &Tensor) -> Result<Tensor> {
     let s = singular_values("cond", a)?;
-    if s.size(-1)? == 0 { s.sum(-1) } else { (s.narrow(-1, 0, 1)? / s.narrow(-1, -1, 1))?.squeeze(-1) }
+    if s.size(-1)? == 0 {
+        s.sum(-1)
+    } else {
+        (s.narrow(-1, 0, 1)? / s.narrow(-1, -1, 1))?.squeeze(-1)
+    }
 }

@@ -19,7 +19,8 @@ pub fn cross(a: &Tensor, b: &Tensor, axis: impl Integer) -> Result<Tensor> {
     let (left, right) = (a.shape(), b.shape());
     let are_spatial = x.shape()[axis] == 3 && y.shape()[axis] == 3;
     ensure!(are_spatial, Shape, "cross: {left:?} and {right:?} must both have 3 along axis {axis}");
-    let term = |i: usize, j: usize| x.part(axis, i % 3, 1).widened() * y.part(axis, j % 3, 1).widened();
+    let term =
+        |i: usize, j: usize| x.part(axis, i % 3, 1).widened() * y.part(axis, j % 3, 1).widened();
     let [first, second, third] = [1, 2, 3].map(|i| term(i, i + 1)? - term(i + 1, i));
     Ok(Tensor::cat([first?, second?, third?], axis)?.converted(a.dtype()))
 }
@@ -50,18 +51,28 @@ pub fn vecdot(a: &Tensor, b: &Tensor, axis: impl Integer) -> Result<Tensor> {
 pub fn matrix_power(a: &Tensor, power: impl Integer) -> Result<Tensor> {
     let ([a], power) = (site::gather_any("matrix_power", [a])?, power.widen());
     let shape = a.shape();
-    ensure!(matches!(*shape, [.., rows, cols] if rows == cols), Shape, "matrix_power: {shape:?} is no square matrix");
+    ensure!(
+        matches!(*shape, [.., rows, cols] if rows == cols),
+        Shape,
+        "matrix_power: {shape:?} is no square matrix"
+    );
     if power == 0 {
         let n = a.size(-1)?;
         return a.identity_mask(n, n)?.expand(shape)?.converted(a.dtype()).flat_in(&[&a]);
     }
     let base = if power < 0 { inverse("matrix_power", &a)? } else { a.clone() };
-    base.repeated_by(power.unsigned_abs(), |x, y| Ok(x.product("matrix_power", y)?.converted(a.dtype())))
+    base.repeated_by(power.unsigned_abs(), |x, y| {
+        Ok(x.product("matrix_power", y)?.converted(a.dtype()))
+    })
 }
 
 /// Two operands of one dtype that broadcast, given the same rank, and an axis of theirs.
 #[track_caller]
-fn aligned(op: &'static str, operands: [&Tensor; 2], axis: impl Integer) -> Result<([Tensor; 2], usize)> {
+fn aligned(
+    op: &'static str,
+    operands: [&Tensor; 2],
+    axis: impl Integer,
+) -> Result<([Tensor; 2], usize)> {
     let [a, b] = site::gather_any(op, operands)?;
     a.require_same_dtype(op, &b)?;
     let rank = shape::broadcast(op, a.shape(), b.shape())?.len();

@@ -49,7 +49,11 @@ fn factored(op: &'static str, a: &Tensor, complete: bool) -> Result<(Tensor, Ten
     let (r, blocks) = triangularised(&(left.detach() / &scales)?)?;
     let results = [formed(&blocks, &left, width)?, (r * scales)?.resized(1, width)?];
     let [q, r] = with_gradient(results, [&left], move |_, [q, r], [of_q, of_r]| {
-        ensure!(width <= cols, Unsupported, "backward: the further columns of `qr_complete` have no gradient; use `qr`");
+        ensure!(
+            width <= cols,
+            Unsupported,
+            "backward: the further columns of `qr_complete` have no gradient; use `qr`"
+        );
         let mixed = (r.times(&of_r.triu(0)?.adjoint()?)? - of_q.adjoint()?.times(q))?;
         Ok([Upper.divide_by_adjoint(&(of_q + q.times(&mixed.mirrored_from_below()?))?, r)?])
     })?;
@@ -74,13 +78,17 @@ pub(super) fn triangularised(a: &Tensor) -> Result<(Tensor, Vec<Block>)> {
         true => blocks = vec![blocks[0].joined(&later[0])?],
         false => blocks.append(&mut later),
     }
-    Ok((assembled(&[(&corner, [0, 0]), (&beside, [0, half]), (&rest, [half, half])], [cols, cols]), blocks))
+    Ok((
+        assembled(&[(&corner, [0, 0]), (&beside, [0, half]), (&rest, [half, half])], [cols, cols]),
+        blocks,
+    ))
 }
 
 impl Tensor {
     /// The Hermitian matrices that have the lower triangles of these.
     pub(super) fn mirrored_from_below(&self) -> Result<Tensor> {
-        let (columns, rows) = (self.positions(self.shape()[1]), self.positions(self.shape()[1]).along(0, 2));
+        let (columns, rows) =
+            (self.positions(self.shape()[1]), self.positions(self.shape()[1]).along(0, 2));
         let whole = rows.lt(&columns)?.where_cond(self.adjoint(), self)?;
         if self.is_complex() { rows.eq(columns)?.where_cond(self.real(), whole) } else { Ok(whole) }
     }

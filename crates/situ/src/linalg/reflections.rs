@@ -21,9 +21,11 @@ pub(super) struct Block {
 /// bidiagonal form alternate in a batch of twice the size.
 pub(super) fn reduced(a: &Tensor, form: Form) -> (Tensor, Vec<Block>) {
     let ([count, rows, cols], sides, dtype) = (a.sizes(), form.sides(), a.dtype());
-    let results = [(dtype, &[rows, cols][..]), (dtype, &[sides, cols, rows]), (dtype, &[sides, cols])];
+    let results =
+        [(dtype, &[rows, cols][..]), (dtype, &[sides, cols, rows]), (dtype, &[sides, cols])];
     let [reduced, vectors, taus] = run(FactorStep::Reflect(form), &[a], results);
-    let (vectors, taus) = (vectors.reshaped(&[count * sides, cols, rows]), taus.reshaped(&[count * sides, cols, 1]));
+    let (vectors, taus) =
+        (vectors.reshaped(&[count * sides, cols, rows]), taus.reshaped(&[count * sides, cols, 1]));
     let block = |start: usize| {
         let len = BLOCK.min(cols - start);
         let vectors = vectors.part(1, start, len).part(2, start, rows - start);
@@ -78,8 +80,10 @@ impl Block {
     /// How much of each `v` is taken from `x` depends on what was taken before, by a triangle.
     fn reflect(&self, x: &Tensor, adjoint: bool) -> Result<Tensor> {
         let (rows, columns) = (self.vectors.conj()?, self.vectors.t()?);
-        let (triangle, taus) = if adjoint { (UnitLower, self.taus.conj()?) } else { (UnitUpper, self.taus.clone()) };
-        let shares = triangle.solve(&(rows.times(&columns)? * &taus)?, &(rows.times(x)? * &taus)?)?;
+        let (triangle, taus) =
+            if adjoint { (UnitLower, self.taus.conj()?) } else { (UnitUpper, self.taus.clone()) };
+        let shares =
+            triangle.solve(&(rows.times(&columns)? * &taus)?, &(rows.times(x)? * &taus)?)?;
         x - columns.times(&shares)
     }
 }

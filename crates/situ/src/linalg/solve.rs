@@ -95,7 +95,8 @@ impl Lu {
     }
 
     pub(super) fn solve_adjoint(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
-        let x = UnitLower.solve_adjoint(&self.packed, &Upper.solve_adjoint(&self.packed, &b.detach())?)?;
+        let x = UnitLower
+            .solve_adjoint(&self.packed, &Upper.solve_adjoint(&self.packed, &b.detach())?)?;
         let (x, lu) = (x.rows_in(&self.inverse_order()?)?, self.clone());
         let [x] = with_gradient([x], [a, b], move |[a, _], [x], [g]| {
             let of_b = lu.solve(a, g)?;
@@ -110,9 +111,11 @@ impl Lu {
 
     fn inverse(&self, a: &Tensor) -> Result<Tensor> {
         let permutation = self.order.unsqueeze(2)?.eq(a.positions(a.shape()[1]))?;
-        let [inverse] = with_gradient([self.substitute(&permutation.converted(a.dtype()))?], [a], |_, [x], [g]| {
-            Ok([x.adjoint()?.times(g)?.times(&x.adjoint()?)?.neg()?])
-        })?;
+        let [inverse] = with_gradient(
+            [self.substitute(&permutation.converted(a.dtype()))?],
+            [a],
+            |_, [x], [g]| Ok([x.adjoint()?.times(g)?.times(&x.adjoint()?)?.neg()?]),
+        )?;
         Ok(inverse)
     }
 
@@ -143,8 +146,10 @@ impl Lu {
         let (pivots, cancelled) = (sizes.main_diagonal()?, (&sizes * sizes.t())?.tril(-1)?.sum(2)?);
         let is_frail = pivots.lt(&cancelled * eps.sqrt())?;
         let is_noise = pivots.lt(cancelled * (0.75 * eps))?;
-        let is_lost = is_noise.logical_and(is_frail.roll(1, 1)?.logical_not())?.logical_or(pivots.eq(0))?;
-        let refusal = "the matrix is singular to the precision of its dtype; see `lstsq` and `pinv`";
+        let is_lost =
+            is_noise.logical_and(is_frail.roll(1, 1)?.logical_not())?.logical_or(pivots.eq(0))?;
+        let refusal =
+            "the matrix is singular to the precision of its dtype; see `lstsq` and `pinv`";
         Ok(Lu { order: self.order.provided(&is_lost.logical_not()?, op, refusal)?, ..self })
     }
 }

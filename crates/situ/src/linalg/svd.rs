@@ -89,15 +89,24 @@ pub(super) fn decomposed(op: &'static str, a: &Tensor, vectors: Vectors) -> Resu
     let sides = sides.reshaped(&[count, 2, cols, cols]);
     let (u, vh) = (sides.i((.., 0))?, sides.i((.., 1))?.adjoint()?);
     let u = match vectors {
-        Vectors::Full => assembled(&[(&u, [0, 0]), (&a.identities(rows - cols, rows - cols)?, [cols, cols])], [rows, rows]),
+        Vectors::Full => assembled(
+            &[(&u, [0, 0]), (&a.identities(rows - cols, rows - cols)?, [cols, cols])],
+            [rows, rows],
+        ),
         _ => u.resized(1, rows)?,
     };
-    with_gradient([applied(&to_tall, u)?, s, vh], [a], |_, results, gradients| Ok([gradient(results, gradients)?]))
+    with_gradient([applied(&to_tall, u)?, s, vh], [a], |_, results, gradients| {
+        Ok([gradient(results, gradients)?])
+    })
 }
 
 fn gradient([u, s, vh]: &[Tensor; 3], [of_u, of_s, of_vh]: &[Tensor; 3]) -> Result<Tensor> {
     let ([_, rows, width], cols) = (u.sizes(), vh.shape()[2]);
-    ensure!(width == cols, Unsupported, "backward: the further vectors of `svd_full` have no gradient; use `svd`");
+    ensure!(
+        width == cols,
+        Unsupported,
+        "backward: the further vectors of `svd_full` have no gradient; use `svd`"
+    );
     let (left, right) = (u.adjoint()?.times(of_u)?, vh.times(&of_vh.adjoint()?)?);
     let (along, down) = (s.unsqueeze(1)?, s.unsqueeze(2)?);
     let turns = (((&left - left.adjoint())? * &along)? + (&right - right.adjoint())? * &down)?;

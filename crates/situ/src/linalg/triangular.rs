@@ -95,14 +95,16 @@ impl Triangle {
         let [_, rows, cols] = b.sizes();
         let (upper, unit) = (self.is_upper(), self.is_unit());
         if rows <= if b.device().kind() == DeviceKind::Cpu { 64 } else { 32 } {
-            let [x] = run(FactorStep::Substitute { upper, unit }, &[a, b], [(b.dtype(), &[rows, cols])]);
+            let [x] =
+                run(FactorStep::Substitute { upper, unit }, &[a, b], [(b.dtype(), &[rows, cols])]);
             return Ok(x);
         }
         let half = halfway(rows);
         let (a, b) = (a.cut_rows(half).map(|rows| rows.cut_columns(half)), b.cut_rows(half));
         let (first, second) = (usize::from(upper), usize::from(!upper));
         let known = self.substitute(&a[first][first], &b[first])?;
-        let rest = self.substitute(&a[second][second], &(&b[second] - a[second][first].times(&known))?)?;
+        let rest =
+            self.substitute(&a[second][second], &(&b[second] - a[second][first].times(&known))?)?;
         Tensor::cat(if upper { [rest, known] } else { [known, rest] }, 1)
     }
 }
