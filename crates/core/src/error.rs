@@ -69,6 +69,12 @@ impl Error {
         Error::new(kind, fmt::format(message))
     }
 
+    /// Whether a kernel finds it in its operands. Then it spoils only what depends on that result.
+    #[doc(hidden)]
+    pub fn is_about_values(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Index | ErrorKind::Numerical)
+    }
+
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind

@@ -1,5 +1,7 @@
 use proptest::prelude::*;
 use situ::linalg::{self, Triangle};
+use situ::nn::Param;
+use situ::optim::Sgd;
 use situ::prelude::*;
 use situ_tests::{
     alone, assert_close, assert_fails, cost, gpu, on_every_device, seeded, seeded_cases, values,
@@ -70,6 +72,18 @@ on_every_device! {
         // Scale alone makes nothing singular.
         let graded = Tensor::new([[1e20, 0.0], [1.0, 1e-20]])?.to(device)?;
         assert_close(&(linalg::solve(&graded, &b)? / 1e20)?, &[0.0, 1.0], 1e-6);
+    }
+
+    fn a_singular_matrix_spoils_only_what_depends_on_it(device) {
+        let mut weight = Param::new(&Tensor::ones([2, 2], device)?)?;
+        let moved = linalg::inv(&weight)?.to("cpu")?;
+        device.sync()?;
+        assert_fails(moved.to_vec::<f32>(), ErrorKind::Numerical, &["singular"]);
+
+        let gradients = linalg::inv(&weight)?.sum(..)?.backward()?;
+        let stepped = Sgd::new(0.1).step(&mut weight, &gradients);
+        assert_fails(stepped.and_then(|()| device.sync()), ErrorKind::Numerical, &["singular"]);
+        assert_close(&weight, &[1.0; 4], 0.0);
     }
 
     fn the_slope_of_a_singular_determinant_is_its_cofactors(device) {

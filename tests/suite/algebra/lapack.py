@@ -1,7 +1,7 @@
 """Poses hard problems, and holds Situ's residuals against those of LAPACK and pocketfft.
 
-    lapack.py pose FOLDER     writes problems.npz, whose keys are OP/LABEL
-    lapack.py judge FOLDER    reads answers.npz, whose keys are OP/LABEL/RESULT
+lapack.py pose FOLDER     writes problems.npz, whose keys are OP/LABEL
+lapack.py judge FOLDER    reads answers.npz, whose keys are OP/LABEL/RESULT
 """
 
 import sys
@@ -47,7 +47,9 @@ def problems() -> Iterator[tuple[str, str, Array]]:
                 ops = dict.fromkeys(("lu", "qr", "svd", "lstsq"), a)
                 if rows == cols:
                     ops |= {"eigh": hermitian} | ({"eig": a} if rows < 100 else {})
-                    ops |= {} if kind == "deficient" else {"solve": a, "inv": a, "cholesky": hermitian}
+                    ops |= (
+                        {} if kind == "deficient" else {"solve": a, "inv": a, "cholesky": hermitian}
+                    )
                 for op, matrix in ops.items():
                     yield f"{op}/{kind}_{rows}x{cols}", dtype, matrix
     for n in (6, 13):
@@ -90,21 +92,36 @@ def cutoff(a: Array) -> float:
 
 #: For each op, the peer's results, and the residuals of anyone's in extended precision.
 OPS: dict[str, tuple[Callable[..., Any], Callable[..., list[float]]]] = {
-    "solve": (lambda a: [la.lu_solve(la.lu_factor(a), side_of(a))], lambda a, x: [backward(a, x, side_of(a))]),
-    "inv": (lambda a: [la.lu_solve(la.lu_factor(a), np.diag(side_of(a)))], lambda a, x: [backward(a, x, np.eye(len(a)))]),
+    "solve": (
+        lambda a: [la.lu_solve(la.lu_factor(a), side_of(a))],
+        lambda a, x: [backward(a, x, side_of(a))],
+    ),
+    "inv": (
+        lambda a: [la.lu_solve(la.lu_factor(a), np.diag(side_of(a)))],
+        lambda a, x: [backward(a, x, np.eye(len(a)))],
+    ),
     "cholesky": (lambda a: [la.cholesky(a, lower=True)], lambda a, c: [off(c @ c.conj().T, a)]),
     "lu": (la.lu, lambda a, p, lower, upper: [off(p @ lower @ upper, a)]),
     "qr": (lambda a: la.qr(a, mode="economic"), lambda a, q, r: [off(q @ r, a), skew(q)]),
-    "eigh": (lambda a: la.eigh(a, driver="evd"), lambda a, w, v: [off(v * w @ v.conj().T, a), skew(v)]),
+    "eigh": (
+        lambda a: la.eigh(a, driver="evd"),
+        lambda a, w, v: [off(v * w @ v.conj().T, a), skew(v)],
+    ),
     "eig": (la.eig, lambda a, w, v: [backward(a, v, v * w)]),
     "svd": (
         lambda a: la.svd(a, full_matrices=False),
         lambda a, u, s, vh: [off(u * s @ vh, a), skew(u), skew(vh.T)],
     ),
     "lstsq": (lambda a: [la.lstsq(a, side_of(a), cutoff(a))[0]], least_squares),
-    "fft": (lambda x: [scipy.fft.fft(x + 1j * x[::-1])], lambda x, y: [off(y, scipy.fft.fft(x + 1j * x[::-1]))]),
+    "fft": (
+        lambda x: [scipy.fft.fft(x + 1j * x[::-1])],
+        lambda x, y: [off(y, scipy.fft.fft(x + 1j * x[::-1]))],
+    ),
     "rfft": (lambda x: [scipy.fft.rfft(x)], lambda x, y: [off(y, scipy.fft.rfft(x))]),
-    "irfft": (lambda x: [scipy.fft.irfft(x, len(x))], lambda x, y: [off(y, scipy.fft.irfft(x, len(x)))]),
+    "irfft": (
+        lambda x: [scipy.fft.irfft(x, len(x))],
+        lambda x, y: [off(y, scipy.fft.irfft(x, len(x)))],
+    ),
 }
 
 
@@ -124,7 +141,9 @@ def judge(folder: Path) -> None:
             # A residual far below one rounding is luck.
             times = our / max(their, np.finfo(a.dtype).eps / 10)
             worst[op] = max(worst.get(op, (0, "")), (np.nan_to_num(times, nan=np.inf), key))
-    report = "".join(f"{times:5.2f} times the peer's residual: {key}\n" for times, key in worst.values())
+    report = "".join(
+        f"{times:5.2f} times the peer's residual: {key}\n" for times, key in worst.values()
+    )
     assert len(worst) == len(OPS) and max(worst.values())[0] <= MOST_TIMES, report
     print(report)
 

@@ -11,7 +11,20 @@ from torch import Tensor, linalg
 
 from .. import tolerance as tol
 from ..case import F16, F32, F64, I32, Operand
-from ..data import INF, NAN, Cases, Shape, case, error, expanded, paired, rand, rand_complex, tangled, tensor
+from ..data import (
+    INF,
+    NAN,
+    Cases,
+    Shape,
+    case,
+    error,
+    expanded,
+    paired,
+    rand,
+    rand_complex,
+    tangled,
+    tensor,
+)
 from ..ops import family_of
 
 #: Each is a batch and a side. The last two take more than one kernel.
@@ -142,7 +155,9 @@ def _systems() -> Cases:
 
 
 def _decompositions() -> Cases:
-    oblongs: list[tuple[str, Operand, Shape]] = [("x".join(map(str, s)), rand(s), s) for s in OBLONGS]
+    oblongs: list[tuple[str, Operand, Shape]] = [
+        ("x".join(map(str, s)), rand(s), s) for s in OBLONGS
+    ]
     oblongs += [("view", tangled(rand((2, 4, 3), F64)), (2, 4, 3))]
     oblongs += [("complex", rand_complex(s), s) for s in ((5, 3), (2, 3, 4))]
     for label, a, shape in oblongs:

@@ -108,7 +108,14 @@ def _arithmetic() -> Cases:
     z, w = paired(tensor([[1, 2], [1, 3], [NAN, 0]])), paired(tensor([[1, 2], [1, 2], [NAN, 0]]))
     yield from (case(name, "complex", z, w) for name in ("eq", "ne"))
     yield from (error(name, "dtype", "complex", z, w) for name in ("lt", "maximum", "remainder"))
-    yield case("where", "complex", rand((3, 1), BOOL), turned((3, 3)), rand_complex((3,), seed=1), grad=True)
+    yield case(
+        "where",
+        "complex",
+        rand((3, 1), BOOL),
+        turned((3, 3)),
+        rand_complex((3,), seed=1),
+        grad=True,
+    )
     yield case("where", "complex_real", rand((3, 1), BOOL), z, rand((3,)))
     for left, right in (((3, 5), (5, 4)), ((2, 3, 4), (4,)), ((2,), (3, 2, 9)), ((2, 0), (0, 3))):
         yield case("matmul", "complex", rand_complex(left), rand_complex(right, seed=1), grad=True)

@@ -7,7 +7,19 @@ from torch import Tensor
 
 from .. import tolerance as tol
 from ..case import F32, F64, I32, Operand
-from ..data import NAN, Cases, Shape, case, error, expanded, rand, rand_complex, sliced, tangled, tensor
+from ..data import (
+    NAN,
+    Cases,
+    Shape,
+    case,
+    error,
+    expanded,
+    rand,
+    rand_complex,
+    sliced,
+    tangled,
+    tensor,
+)
 from ..ops import Fn, family_of
 from .complex import turned
 
@@ -77,12 +89,18 @@ def _transforms() -> Cases:
         yield case(name, "double", _signal(name, (2, 37), F64), grad=True)
     for name in ("fft2", "ifft2", "rfft2", "irfft2", "fftn", "ifftn", "rfftn", "irfftn"):
         yield case(name, "plain", _signal(name, (2, 5, 6)), grad=True)
-        yield case(name, "axes", _signal(name, (4, 2, 3)), s=[4, 3], dim=[2, 0], norm="ortho", grad=True)
+        yield case(
+            name, "axes", _signal(name, (4, 2, 3)), s=[4, 3], dim=[2, 0], norm="ortho", grad=True
+        )
     yield case("fftn", "lengths", rand_complex((2, 3, 4)), s=[5, 2], grad=True)
     yield case("fft", "real", rand((3, 10)), grad=True)
     yield case("ifft2", "real", rand((5, 6)), grad=True)
     yield case("fft", "view", turned((3, 10)), grad=True)
-    for view in (tangled(rand((3, 10))), sliced(rand((3, 10)), 0, 1), expanded(rand((3, 1)), (3, 6))):
+    for view in (
+        tangled(rand((3, 10))),
+        sliced(rand((3, 10)), 0, 1),
+        expanded(rand((3, 1)), (3, 6)),
+    ):
         yield case("rfft", "view", view, grad=True)
     yield case("rfft", "integer", rand((6,), I32))
     yield case("fft", "empty_signal", rand_complex((2, 0)), s=[3])
@@ -120,7 +138,9 @@ def _frames() -> Cases:
     signal, hann, short = rand((2, 40)), torch.hann_window(12), rand((7,), lo=0.5, hi=1)
     yield case("stft", "plain", signal, None, n_fft=16, grad=True)
     yield case("stft", "window", signal, hann, n_fft=12, hop_length=5, grad=True)
-    yield case("stft", "short", rand((30,), F64), short.double(), n_fft=10, normalized=True, grad=True)
+    yield case(
+        "stft", "short", rand((30,), F64), short.double(), n_fft=10, normalized=True, grad=True
+    )
     yield case("stft", "edges", signal, short, n_fft=9, center=False, onesided=False, grad=True)
     yield case("stft", "zeros", tangled(signal), hann, n_fft=12, pad_mode="constant", grad=True)
     yield case("stft", "complex", rand_complex((20,)), None, n_fft=8, grad=True)

@@ -74,6 +74,9 @@ impl Form {
 }
 
 impl Factoring {
+    /// The most columns that an `Lu` step takes.
+    pub const MOST_ELIMINATED: usize = 32;
+
     /// When an iteration gives up. It usually takes about `cols²`.
     pub const fn most_rotations(self) -> usize {
         self.cols.saturating_mul(6 * self.cols + 300)

@@ -250,7 +250,7 @@ fn start_transfer(
     land(vec![node.clone()]);
     // A bad index may not be known yet, so it always waits for the read.
     if let State::Failed(error) = node.state()
-        && error.kind() != ErrorKind::Index
+        && !error.is_about_values()
     {
         return Err(error);
     }

@@ -175,7 +175,7 @@ impl Outstanding {
             Stage::Unissued(roots) => {
                 let attempt = || issue(&self.engine, &roots, Purpose::Request, waiting);
                 let issued = match patiently(&self.engine, attempt).await {
-                    Err(error) if error.kind() == ErrorKind::Index => Ok(()),
+                    Err(error) if error.is_about_values() => Ok(()),
                     issued => issued,
                 };
                 let event = submit(&self.engine, waiting);

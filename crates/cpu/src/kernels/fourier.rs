@@ -18,6 +18,10 @@ use crate::view::Span;
 
 /// Signals that lie across memory are taken at least this many at a time, to use whole cache lines.
 const FEWEST_COLUMNS: usize = 8;
+/// For real signals up to this length, a call each costs more than twice the arithmetic.
+const LONGEST_WIDENED: usize = 32;
+/// How many numbers of such signals go at once.
+const WIDENED: usize = 1024;
 /// Plans are kept up to this many, and this total length. The last one always is.
 const MOST_PLANS: usize = 64;
 const MOST_PLANNED_LEN: usize = 1 << 23;
@@ -30,6 +34,8 @@ static PLANS: Mutex<Vec<(Key, Arc<dyn Any + Send + Sync>)>> = Mutex::new(Vec::ne
 #[derive(Clone)]
 enum Plan<T> {
     Complex(Arc<dyn Fft<T>>),
+    /// Of real signals, as complex ones.
+    Widened(Arc<dyn Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
@@ -124,6 +130,9 @@ impl<T: Element + FftNum> Plan<T> {
         let plan = plan.unwrap_or_else(|| match transform {
             Transform::Forward => Plan::Complex(FftPlanner::new().plan_fft_forward(len)),
             Transform::Backward => Plan::Complex(FftPlanner::new().plan_fft_inverse(len)),
+            Transform::FromReal if len <= LONGEST_WIDENED => {
+                Plan::Widened(FftPlanner::new().plan_fft_forward(len))
+            }
             Transform::FromReal => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
             Transform::ToReal => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
         });
@@ -139,6 +148,7 @@ impl<T: Element + FftNum> Plan<T> {
     fn spare_len(&self) -> usize {
         match self {
             Plan::Complex(plan) => plan.get_outofplace_scratch_len(),
+            Plan::Widened(plan) => WIDENED + plan.get_inplace_scratch_len(),
             Plan::FromReal(plan) => plan.get_scratch_len(),
             Plan::ToReal(plan) => plan.get_scratch_len(),
         }
@@ -150,6 +160,19 @@ impl<T: Element + FftNum> Plan<T> {
             Plan::Complex(plan) => {
                 let (signals, results) = (cast_slice_mut(signals), cast_slice_mut(results));
                 plan.process_outofplace_with_scratch(signals, results, spare);
+            }
+            Plan::Widened(plan) => {
+                let ((wide, spare), len) = (spare.split_at_mut(WIDENED), plan.len());
+                let mut spectra = cast_slice_mut(results).chunks_exact_mut(len / 2 + 1);
+                for signals in signals.chunks(WIDENED / len * len) {
+                    let wide = &mut wide[..signals.len()];
+                    wide.iter_mut().zip(signals).for_each(|(to, &re)| *to = Complex::from(re));
+                    plan.process_with_scratch(wide, spare);
+                    for (whole, half) in wide.chunks_exact(len).zip(&mut spectra) {
+                        half.copy_from_slice(&whole[..=len / 2]);
+                        half[0] = Complex::from(whole[0].re);
+                    }
+                }
             }
             Plan::FromReal(plan) => {
                 let spectra = cast_slice_mut(results).chunks_exact_mut(plan.complex_len());

@@ -3,6 +3,9 @@
 use situ_core::{DType, Result, ensure};
 
 use super::batch::{Batch, against};
+use super::iteration::normalised;
+use super::qr::triangularised;
+use super::reflections::undone;
 use super::svd::{Vectors, decomposed};
 use crate::Tensor;
 use crate::autograd::with_gradient;
@@ -20,10 +23,10 @@ use crate::autograd::with_gradient;
 pub fn lstsq(a: &Tensor, b: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Tensor> {
     let rtol = rtol.into();
     against("lstsq", [a, b], Batch::of, |a, b| {
-        let factors = Inverted::of("lstsq", a, rtol)?;
-        let x = factors.v.times(&factors.uh.times(&b.detach())?)?;
+        let rtol = tolerance("lstsq", a, rtol)?;
+        let x = least_squares(&a.detach(), &b.detach(), rtol)?;
         let [x] = with_gradient([x], [a, b], move |[a, b], [x], [g]| {
-            let p = factors.whole(a)?;
+            let p = pseudo_inverse("lstsq", a, rtol)?;
             let of_b = p.adjoint()?.times(g)?;
             let by_residual = (b - a.times(x))?.times(&p.times(&of_b)?.adjoint()?)?;
             let unseen = (g - a.adjoint()?.times(&of_b))?;
@@ -46,7 +49,7 @@ pub fn lstsq(a: &Tensor, b: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Ten
 #[track_caller]
 pub fn pinv(a: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Tensor> {
     let (batch, a) = Batch::of("pinv", a)?;
-    Ok(batch.restore(&Inverted::of("pinv", &a, rtol.into())?.whole(&a)?))
+    Ok(batch.restore(&pseudo_inverse("pinv", &a, tolerance("pinv", &a, rtol.into())?)?))
 }
 
 /// The number of singular values that count, as i64. `rtol` is as in [`pinv`].
@@ -59,38 +62,47 @@ pub fn pinv(a: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Tensor> {
 #[track_caller]
 pub fn matrix_rank(a: &Tensor, rtol: impl Into<Option<f64>>) -> Result<Tensor> {
     let (batch, a) = Batch::of("matrix_rank", a)?;
+    let rtol = tolerance("matrix_rank", &a, rtol.into())?;
     let [_, s, _] = decomposed("matrix_rank", &a.detach(), Vectors::None)?;
-    Ok(batch
-        .restore(&significant("matrix_rank", &a, &s, rtol.into())?.converted(DType::I64).sum(1)?))
+    Ok(batch.restore(&significant(&s, rtol)?.converted(DType::I64).sum(1)?))
 }
 
-/// Which of the singular values `s` of `a` count.
-fn significant(op: &str, a: &Tensor, s: &Tensor, rtol: Option<f64>) -> Result<Tensor> {
+fn tolerance(op: &str, a: &Tensor, rtol: Option<f64>) -> Result<f64> {
     let [_, rows, cols] = a.sizes();
     let rtol = rtol.unwrap_or(a.epsilon() * rows.max(cols) as f64);
     ensure!(rtol >= 0.0, Argument, "{op}: rtol is {rtol}; it must be 0 or more");
+    Ok(rtol)
+}
+
+/// Which of the singular values count.
+fn significant(s: &Tensor, rtol: f64) -> Result<Tensor> {
     s.gt(s.slice(1, ..1)? * rtol)
 }
 
-/// The pseudo-inverse as the product of two factors, with the values in the first.
-struct Inverted {
-    v: Tensor,
-    uh: Tensor,
+/// Two factors of the pseudo-inverse.
+fn inverted(op: &'static str, a: &Tensor, rtol: f64) -> Result<[Tensor; 2]> {
+    let [u, s, vh] = decomposed(op, &a.detach(), Vectors::Reduced)?;
+    let inverses = significant(&s, rtol)?.where_cond(1.0 / &s, 0)?;
+    Ok([(vh.adjoint()? * inverses.unsqueeze(1))?, u.adjoint()?])
 }
 
-impl Inverted {
-    fn of(op: &'static str, a: &Tensor, rtol: Option<f64>) -> Result<Inverted> {
-        let [u, s, vh] = decomposed(op, &a.detach(), Vectors::Reduced)?;
-        let inverses = significant(op, a, &s, rtol)?.where_cond(1.0 / &s, 0)?;
-        Ok(Inverted { v: (vh.adjoint()? * inverses.unsqueeze(1))?, uh: u.adjoint()? })
-    }
+fn pseudo_inverse(op: &'static str, a: &Tensor, rtol: f64) -> Result<Tensor> {
+    let [v, uh] = inverted(op, a, rtol)?;
+    let [p] = with_gradient([v.times(&uh)?], [a], |[a], [p], [g]| Ok([gradient(a, p, g)?]))?;
+    Ok(p)
+}
 
-    fn whole(&self, a: &Tensor) -> Result<Tensor> {
-        let [p] = with_gradient([self.v.times(&self.uh)?], [a], |[a], [p], [g]| {
-            Ok([gradient(a, p, g)?])
-        })?;
-        Ok(p)
+fn least_squares(a: &Tensor, b: &Tensor, rtol: f64) -> Result<Tensor> {
+    let [_, rows, cols] = a.sizes();
+    if rows > cols {
+        // Reflecting `b` too spares forming the long vectors.
+        let (unit, scale) = normalised("lstsq", a)?;
+        let (r, blocks) = triangularised(&unit)?;
+        return least_squares(&r, &undone(&blocks, b.clone())?.part(1, 0, cols), rtol)?
+            / scale.unsqueeze(2);
     }
+    let [v, uh] = inverted("lstsq", a, rtol)?;
+    v.times(&uh.times(b)?)
 }
 
 /// Golub and Pereyra's, which holds where singular values repeat. No product in it is larger than `a`.

@@ -1,14 +1,11 @@
 //! Gaussian elimination with partial pivoting.
 
-use situ_core::{DType, FactorStep, Result};
+use situ_core::{DType, FactorStep, Factoring, Result};
 
 use super::Triangle::{UnitLower, Upper};
 use super::batch::{Batch, assembled, halfway, run};
 use crate::Tensor;
 use crate::autograd::with_gradient;
-
-/// The most columns that one kernel eliminates.
-const LEAF: usize = 32;
 
 /// A permutation, a lower triangle with a diagonal of ones, and an upper triangle, whose product
 /// `p @ l @ u` is `a`. The matrix may have any shape, and may be singular.
@@ -62,7 +59,7 @@ impl Lu {
             let order = a.positions(rows).expand([count, rows])?;
             return Ok(Lu { swaps: a.constant(0, DType::I32, &[count]), packed: a, order });
         }
-        if cols <= LEAF {
+        if cols <= Factoring::MOST_ELIMINATED {
             let results =
                 [(a.dtype(), &[rows, cols][..]), (DType::I32, &[rows]), (DType::I32, &[])];
             let [packed, order, swaps] = run(FactorStep::Lu, &[&a], results);

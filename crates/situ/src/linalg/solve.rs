@@ -142,12 +142,18 @@ impl Lu {
     /// rounding of the terms that cancelled in it, where the one before was firm. The pivots of a
     /// matrix that is merely ill-conditioned fade step by step, and it is solved.
     fn regular(self, op: &'static str) -> Result<Lu> {
-        let (sizes, eps) = (self.packed.abs()?, self.packed.epsilon());
-        let (pivots, cancelled) = (sizes.main_diagonal()?, (&sizes * sizes.t())?.tril(-1)?.sum(2)?);
-        let is_frail = pivots.lt(&cancelled * eps.sqrt())?;
-        let is_noise = pivots.lt(cancelled * (0.75 * eps))?;
-        let is_lost =
-            is_noise.logical_and(is_frail.roll(1, 1)?.logical_not())?.logical_or(pivots.eq(0))?;
+        // With the batch last, small matrices make long runs.
+        let (sizes, eps) = (self.packed.permuted(&[1, 2, 0]).abs()?, self.packed.epsilon());
+        let (sizes, steps) =
+            (sizes.with(sizes.value.contiguous()), sizes.positions(sizes.shape()[0]));
+        let is_earlier = steps.along(1, 3).lt(steps.along(0, 3))?;
+        let cancelled = is_earlier.where_cond(&sizes * sizes.transpose(0, 1), 0)?.sum(1)?;
+        let pivots = sizes.diagonal(0, 0, 1)?.t()?;
+        let follows_firm = pivots.ge(&cancelled * eps.sqrt())?.roll(1, 0)?;
+        let is_lost = pivots
+            .lt(cancelled * (0.75 * eps))?
+            .logical_and(follows_firm)?
+            .logical_or(pivots.eq(0))?;
         let refusal =
             "the matrix is singular to the precision of its dtype; see `lstsq` and `pinv`";
         Ok(Lu { order: self.order.provided(&is_lost.logical_not()?, op, refusal)?, ..self })

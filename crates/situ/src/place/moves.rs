@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use situ_core::{ErrorKind, Lane, Result};
+use situ_core::{Lane, Result};
 
 use super::{Member, Role};
 use crate::{MemoryFormat, Options, Tensor};
@@ -46,7 +46,7 @@ pub(super) fn together(members: &[Member], options: &Options) -> Result<Vec<Tens
         // Casts are started now, so that one which has no room fails the whole move.
         if view.storage_id() != id
             && let Err(error) = view.value.start()
-            && error.kind() != ErrorKind::Index
+            && !error.is_about_values()
         {
             return Err(error);
         }

@@ -1,29 +1,34 @@
-//! Cholesky's and Gauss's eliminations. Each column is finished from those before it.
+//! Cholesky's and Gauss's eliminations.
+
+use std::hint::select_unpredictable;
 
 use bytemuck::cast_slice_mut;
+use fearless_simd::Simd;
 use num_traits::{Float, Zero};
 use situ_core::{Factoring, Result};
 
 use super::Job;
-use super::lines::{Entry, RUN, Run, load_columns, runs, subtract, zipped};
+use super::lines::{
+    Entry, RUN, added, copy_short, load_columns, parted, runs, scale, subtract, zipped,
+};
 use crate::simd::vectorized;
 
+/// Each column is finished from those before it.
 pub(super) fn cholesky<T: Entry>(job: Job<'_>) -> Result<()> {
     let n = job.factoring.cols;
     let (pitch, used) = (runs(n), n.div_ceil(RUN));
     job.each_matrix::<T, 1>(n * pitch, |matrix, room, [factor]| {
         let factor: &mut [T] = cast_slice_mut(factor);
-        vectorized!(_ => {
+        vectorized!(simd => {
             load_columns(job.given(0, matrix), [n, n], room);
             for col in 0..n {
                 let (done, rest) = room.split_at_mut(col * pitch);
                 let column = &mut rest[col / RUN..used];
                 for earlier in done.chunks_exact(pitch) {
-                    subtract(column, earlier.as_flattened()[col].conjugate(), &earlier[col / RUN..]);
+                    subtract(simd, column, earlier.as_flattened()[col].conjugate(), &earlier[col / RUN..]);
                 }
                 let root = column[0][col % RUN].re().max(T::Real::zero()).sqrt();
-                let scale = root.recip();
-                column.iter_mut().for_each(|run| *run = zipped(*run, *run, |x, _| x.scaled(scale)));
+                scale(simd, column, T::real(root.recip()));
                 // What lies above the diagonal stays in lanes that nothing reads.
                 let row = &mut factor[col * n..][..n];
                 row.fill(T::zero());
@@ -38,60 +43,66 @@ pub(super) fn cholesky<T: Entry>(job: Job<'_>) -> Result<()> {
 }
 
 pub(super) fn lu<T: Entry>(job: Job<'_>) -> Result<()> {
+    match job.factoring.cols {
+        ..=RUN => in_rows::<T, RUN>(job),
+        _ => in_rows::<T, { Factoring::MOST_ELIMINATED }>(job),
+    }
+}
+
+fn in_rows<T: Entry, const WIDTH: usize>(job: Job<'_>) -> Result<()> {
     let Factoring { rows, cols, .. } = job.factoring;
-    job.each_matrix::<T, 3>(cols * runs(rows), |matrix, room, [factors, order, swaps]| {
-        vectorized!(_ => {
-            load_columns(job.given(0, matrix), [rows, cols], room);
-            cast_slice_mut(swaps)[0] =
-                eliminate(room, cols, cast_slice_mut(factors), cast_slice_mut(order));
+    job.each_matrix::<T, 3>(rows * WIDTH / RUN, |matrix, room, [factors, order, swaps]| {
+        let (lines, given) =
+            (room.as_flattened_mut().as_chunks_mut::<WIDTH>().0, job.given(0, matrix));
+        vectorized!(simd => {
+            for (row, line) in lines.iter_mut().enumerate() {
+                *line = given.padded_row(simd, row, 0, cols);
+            }
+            cast_slice_mut(swaps)[0] = eliminate(simd, lines, cols, cast_slice_mut(order));
+            for (to, line) in cast_slice_mut(factors).chunks_exact_mut(cols).zip(&*lines) {
+                copy_short(simd, line, to);
+            }
         });
         Ok(())
     })
 }
 
-/// Returns the number of swaps. An entry of `U` is copied out before its lane can be spoilt.
+/// Returns the number of swaps. Only whole rows are stored, which the next load need not wait for.
 #[inline(always)]
-fn eliminate<T: Entry>(
-    room: &mut [Run<T>],
+fn eliminate<T: Entry, const WIDTH: usize>(
+    simd: impl Simd,
+    lines: &mut [[T; WIDTH]],
     cols: usize,
-    factors: &mut [T],
     order: &mut [i32],
 ) -> i32 {
-    let (rows, mut swaps) = (order.len(), 0);
-    let (pitch, used) = (runs(rows), rows.div_ceil(RUN));
     order.iter_mut().zip(0..).for_each(|(place, row)| *place = row);
-    for col in 0..cols {
-        let (done, rest) = room.split_at_mut(col * pitch);
-        let column = &mut rest[..used];
-        for (step, earlier) in done.chunks_exact(pitch).take(rows).enumerate() {
-            let upper = column.as_flattened()[step];
-            factors[step * cols + col] = upper;
-            subtract(&mut column[step / RUN..], upper, &earlier[step / RUN..]);
+    let (mut swaps, mut pivots) = (0, [T::one(); WIDTH]);
+    for step in 0..cols.min(lines.len()) {
+        let (mut chosen, mut largest) = (step, lines[step][step].size());
+        for (row, line) in lines.iter().enumerate().skip(step + 1) {
+            let size = line[step].size();
+            (chosen, largest) =
+                select_unpredictable(size > largest, (row, size), (chosen, largest));
         }
-        if col >= rows {
-            continue;
-        }
-        let (mut chosen, mut pivot) = (col, column.as_flattened()[col]);
-        for (&entry, row) in column.as_flattened()[col..rows].iter().zip(col..) {
-            if entry.size() > pivot.size() {
-                (chosen, pivot) = (row, entry);
+        let (pivot, head) = (lines[chosen][step], lines[chosen]);
+        (lines[chosen], lines[step]) = (lines[step], head);
+        order.swap(step, chosen);
+        swaps += i32::from(chosen != step);
+        if !pivot.is_zero() {
+            pivots = parted(step, pivots, [pivot; WIDTH]);
+            let beyond = parted(step + 1, [T::zero(); WIDTH], head);
+            for line in &mut lines[step + 1..] {
+                *line = added(simd, -line[step].over(pivot), beyond, *line);
             }
         }
-        if chosen != col {
-            room.chunks_exact_mut(pitch).for_each(|line| line.as_flattened_mut().swap(col, chosen));
-            order.swap(col, chosen);
-            swaps += 1;
-        }
-        factors[col * cols + col] = pivot;
-        let column = &mut room[col * pitch..][col / RUN..used];
-        if !pivot.is_zero() {
-            column.iter_mut().for_each(|run| *run = zipped(*run, *run, |x, _| x.over(pivot)));
-        }
     }
-    for (row, to) in factors.chunks_exact_mut(cols).enumerate() {
-        for (to, column) in to.iter_mut().zip(room.chunks_exact(pitch)).take(row) {
-            *to = column.as_flattened()[row];
-        }
+    // What is left under a pivot has yet to be divided by it.
+    for (row, line) in lines.iter_mut().enumerate() {
+        *line = parted(
+            row,
+            added(simd, T::one(), zipped(*line, pivots, T::over), [T::zero(); WIDTH]),
+            *line,
+        );
     }
     swaps
 }

@@ -4,11 +4,12 @@
 //! a strip of their columns, which stays in its cache.
 
 use bytemuck::cast_slice_mut;
+use fearless_simd::Simd;
 use num_traits::Float;
 use situ_core::{Form, Result};
 
 use super::Job;
-use super::lines::{Entry, RUN, Run, zipped};
+use super::lines::{Entry, RUN, Run, rotated};
 use crate::simd::vectorized;
 use crate::threads;
 
@@ -58,9 +59,9 @@ impl<'a, T: Entry> Vectors<'a, T> {
             let (width, waiting) = (strip_width(self.n), &self.waiting[..]);
             threads::share_out(self.strips.chunks_exact_mut(self.n * width), |strip| {
                 let strip = strip.as_flattened_mut();
-                vectorized!(_ => match width {
-                    1 => rotate_strip::<T, RUN>(strip.as_chunks_mut().0, waiting),
-                    _ => rotate_strip::<T, { 4 * RUN }>(strip.as_chunks_mut().0, waiting),
+                vectorized!(simd => match width {
+                    1 => rotate_strip::<T, RUN>(simd, strip.as_chunks_mut().0, waiting),
+                    _ => rotate_strip::<T, { 4 * RUN }>(simd, strip.as_chunks_mut().0, waiting),
                 });
             })?;
             self.waiting.clear();
@@ -87,7 +88,11 @@ impl<'a, T: Entry> Vectors<'a, T> {
 }
 
 #[inline(always)]
-fn rotate_strip<T: Entry, const N: usize>(rows: &mut [[T; N]], rotations: &[(u32, T::Real, T)]) {
+fn rotate_strip<T: Entry, const N: usize>(
+    simd: impl Simd,
+    rows: &mut [[T; N]],
+    rotations: &[(u32, T::Real, T)],
+) {
     let (mut at, mut held) = (0, rows[0]);
     for &(row, cosine, sine) in rotations {
         if row as usize != at {
@@ -95,8 +100,7 @@ fn rotate_strip<T: Entry, const N: usize>(rows: &mut [[T; N]], rotations: &[(u32
             held = rows[at];
         }
         let next = rows[at + 1];
-        rows[at] = zipped(held, next, |a, b| a.scaled(cosine) + sine * b);
-        held = zipped(held, next, |a, b| b.scaled(cosine) - sine.conjugate() * a);
+        [rows[at], held] = rotated(simd, cosine, sine, [held, next]);
         at += 1;
     }
     rows[at] = held;
@@ -158,7 +162,9 @@ fn givens(f: f64, g: f64) -> (f64, f64, f64) {
         return (1.0, 0.0, f);
     }
     let r = square.sqrt();
-    (f / r, g / r, r)
+    // The root and the quotient do not wait for each other.
+    let inverse = r * square.recip();
+    (f * inverse, g * inverse, r)
 }
 
 /// Chases the bulge of Wilkinson's shift down the diagonal `d` and its neighbour `e`.

@@ -7,13 +7,17 @@ mod lines;
 mod reflect;
 mod schur;
 mod substitute;
+mod tridiagonal;
 
+use bytemuck::cast_slice_mut;
+use fearless_simd::prelude::*;
 use num_complex::Complex;
 use situ_core::{DType, FactorStep, Factoring, Form, Result};
 
-use self::lines::{Entry, Run};
+use self::lines::{Entry, Run, Vector};
 use super::{Cuts, Launch, TASK};
 use crate::memory::Scratch;
+use crate::simd::load_short;
 use crate::threads;
 
 pub(super) fn factor(launch: Launch<'_>, factoring: Factoring) -> Result<()> {
@@ -43,6 +47,33 @@ impl<T: Entry> Given<'_, T> {
     fn at(self, row: usize, col: usize) -> T {
         let place = row * self.strides[0] + col * self.strides[1];
         T::from_parts(self.floats[place], || self.floats[place + self.strides[2]])
+    }
+
+    /// `len` entries of a row from `col`, and then zeros.
+    #[inline(always)]
+    fn padded_row<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        row: usize,
+        col: usize,
+        len: usize,
+    ) -> [T; N] {
+        let (mut line, width) = ([T::zero(); N], Vector::<S, T>::LEN);
+        if self.strides[1] != 1 || size_of::<T>() != size_of::<T::Real>() || N < width {
+            self.copy_row(row, col, &mut line[..len]);
+            return line;
+        }
+        let floats = &self.floats[row * self.strides[0] + col..][..len];
+        for (to, start) in
+            cast_slice_mut(&mut line).chunks_exact_mut(width).zip((0..len).step_by(width))
+        {
+            let vector: Vector<S, T> = match floats.get(start..start + width) {
+                Some(whole) => SimdBase::from_slice(simd, whole),
+                None => load_short(simd, &floats[start..], num_traits::zero()),
+            };
+            vector.store_slice(to);
+        }
+        line
     }
 
     /// Fills `to` from a row, starting at `col`.
@@ -78,6 +109,7 @@ impl<'a> Job<'a> {
                 substitute::substitute::<T>(self, upper, unit)
             }
             FactorStep::Reflect(Form::Triangular) => reflect::one_side::<T>(self),
+            FactorStep::Reflect(Form::Tridiagonal) => tridiagonal::reduce::<T>(self),
             FactorStep::Reflect(form) => reflect::both_sides::<T>(self, form),
             FactorStep::Iterate { .. } | FactorStep::Eigenvectors => {
                 unreachable!("`run` has these")

@@ -1,22 +1,26 @@
 //! Householder's reductions.
 
 use bytemuck::cast_slice_mut;
+use fearless_simd::Simd;
 use num_traits::Float;
 use situ_core::{Factoring, Form, Result};
 
 use super::Job;
-use super::lines::{Entry, RUN, Run, dot, load_columns, runs, subtract, total, zipped};
+use super::lines::{
+    Entry, RUN, Run, added, conjugates, dot, fused, load_columns, parted, runs, scale, subtract,
+    total, zipped,
+};
 use crate::simd::vectorized;
 use crate::threads;
 
 /// A step's rows are cut into at most this many tasks, of at least this many runs.
-const MOST_TASKS: usize = 16;
+pub(super) const MOST_TASKS: usize = 16;
 const FEWEST_RUNS: usize = 4096;
 
 /// `I - tau v vᴴ`, whose adjoint turns a line into `beta` and zeros.
-struct Reflection<T> {
-    beta: T,
-    tau: T,
+pub(super) struct Reflection<T> {
+    pub beta: T,
+    pub tau: T,
     /// What the line's tail was multiplied by to give `v`.
     scale: T,
 }
@@ -25,12 +29,11 @@ impl<T: Entry> Reflection<T> {
     /// Replaces `line` with `v`. Entries before `start` count for nothing, and those in its run are
     /// cleared.
     #[inline(always)]
-    fn of(line: &mut [Run<T>], start: usize) -> Reflection<T> {
+    pub fn of(simd: impl Simd, line: &mut [Run<T>], start: usize) -> Reflection<T> {
         let (line, lane) = (&mut line[start / RUN..], start % RUN);
         let head = line[0][lane];
-        line[0] =
-            std::array::from_fn(|other| if other > lane { line[0][other] } else { T::zero() });
-        let rest = dot(line, line).re() + head.im() * head.im();
+        line[0] = parted(lane + 1, [T::zero(); RUN], line[0]);
+        let rest = dot(simd, line, line).re() + head.im() * head.im();
         // Past this the squares lose digits, and the tail is nothing beside the matrix.
         let reflection = if rest <= T::Real::min_positive_value() / T::Real::epsilon() {
             Reflection { beta: T::real(head.re()), tau: T::zero(), scale: T::zero() }
@@ -43,14 +46,14 @@ impl<T: Entry> Reflection<T> {
                 scale: T::one().over(gap),
             }
         };
-        line.iter_mut().for_each(|run| *run = zipped(*run, *run, |x, _| x * reflection.scale));
-        line[0][lane] = T::one();
+        scale(simd, line, reflection.scale);
+        line[0] = parted(lane, [T::zero(); RUN], parted(lane + 1, [T::one(); RUN], line[0]));
         reflection
     }
 }
 
 #[inline(always)]
-fn copy_from<T: Entry>(line: &[Run<T>], start: usize, to: &mut [T]) {
+pub(super) fn copy_from<T: Entry>(line: &[Run<T>], start: usize, to: &mut [T]) {
     let entries = line.as_flattened().iter().enumerate();
     to.iter_mut()
         .zip(entries)
@@ -62,17 +65,17 @@ pub(super) fn one_side<T: Entry>(job: Job<'_>) -> Result<()> {
     let (pitch, used) = (runs(rows), rows.div_ceil(RUN));
     job.each_matrix::<T, 3>(cols * pitch, |matrix, room, results| {
         let [triangle, vectors, taus]: [&mut [T]; 3] = results.map(cast_slice_mut);
-        vectorized!(_ => {
+        vectorized!(simd => {
             load_columns(job.given(0, matrix), [rows, cols], room);
             for step in 0..cols {
                 let (line, later) = room[step * pitch..].split_at_mut(pitch);
-                let Reflection { beta, tau, .. } = Reflection::of(&mut line[..used], step);
+                let Reflection { beta, tau, .. } = Reflection::of(simd, &mut line[..used], step);
                 (triangle[step * cols + step], taus[step]) = (beta, tau);
                 copy_from(line, step, &mut vectors[step * rows..][..rows]);
                 let vector = &line[step / RUN..used];
                 for (column, col) in later.chunks_exact_mut(pitch).zip(step + 1..) {
                     let column = &mut column[step / RUN..used];
-                    subtract(column, tau.conjugate() * dot(vector, column), vector);
+                    subtract(simd, column, tau.conjugate() * dot(simd, vector, column), vector);
                     triangle[step * cols + col] = column[0][step % RUN];
                 }
             }
@@ -111,7 +114,7 @@ pub(super) fn both_sides<T: Entry>(job: Job<'_>, form: Form) -> Result<()> {
             let (count, column) = (blocks.len(), next.as_flattened_mut()[first..n].chunks_mut(height));
             let pieces = blocks.zip(column).zip(sums.chunks_exact_mut(pitch)).zip((first..).step_by(height));
             threads::share_out(pieces, |(((rows, column), sum), first)| {
-                vectorized!(_ => pass.run(rows.chunks_exact_mut(pitch).zip(column).zip(first..), sum));
+                vectorized!(simd => pass.run(simd, rows.chunks_exact_mut(pitch).zip(column).zip(first..), sum));
             })?;
             for row in first..start.min(n) {
                 reduced[row * n + step] = next.as_flattened()[row];
@@ -120,18 +123,18 @@ pub(super) fn both_sides<T: Entry>(job: Job<'_>, form: Form) -> Result<()> {
                 break;
             }
 
-            vectorized!(_ => {
+            vectorized!(simd => {
                 left.copy_from_slice(next);
                 left[..start / RUN].fill([T::zero(); RUN]);
-                let Reflection { beta, tau, scale } = Reflection::of(left, start);
+                let Reflection { beta, tau, scale: stretch } = Reflection::of(simd, left, start);
                 (reduced[start * n + step], taus[step]) = (beta, tau);
                 copy_from(left, start, &mut vectors[step * n..][..n]);
                 let (head, live) = (&mut rows[start * pitch..][..used], step / RUN);
                 along.copy_from_slice(head);
                 for sum in sums.chunks_exact(pitch).take(count) {
-                    subtract(&mut along[live..], -scale.conjugate(), &sum[live..]);
+                    subtract(simd, &mut along[live..], -stretch.conjugate(), &sum[live..]);
                 }
-                along.iter_mut().for_each(|run| *run = zipped(*run, *run, |x, _| x * tau.conjugate()));
+                scale(simd, along, tau.conjugate());
                 if form != Form::Bidiagonal {
                     right.copy_from_slice(left);
                     right_tau = tau;
@@ -139,7 +142,7 @@ pub(super) fn both_sides<T: Entry>(job: Job<'_>, form: Form) -> Result<()> {
                     for ((to, own), along) in right.iter_mut().zip(&*head).zip(&*along) {
                         *to = zipped(*own, *along, |own, along| (own - along).conjugate());
                     }
-                    let Reflection { beta, tau, .. } = Reflection::of(right, step + 1);
+                    let Reflection { beta, tau, .. } = Reflection::of(simd, right, step + 1);
                     (reduced[step * n + step + 1], taus[n + step], right_tau) = (beta, tau, tau);
                     copy_from(right, step + 1, &mut vectors[(n + step) * n..][..n]);
                 }
@@ -166,6 +169,7 @@ impl<T: Entry> Pass<'_, T> {
     #[inline(always)]
     fn run<'r>(
         &self,
+        simd: impl Simd,
         rows: impl Iterator<Item = ((&'r mut [Run<T>], &'r mut T), usize)>,
         sum: &mut [Run<T>],
     ) {
@@ -175,17 +179,21 @@ impl<T: Entry> Pass<'_, T> {
         sum.fill([T::zero(); RUN]);
         for ((row, entry), number) in rows {
             let (row, share) = (&mut row[live.clone()], self.left.as_flattened()[number]);
-            let mut products = [T::zero(); RUN];
-            for ((run, along), right) in row.iter_mut().zip(along).zip(right) {
-                *run = zipped(*run, *along, |own, along| own - share * along);
-                products = zipped(products, zipped(*run, *right, T::mul), T::add);
+            // The row is stored only once, and two sums hide each other's latency.
+            let (share, mut products) = (-share, [[T::zero(); RUN]; 2]);
+            for ((run, along), right) in row.iter().zip(along).zip(right) {
+                products = [
+                    products[1],
+                    fused(simd, added(simd, share, *along, *run), *right, products[0]),
+                ];
             }
-            let share = self.right_tau * total(products);
-            *entry = row[0][lane] - share * right[0][lane].conjugate();
+            let other = -self.right_tau * total(zipped(products[0], products[1], T::add));
+            *entry = row[0][lane] + share * along[0][lane] + other * right[0][lane].conjugate();
             let weight = if number > self.start { entry.conjugate() } else { T::zero() };
-            for ((run, sum), right) in row.iter_mut().zip(&mut *sum).zip(right) {
-                *run = zipped(*run, *right, |own, right| own - share * right.conjugate());
-                *sum = zipped(*sum, *run, |sum, own| sum + weight * own);
+            for (((run, sum), along), right) in row.iter_mut().zip(&mut *sum).zip(along).zip(right)
+            {
+                let own = added(simd, other, conjugates(*right), added(simd, share, *along, *run));
+                (*run, *sum) = (own, added(simd, weight, own, *sum));
             }
         }
     }

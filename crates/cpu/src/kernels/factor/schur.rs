@@ -1,13 +1,16 @@
 //! The eigenvalues and eigenvectors of complex matrices with no symmetry.
 
+use std::array::from_fn;
+
 use bytemuck::cast_slice_mut;
+use fearless_simd::Simd;
 use num_complex::Complex;
 use num_traits::{Float, One};
 use situ_core::Result;
 
 use super::Job;
 use super::iterate::Vectors;
-use super::lines::{Entry, RUN, load_columns, runs, subtract};
+use super::lines::{Entry, RUN, load_columns, rotated, runs, subtract};
 use crate::simd::vectorized;
 
 /// After this many sweeps that split nothing off, one takes an unrelated shift to break a cycle.
@@ -20,7 +23,7 @@ pub(super) fn iterate<T: Entry>(job: Job<'_>, wanted: bool) -> Result<()> {
     let (n, eps) = (job.factoring.cols, T::Real::epsilon());
     let pitch = runs(n) * RUN;
     let room = n * runs(n) + Vectors::<T>::room(n, wanted);
-    job.each_matrix::<T, 3>(room, |matrix, room, [values, rotated, state]| {
+    job.each_matrix::<T, 3>(room, |matrix, room, [values, basis, state]| {
         let (h, room) = room.split_at_mut(n * runs(n));
         let (h, mut vectors) = (h.as_flattened_mut(), Vectors::new(room, n));
         for (row, to) in h.chunks_exact_mut(pitch).enumerate() {
@@ -48,7 +51,7 @@ pub(super) fn iterate<T: Entry>(job: Job<'_>, wanted: bool) -> Result<()> {
                 _ => nearer_eigenvalue(corner),
             };
             let block = &mut h[low * pitch + low..];
-            vectorized!(_ => sweep(block, pitch, high + 1 - low, shift, &mut rotations));
+            vectorized!(simd => sweep(simd, block, pitch, high + 1 - low, shift, &mut rotations));
             for ((cosine, sine), row) in rotations.drain(..).zip(low..) {
                 vectors.rotate(row, cosine, sine);
             }
@@ -57,7 +60,7 @@ pub(super) fn iterate<T: Entry>(job: Job<'_>, wanted: bool) -> Result<()> {
         let values: &mut [T] = cast_slice_mut(values);
         (0..n).for_each(|i| values[i * n + i] = h[i * pitch + i]);
         cast_slice_mut(state)[0] = high as i32;
-        vectors.copy_to(cast_slice_mut(rotated))
+        vectors.copy_to(cast_slice_mut(basis))
     })
 }
 
@@ -74,6 +77,7 @@ fn nearer_eigenvalue<T: Entry>(corner: [T; 4]) -> T {
 /// Factors `h - shift` as `Q R` with rotations, and leaves `R Q + shift`.
 #[inline(always)]
 fn sweep<T: Entry>(
+    simd: impl Simd,
     h: &mut [T],
     pitch: usize,
     n: usize,
@@ -88,21 +92,31 @@ fn sweep<T: Entry>(
         let is_tiny = f.square() < T::Real::min_positive_value() / T::Real::epsilon();
         let phase = if is_tiny { T::one() } else { f.scaled(f.square().sqrt().recip()) };
         let (cosine, sine) = (f.square().sqrt() / r, (phase * g.conjugate()).scaled(r.recip()));
-        for (a, b) in upper[..n - i].iter_mut().zip(&mut lower[..n - i]) {
+        let (upper, ends) =
+            (upper[..n - i].as_chunks_mut::<8>(), lower[..n - i].as_chunks_mut::<8>());
+        for (a, b) in upper.0.iter_mut().zip(ends.0) {
+            [*a, *b] = rotated(simd, cosine, sine, [*a, *b]);
+        }
+        for (a, b) in upper.1.iter_mut().zip(ends.1) {
             (*a, *b) = (a.scaled(cosine) + sine * *b, b.scaled(cosine) - sine.conjugate() * *a);
         }
         lower[0] = T::zero();
         rotations.push((cosine, sine));
     }
     for first in (0..n).step_by(ROWS) {
-        for (i, &(cosine, sine)) in rotations.iter().enumerate().skip(first.saturating_sub(1)) {
-            for row in first..(first + ROWS).min(i + 2) {
-                let pair = &mut h[row * pitch + i..][..2];
-                let (a, b) = (pair[0], pair[1]);
-                pair[0] = a.scaled(cosine) + sine.conjugate() * b;
-                pair[1] = b.scaled(cosine) - sine * a;
-            }
+        // Rows past the end repeat the last, and the zeros left of a row's diagonal stay zeros.
+        let (starts, from) = (
+            from_fn::<_, ROWS, _>(|row| (first + row).min(n - 1) * pitch),
+            first.saturating_sub(1),
+        );
+        let mut held: [T; ROWS] = from_fn(|row| h[starts[row] + from]);
+        for (i, &(cosine, sine)) in rotations.iter().enumerate().skip(from) {
+            let next = from_fn(|row| h[starts[row] + i + 1]);
+            let [done, carried] = rotated(simd, cosine, sine.conjugate(), [held, next]);
+            (0..ROWS).for_each(|row| h[starts[row] + i] = done[row]);
+            held = carried;
         }
+        (0..ROWS).for_each(|row| h[starts[row] + n - 1] = held[row]);
     }
     (0..n).for_each(|i| h[i * pitch + i] += shift);
 }
@@ -114,7 +128,7 @@ pub(super) fn eigenvectors<T: Entry>(job: Job<'_>) -> Result<()> {
         let (columns, line) = room.split_at_mut(n * pitch);
         load_columns(job.given(0, matrix), [n, n], columns);
         let diagonal = |i: usize| columns[i * pitch..].as_flattened()[i];
-        vectorized!(_ => for (own, vector) in cast_slice_mut::<_, T>(vectors).chunks_exact_mut(n).enumerate() {
+        vectorized!(simd => for (own, vector) in cast_slice_mut::<_, T>(vectors).chunks_exact_mut(n).enumerate() {
             vector.fill(T::zero());
             line.fill([T::zero(); RUN]);
             for i in (0..=own).rev() {
@@ -126,7 +140,7 @@ pub(super) fn eigenvectors<T: Entry>(job: Job<'_>) -> Result<()> {
                     let scale = vector[i].size().recip();
                     vector.iter_mut().chain(line.as_flattened_mut()).for_each(|x| *x = x.scaled(scale));
                 }
-                subtract(&mut line[..i.div_ceil(RUN)], vector[i], &columns[i * pitch..]);
+                subtract(simd, &mut line[..i.div_ceil(RUN)], vector[i], &columns[i * pitch..]);
             }
         });
         Ok(())

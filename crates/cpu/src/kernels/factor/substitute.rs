@@ -4,7 +4,7 @@ use situ_core::{Factoring, Result};
 
 use super::super::{Cuts, TASK};
 use super::Job;
-use super::lines::{Entry, zipped};
+use super::lines::{Entry, added, copy_short, zipped};
 use crate::memory::Scratch;
 use crate::simd::vectorized;
 use crate::threads;
@@ -12,7 +12,7 @@ use crate::threads;
 pub(super) fn substitute<T: Entry>(job: Job<'_>, upper: bool, unit: bool) -> Result<()> {
     match job.factoring.cols {
         1 => in_strips::<T, 1>(job, upper, unit),
-        ..=24 => in_strips::<T, 8>(job, upper, unit),
+        ..=32 => in_strips::<T, 16>(job, upper, unit),
         _ => in_strips::<T, 64>(job, upper, unit),
     }
 }
@@ -30,27 +30,29 @@ fn in_strips<T: Entry, const WIDTH: usize>(job: Job<'_>, upper: bool, unit: bool
         for task in tasks {
             let (first, count) = matrices.piece(task / strips.count());
             let (col, width) = strips.piece(task % strips.count());
-            vectorized!(_ => for matrix in first..first + count {
-                let (triangle, right) = (job.given::<T>(0, matrix), job.given::<T>(1, matrix));
-                for (step, to) in solved.iter_mut().enumerate() {
-                    *to = [T::zero(); WIDTH];
-                    right.copy_row(place(step), col, &mut to[..width]);
-                }
-                for step in 0..rows {
-                    let (row, mut rest) = (place(step), solved[step]);
-                    for (earlier, known) in solved[..step].iter().enumerate() {
-                        let factor = triangle.at(row, place(earlier));
-                        rest = zipped(rest, *known, |rest, known| rest - factor * known);
-                    }
-                    if !unit {
-                        let pivot = triangle.at(row, row);
-                        rest = zipped(rest, rest, |rest, _| rest.over(pivot));
-                    }
-                    solved[step] = rest;
-                    let mut to = output.at(matrix * rows + row, col * parts);
-                    to.row(0, width * parts).copy_from_slice(&solved[step][..width]);
-                }
-            });
+            vectorized!(simd => for matrix in first..first + count {
+                            let (triangle, right) = (job.given::<T>(0, matrix), job.given::<T>(1, matrix));
+                            for (step, to) in solved.iter_mut().enumerate() {
+                                *to = right.padded_row(simd, place(step), col, width);
+                            }
+                            for step in 0..rows {
+                                let (row, mut rest) = (place(step), solved[step]);
+                                for (earlier, known) in solved[..step].iter().enumerate() {
+                                    let factor = triangle.at(row, place(earlier));
+                                    rest = added(simd, -factor, *known, rest);
+                                }
+                                if !unit {
+                                    let pivot = triangle.at(row, row);
+                                    rest = zipped(rest, rest, |rest, _| rest.over(pivot));
+                                }
+                                solved[step] = rest;
+                                let mut to = output.at(matrix * rows + row, col * parts);
+                                match WIDTH {
+             1 => to.row(0, parts)[0] = rest[0],
+             _ => copy_short(simd, &solved[step], to.row(0, width * parts)),
+            }
+                            }
+                        });
         }
         Ok(())
     })
