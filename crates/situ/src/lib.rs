@@ -90,6 +90,7 @@ pub use kernel::{Kernel, KernelBuilder, KernelCall};
 pub use num_complex::Complex;
 pub use ops::{AttentionOptions, ClampBound, ConvOptions, Interpolation, LossOptions, Operand};
 pub use ops::{BatchNormOptions, PadMode, PoolOptions, Reduction, VarOptions};
+pub use ops::{CloseOptions, QuantileMode, ScatterReduce, Unique, result_type};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use profile::{Profile, ProfileRow};
@@ -113,7 +114,7 @@ pub use situ_core::DType;
 pub use situ_core::Error;
 pub use situ_core::{Clock, ErrorKind, Result, Stats};
 pub use situ_derive::Place;
-pub use slice::{IntoIndex, Selector, Slice};
+pub use slice::{AnySelector, IntoIndex, Selector, Slice};
 pub use tensor::Tensor;
 
 /// The names that most programs need.

@@ -83,13 +83,35 @@ ranges! {
 /// [`Slice`], or a tensor of integers or bools. Only Situ implements it.
 pub trait Selector: sealed::Select {}
 
-/// One [`Selector`], or a tuple of them for the leading axes. Only Situ implements it.
+/// One [`Selector`], or for the leading axes a tuple of them, a `Vec` of tensors or a `Vec` of
+/// [`AnySelector`]s. Only Situ implements it.
 pub trait IntoIndex: sealed::Index {}
 
 impl<T: sealed::Select> Selector for T {}
 impl<T: sealed::Index> IntoIndex for T {}
 
+/// A [`Selector`] of any type, for an index that is put together at run time.
+///
+/// ```
+/// # use situ::{AnySelector, prelude::*};
+/// let x = Tensor::zeros([2, 3, 4], ())?;
+/// let mut index = vec![AnySelector::new(..); x.rank() - 1];
+/// index.push(AnySelector::new(0)); // Python's x[..., 0]
+/// assert_eq!(x.i(index)?.shape(), [2, 3]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct AnySelector(Selection);
+
+impl AnySelector {
+    /// What `selector` selects.
+    pub fn new(selector: impl Selector) -> AnySelector {
+        AnySelector(selector.selection())
+    }
+}
+
 pub(crate) mod sealed {
+    #[derive(Clone, Debug)]
     pub enum Selection {
         One(i64),
         Some(super::Slice),
@@ -124,6 +146,12 @@ impl Select for &crate::Tensor {
     }
 }
 
+impl Select for AnySelector {
+    fn selection(self) -> Selection {
+        self.0
+    }
+}
+
 macro_rules! positions {
     ($($type:ty),*) => {$(
         impl Select for $type {
@@ -140,6 +168,18 @@ impl<T: Select> Index for T {
         vec![self.selection()]
     }
 }
+
+// A list of integers is left out: in NumPy it would pick along one axis.
+macro_rules! lists {
+    ($($type:ty),*) => {$(
+        impl Index for Vec<$type> {
+            fn selections(self) -> Vec<Selection> {
+                self.into_iter().map(Select::selection).collect()
+            }
+        }
+    )*};
+}
+lists!(crate::Tensor, AnySelector);
 
 macro_rules! tuple {
     ($($type:ident $field:tt),*) => {

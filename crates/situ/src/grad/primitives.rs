@@ -16,6 +16,8 @@ impl Step<'_> {
             {
                 no_rule()
             }
+            // The ops that use these bring their own rules.
+            Primitive::Scan(ReduceOp::Max | ReduceOp::Min, _) if !LEAN => no_rule(),
             Primitive::Reduce(op, along) => self.each(|_| self.reduce(op, along)),
             Primitive::Scan(op, along) => self.each(|_| self.scan(op, along)),
             Primitive::Softmax { log, .. } => self.each(|_| self.softmax(log)),
@@ -119,6 +121,9 @@ impl Step<'_> {
         let g = self.g.with(self.g.value.dense());
         let nothing = self.zeros(&region.shape).value;
         Ok(match (op, input) {
+            (Primitive::Scatter { combine: Some(op), .. }, _) if !LEAN && op != ReduceOp::Sum => {
+                return no_rule();
+            }
             (Primitive::Scatter { indexed, .. }, 0) => {
                 let inputs = [&g.value.with_layout(region.clone()), &self.input(1)?.value];
                 g.with(Value::apply(Primitive::Gather(indexed), &inputs, g.dtype(), &region.shape))

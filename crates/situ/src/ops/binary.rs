@@ -138,17 +138,42 @@ impl Binary {
     }
 }
 
-/// Two real operands in one shape and in the lane of `dtype`, which is given the one that they
+/// Real operands in one shape and in the lane of `dtype`, which is given the one that the first two
 /// promote to. Returns what that gave too.
 #[track_caller]
-pub(super) fn alike(
+pub(super) fn alike<const N: usize>(
     op: &'static str,
-    mut arguments: [Argument; 2],
+    mut arguments: [Argument; N],
     dtype: fn(DType) -> DType,
-) -> Result<([Tensor; 2], DType)> {
+) -> Result<([Tensor; N], DType)> {
     let (site, shape) = meet(op, &mut arguments)?;
     let dtype = dtype(result_dtype(&arguments[0], &arguments[1]));
+    for argument in &arguments {
+        if let Argument::Scalar(scalar) = argument {
+            scalar.require_fit(op, dtype)?;
+        }
+    }
     Ok((arguments.map(|x| site.tensor(x.spread(&site, Lane::of(dtype).dtype(), &shape))), dtype))
+}
+
+/// Two real operands of any shapes, in a dtype in which they compare as they would in `eq`. They
+/// have no gradient.
+#[track_caller]
+pub(super) fn comparable(op: &'static str, mut arguments: [Argument; 2]) -> Result<[Tensor; 2]> {
+    if arguments.iter().any(Argument::is_complex) {
+        return Err(super::checks::not_complex(op));
+    }
+    let site = Site::of(op, arguments.iter().filter_map(Argument::tensor))?;
+    let dtype = Binary(op, BinaryOp::Eq, Takes::Any).dtype(&arguments)?;
+    for argument in &mut arguments {
+        if let Argument::Tensor(tensor) = argument {
+            site.bring(tensor)?;
+        }
+    }
+    Ok(arguments.map(|x| {
+        let shape = x.tensor().map_or_else(Dims::new, |x| x.shape().into());
+        site.tensor(x.rounded_to(dtype).spread(&site, dtype, &shape).detached())
+    }))
 }
 
 /// Brings the tensors among `arguments` together, and finds the shape that they broadcast to.

@@ -205,7 +205,7 @@ impl Tensor {
     }
 
     /// A vector of indices, repeated for each element of the slices that it names.
-    fn slice_indices(&self, op: &str, axis: usize, index: &Tensor) -> Result<Tensor> {
+    pub(super) fn slice_indices(&self, op: &str, axis: usize, index: &Tensor) -> Result<Tensor> {
         index.at_least_1d().require_rank(op, "index", &["count"])?;
         let mut shape = Dims::from_slice(self.shape());
         shape[axis] = index.numel();
@@ -254,15 +254,8 @@ impl Tensor {
                 x.scattered_by(op, axis, [&index.at_least_1d().for_pairs()?, &source], combine)?;
             return Ok(y.paired(true).reshaped(self.shape()));
         }
-        let (index, mut source) = (index.as_indices(op)?.at_least_1d(), source.at_least_1d());
-        let (wanted, given) = (index.shape(), source.shape());
-        ensure!(
-            wanted.len() == given.len() && wanted.iter().zip(given).all(|(a, b)| a <= b),
-            Shape,
-            "{op}: the index {wanted:?} must fit within the source {given:?}"
-        );
-        source =
-            wanted.iter().enumerate().fold(source.clone(), |x, (axis, &len)| x.part(axis, 0, len));
+        let index = index.as_indices(op)?.at_least_1d();
+        let source = source.at_least_1d().trimmed_to(op, &index)?;
         // Sums of halves are made in f32, and rounded once.
         let (target, source) = match combine.is_some() && self.dtype().is_float() {
             true => (self.widened(), source.widened()),
@@ -273,6 +266,17 @@ impl Tensor {
         let primitive = Primitive::Scatter { axis, indexed, combine };
         let updated = target.value.update(primitive, region, &[&source.value, &index.value]);
         Ok(self.with(updated).converted(self.dtype()).reshaped(self.shape()))
+    }
+
+    /// The part of this source that `index` scatters.
+    pub(super) fn trimmed_to(&self, op: &str, index: &Tensor) -> Result<Tensor> {
+        let (wanted, given) = (index.shape(), self.shape());
+        ensure!(
+            wanted.len() == given.len() && wanted.iter().zip(given).all(|(a, b)| a <= b),
+            Shape,
+            "{op}: the index {wanted:?} must fit within the source {given:?}"
+        );
+        Ok(wanted.iter().enumerate().fold(self.clone(), |x, (axis, &len)| x.part(axis, 0, len)))
     }
 
     /// These indices, once for each part of a complex number.
@@ -330,22 +334,31 @@ impl Tensor {
         seen.value.start()?;
         let count: i64 =
             seen.part(0, len - 1, 1).converted(DType::I64).only_element(waiting).await?;
-        // Every element gets a place of its own: the set ones first, then the rest. As none collide,
-        // each can be a line of the scatter, and so have a thread.
+        // Every element gets a place of its own: the set ones first, then the rest.
         let places = is_set.where_cond(&seen - 1, (&at + count)? - &seen)?;
-        let indexed = IndexedAxis { op: "nonzero", size: len, stride: 1, refusal: None };
+        Ok(at.unpermuted("nonzero", &places).part(0, 0, count as usize))
+    }
+
+    /// This vector with each element moved to its own one of `places`. As none collide, each can be
+    /// a line of the scatter, and so have a thread.
+    pub(super) fn unpermuted(&self, op: &'static str, places: &Tensor) -> Tensor {
+        let len = self.numel();
+        let indexed = IndexedAxis { op, size: len, stride: 1, refusal: None };
         let start = Layout { strides: Dims::from_elem(0, 2), ..Layout::contiguous(&[len, 1]) };
-        let sorted = Value::uninitialised(self.value.engine(), at.dtype(), &[len]).update(
+        self.with(Value::uninitialised(self.value.engine(), self.dtype(), &[len]).update(
             Primitive::Scatter { axis: 1, indexed, combine: None },
             start,
-            &[&at.along(0, 2).value, &places.along(0, 2).value],
-        );
-        Ok(at.with(sorted).part(0, 0, count as usize))
+            &[&self.along(0, 2).value, &places.along(0, 2).value],
+        ))
+    }
+
+    /// This tensor, committed. After a wait, or in a gradient, the default device may be another.
+    pub(super) fn held_in_place(&self) -> Tensor {
+        Tensor { committed: true, ..self.clone() }
     }
 
     async fn coordinates(&self, waiting: Waiting) -> Result<Tensor> {
-        // The default device may be another once the wait is over.
-        let pinned = Tensor { committed: true, ..self.clone() };
+        let pinned = self.held_in_place();
         let flat = pinned.flat_nonzero(waiting).await?.converted(DType::I64).along(0, 2);
         let Layout { shape, strides, .. } = Layout::contiguous(self.shape());
         let table = |sizes: Dims| pinned.table(sizes.iter().map(|&size| size as i64).collect());
@@ -359,7 +372,7 @@ async fn selected([x, mask]: [Tensor; 2], waiting: Waiting) -> Result<Tensor> {
     const OP: &str = "masked_select";
     mask.require_bool(OP, "mask")?;
     let shape = shape::broadcast(OP, x.shape(), mask.shape())?;
-    let mask = Tensor { committed: true, ..mask.broadcast_to(OP, &shape)? };
+    let mask = mask.broadcast_to(OP, &shape)?.held_in_place();
     let flat = mask.flat_nonzero(waiting).await?;
     x.broadcast_to(OP, &shape)?.reshaped(&[mask.numel()]).select(OP, 0, &flat)
 }

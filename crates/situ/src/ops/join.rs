@@ -25,21 +25,31 @@ impl Tensor {
         tensors: impl IntoIterator<Item: Borrow<Tensor>>,
         axis: impl Integer,
     ) -> Result<Tensor> {
-        let mut parts = gather_all("cat", tensors)?;
+        Tensor::joined_along("cat", tensors, axis)
+    }
+
+    #[track_caller]
+    #[inline]
+    pub(super) fn joined_along(
+        op: &'static str,
+        tensors: impl IntoIterator<Item: Borrow<Tensor>>,
+        axis: impl Integer,
+    ) -> Result<Tensor> {
+        let mut parts = gather_all(op, tensors)?;
         // As in PyTorch, an empty vector joins anything.
         if parts.iter().any(|part| part.shape() != [0]) {
             parts.retain(|part| part.shape() != [0]);
         }
-        let axis = parts[0].real_axis("cat", axis)?;
+        let axis = parts[0].real_axis(op, axis)?;
         let others = |part: &Tensor| {
             let sizes = part.shape().iter().enumerate();
             sizes.map(|(i, &size)| if i == axis { 0 } else { size }).collect::<Dims>()
         };
         if let Some(odd) = parts.iter().find(|part| others(part) != others(&parts[0])) {
             let (a, b) = (parts[0].shape(), odd.shape());
-            bail!(Shape, "cat: {a:?} and {b:?} may differ only along axis {axis}");
+            bail!(Shape, "{op}: {a:?} and {b:?} may differ only along axis {axis}");
         }
-        concatenate("cat", &parts, axis)
+        concatenate(op, &parts, axis)
     }
 
     /// Joins tensors of one shape along a new axis. Their dtypes promote.
@@ -107,9 +117,14 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn repeat(&self, repeats: impl IntoShape) -> Result<Tensor> {
-        let [x] = site::gather_any("repeat", [self])?;
-        let (rank, repeats) = (x.rank(), shape::exact("repeat", &repeats.integers())?);
-        ensure!(repeats.len() >= rank, Shape, "repeat: {repeats:?} must cover all {rank} axes");
+        self.tiled("repeat", &repeats.integers())
+    }
+
+    #[track_caller]
+    pub(super) fn tiled(&self, op: &'static str, repeats: &[i64]) -> Result<Tensor> {
+        let [x] = site::gather_any(op, [self])?;
+        let (rank, repeats) = (x.rank(), shape::exact(op, repeats)?);
+        ensure!(repeats.len() >= rank, Shape, "{op}: {repeats:?} must cover all {rank} axes");
         let axes = std::iter::repeat_n((1, 0), repeats.len() - rank).chain(x.value.layout().axes());
         let (mut tiled, mut shape) = (x.value.layout().permuted(&[]), Dims::new());
         for ((size, stride), &count) in axes.zip(&repeats) {
@@ -117,7 +132,7 @@ impl Tensor {
             tiled.strides.extend([0, stride]);
             shape.push(count.saturating_mul(size));
         }
-        shape::check("repeat", &shape)?;
+        shape::check(op, &shape)?;
         Ok(x.with(x.element_view(tiled).value.copy(x.value.dtype())).reshaped(&shape))
     }
 

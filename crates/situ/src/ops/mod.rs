@@ -9,6 +9,7 @@ mod checks;
 mod complex;
 mod contract;
 mod conv;
+mod counts;
 mod ctc;
 mod deconv;
 mod distance;
@@ -31,10 +32,13 @@ mod resize;
 mod sampling;
 mod scatter_reduce;
 mod search;
+mod series;
 mod sort;
 mod special;
 mod statistics;
+mod take;
 mod unary;
+mod unique;
 mod views;
 mod volumes;
 
@@ -45,11 +49,16 @@ pub use conv::ConvOptions;
 pub use loss::{LossOptions, Reduction};
 pub use norm::BatchNormOptions;
 pub use operators::Operand;
+pub use order_statistics::QuantileMode;
 pub use pad::PadMode;
 pub use pool::PoolOptions;
 pub(crate) use promotion::promote;
+pub use promotion::result_type;
 pub use resize::Interpolation;
+pub use scatter_reduce::ScatterReduce;
+pub use special::CloseOptions;
 pub use statistics::VarOptions;
+pub use unique::Unique;
 
 /// Gives an options struct its `new` and its setters. With `or ()`, that stands for its defaults.
 macro_rules! builder {

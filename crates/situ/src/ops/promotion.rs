@@ -2,7 +2,7 @@
 
 use situ_core::{DType, LEAN, Lane, Result};
 
-use super::operators::Argument;
+use super::operators::{Argument, Operand};
 use crate::Tensor;
 
 /// Bools, then integers, then floats, then complex numbers.
@@ -44,6 +44,17 @@ pub(super) fn result_dtype(a: &Argument, b: &Argument) -> DType {
     std::cmp::max_by_key(a, b, |&(rank, dtype)| (category(dtype), rank)).1
 }
 
+/// The dtype of `a + b`, where each is a tensor or a number.
+///
+/// ```
+/// # use situ::prelude::*;
+/// assert_eq!(situ::result_type(Tensor::ones([2], "f16")?, 0.5)?, DType::F16);
+/// # Ok::<(), Error>(())
+/// ```
+pub fn result_type(a: impl Operand, b: impl Operand) -> Result<DType> {
+    Ok(result_dtype(&a.into_argument()?, &b.into_argument()?))
+}
+
 /// `dtype` if it is a float, else f32.
 pub(crate) fn floating(dtype: DType) -> DType {
     if dtype.is_float() { dtype } else { DType::F32 }
@@ -61,6 +72,11 @@ impl Tensor {
     /// The same elements in the dtype that they are computed in.
     pub(crate) fn widened(&self) -> Tensor {
         self.with(self.value.cast(Lane::of(self.dtype()).dtype()))
+    }
+
+    /// As `widened`, but bools become i32, which every primitive takes.
+    pub(super) fn as_numbers(&self) -> Tensor {
+        if self.dtype() == DType::Bool { self.converted(DType::I32) } else { self.widened() }
     }
 
     /// Runs a formula in f32 or f64, so that only its result is rounded to a half type.

@@ -140,6 +140,7 @@ impl Tensor {
         Ok(scanned.reshaped(x.shape()))
     }
 
+    /// Only a sum and a product have a gradient.
     pub(super) fn running(&self, op: ReduceOp, axis: usize) -> Tensor {
         let scanned = self.in_memory_order(&[axis], false, |value, axes| {
             let primitive = Primitive::Scan(op, along(value.shape(), axes[0], axes[0] + 1));
@@ -200,8 +201,7 @@ impl Tensor {
     }
 
     fn located(&self, op: ReduceOp, axes: &[usize]) -> Tensor {
-        let x =
-            if self.dtype() == DType::Bool { self.converted(DType::I32) } else { self.widened() };
+        let x = self.as_numbers();
         let shape = x.collapsed_shape(axes);
         if let &[axis] = axes {
             return x.in_memory_order(&[axis], false, |value, axes| {

@@ -63,7 +63,7 @@ impl Tensor {
         let size = x.size(axis)?;
         let keep = keep.unwrap_or(size);
         ensure!(keep <= size, Argument, "{op}: k is {keep}, but axis {axis} has only {size}");
-        let keys = if x.dtype() == DType::Bool { x.converted(DType::I32) } else { x.widened() };
+        let keys = x.as_numbers();
         let positions = keys.with_axis_last(axis, |keys, cols| {
             let rows = Rows { rows: keys.numel() / cols.max(1), cols };
             let mut shape = Dims::from_slice(keys.shape());

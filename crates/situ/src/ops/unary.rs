@@ -421,9 +421,13 @@ impl Tensor {
     }
 }
 
-/// `sqrt(1 - x²)`, factored to stay accurate near ±1.
+/// `1 - x²`, factored to stay accurate near ±1.
+pub(super) fn one_less_square(x: &Tensor) -> Result<Tensor> {
+    Ok(((1.0 - x)? * (1.0 + x))?.with_slope(&[x], |x, _| &x[0] * -2.0))
+}
+
 fn other_leg(x: &Tensor) -> Result<Tensor> {
-    ((1.0 - x)? * (1.0 + x))?.with_slope(&[x], |x, _| &x[0] * -2.0).sqrt()
+    one_less_square(x)?.sqrt()
 }
 
 /// `exp(x) / 2`, which is finite for a little longer than `exp(x)`.

@@ -6,7 +6,7 @@ use crate::shape::{self, Integers};
 use crate::{Integer, IntoAxes, IntoIndex, IntoShape, Slice, Tensor, axes};
 
 /// The most tensors that one op returns.
-const MAX_PARTS: usize = 1 << 24;
+pub(super) const MAX_PARTS: usize = 1 << 24;
 
 /// Views. They share the tensor's storage and copy nothing, unless noted.
 impl Tensor {
@@ -174,7 +174,7 @@ impl Tensor {
     ///
     /// Tensors of integers broadcast, and pick one element for each of theirs, as a copy. Their axes
     /// take the place of the indexed ones if those are neighbours, and else come first. A tensor of
-    /// bools picks where it is true, and so waits for the device.
+    /// bools covers as many axes as it has, and picks where it is true, so it waits for the device.
     ///
     /// ```
     /// # use situ::prelude::*;

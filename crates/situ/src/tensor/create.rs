@@ -188,6 +188,11 @@ impl Tensor {
         filled("zeros", shape, 0.0.into(), options)
     }
 
+    /// As [`zeros`](Tensor::zeros), which take no time or memory until they must be stored.
+    pub fn empty(shape: impl IntoShape, options: impl IntoOptions) -> Result<Tensor> {
+        filled("empty", shape, 0.0.into(), options)
+    }
+
     /// Ones, in f32 unless `options` name a dtype.
     ///
     /// ```
@@ -212,27 +217,6 @@ impl Tensor {
         options: impl IntoOptions,
     ) -> Result<Tensor> {
         filled("full", shape, value.into(), options)
-    }
-
-    /// Zeros with the shape, dtype and device of this tensor.
-    ///
-    /// ```
-    /// # use situ::prelude::*;
-    /// assert_eq!(Tensor::new([3, 4])?.zeros_like()?.to_vec::<i32>()?, [0, 0]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn zeros_like(&self) -> Result<Tensor> {
-        self.full_like(0)
-    }
-
-    /// Ones with the shape, dtype and device of this tensor.
-    pub fn ones_like(&self) -> Result<Tensor> {
-        self.full_like(1)
-    }
-
-    /// `value` everywhere, with the shape, dtype and device of this tensor.
-    pub fn full_like(&self, value: impl Into<Scalar>) -> Result<Tensor> {
-        filled("full_like", self.shape(), value.into(), self)
     }
 
     /// `0, 1, …` up to but not including `end`: in i64 if that is an integer, else in f32.
@@ -328,6 +312,31 @@ impl Tensor {
         order.deliver(&i.le(last / 2.0)?.where_cond(rising, falling)?)
     }
 
+    /// `base` to the power of each element of a [`linspace`](Tensor::linspace).
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let decades = Tensor::logspace(0.0, 2.0, 3, 10.0, ())?;
+    /// assert_eq!(decades.round()?.to_vec::<f32>()?, [1.0, 10.0, 100.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn logspace(
+        start: f64,
+        end: f64,
+        steps: impl Integer,
+        base: f64,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        let steps = shape::count("logspace", "steps", steps, 0)?;
+        shape::check("logspace", &[steps])?;
+        let order = Order::new("logspace", options, DType::F32)?;
+        let dtype = order.dtype;
+        ensure!(dtype.is_float(), DType, "logspace: {dtype} is not a float dtype");
+        let powers =
+            Tensor::linspace(start, end, steps, (&order.site.device, Lane::of(dtype).dtype()))?;
+        order.deliver(&powers.constant(base, powers.dtype(), &[]).pow(&powers)?)
+    }
+
     /// The identity matrix. `size` is one number, or rows and columns.
     ///
     /// ```
@@ -387,7 +396,7 @@ impl Tensor {
     }
 }
 
-fn filled(
+pub(super) fn filled(
     op: &'static str,
     shape: impl IntoShape,
     value: Scalar,

@@ -2,6 +2,7 @@
 
 mod create;
 mod display;
+mod like;
 mod moves;
 mod random;
 mod read;

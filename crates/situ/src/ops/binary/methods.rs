@@ -8,17 +8,35 @@ use crate::ops::operators::{Argument, IntoArgument, Operand};
 use crate::ops::promotion::result_dtype;
 use crate::{Scalar, Tensor, site};
 
-/// A limit for [`Tensor::clamp`]: a bare number, `None`, or an `Option<Scalar>`.
+/// A limit for [`Tensor::clamp`]: a bare number, a tensor, `None`, or an `Option<Scalar>`.
 /// Only Situ implements it.
 pub trait ClampBound: sealed::Limit {}
 
 impl<T: sealed::Limit> ClampBound for T {}
 
 mod sealed {
-    use crate::Scalar;
+    use crate::{Scalar, Tensor};
 
-    pub trait Limit {
-        fn limit(self) -> Option<Scalar>;
+    pub trait Limit: Sized {
+        fn limit(self) -> Option<Scalar> {
+            None
+        }
+
+        fn tensor(&self) -> Option<Tensor> {
+            None
+        }
+    }
+
+    impl Limit for Tensor {
+        fn tensor(&self) -> Option<Tensor> {
+            Some(self.clone())
+        }
+    }
+
+    impl Limit for &Tensor {
+        fn tensor(&self) -> Option<Tensor> {
+            Some(Tensor::clone(self))
+        }
     }
 
     impl<T: Into<Scalar>> Limit for T {
@@ -346,16 +364,29 @@ impl Tensor {
     }
 
     /// Limits each element. Either bound may be `None`, and `max` wins if they cross. On a
-    /// bound the slope is 0.
+    /// bound the slope is 0, unless a bound is a tensor: then it is shared, as in `maximum`.
     ///
     /// ```
     /// # use situ::prelude::*;
-    /// assert_eq!(Tensor::new([-5, 5])?.clamp(0, None)?.to_vec::<i32>()?, [0, 5]);
+    /// let x = Tensor::new([-5, 5])?;
+    /// assert_eq!(x.clamp(0, None)?.to_vec::<i32>()?, [0, 5]);
+    /// assert_eq!(x.clamp(-2, Tensor::new([8, 3])?)?.to_vec::<i32>()?, [-2, 3]);
     /// # Ok::<(), Error>(())
     /// ```
     #[track_caller]
     pub fn clamp(&self, min: impl ClampBound, max: impl ClampBound) -> Result<Tensor> {
+        let (floor, ceiling) = (min.tensor(), max.tensor());
         let bounds = [(min.limit(), BinaryOp::Max), (max.limit(), BinaryOp::Min)];
+        if floor.is_some() || ceiling.is_some() {
+            let mut clamped = self.clone();
+            for (tensor, (number, op)) in [floor, ceiling].into_iter().zip(bounds) {
+                if let Some(bound) = tensor.map(Argument::Tensor).or(number.map(Argument::Scalar)) {
+                    clamped =
+                        Binary("clamp", op, Takes::Any).apply(Argument::Tensor(clamped), bound)?;
+                }
+            }
+            return Ok(clamped);
+        }
         ensure!(bounds.iter().any(|x| x.0.is_some()), Argument, "clamp: give `min`, `max` or both");
         let mut clamped = self.detach();
         for (bound, op) in bounds {
