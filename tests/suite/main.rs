@@ -3,6 +3,7 @@
 mod accuracy;
 mod algebra;
 mod arguments;
+mod arrays;
 mod attention;
 mod complex;
 mod corpus;
