@@ -9,6 +9,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     accuracy: "docs/accuracy.md",
+    array_api: "docs/array-api.md",
     coming_from: "docs/coming-from.md",
     cuda: "docs/cuda.md",
     evaluation: "docs/evaluation.md",

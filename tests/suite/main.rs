@@ -3,6 +3,7 @@
 mod accuracy;
 mod algebra;
 mod arguments;
+mod array_api;
 mod arrays;
 mod attention;
 mod complex;
