@@ -30,6 +30,8 @@ from ..ops import family_of
 #: Each is a batch and a side. The last two take more than one kernel.
 SQUARES = (((), 1), ((), 3), ((2, 2), 4), ((), 17), ((), 35))
 OBLONGS = ((4, 4), (2, 5, 3), (3, 6), (1, 4), (4, 1), (37, 18))
+ONE_ANSWER = ("inv", "det", "slogdet", "cholesky", "lu", "qr", "eigvalsh")
+SUMMED: list[list[list[int]]] = [[[1, 2], [2, 0]], [[], []]]
 SINGULAR = [[1.0, 2.0, 3.0], [2.0, 4.0, 6.0], [1.0, 0.0, 1.0]]
 
 
@@ -68,7 +70,7 @@ def _triangular(a: Tensor, b: Tensor, upper: bool, unit: bool) -> Tensor:
 
 
 op = family_of("algebra")
-for name in "solve inv det slogdet cholesky lu qr eigvalsh svdvals cond".split():
+for name in (*ONE_ANSWER, "solve", "svdvals", "cond"):
     op(name, tol.COMPOSITE, getattr(linalg, name))
 op("qr_complete", tol.COMPOSITE, lambda a: linalg.qr(a, "complete"))
 op("solve_triangular", tol.COMPOSITE, _triangular, upper=False, unit=False)
@@ -147,7 +149,7 @@ def _systems() -> Cases:
     yield from (case(name, "singular", tensor(SINGULAR)) for name in ("det", "slogdet"))
     yield case("det", "nan", tensor([[NAN, 1.0], [1.0, 1.0]]))
     for shape in ((0, 3, 3), (2, 0, 0)):
-        for name in "inv det slogdet cholesky lu qr eigh eigvalsh eigvals svd pinv".split():
+        for name in (*ONE_ANSWER, "eigh", "eigvals", "svd", "pinv"):
             yield case(name, "empty", rand(shape))
     for n in (0, 1, 5, -2):
         yield case("matrix_power", "", a, n=n, grad=n != 0)
@@ -224,7 +226,7 @@ def _products() -> Cases:
         yield case("dot", label, make((5,)), make((5,), seed=1), grad=True)
         yield case("outer", label, make((3,)), make((4,), seed=1), grad=True)
         yield case("kron", label, make((2, 3)), make((2, 1, 2), seed=1), grad=True)
-        for dims in ([[1, 2], [2, 0]], [[], []]):
+        for dims in SUMMED:
             yield case("tensordot", label, make((2, 3, 2)), make((2, 1, 3)), dims=dims, grad=True)
         yield case("trace", label, make((2, 3, 4)), grad=True)
         for offset in (0, 1, -2):
