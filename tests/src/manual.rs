@@ -19,6 +19,7 @@ pages! {
     interop: "docs/interop.md",
     kernels: "docs/kernels.md",
     language_models: "docs/language-models.md",
+    layers: "docs/layers.md",
     linear_algebra: "docs/linear-algebra.md",
     placement: "docs/placement.md",
     profiling: "docs/profiling.md",

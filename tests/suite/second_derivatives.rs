@@ -166,6 +166,43 @@ fn of_products_and_windows() {
 }
 
 #[test]
+fn of_the_ops_for_vision_and_audio() {
+    use situ::{GridMode, GridOptions, GridPadding, RnnOptions};
+    fn grid(x: &Tensor) -> Result<Tensor> {
+        (x.i((.., .., .., ..2))? * 3.0)? - 3.0
+    }
+    fn weights(x: &Tensor, rows: usize) -> Result<[Tensor; 2]> {
+        let all = (x.reshape([12, 4])?.i(..rows)? - 1.0)?;
+        Ok([all.clone(), all.i((.., 1..3))?])
+    }
+    let cases = cases![
+        |a, b| (a - b)?.mish()?.elu(0.5)?.prelu(&b.i((0, .., 0, 0))?)?.glu(-1),
+        a.cosine_similarity(&b.normalize(3.0, 2, 1e-12)?, -1, 1e-8),
+        a.instance_norm(Some(&b.i((0, .., 0, 0))?), None, 1e-5),
+        (a / 2.0)?.binary_cross_entropy(&(b / 2.0)?, ()),
+        a.huber_loss(b, 0.2, ())? + a.kl_div(b, ()),
+        a.unsqueeze(0)?.conv3d(&b.unsqueeze(0)?, None, ConvOptions::new().padding(1)),
+        a.unsqueeze(0)?.conv_transpose3d(&b.unsqueeze(1)?, None, ConvOptions::new().padding(1)),
+        a.unfold2d(2, ())?.sin()?.fold2d([3, 4], 2, ()),
+        a.interpolate([2, 7], Interpolation::BicubicAntialiased),
+        a.grid_sample(&grid(b)?, ()),
+        a.grid_sample(
+            &grid(b)?,
+            GridOptions::new().mode(GridMode::Bicubic).padding(GridPadding::Reflection)
+        ),
+        a.reshape([6, 2, 4])?.log_softmax(2)?.ctc_loss(
+            &Tensor::new([1, 1, 3])?,
+            [6, 4],
+            [2, 1],
+            ()
+        ),
+        Ok(a.i(0)?.lstm(&weights(b, 8)?, None, None, RnnOptions::new().bias(false))?.0),
+        Ok(a.i(0)?.gru(&weights(b, 6)?, None, None, RnnOptions::new().bias(false))?.0),
+    ];
+    check_all(&Device::cpu(), cases);
+}
+
+#[test]
 fn of_views_lookups_and_writes() {
     let cases = cases![
         |a, b| a.permute([3, 0, 2, 1])?.reshape([8, 6]),

@@ -91,6 +91,7 @@ pub use num_complex::Complex;
 pub use ops::{AttentionOptions, ClampBound, ConvOptions, Interpolation, LossOptions, Operand};
 pub use ops::{BatchNormOptions, PadMode, PoolOptions, Reduction, VarOptions};
 pub use ops::{CloseOptions, QuantileMode, ScatterReduce, Unique, result_type};
+pub use ops::{GridMode, GridOptions, GridPadding, RnnOptions};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use profile::{Profile, ProfileRow};

@@ -45,7 +45,7 @@ macro_rules! convolutions {
                 geometry: impl Into<ConvOptions>,
             ) -> Result<$name> {
                 let (op, geometry): (_, ConvOptions) = (stringify!($name), geometry.into());
-                weight.require_rank(op, "weight", &["channels", "channels / groups", "taps", "taps"][..2 + $axes])?;
+                weight.require_rank(op, "weight", &["channels", "channels / groups", "taps", "taps", "taps"][..2 + $axes])?;
                 let (shape, groups) = (weight.shape(), geometry.group_count(op)?);
                 let outputs = if $is_transposed { shape[1].saturating_mul(groups) } else { shape[0] };
                 check_bias(op, &bias, &[outputs])?;
@@ -85,6 +85,24 @@ convolutions! {
     /// # Ok::<(), Error>(())
     /// ```
     Conv2d = conv2d, 2, false;
+    /// A convolution of `[batch, channels, depth, height, width]`.
+    ///
+    /// ```
+    /// # use situ::{nn::Conv3d, prelude::*};
+    /// let conv = Conv3d::new(3, 16, [2, 3, 3], (), ())?;
+    /// assert_eq!(conv.forward(&Tensor::ones([1, 3, 4, 8, 8], ())?)?.shape(), [1, 16, 3, 6, 6]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    Conv3d = conv3d, 3, false;
+    /// A transposed convolution of `[batch, channels, length]`.
+    ///
+    /// ```
+    /// # use situ::{ConvOptions, nn::ConvTranspose1d, prelude::*};
+    /// let up = ConvTranspose1d::new(8, 3, 4, ConvOptions::new().stride(2).padding(1), ())?;
+    /// assert_eq!(up.forward(&Tensor::ones([1, 8, 10], ())?)?.shape(), [1, 3, 20]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ConvTranspose1d = conv_transpose1d, 1, true;
     /// A transposed convolution of `[batch, channels, height, width]`.
     ///
     /// ```
@@ -94,6 +112,15 @@ convolutions! {
     /// # Ok::<(), Error>(())
     /// ```
     ConvTranspose2d = conv_transpose2d, 2, true;
+    /// A transposed convolution of `[batch, channels, depth, height, width]`.
+    ///
+    /// ```
+    /// # use situ::{ConvOptions, nn::ConvTranspose3d, prelude::*};
+    /// let up = ConvTranspose3d::new(8, 3, 2, ConvOptions::new().stride(2), ())?;
+    /// assert_eq!(up.forward(&Tensor::ones([1, 8, 2, 4, 4], ())?)?.shape(), [1, 3, 4, 8, 8]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ConvTranspose3d = conv_transpose3d, 3, true;
 }
 
 fn weight_shape(

@@ -4,7 +4,7 @@ use situ_core::ensure;
 
 use super::param::{check_bias, unformatted};
 use super::{Module, Param};
-use crate::{IntoOptions, IntoShape, Place, Result, Tensor};
+use crate::{IntoOptions, IntoShape, Place, Result, Tensor, shape};
 
 pub(super) const EPS: f64 = 1e-5;
 
@@ -18,7 +18,8 @@ macro_rules! with_eps {
         }
     )*};
 }
-with_eps!(LayerNorm: "1e-5", RmsNorm: "`f32::EPSILON`", GroupNorm: "1e-5");
+with_eps!(LayerNorm: "1e-5", RmsNorm: "`f32::EPSILON`", GroupNorm: "1e-5", InstanceNorm: "1e-5");
+with_eps!(PlainNorm: "that of the same layer with weights");
 
 /// See [`Tensor::layer_norm`].
 ///
@@ -150,5 +151,111 @@ impl Module for GroupNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
         x.group_norm(self.groups, Some(&self.weight), Some(&self.bias), self.eps)
+    }
+}
+
+/// See [`Tensor::instance_norm`]. It serves any number of spatial axes.
+///
+/// ```
+/// # use situ::{nn::InstanceNorm, prelude::*};
+/// let y = InstanceNorm::new().forward(&Tensor::new([[[1.0, 5.0], [90.0, 10.0]]])?)?;
+/// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0, 1.0, -1.0]);
+/// assert_eq!(InstanceNorm::affine(2, ())?.parameters().len(), 2);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Place)]
+pub struct InstanceNorm {
+    /// The scale of each channel.
+    pub weight: Option<Param>,
+    /// The shift of each channel.
+    pub bias: Option<Param>,
+    eps: f64,
+}
+
+impl InstanceNorm {
+    /// A layer with no weights, which is PyTorch's default.
+    pub fn new() -> InstanceNorm {
+        InstanceNorm { weight: None, bias: None, eps: EPS }
+    }
+
+    /// A layer that also scales and shifts each of its `channels`.
+    pub fn affine(channels: usize, options: impl IntoOptions) -> Result<InstanceNorm> {
+        let GroupNorm { weight, bias, .. } = GroupNorm::new(1, channels, options)?;
+        InstanceNorm::from_weights(weight, bias)
+    }
+
+    /// A layer whose `weight` and `bias` are `[channels]`.
+    pub fn from_weights(weight: Param, bias: Param) -> Result<InstanceNorm> {
+        count_channels("InstanceNorm", &weight, &[("bias", &bias)])?;
+        Ok(InstanceNorm { weight: Some(weight), bias: Some(bias), eps: EPS })
+    }
+}
+
+impl Default for InstanceNorm {
+    fn default() -> InstanceNorm {
+        InstanceNorm::new()
+    }
+}
+
+impl Module for InstanceNorm {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        x.instance_norm(self.weight.as_deref(), self.bias.as_deref(), self.eps)
+    }
+}
+
+/// A [`LayerNorm`], [`RmsNorm`] or [`GroupNorm`] with no weights, as PyTorch makes with
+/// `elementwise_affine=False` or `affine=False`.
+///
+/// ```
+/// # use situ::{nn::PlainNorm, prelude::*};
+/// let norm = PlainNorm::layer(2)?.eps(1e-6);
+/// assert_eq!(norm.forward(&Tensor::new([[1.0, 5.0]])?)?.round()?.to_vec::<f32>()?, [-1.0, 1.0]);
+/// assert!(norm.parameters().is_empty());
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Place)]
+pub struct PlainNorm {
+    kind: Kind,
+    eps: f64,
+}
+
+#[derive(Clone, Debug, Place)]
+enum Kind {
+    Layer(Vec<usize>),
+    Rms(Vec<usize>),
+    Group(usize),
+}
+
+impl PlainNorm {
+    /// A layer norm of the last axes, whose sizes are `shape`.
+    pub fn layer(shape: impl IntoShape) -> Result<PlainNorm> {
+        let kind = Kind::Layer(shape::exact("PlainNorm", &shape.integers())?.to_vec());
+        Ok(PlainNorm { kind, eps: EPS })
+    }
+
+    /// An RMS norm of the last axes, whose sizes are `shape`.
+    pub fn rms(shape: impl IntoShape) -> Result<PlainNorm> {
+        let kind = Kind::Rms(shape::exact("PlainNorm", &shape.integers())?.to_vec());
+        Ok(PlainNorm { kind, eps: f32::EPSILON.into() })
+    }
+
+    /// A group norm in this many `groups`.
+    pub fn group(groups: usize) -> Result<PlainNorm> {
+        Ok(PlainNorm {
+            kind: Kind::Group(shape::count("PlainNorm", "groups", groups, 1)?),
+            eps: EPS,
+        })
+    }
+}
+
+impl Module for PlainNorm {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        match &self.kind {
+            Kind::Layer(shape) => x.layer_norm(shape, None, None, self.eps),
+            Kind::Rms(shape) => x.rms_norm(shape, None, self.eps),
+            Kind::Group(groups) => x.group_norm(*groups, None, None, self.eps),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Convolutions.
 
-use situ_core::{Convolution, LEAN, Lane, Primitive, Result, Value, bail, ensure};
+use situ_core::{Convolution, LEAN, Lane, Primitive, Result, Value, ensure};
 
 use super::builder;
 use super::deconv::stored_shape;
@@ -40,25 +40,29 @@ builder!(ConvOptions or () {
 });
 
 /// Keeps every sum and product of a window's sizes far from overflow.
-const MAX_WINDOW_SIZE: usize = 1 << 24;
+pub(super) const MAX_WINDOW_SIZE: usize = 1 << 24;
 
-/// A (height, width) pair from one number or two, each at least `min`, which is also the default.
-pub(crate) fn pair(
+/// A size for each of `N` axes from one number or `N`, each at least `min`, which is also the default.
+pub(crate) fn per_axis<const N: usize>(
     op: &str,
     name: &str,
     given: Option<&Integers>,
     min: usize,
-) -> Result<[usize; 2]> {
-    let [height, width] = match given.map(|sizes| &sizes[..]) {
-        None => return Ok([min; 2]),
-        Some(&[both]) => [both; 2],
-        Some(&[height, width]) => [height, width],
-        Some(sizes) => bail!(Argument, "{op}: the {name} is {sizes:?}; give one number or two"),
-    };
-    let pair = [shape::count(op, name, height, min)?, shape::count(op, name, width, min)?];
-    let is_small = pair.iter().all(|&size| size <= MAX_WINDOW_SIZE);
-    ensure!(is_small, Argument, "{op}: the {name} {pair:?} is past the limit of {MAX_WINDOW_SIZE}");
-    Ok(pair)
+) -> Result<[usize; N]> {
+    let mut sizes = [min; N];
+    let Some(given) = given.map(|given| &given[..]) else { return Ok(sizes) };
+    let fits = given.len() == 1 || given.len() == N;
+    ensure!(fits, Argument, "{op}: the {name} is {given:?}; give one number, or one for each axis");
+    for (i, size) in sizes.iter_mut().enumerate() {
+        *size = shape::count(op, name, given[i % given.len()], min)?;
+        let is_small = *size <= MAX_WINDOW_SIZE;
+        ensure!(
+            is_small,
+            Argument,
+            "{op}: the {name} {given:?} is past the limit of {MAX_WINDOW_SIZE}"
+        );
+    }
+    Ok(sizes)
 }
 
 /// How far a window of `kernel` taps can slide along a padded axis.
@@ -77,23 +81,70 @@ impl ConvOptions {
         shape::count(op, "groups", self.groups.unwrap_or(1), 1)
     }
 
-    /// The geometry, still without its output size.
-    fn resolve(&self, op: &str) -> Result<Convolution> {
+    /// The stride, the padding and the dilation.
+    #[inline(always)]
+    pub(super) fn steps<const N: usize>(&self, op: &str) -> Result<[[usize; N]; 3]> {
+        Ok([
+            per_axis(op, "stride", self.stride.as_ref(), 1)?,
+            per_axis(op, "padding", self.padding.as_ref(), 0)?,
+            per_axis(op, "dilation", self.dilation.as_ref(), 1)?,
+        ])
+    }
+
+    /// The geometry of the last two of `N` spatial axes, still without its output size. One axis
+    /// alone is the width of an image that has one row.
+    pub(super) fn resolve<const N: usize>(&self, op: &str) -> Result<Convolution> {
+        let [stride, padding, dilation] = self.steps::<N>(op)?;
         Ok(Convolution {
-            stride: pair(op, "stride", self.stride.as_ref(), 1)?,
-            padding: pair(op, "padding", self.padding.as_ref(), 0)?,
-            dilation: pair(op, "dilation", self.dilation.as_ref(), 1)?,
+            stride: last_two(stride, 1),
+            padding: last_two(padding, 0),
+            dilation: last_two(dilation, 1),
             groups: self.group_count(op)?,
             output: [0; 2],
             channels_last: false,
         })
     }
 
-    fn resolve_forward(&self, op: &str) -> Result<Convolution> {
+    pub(super) fn resolve_forward<const N: usize>(&self, op: &str) -> Result<Convolution> {
         let is_plain = self.output_padding.is_none();
-        ensure!(is_plain, Argument, "{op}: `output_padding` is only for `conv_transpose2d`");
-        self.resolve(op)
+        ensure!(is_plain, Argument, "{op}: `output_padding` is only for transposed convolutions");
+        self.resolve::<N>(op)
     }
+
+    /// The spatial sizes of the transposed convolution of `x`, which must fit `weight`.
+    pub(super) fn transposed_sizes<const N: usize>(
+        &self,
+        op: &str,
+        x: &Tensor,
+        weight: &Tensor,
+    ) -> Result<[usize; N]> {
+        let ([stride, padding, dilation], groups) = (self.steps::<N>(op)?, self.group_count(op)?);
+        let extra: [usize; N] = per_axis(op, "output padding", self.output_padding.as_ref(), 0)?;
+        let (x, w) = (x.shape(), weight.shape());
+        ensure!(
+            w[0] == x[1] && x[1] % groups == 0 && x[2..].iter().chain(&w[2..]).all(|&n| n > 0),
+            Shape,
+            "{op}: the input {x:?} does not fit the weight {w:?} in {groups} groups"
+        );
+        let mut sizes = [0; N];
+        for i in 0..N {
+            ensure!(
+                extra[i] < stride[i].max(dilation[i]),
+                Argument,
+                "{op}: the output padding {extra:?} must be less than the stride or the dilation"
+            );
+            let spread = (x[2 + i] - 1).saturating_mul(stride[i]);
+            let reach = (w[2 + i] - 1).saturating_mul(dilation[i]).saturating_add(1 + extra[i]);
+            sizes[i] = spread.saturating_add(reach).saturating_sub(2 * padding[i]);
+            ensure!(sizes[i] > 0, Shape, "{op}: a padding of {padding:?} leaves no output");
+        }
+        Ok(sizes)
+    }
+}
+
+/// The sizes of the height and the width, where one that is missing is `neutral`.
+pub(super) fn last_two<const N: usize>(sizes: [usize; N], neutral: usize) -> [usize; 2] {
+    [if N > 1 { sizes[N.saturating_sub(2)] } else { neutral }, sizes[N - 1]]
 }
 
 /// Convolutions of floats. A channels-last input or weight gives a channels-last result.
@@ -117,14 +168,9 @@ impl Tensor {
         let ([x, weight], [bias]) = site::gather_optional(OP, [self, weight], [bias])?;
         x.require_rank(OP, "input", &["batch", "in", "length"])?;
         weight.require_rank(OP, "weight", &["out", "in / groups", "taps"])?;
-        let options: ConvOptions = options.into();
-        let mut sizes =
-            [&options.stride, &options.padding, &options.dilation].into_iter().flatten();
-        ensure!(sizes.all(|size| size.len() == 1), Argument, "{OP}: give each size as one number");
-        let mut geometry = options.resolve_forward(OP)?;
-        geometry.padding[0] = 0;
-        let y = x.unsqueeze(2)?.slid(OP, &weight.unsqueeze(2)?, bias, geometry)?;
-        Ok(y.without(&[2]))
+        let geometry = options.into().resolve_forward::<1>(OP)?;
+        let y = x.unsqueeze(2)?.slid(OP, &weight.unsqueeze(2)?, geometry)?;
+        Ok(y.biased(OP, &x, bias)?.without(&[2]))
     }
 
     /// Convolves `[batch, in, height, width]` with `weight[out, in / groups, height, width]`.
@@ -147,7 +193,34 @@ impl Tensor {
         let ([x, weight], [bias]) = site::gather_optional(OP, [self, weight], [bias])?;
         x.require_images(OP)?;
         weight.require_rank(OP, "weight", &["out", "in / groups", "height", "width"])?;
-        x.slid(OP, &weight, bias, options.into().resolve_forward(OP)?)
+        x.slid(OP, &weight, options.into().resolve_forward::<2>(OP)?)?.biased(OP, &x, bias)
+    }
+
+    /// The transpose of [`conv1d`](Tensor::conv1d), with `weight[in, out / groups, taps]`.
+    ///
+    /// ```
+    /// # use situ::{ConvOptions, prelude::*};
+    /// let (x, weight) = (Tensor::new([[[1.0, 2.0]]])?, Tensor::new([[[1.0, 10.0]]])?);
+    /// let y = x.conv_transpose1d(&weight, None, ConvOptions::new().stride(2))?;
+    /// assert_eq!(y.to_vec::<f32>()?, [1.0, 10.0, 2.0, 20.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn conv_transpose1d(
+        &self,
+        weight: &Tensor,
+        bias: Option<&Tensor>,
+        options: impl Into<ConvOptions>,
+    ) -> Result<Tensor> {
+        const OP: &str = "conv_transpose1d";
+        let ([x, weight], [bias]) = site::gather_optional(OP, [self, weight], [bias])?;
+        x.require_rank(OP, "input", &["batch", "in", "length"])?;
+        weight.require_rank(OP, "weight", &["in", "out / groups", "taps"])?;
+        let options: ConvOptions = options.into();
+        let output = last_two(options.transposed_sizes::<1>(OP, &x, &weight)?, 1);
+        let geometry = Convolution { output, ..options.resolve::<1>(OP)? };
+        let y = x.unsqueeze(2)?.deconvolved(OP, &weight.unsqueeze(2)?, geometry)?;
+        y.without(&[2]).biased(OP, &x, bias)
     }
 
     /// The transpose of [`conv2d`](Tensor::conv2d), with `weight[in, out / groups, height, width]`.
@@ -171,35 +244,11 @@ impl Tensor {
         x.require_images(OP)?;
         weight.require_rank(OP, "weight", &["in", "out / groups", "height", "width"])?;
         let options: ConvOptions = options.into();
-        let given = options.resolve(OP)?;
-        let extra = pair(OP, "output padding", options.output_padding.as_ref(), 0)?;
-        let (groups, channels, w) = (given.groups, x.shape()[1], weight.shape());
-        ensure!(
-            w[0] == channels
-                && channels % groups == 0
-                && x.shape()[2..].iter().chain(&w[2..]).all(|&n| n > 0),
-            Shape,
-            "{OP}: the input {:?} does not fit the weight {w:?} in {groups} groups",
-            x.shape()
-        );
-
-        let mut geometry = Convolution { channels_last: x.prefers_channels_last(&weight), ..given };
-        for i in 0..2 {
-            let Convolution { stride, padding, dilation, .. } = given;
-            ensure!(
-                extra[i] < stride[i].max(dilation[i]),
-                Argument,
-                "{OP}: the output padding {extra:?} must be less than the stride or the dilation"
-            );
-            let spread = (x.shape()[2 + i] - 1).saturating_mul(stride[i]);
-            let reach = (w[2 + i] - 1).saturating_mul(dilation[i]).saturating_add(1 + extra[i]);
-            geometry.output[i] = spread.saturating_add(reach).saturating_sub(2 * padding[i]);
-            ensure!(
-                geometry.output[i] > 0,
-                Shape,
-                "{OP}: a padding of {padding:?} leaves no output"
-            );
-        }
+        let geometry = Convolution {
+            output: options.transposed_sizes(OP, &x, &weight)?,
+            channels_last: x.prefers_channels_last(&weight),
+            ..options.resolve::<2>(OP)?
+        };
         x.deconvolved(OP, &weight, geometry)?.biased(OP, &x, bias)
     }
 
@@ -207,12 +256,11 @@ impl Tensor {
         [self, weight].iter().any(|x| x.memory_format() == MemoryFormat::ChannelsLast)
     }
 
-    /// Convolves with as many windows as fit.
-    fn slid(
+    /// Convolves with as many windows as fit. The result is in the dtype that it is summed in.
+    pub(super) fn slid(
         &self,
         op: &str,
         weight: &Tensor,
-        bias: Option<Tensor>,
         mut geometry: Convolution,
     ) -> Result<Tensor> {
         for i in 0..2 {
@@ -221,15 +269,15 @@ impl Tensor {
             geometry.output[i] = slack / geometry.stride[i] + 1;
         }
         geometry.channels_last = self.prefers_channels_last(weight);
-        self.convolved(op, weight, geometry)?.biased(op, self, bias)
+        self.convolved(op, weight, geometry)
     }
 
     /// These sums plus `bias`, in the dtype of the input `x`.
-    fn biased(mut self, op: &str, x: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
+    pub(super) fn biased(mut self, op: &str, x: &Tensor, bias: Option<Tensor>) -> Result<Tensor> {
         if let Some(bias) = bias {
             x.require_same_dtype(op, &bias)?;
             bias.require_shape(op, "bias", &self.shape()[1..2])?;
-            self = (self + bias.along(1, 4))?;
+            self = (&self + bias.along(1, self.rank()))?;
         }
         Ok(self.converted(x.dtype()))
     }
@@ -260,6 +308,29 @@ impl Tensor {
         Ok(self.with(Value::apply(primitive, &[&self.value, &g.value], lane, &shape)))
     }
 
+    /// Refuses a tensor that is not a batch with channels and `N` spatial axes.
+    #[inline(always)]
+    pub(super) fn require_spatial<const N: usize>(&self, op: &str) -> Result<()> {
+        match N {
+            1 => self.require_rank(op, "input", &["batch", "channels", "length"]),
+            2 => self.require_images(op),
+            _ => self.require_rank(op, "input", &["batch", "channels", "depth", "height", "width"]),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn require_filters(&self, op: &str, weight: &Tensor, groups: usize) -> Result<()> {
+        self.require_float(op)?;
+        self.require_same_dtype(op, weight)?;
+        let (channels, w) = (self.shape()[1], weight.shape());
+        ensure!(
+            w[1].checked_mul(groups) == Some(channels) && w[0] % groups == 0,
+            Shape,
+            "{op}: {channels} input channels do not fit the weight {w:?} in {groups} groups"
+        );
+        Ok(())
+    }
+
     /// The result in the dtype that it is summed in.
     pub(crate) fn convolved(
         &self,
@@ -267,15 +338,8 @@ impl Tensor {
         weight: &Tensor,
         geometry: Convolution,
     ) -> Result<Tensor> {
-        self.require_float(op)?;
-        self.require_same_dtype(op, weight)?;
-        let (x, w, groups) = (self.shape(), weight.shape(), geometry.groups);
-        ensure!(
-            w[1].checked_mul(groups) == Some(x[1]) && w[0] % groups == 0,
-            Shape,
-            "{op}: {} input channels do not fit the weight {w:?} in {groups} groups",
-            x[1]
-        );
+        self.require_filters(op, weight, geometry.groups)?;
+        let (x, w) = (self.shape(), weight.shape());
         let ([height, width], lane) = (geometry.output, Lane::of(self.dtype()).dtype());
         let (stored, order) = stored_shape([x[0], w[0], height, width], geometry.channels_last);
         shape::check(op, &stored)?;

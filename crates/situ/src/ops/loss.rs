@@ -17,6 +17,8 @@ pub enum Reduction {
     Sum,
     /// Each loss is kept.
     None,
+    /// Their sum, over the size of their first axis.
+    BatchMean,
 }
 
 /// The rarer arguments of a loss. `()` is the defaults. A loss refuses one that it has no use for.
@@ -30,35 +32,59 @@ pub enum Reduction {
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct LossOptions {
-    reduction: Reduction,
-    weight: Option<Tensor>,
+    pub(super) reduction: Reduction,
+    pub(super) weight: Option<Tensor>,
     pos_weight: Option<Tensor>,
     ignore_index: Option<i64>,
     label_smoothing: Option<f64>,
+    pub(super) p: Option<f64>,
+    pub(super) blank: Option<i64>,
+    pub(super) swap: bool,
+    pub(super) log_target: bool,
+    pub(super) zero_infinity: bool,
 }
 
 builder!(LossOptions or () {
     /// How losses are combined. The default is their mean.
     reduction(Reduction) = |reduction| reduction;
-    /// For cross-entropy, a weight for each class; for its binary form, for each element.
+    /// For a loss over classes, a weight for each class; for a binary one, for each element.
     weight(&Tensor) = |weight| Some(weight.clone());
     /// For binary cross-entropy, the weight of positive targets.
     pos_weight(&Tensor) = |weight| Some(weight.clone());
-    /// For cross-entropy, the target that counts for nothing. The default is -100.
+    /// For cross-entropy and `nll_loss`, the target that counts for nothing. The default is -100.
     ignore_index(i64) = |index| Some(index);
     /// For cross-entropy, the share of each target that is spread over all classes.
     label_smoothing(f64) = |share| Some(share);
+    /// For `triplet_margin_loss`, the norm, by default 2. For `multi_margin_loss`, the power: 1, the
+    /// default, or 2.
+    p(f64) = |p| Some(p);
+    /// For `triplet_margin_loss`, whether the positive's distance from the negative counts if it is
+    /// less than the anchor's.
+    swap(bool) = |swap| swap;
+    /// For `kl_div`, whether the target holds logarithms too.
+    log_target(bool) = |is_log| is_log;
+    /// For `ctc_loss`, the class that stands for no label. The default is 0.
+    blank(i64) = |class| Some(class);
+    /// For `ctc_loss`, whether a target that is too long for its input has a loss of 0, not infinity.
+    zero_infinity(bool) = |zero| zero;
 });
 
 impl LossOptions {
-    fn only(self, op: &str, allowed: &[&str]) -> Result<LossOptions> {
+    pub(super) fn only(self, op: &str, allowed: &[&str]) -> Result<LossOptions> {
         let given = [
             ("weight", self.weight.is_some()),
             ("pos_weight", self.pos_weight.is_some()),
             ("ignore_index", self.ignore_index.is_some()),
             ("label_smoothing", self.label_smoothing.is_some()),
         ];
-        for (name, is_given) in given {
+        let rarer = [
+            ("p", self.p.is_some()),
+            ("swap", self.swap),
+            ("log_target", self.log_target),
+            ("blank", self.blank.is_some()),
+            ("zero_infinity", self.zero_infinity),
+        ];
+        for &(name, is_given) in given.iter().chain(if LEAN { &[][..] } else { &rarer }) {
             ensure!(!is_given || allowed.contains(&name), Argument, "{op} takes no `{name}`");
         }
         Ok(self)
@@ -66,22 +92,45 @@ impl LossOptions {
 }
 
 impl Reduction {
-    fn apply(self, losses: Tensor) -> Result<Tensor> {
+    pub(super) fn apply(self, losses: Tensor) -> Result<Tensor> {
         match self {
             Reduction::Mean => losses.mean(..),
-            Reduction::Sum => losses.sum(..),
+            Reduction::BatchMean if !LEAN => losses.sum(..)? / losses.size(0)?,
+            Reduction::Sum | Reduction::BatchMean => losses.sum(..),
             Reduction::None => Ok(losses),
         }
     }
 }
 
 /// `cost * weight`, where a weight of 0 cancels even an infinite cost, as of a masked class.
-fn weighed(cost: Tensor, weight: Option<&Tensor>, op: &str) -> Result<Tensor> {
+pub(super) fn weighed(cost: Tensor, weight: Option<&Tensor>, op: &str) -> Result<Tensor> {
     let Some(weight) = weight else { return Ok(cost) };
     let weight = weight.broadcast_to(op, cost.shape())?.converted(cost.dtype());
     let is_cancelled = weight.eq(0.0)?.logical_and(cost.isinf())?;
     let product = (cost.masked_fill(&is_cancelled, 0)? * &weight)?;
     Ok(product.with_slope(&[&cost, &weight], |factors, which| Ok(factors[1 - which].clone())))
+}
+
+/// The class of each sample.
+pub(super) struct Labels {
+    /// It has the axis of the classes, with size 1. An ignored sample's is 0.
+    pub index: Tensor,
+    is_ignored: Tensor,
+    pub weights: Option<Tensor>,
+}
+
+impl Labels {
+    /// A mean leaves out the ignored samples, and counts the others by their weights.
+    #[inline(always)]
+    fn reduce(self, losses: Tensor, reduction: Reduction) -> Result<Tensor> {
+        let losses = losses.masked_fill(&self.is_ignored, 0)?;
+        if reduction != Reduction::Mean {
+            return reduction.apply(losses);
+        }
+        let counts =
+            self.weights.unwrap_or_else(|| losses.constant(1, losses.dtype(), losses.shape()));
+        losses.sum(..)? / counts.widened().masked_fill(&self.is_ignored, 0)?.sum(..)
+    }
 }
 
 /// Losses of floats. What has a weight or a target of 0 adds nothing, even if a logit is infinite.
@@ -126,11 +175,7 @@ impl Tensor {
         x.require_float(OP)?;
         target.require_shape(OP, "target", x.shape())?;
         x.in_float(|x| {
-            let target = target.converted(x.dtype());
-            let positive = weighed(x.neg()?.log1p_exp()?, Some(&target), OP)?;
-            let positive = weighed(positive, pos_weight.as_ref(), OP)?;
-            let negative = weighed(x.log1p_exp()?, Some(&(1.0 - &target)?), OP);
-            options.reduction.apply(weighed((positive + negative)?, weight.as_ref(), OP)?)
+            options.reduction.apply(x.logistic_losses(OP, &target, [weight, pos_weight])?)
         })
     }
 
@@ -165,7 +210,8 @@ impl Tensor {
         weight.iter().try_for_each(|weight| weight.require_shape(OP, "weight", &[classes]))?;
 
         x.in_float(|x| {
-            let weight = weight.map(|weight| weight.along(axis, x.rank()));
+            let (listed, weight) =
+                (weight.as_ref(), weight.as_ref().map(|weight| weight.along(axis, x.rank())));
             let spread = smoothing / classes as f64;
             if target.dtype().is_float() {
                 target.require_shape(OP, "target", x.shape())?;
@@ -175,27 +221,82 @@ impl Tensor {
                 return options.reduction.apply(losses);
             }
 
-            let samples = [&x.shape()[..axis], &x.shape()[axis + 1..]].concat();
-            target.require_shape(OP, "target", &samples)?;
-            let is_ignored = target.eq(options.ignore_index.unwrap_or(-100))?;
-            let index = target.masked_fill(&is_ignored, 0)?.unsqueeze(axis)?;
-            let pick = |from: &Tensor| from.gathered(OP, axis, &index).map(|y| y.without(&[axis]));
-            let counts = weight.as_ref().map(|weight| pick(&weight.broadcast_to(OP, x.shape())?));
-            let counts = counts.transpose()?;
-            let picked = x.log_likelihood(OP, axis, &index, &is_ignored)?.without(&[axis]);
-            let picked = picked.masked_fill(&is_ignored, 0)?;
+            let ignored = Some(options.ignore_index.unwrap_or(-100));
+            let labels = x.labels(OP, axis, &target, listed, ignored)?;
+            let Labels { index, is_ignored, weights: counts } = &labels;
+            let picked = x.log_likelihood(OP, axis, index, is_ignored)?.without(&[axis]);
+            let picked = picked.masked_fill(is_ignored, 0)?;
             let mut losses = (weighed(picked, counts.as_ref(), OP)? * (smoothing - 1.0))?;
             if smoothing > 0.0 {
                 let costs = x.masked_fill(&is_ignored.unsqueeze(axis)?, 0)?.log_softmax(axis)?;
                 losses = (losses - weighed(costs, weight.as_ref(), OP)?.sum(axis)? * spread)?;
             }
-            let losses = losses.masked_fill(&is_ignored, 0)?;
-            if options.reduction != Reduction::Mean {
-                return options.reduction.apply(losses);
-            }
-            let counts = counts.unwrap_or_else(|| x.constant(1, x.dtype(), &samples)).widened();
-            losses.sum(..)? / counts.masked_fill(&is_ignored, 0)?.sum(..)
+            labels.reduce(losses, options.reduction)
         })
+    }
+
+    /// The negative of the log-probability of each sample's class. It is
+    /// [`cross_entropy`](Tensor::cross_entropy) with integer classes, after `log_softmax`.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let loss = Tensor::new([[-0.5, -2.0]])?.nll_loss(&Tensor::new([1])?, ())?;
+    /// assert!((loss.item::<f32>()? - 2.0).abs() < 1e-5);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn nll_loss(&self, target: &Tensor, options: impl Into<LossOptions>) -> Result<Tensor> {
+        const OP: &str = "nll_loss";
+        let options = options.into().only(OP, &["weight", "ignore_index"])?;
+        let ([x, target], [weight]) =
+            site::gather_optional(OP, [self, target], [options.weight.as_ref()])?;
+        x.require_float(OP)?;
+        let (axis, ignored) = (x.real_axis(OP, usize::from(x.rank() > 1))?, options.ignore_index);
+        let labels = x.labels(OP, axis, &target, weight.as_ref(), ignored.or(Some(-100)))?;
+        let costs = x.gathered(OP, axis, &labels.index)?.without(&[axis]).widened().neg()?;
+        let losses =
+            weighed(costs.masked_fill(&labels.is_ignored, 0)?, labels.weights.as_ref(), OP)?;
+        Ok(labels.reduce(losses, options.reduction)?.converted(x.dtype()))
+    }
+
+    #[inline(always)]
+    pub(super) fn logistic_losses(
+        &self,
+        op: &str,
+        target: &Tensor,
+        [weight, pos_weight]: [Option<Tensor>; 2],
+    ) -> Result<Tensor> {
+        let target = target.converted(self.dtype());
+        let positive = weighed(self.neg()?.log1p_exp()?, Some(&target), op)?;
+        let positive = weighed(positive, pos_weight.as_ref(), op)?;
+        let negative = weighed(self.log1p_exp()?, Some(&(1.0 - &target)?), op);
+        weighed((positive + negative)?, weight.as_ref(), op)
+    }
+
+    /// Checks `target`, which names a class along `axis` for each sample, and the classes' weights.
+    #[inline(always)]
+    pub(super) fn labels(
+        &self,
+        op: &'static str,
+        axis: usize,
+        target: &Tensor,
+        weight: Option<&Tensor>,
+        ignored: Option<i64>,
+    ) -> Result<Labels> {
+        let (shape, rank) = (self.shape(), self.rank());
+        target.require_shape(op, "target", &[&shape[..axis], &shape[axis + 1..]].concat())?;
+        let is_ignored = match ignored {
+            Some(class) => target.eq(class)?,
+            None => target.constant(false, situ_core::DType::Bool, &[]),
+        };
+        let index = target.masked_fill(&is_ignored, 0)?.unsqueeze(axis)?;
+        let pick = |weight: &Tensor| {
+            weight.require_shape(op, "weight", &[shape[axis]])?;
+            let spread = weight.along(axis, rank).broadcast_to(op, shape)?;
+            Ok(spread.gathered(op, axis, &index)?.without(&[axis]))
+        };
+        let weights = weight.map(pick).transpose()?;
+        Ok(Labels { index, is_ignored, weights })
     }
 
     /// The log-softmax along `axis`, at one `index` of each sample. Only its gradient is as large

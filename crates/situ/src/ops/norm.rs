@@ -134,6 +134,34 @@ impl Tensor {
         x.affine_norm(Norm { cols, center: true, eps }, [weight, bias])
     }
 
+    /// Normalises each channel of each sample of `[batch, channels, length, ..]` by itself.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let y = Tensor::new([[[1.0, 5.0], [90.0, 10.0]]])?.instance_norm(None, None, 1e-5)?;
+    /// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0, 1.0, -1.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn instance_norm(
+        &self,
+        weight: Option<&Tensor>,
+        bias: Option<&Tensor>,
+        eps: f64,
+    ) -> Result<Tensor> {
+        const OP: &str = "instance_norm";
+        check_eps(OP, eps)?;
+        let ([x], affine) = site::gather_optional(OP, [self], [weight, bias])?;
+        let shape = x.shape();
+        ensure!(
+            x.rank() > 2,
+            Shape,
+            "{OP}: the input is {shape:?}, not [batch, channels, length, ..]"
+        );
+        let affine = x.per_channel(OP, ["weight", "bias"], affine)?;
+        x.affine_norm(Norm { cols: shape[2..].iter().product(), center: true, eps }, affine)
+    }
+
     /// Normalises each channel of `[batch, channels, ..]`. It changes no running statistics.
     ///
     /// ```

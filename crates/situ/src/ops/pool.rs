@@ -8,12 +8,13 @@ use situ_core::{
 };
 
 use super::builder;
-use super::conv::{pair, slack};
+use super::conv::{per_axis, slack};
 use super::deconv::stored_shape;
 use crate::shape::Integers;
 use crate::{IntoShape, MemoryFormat, Scalar, Tensor, shape, site};
 
-/// The rarer arguments of pooling. `()` is the defaults. A size is one number, or height and width.
+/// The rarer arguments of pooling. `()` is the defaults. A size is one number for all
+/// spatial axes, or one for each.
 ///
 /// ```
 /// # use situ::{PoolOptions, prelude::*};
@@ -50,24 +51,31 @@ const LARGEST_WINDOW: usize = 256;
 
 /// The windows along one axis.
 #[derive(Clone, Copy)]
-struct Windows {
-    axis: usize,
-    size: usize,
-    count: usize,
-    kernel: usize,
-    stride: usize,
-    padding: usize,
-    dilation: usize,
+pub(super) struct Windows {
+    pub axis: usize,
+    pub size: usize,
+    pub count: usize,
+    pub kernel: usize,
+    pub stride: usize,
+    pub padding: usize,
+    pub dilation: usize,
 }
 
 impl PoolOptions {
-    fn windows(&self, op: &str, x: &Tensor, kernel: &Integers) -> Result<[Windows; 2]> {
-        x.require_images(op)?;
-        let stride = pair(op, "stride", Some(self.stride.as_ref().unwrap_or(kernel)), 1)?;
-        let kernel = pair(op, "kernel size", Some(kernel), 1)?;
-        let padding = pair(op, "padding", self.padding.as_ref(), 0)?;
-        let dilation = pair(op, "dilation", self.dilation.as_ref(), 1)?;
-        let along = |i: usize| {
+    /// The windows along each of the `N` spatial axes that `x` must have.
+    pub(super) fn windows<const N: usize>(
+        &self,
+        op: &str,
+        x: &Tensor,
+        kernel: &Integers,
+    ) -> Result<[Windows; N]> {
+        x.require_spatial::<N>(op)?;
+        let stride = per_axis::<N>(op, "stride", Some(self.stride.as_ref().unwrap_or(kernel)), 1)?;
+        let kernel = per_axis::<N>(op, "kernel size", Some(kernel), 1)?;
+        let padding = per_axis::<N>(op, "padding", self.padding.as_ref(), 0)?;
+        let dilation = per_axis::<N>(op, "dilation", self.dilation.as_ref(), 1)?;
+        let mut all = [Windows::tiling(0, 1, 1); N];
+        for (i, windows) in all.iter_mut().enumerate() {
             let (axis, size) = (2 + i, x.non_empty(op, &[2 + i])?.shape()[2 + i]);
             let [kernel, stride, padding, dilation] =
                 [kernel[i], stride[i], padding[i], dilation[i]];
@@ -80,15 +88,32 @@ impl PoolOptions {
             let count = slack(op, size + 2 * padding + overhang, kernel, dilation)? / stride + 1;
             // Every window starts before the input ends.
             let count = count.min((size + padding).div_ceil(stride));
-            Ok(Windows { axis, size, count, kernel, stride, padding, dilation })
-        };
-        Ok([along(0)?, along(1)?])
+            *windows = Windows { axis, size, count, kernel, stride, padding, dilation };
+        }
+        Ok(all)
+    }
+
+    pub(super) fn counts_padding(&self) -> bool {
+        self.count_include_pad.unwrap_or(true)
     }
 }
 
 type Combine = fn(&Tensor, Tensor) -> Result<Tensor>;
 
 impl Windows {
+    /// `count` windows of `kernel` taps, side by side.
+    pub(super) fn tiling(axis: usize, count: usize, kernel: usize) -> Windows {
+        Windows {
+            axis,
+            size: count * kernel,
+            count,
+            kernel,
+            stride: kernel,
+            padding: 0,
+            dilation: 1,
+        }
+    }
+
     fn fold(self, x: Tensor, fill: Scalar, combine: Combine) -> Result<Tensor> {
         let Windows { axis, size, count, kernel, stride, padding, dilation } = self;
         let reach = (kernel - 1) * dilation + 1;
@@ -182,31 +207,7 @@ impl Tensor {
     ) -> Result<Tensor> {
         let [x] = site::gather("max_pool2d", [self])?;
         let windows = options.into().windows("max_pool2d", &x, &kernel_size.integers())?;
-        let lowest: Scalar = match x.dtype() {
-            DType::I8 => i8::MIN.into(),
-            DType::I32 => i32::MIN.into(),
-            DType::I64 => i64::MIN.into(),
-            dtype if dtype.is_float() => f64::NEG_INFINITY.into(),
-            _ => 0.into(),
-        };
-        let [down, across] = windows;
-        let is_global = down.count == 1 && across.count == 1;
-        let y = if let Some(pooling) = x.pooling(windows) {
-            Ok(x.pooled(PoolOp::Max, pooling).converted(x.dtype()))
-        } else if let Some(tiles) = x.tiles(windows).filter(|_| !x.requires_grad()) {
-            tiles.max([3, 5])
-        } else if let Some(tiles) = x.tiles(windows).filter(|_| is_global) {
-            let pixels = tiles.flatten(2, 5)?;
-            pixels.gather(2, &pixels.argmax_keepdim(2)?)?.unsqueeze(3)
-        } else if x.requires_grad() {
-            let first_largest =
-                |a: &Tensor, b: Tensor| b.gt(a)?.logical_or(b.isnan())?.where_cond(b, a);
-            down.fold(across.fold(x.clone(), lowest, first_largest)?, lowest, first_largest)
-        } else {
-            let largest = |a: &Tensor, b| a.maximum(b);
-            across.fold(down.fold(x.clone(), lowest, largest)?, lowest, largest)
-        };
-        y?.formatted_like(&x)
+        x.max_pooled(windows)
     }
 
     /// The mean of each window of floats.
@@ -227,41 +228,53 @@ impl Tensor {
         let options: PoolOptions = options.into();
         let windows = options.windows("avg_pool2d", &x, &kernel_size.integers())?;
         x.require_float("avg_pool2d")?;
-        let sum = |y, windows: Windows| windows.fold(y, 0.into(), |a, b| a.widened() + b.widened());
-        let sums = match (x.pooling(windows), x.tiles(windows)) {
-            (Some(pooling), _) => x.pooled(PoolOp::Sum, pooling),
-            (None, Some(tiles)) => tiles.widened().sum([3, 5])?,
-            (None, None) => windows.into_iter().try_fold(x.clone(), sum)?.widened(),
-        };
-        let [down, across] = windows
-            .map(|windows| windows.divisors(&sums, options.count_include_pad.unwrap_or(true)));
-        (&sums / (down?.broadcast_to("avg_pool2d", sums.shape())? * across)?)?
-            .converted(x.dtype())
-            .formatted_like(&x)
+        x.mean_pooled(windows, options.counts_padding())?.converted(x.dtype()).formatted_like(&x)
     }
 
-    /// The mean of each of `output_size` windows that cover the image of floats.
-    ///
-    /// ```
-    /// # use situ::prelude::*;
-    /// assert_eq!(Tensor::ones([2, 16, 7, 5], ())?.adaptive_avg_pool2d(1)?.shape(), [2, 16, 1, 1]);
-    /// # Ok::<(), Error>(())
-    /// ```
-    #[track_caller]
-    pub fn adaptive_avg_pool2d(&self, output_size: impl IntoShape) -> Result<Tensor> {
-        const OP: &str = "adaptive_avg_pool2d";
-        let [x] = site::gather(OP, [self])?;
-        x.require_images(OP)?;
-        x.non_empty(OP, &[2, 3])?.require_float(OP)?;
-        let [height, width] = pair(OP, "output size", Some(&output_size.integers()), 0)?;
-        if let Some(empty) = x.resized_if_empty(OP, [height, width])? {
-            return Ok(empty);
-        }
-        let (sums, down) = x.widened().adaptive_sums(2, height)?;
-        let (sums, across) = sums.adaptive_sums(3, width)?;
-        (&sums / (down.broadcast_to(OP, sums.shape())? * across)?)?
-            .converted(x.dtype())
-            .formatted_like(&x)
+    #[inline(always)]
+    pub(super) fn max_pooled(&self, windows: [Windows; 2]) -> Result<Tensor> {
+        let lowest: Scalar = match self.dtype() {
+            DType::I8 => i8::MIN.into(),
+            DType::I32 => i32::MIN.into(),
+            DType::I64 => i64::MIN.into(),
+            dtype if dtype.is_float() => f64::NEG_INFINITY.into(),
+            _ => 0.into(),
+        };
+        let [down, across] = windows;
+        let is_global = down.count == 1 && across.count == 1;
+        let y = if let Some(pooling) = self.pooling(windows) {
+            Ok(self.pooled(PoolOp::Max, pooling).converted(self.dtype()))
+        } else if let Some(tiles) = self.tiles(windows).filter(|_| !self.requires_grad()) {
+            tiles.max([3, 5])
+        } else if let Some(tiles) = self.tiles(windows).filter(|_| is_global) {
+            let pixels = tiles.flatten(2, 5)?;
+            pixels.gather(2, &pixels.argmax_keepdim(2)?)?.unsqueeze(3)
+        } else if self.requires_grad() {
+            let first_largest =
+                |a: &Tensor, b: Tensor| b.gt(a)?.logical_or(b.isnan())?.where_cond(b, a);
+            down.fold(across.fold(self.clone(), lowest, first_largest)?, lowest, first_largest)
+        } else {
+            let largest = |a: &Tensor, b| a.maximum(b);
+            across.fold(down.fold(self.clone(), lowest, largest)?, lowest, largest)
+        };
+        y?.formatted_like(self)
+    }
+
+    /// The result in the dtype that it is computed in.
+    #[inline(always)]
+    pub(super) fn mean_pooled(
+        &self,
+        windows: [Windows; 2],
+        counts_padding: bool,
+    ) -> Result<Tensor> {
+        let sum = |y, windows: Windows| windows.fold(y, 0.into(), |a, b| a.widened() + b.widened());
+        let sums = match (self.pooling(windows), self.tiles(windows)) {
+            (Some(pooling), _) => self.pooled(PoolOp::Sum, pooling),
+            (None, Some(tiles)) => tiles.widened().sum([3, 5])?,
+            (None, None) => windows.into_iter().try_fold(self.clone(), sum)?.widened(),
+        };
+        let [down, across] = windows.map(|windows| windows.divisors(&sums, counts_padding));
+        &sums / (down?.broadcast_to("pooling", sums.shape())? * across)?
     }
 
     /// The primitive's geometry, if it takes these windows.
@@ -313,42 +326,9 @@ impl Tensor {
         self.with(y).permuted(&order)
     }
 
-    /// The sums of `count` windows that cover `axis`, and their lengths.
-    fn adaptive_sums(&self, axis: usize, count: usize) -> Result<(Tensor, Tensor)> {
-        let size = self.shape()[axis];
-        let summed = |x: &Tensor, taps: usize| {
-            let shape = [&self.shape()[..axis], &[count, taps], &self.shape()[axis + 1..]].concat();
-            x.reshape(shape)?.sum(axis + 1)
-        };
-        if size.is_multiple_of(count) {
-            return Ok((
-                summed(self, size / count)?,
-                self.constant(size / count, self.dtype(), &[]),
-            ));
-        }
-        // Window `i` covers `i * size / count` to the same for `i + 1`. That product could overflow.
-        let [whole, rest, parts] = [size / count, size % count, count].map(|n| n as u64);
-        let start = |i: u64| i * whole + i * rest / parts;
-        let len = |i: u64| (i + 1) * whole + ((i + 1) * rest).div_ceil(parts) - start(i);
-        let table =
-            |of: &dyn Fn(u64) -> u64| self.table((0..parts).map(|i| of(i) as i64).collect());
-        let (starts, lengths) = (table(&start).along(0, 2), table(&len).along(0, 2));
-        let taps = (0..parts).map(len).max().unwrap_or(0) as usize;
-        // The shorter windows also read a zero placed after the end.
-        let steps = self.positions(taps);
-        let index = steps.lt(&lengths)?.where_cond(starts + &steps, size)?.reshape(-1)?;
-        let extended = self.pad([&[0, 0][..2 * (3 - axis)], &[0, 1]].concat(), 0)?;
-        let sums = summed(&extended.index_select(axis, &index)?, taps)?;
-        Ok((sums, lengths.converted(self.dtype()).along(axis, 4)))
-    }
-
     /// These images at another size, if that has no elements. Then no table of places is needed.
-    pub(super) fn resized_if_empty(
-        &self,
-        op: &str,
-        [height, width]: [usize; 2],
-    ) -> Result<Option<Tensor>> {
-        let shape = [self.shape()[0], self.shape()[1], height, width];
+    pub(super) fn resized_if_empty(&self, op: &str, sizes: &[usize]) -> Result<Option<Tensor>> {
+        let shape = [&self.shape()[..2], sizes].concat();
         shape::check(op, &shape)?;
         shape
             .contains(&0)

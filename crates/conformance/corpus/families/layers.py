@@ -1,7 +1,0 @@
-"""The layers family."""
-
-from ..data import Cases
-
-
-def cases() -> Cases:
-    yield from ()
