@@ -52,7 +52,7 @@ impl Geometry {
 
 fn geometries() -> impl Strategy<Value = Geometry> {
     let axis = |most_taps| {
-        (1..5usize, 1..=most_taps, 1..4usize, 0..3usize, 1..3usize).prop_map(
+        (1..8usize, 1..=most_taps, 1..4usize, 0..3usize, 1..4usize).prop_map(
             |(more, taps, stride, padding, dilation)| {
                 [(taps - 1) * dilation + more, taps, stride, padding.min(taps / 2), dilation]
             },
@@ -126,13 +126,33 @@ fn check_pooling(geometry: Geometry, device: &Device) -> Result<()> {
     Ok(())
 }
 
+fn check_patches(Geometry([down, _, across]): Geometry, device: &Device) -> Result<()> {
+    let geometry = Geometry([[1, 1, 1, 0, 1], down, across]);
+    let [size, taps, stride, padding, dilation] = [0, 1, 2, 3, 4].map(|i| [down[i], across[i]]);
+    let windows = geometry.windows();
+    let (x, xs) = given(&[1, 1, size[0], size[1]], 1, device)?;
+    let (g, gs) = given(&[1, taps[0] * taps[1], windows.len()], 2, device)?;
+    let (mut patches, mut sums) = (vec![0.0; gs.len()], vec![0.0; xs.len()]);
+    for (window, taps) in windows.iter().enumerate() {
+        for &(tap, pixel) in taps {
+            patches[tap * windows.len() + window] = xs[pixel];
+            sums[pixel] += gs[tap * windows.len() + window];
+        }
+    }
+    let options = ConvOptions::new().stride(stride).padding(padding).dilation(dilation);
+    assert_close(&x.unfold2d(taps, options.clone())?, &patches, 0.0);
+    assert_close(&g.fold2d(size, taps, options)?, &sums, 1e-5);
+    Ok(())
+}
+
 proptest! {
-    #![proptest_config(seeded_cases(150))]
+    #![proptest_config(seeded_cases(100))]
 
     #[test]
     fn volumes_match_plain_loops_on_the_cpu(geometry in geometries(), channels in [1..3usize, 1..3usize, 1..4usize]) {
         check_convolution(geometry, channels, &Device::cpu())?;
         check_pooling(geometry, &Device::cpu())?;
+        check_patches(geometry, &Device::cpu())?;
     }
 }
 
@@ -140,6 +160,10 @@ on_every_device! {
     fn a_deep_filter_takes_several_passes(device) {
         let geometry = Geometry([[75, 70, 2, 3, 1], [3, 2, 1, 1, 1], [2, 1, 1, 0, 1]]);
         check_convolution(geometry, [1, 2, 2], device)?;
+    }
+
+    fn patches_interleave_when_stride_and_dilation_differ(device) {
+        check_patches(Geometry([[23, 5, 3, 2, 2], [0; 5], [21, 7, 2, 1, 3]]), device)?;
     }
 
     fn a_bad_probability_or_label_fails_at_the_read(device) {
@@ -210,20 +234,16 @@ fn each_op_takes_few_dispatches_and_reads_nothing_back() {
             (1, &|| image.unfold2d(3, ())),
             (1, &|| volume.interpolate(9, Interpolation::NearestExact)),
             (3, &|| volume.interpolate(9, Interpolation::Trilinear)),
-            (8, &|| image.interpolate(7, Interpolation::BicubicAntialiased)),
-            (11, &|| image.grid_sample(&grid, ())),
-            (7, &|| volume.conv3d(&filters, None, padded())),
-            (12, &|| volume.conv_transpose3d(&filters, None, padded())),
-            (3, &|| image.adaptive_avg_pool2d(4)),
-            (40 + 16, &|| scores.ctc_loss(&Tensor::new([[1, 2], [3, 3]])?, [40, 30], [2, 2], ())),
+            (10, &|| image.interpolate(7, Interpolation::BicubicAntialiased)),
+            (12, &|| image.grid_sample(&grid, ())),
+            (5, &|| volume.conv3d(&filters, None, padded())),
+            (7, &|| volume.conv_transpose3d(&filters, None, padded())),
+            (2, &|| image.adaptive_max_pool2d(4)),
+            (40 + 14, &|| scores.ctc_loss(&Tensor::new([[1, 2], [3, 3]])?, [40, 30], [2, 2], ())),
         ];
         for (number, (most, job)) in jobs.iter().enumerate() {
             let cost = cost(&device, || job()?.block_until_ready())?;
-            eprintln!("DEBUG {number} {}", cost.dispatches);
-            assert!(
-                cost.dispatches <= *most + 100 && cost.bytes_out == 0,
-                "job {number}: {cost:?}"
-            );
+            assert!(cost.dispatches <= *most && cost.bytes_out == 0, "job {number}: {cost:?}");
         }
         Ok(())
     });

@@ -221,5 +221,5 @@ fn exponential_below_zero(x: &Tensor, alpha: f64, rate: f64) -> Result<Tensor> {
 }
 
 fn ramp(x: &Tensor) -> Result<Tensor> {
-    (x + 3.0)?.clamp(0.0, 6.0)? / 6.0
+    (x + 3.0)?.clamp(0.0, 6.0)? * (1.0 / 6.0)
 }

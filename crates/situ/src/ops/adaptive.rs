@@ -4,9 +4,8 @@
 use situ_core::Result;
 
 use super::conv::per_axis;
-use super::pool::Windows;
 use crate::shape::Integers;
-use crate::{IntoShape, Tensor, shape, site};
+use crate::{IntoShape, Tensor, site};
 
 macro_rules! adaptive {
     ($($(#[$doc:meta])* $name:ident = $pool:ident, $axes:literal;)*) => {$(
@@ -103,18 +102,20 @@ impl Tensor {
     }
 
     fn adaptive_maxima(&self, op: &'static str, sizes: &[usize]) -> Result<Tensor> {
-        // From the last axis to the first, so that of equal elements the first gets the gradient.
-        sizes.iter().enumerate().rev().try_fold(self.clone(), |x, (i, &count)| {
-            let (axis, own) = (2 + i, x.shape());
-            let (windows, _) = x.adaptive_windows(axis, count, f64::NEG_INFINITY)?;
-            let [taps, inner] = [windows.shape()[axis + 1], own[axis + 1..].iter().product()];
-            let images = windows.reshaped(&[1, own[..axis].iter().product(), count * taps, inner]);
-            let pooled =
-                images.max_pooled([Windows::tiling(2, count, taps), Windows::tiling(3, inner, 1)]);
-            let shape = [&own[..axis], &[count], &own[axis + 1..]].concat();
-            shape::check(op, &shape)?;
-            Ok(pooled?.reshaped(&shape))
-        })
+        let pool = |x: Tensor, axis: usize| {
+            let (windows, _) = x.adaptive_windows(axis, sizes[axis - 2], f64::NEG_INFINITY)?;
+            if !x.requires_grad() {
+                return windows.max(axis + 1);
+            }
+            Ok(windows
+                .gathered(op, axis + 1, &windows.argmax_keepdim(axis + 1)?)?
+                .without(&[axis + 1]))
+        };
+        // Whole rows are quicker to take first. But in the other order, the first of equal elements wins.
+        match self.requires_grad() {
+            true => (2..self.rank()).rev().try_fold(self.clone(), pool),
+            false => (2..self.rank()).try_fold(self.clone(), pool),
+        }
     }
 
     /// This tensor with `axis` split into windows and their taps, and the length of each window. The

@@ -98,8 +98,14 @@ impl Tensor {
         index: &Tensor,
         weights: Option<&Tensor>,
     ) -> Result<Tensor> {
-        let found = self.select(op, 0, &index.reshaped(&[index.numel()]))?;
-        let found = found.reshaped(&[index.shape(), &self.shape()[1..]].concat());
+        let shape = [index.shape()[0], index.shape()[1], self.shape()[1]];
+        let found = if self.requires_grad() {
+            self.select(op, 0, &index.reshaped(&[index.numel()]))?.reshaped(&shape)
+        } else {
+            // This reads the index in any order, but its gradient would have a matrix for each tap.
+            let rows = self.unsqueeze(1)?.expand([self.shape()[0], shape[1], shape[2]])?;
+            rows.gathered(op, 0, &index.unsqueeze(2)?.broadcast_to(op, &shape)?)?
+        };
         weights.into_iter().try_fold(found, |found, weights| found * weights.unsqueeze(2))?.sum(1)
     }
 }

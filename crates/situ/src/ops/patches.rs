@@ -1,9 +1,10 @@
 //! Cutting images into patches and putting them together, and trading channels for pixels.
 
-use situ_core::{DType, Layout, Result, ensure};
+use situ_core::{Dims, Layout, Result, ensure};
 
 use super::conv::{per_axis, slack};
 use super::pool::Windows;
+use super::resize::gcd;
 use crate::shape::Integers;
 use crate::{ConvOptions, Integer, IntoShape, Tensor, shape, site};
 
@@ -36,27 +37,54 @@ impl ConvOptions {
 }
 
 impl Windows {
-    /// I64 `[windows, taps]`: where each tap lies in the padded axis, placed like `x`.
-    pub(super) fn places(self, x: &Tensor) -> Result<Tensor> {
-        let steps = |count: usize, axis: usize| {
-            x.positions(count)
-                .along(axis, 2)
-                .expand([self.count, self.kernel])
-                .map(|x| x.converted(DType::I64))
-        };
-        (steps(self.count, 0)? * self.stride)? + steps(self.kernel, 1)? * self.dilation
-    }
-
     fn padded_size(self) -> usize {
         self.size + 2 * self.padding
     }
+
+    /// Adds up `[outer, taps, between, windows, inner]` as `[outer, between, size, inner]`.
+    ///
+    /// The elements are laid out on as few layers as let no two meet, and the layers are summed.
+    fn added_up(self, op: &str, x: &Tensor) -> Result<Tensor> {
+        let Windows { size, count, kernel, stride, padding, dilation, .. } = self;
+        let common = gcd(stride as i64, dilation as i64) as usize;
+        // Up to `period` taps in a row never meet, and likewise windows.
+        let runs = [(1, kernel, dilation, stride / common), (3, count, stride, dilation / common)];
+        let [taps, windows] = runs.map(|(axis, len, step, period)| {
+            (len.div_ceil(period), axis, len, step, period.min(len))
+        });
+        let (layers, axis, len, step, period) = taps.min(windows);
+        let (x, long) = (
+            x.resized(axis, layers * period)?,
+            self.padded_size() + (layers * period - len) * step,
+        );
+        let shape = [x.shape()[0], layers, x.shape()[2], long, x.shape()[4]];
+        shape::check(op, &shape)?;
+        let own = Layout::contiguous(&shape).strides;
+        let mut region = Layout {
+            shape: x.shape().into(),
+            strides: Dims::from_slice(&[own[0], dilation * own[3], own[2], stride * own[3], 1]),
+            offset: 0,
+        };
+        region.shape[axis] = period;
+        region.shape.insert(axis, layers);
+        region.strides.insert(axis, own[1] + period * region.strides[axis]);
+        let canvas = x.constant(0, x.dtype(), &shape).filled(&region, &x.reshaped(&region.shape));
+        Ok(canvas.sum(1)?.part(2, padding, size))
+    }
 }
 
-/// The pixel of a padded image behind each element of its patches, in their order.
-fn pixels(x: &Tensor, [down, across]: [Windows; 2]) -> Result<Tensor> {
-    let rows = down.places(x)?.t()?.reshaped(&[down.kernel, 1, down.count, 1]);
-    let columns = across.places(x)?.t()?.reshaped(&[1, across.kernel, 1, across.count]);
-    ((rows * across.padded_size())? + columns)?.reshape(-1)
+/// The sums of the patches `x`, in the images' order. An element has two `parts` if it is complex.
+fn folded(op: &str, x: &Tensor, [down, across]: [Windows; 2], parts: usize) -> Result<Tensor> {
+    let planes = x.numel() / parts / (down.kernel * across.kernel * down.count * across.count);
+    let rows = x.widened().reshaped(&[
+        planes * down.kernel,
+        across.kernel,
+        down.count,
+        across.count,
+        parts,
+    ]);
+    let rows = across.added_up(op, &rows)?;
+    down.added_up(op, &rows.reshaped(&[planes, down.kernel, 1, down.count, across.size * parts]))
 }
 
 /// Rearranging the pixels of images.
@@ -86,38 +114,37 @@ impl Tensor {
         let split = [batch, channels, down.kernel, across.kernel, down.count, across.count];
         shape::check(OP, &split)?;
         shape::check(OP, &[batch, channels, down.padded_size(), across.padded_size()])?;
-        let padded = x.pad([across.padding, across.padding, down.padding, down.padding], 0)?;
-        // A copy of a view is faster than a lookup, but a view whose windows overlap has no gradient.
-        let patches = if padded.requires_grad() {
-            padded.flatten(2, 3)?.select(OP, 2, &pixels(&x, [down, across])?)?
-        } else {
-            let (own, offset) = (padded.strides(), padded.value.layout().offset);
-            let step = |axis: usize, count: usize, step: usize| {
-                if count > 1 { own[axis] * step } else { 0 }
-            };
-            let strides = [
-                own[0],
-                own[1],
-                step(2, down.kernel, down.dilation),
-                step(3, across.kernel, across.dilation),
-                step(2, down.count, down.stride),
-                step(3, across.count, across.stride),
-            ];
-            let view = padded.element_view(Layout {
-                shape: split[..].into(),
-                strides: strides[..].into(),
-                offset,
-            });
-            view.with(view.value.copy(view.value.dtype()))
-        };
-        Ok(patches.reshaped(&[
-            batch,
-            channels * down.kernel * across.kernel,
-            down.count * across.count,
-        ]))
+        let shape = [batch, channels * down.kernel * across.kernel, down.count * across.count];
+        if x.numel() == 0 {
+            return x.zeros_in_place_of(&shape);
+        }
+        let padded =
+            x.detach().pad([across.padding, across.padding, down.padding, down.padding], 0)?;
+        let (own, offset) = (padded.strides(), padded.value.layout().offset);
+        let step =
+            |axis: usize, count: usize, step: usize| if count > 1 { own[axis] * step } else { 0 };
+        let strides = [
+            own[0],
+            own[1],
+            step(2, down.kernel, down.dilation),
+            step(3, across.kernel, across.dilation),
+            step(2, down.count, down.stride),
+            step(3, across.count, across.stride),
+        ];
+        let view = padded.element_view(Layout {
+            shape: split[..].into(),
+            strides: strides[..].into(),
+            offset,
+        });
+        // A view whose windows overlap has no gradient of its own.
+        let (patches, parts) = (view.pairs().contiguous()?, 1 + usize::from(x.is_complex()));
+        let patches = patches.with_rule(&[&x.pairs()], move |inputs, g| {
+            Ok(vec![folded(OP, g, [down, across], parts)?.reshaped(inputs[0].shape())])
+        });
+        Ok(patches.paired(x.is_complex()).reshaped(&shape))
     }
 
-    /// Adds patches, as [`unfold2d`](Tensor::unfold2d) gives them, into images whose height and width
+    /// Adds patches of floats, as [`unfold2d`](Tensor::unfold2d) gives them, into images whose height and width
     /// are `output_size`. It is PyTorch's `F.fold`.
     ///
     /// ```
@@ -145,12 +172,15 @@ impl Tensor {
             Shape,
             "{OP}: the input is {own:?}, but these windows make [batch, channels * {taps}, {windows}]"
         );
-        let padded = [own[0], own[1] / taps, down.padded_size(), across.padded_size()];
-        shape::check(OP, &padded)?;
-        let zeros = x.constant(0, x.dtype(), &padded).flatten(2, 3)?;
-        let patches = x.reshaped(&[padded[0], padded[1], taps * windows]);
-        let sums = zeros.index_add(2, &pixels(&x, [down, across])?, &patches)?.reshaped(&padded);
-        sums.part(2, down.padding, down.size).part(3, across.padding, across.size).contiguous()
+        x.pairs().require_float(OP)?;
+        let shape = [own[0], own[1] / taps, down.size, across.size];
+        shape::check(OP, &shape)?;
+        if x.numel() == 0 {
+            return x.zeros_in_place_of(&shape);
+        }
+        let sums = folded(OP, &x.pairs(), [down, across], 1 + usize::from(x.is_complex()))?;
+        let images = sums.reshaped(&shape::stored(&shape, x.dtype())).paired(x.is_complex());
+        images.converted(x.dtype()).contiguous()
     }
 
     /// Makes `[.., channels * factor², height, width]` into `[.., channels, height * factor, width * factor]`.
@@ -196,6 +226,12 @@ impl Tensor {
         let [height, width] = [height, width].map(|side| side / factor);
         let sizes = [channels.saturating_mul(factor).saturating_mul(factor), height, width];
         x.pixels_moved(OP, [channels, height, factor, width, factor], [0, 1, 3, 5, 2, 4], sizes)
+    }
+
+    /// What this empty tensor gives.
+    fn zeros_in_place_of(&self, shape: &[usize]) -> Result<Tensor> {
+        let (pairs, shape) = (self.pairs(), shape::stored(shape, self.dtype()));
+        Ok(pairs.constant(0, pairs.dtype(), &shape).flat_in(&[&pairs])?.paired(self.is_complex()))
     }
 
     #[track_caller]

@@ -60,6 +60,7 @@ impl Tensor {
         let [x] = site::gather(OP, [self])?;
         match (x.rank(), mode) {
             (4, Nearest | Bilinear | BilinearAlignCorners) => {}
+            (4, _) if LEAN => bail!(Unsupported, "{OP}: the lean build lacks this mode"),
             _ if LEAN => {}
             (3, _) => return x.interpolated::<1>(&size.integers(), mode),
             (5, _) => return x.interpolated::<3>(&size.integers(), mode),
@@ -207,7 +208,7 @@ impl Sampling {
     }
 }
 
-fn gcd(a: i64, b: i64) -> i64 {
+pub(super) fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a.abs() } else { gcd(b, a % b) }
 }
 

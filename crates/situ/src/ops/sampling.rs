@@ -72,17 +72,14 @@ impl GridOptions {
     /// For coordinates `[1, batch, points]` on an axis of `size`: the pixel of each tap, as a float
     /// that may lie outside, and its weight. The taps are on the first axis.
     fn taps(self, coordinates: &Tensor, size: usize) -> Result<(Tensor, Option<Tensor>)> {
-        // Repeated first, the whole formula is one kernel.
-        let places = |taps: i64| {
-            let span = (size - usize::from(self.align_corners)) as f64;
-            ((coordinates.expand([taps, -1, -1])?.widened() + 1.0)? * (span / 2.0))?
-                - if self.align_corners { 0.0 } else { 0.5 }
-        };
+        let span = (size - usize::from(self.align_corners)) as f64;
+        let places = ((coordinates.widened() + 1.0)? * (span / 2.0))?;
+        let places = (places - if self.align_corners { 0.0 } else { 0.5 })?;
         Ok(match self.mode {
-            GridMode::Nearest => (self.within(places(1)?.detach(), size)?.round()?, None),
-            GridMode::Bilinear => around(&self.within(places(2)?, size)?, LINE)?,
+            GridMode::Nearest => (self.within(places.detach(), size)?.round()?, None),
+            GridMode::Bilinear => around(&self.within(places, size)?, LINE)?,
             GridMode::Bicubic => {
-                let (pixels, weights) = around(&places(4)?, CURVE)?;
+                let (pixels, weights) = around(&places, CURVE)?;
                 (self.within(pixels, size)?, weights)
             }
         })
@@ -112,10 +109,12 @@ fn around<const N: usize>(
     let powers = (0..N).flat_map(|power| weights.map(|tap| tap[power]));
     let table = places.float_table(powers.chain(offsets));
     let row = |row: usize| table.part(0, row * N, N).along(0, 3);
-    let before = places.detach().floor()?;
-    let past = (places - &before)?;
+    // Each kernel rounds for itself, so that only the places are stored.
+    let places = places.expand([N as i64, -1, -1])?;
+    let before = || places.detach().floor();
+    let past = (&places - before())?;
     let weights = (1..N).try_fold(row(0), |sum, power| (&past * sum)? + row(power))?;
-    Ok(((before + row(N))?, Some(weights)))
+    Ok(((before()? + row(N))?, Some(weights)))
 }
 
 /// Joins each of the taps so far with each of one more axis.

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use situ_core::{Convolution, Lane, Result};
+use situ_core::{Convolution, DType, Lane, Result};
 
 use super::conv::last_two;
 use super::pool::Windows;
@@ -24,15 +24,19 @@ impl Windows {
         (0..self.kernel).step_by(taps).map(move |first| first..self.kernel.min(first + taps))
     }
 
-    /// `[windows, channels, taps]`: the plane that each tap meets, counted through all the channels,
-    /// and whether it meets one at all.
-    fn planes(self, like: &Tensor, channels: usize, taps: Range<usize>) -> Result<[Tensor; 2]> {
-        let depths =
-            (self.places(like)?.part(1, taps.start, taps.len()).unsqueeze(1)? - self.padding)?;
-        let starts = (like.positions(channels).converted(depths.dtype()).along(1, 3) * self.size)?;
-        let planes = (depths.clamp(0, self.size - 1)? + starts)?;
-        let is_inside = depths.ge(0)?.logical_and(depths.lt(self.size))?;
-        Ok([planes, is_inside.reshaped(&[self.count, 1, taps.len(), 1, 1])])
+    /// For each window, channel and tap: the plane that it meets, counted through all the channels.
+    /// One more plane after those stands for the padding.
+    fn planes(self, like: &Tensor, channels: usize, taps: Range<usize>) -> Result<Tensor> {
+        // From one running number, the whole table is one kernel.
+        let at = like.positions(self.count * channels * taps.len());
+        let digit = |unit: usize, base: usize| {
+            at.floor_divide(unit)?.remainder(base).map(|digit| digit.converted(DType::I64))
+        };
+        let tap = ((digit(1, taps.len())? + taps.start)? * self.dilation)?;
+        let corner = ((digit(channels * taps.len(), self.count)? * self.stride)? - self.padding)?;
+        let depth = (corner + tap)?;
+        let plane = (digit(taps.len(), channels)? * self.size)? + &depth;
+        depth.ge(0)?.logical_and(depth.lt(self.size))?.where_cond(plane, channels * self.size)
     }
 }
 
@@ -66,7 +70,7 @@ impl Tensor {
         let shape = [own[0], w[0], depth.count, down.count, across.count];
         shape::check(OP, &shape)?;
         let sums = if x.numel() == 0 || shape.contains(&0) {
-            x.constant(0, Lane::of(x.dtype()).dtype(), &shape).flat_in(&[&x, &weight])?
+            x.constant(0, x.dtype(), &shape).flat_in(&[&x, &weight])?
         } else if [down, across].iter().all(|x| (x.kernel, x.stride, x.padding) == (1, 1, 0)) {
             // A filter along the depth alone sees a plane as a row of an image.
             let Windows { stride, padding, dilation, .. } = depth;
@@ -112,14 +116,12 @@ impl Tensor {
         let [stride, padding, dilation] = options.steps::<3>(OP)?.map(|steps| steps[0]);
         let (count, kernel, size) = (x.shape()[2], weight.shape()[2], sizes[0]);
         let depth = Windows { axis: 2, size, count, kernel, stride, padding, dilation };
-        let shape =
-            [&[x.shape()[0], weight.shape()[1].saturating_mul(geometry.groups)], &sizes[..]]
-                .concat();
+        let channels = weight.shape()[1].saturating_mul(geometry.groups);
+        let shape = [x.shape()[0], channels, size, sizes[1], sizes[2]];
         shape::check(OP, &shape)?;
-        let zeros = x.constant(0, Lane::of(x.dtype()).dtype(), &shape);
         let sums = match x.numel() == 0 || shape.contains(&0) {
-            true => zeros.flat_in(&[&x, &weight])?,
-            false => x.deconvolved_planes(OP, &weight, depth, geometry, &zeros)?,
+            true => x.constant(0, x.dtype(), &shape).flat_in(&[&x, &weight])?,
+            false => x.deconvolved_planes(OP, &weight, depth, geometry, shape)?,
         };
         sums.biased(OP, &x, bias)?.in_format_of(&x, &weight)
     }
@@ -245,41 +247,43 @@ impl Tensor {
     ) -> Result<Tensor> {
         let [batch, channels, _, height, width] = [0, 1, 2, 3, 4].map(|axis| self.shape()[axis]);
         shape::check(op, &[batch, depth.count, channels, depth.kernel, height, width])?;
-        let all = self.flatten(1, 2)?;
+        let all = self.flatten(1, 2)?.pad([0, 0, 0, 0, 0, depth.padding.min(1)], 0)?;
         let mut sums: Option<Tensor> = None;
         for taps in depth.passes(weight.shape()[1] == 1 && geometry.groups > 1) {
             let filters = weight.part(2, taps.start, taps.len()).flatten(1, 2)?;
-            let [planes, is_inside] = depth.planes(self, channels, taps.clone())?;
-            let found = all.select(op, 1, &planes.flatten(0, 2)?)?;
-            let found = found.reshaped(&[batch, depth.count, channels, taps.len(), height, width]);
-            let found = if depth.padding > 0 { is_inside.where_cond(found, 0)? } else { found };
-            let part = found.flatten(2, 3)?.flatten(0, 1)?.slid(op, &filters, geometry)?;
+            let images = [batch * depth.count, channels * taps.len(), height, width];
+            let found = all.select(op, 1, &depth.planes(self, channels, taps)?)?;
+            let part = found.reshaped(&images).slid(op, &filters, geometry)?;
             sums = Some(sums.into_iter().try_fold(part, |part, sums| part + sums)?);
         }
         sums.ok_or_else(|| situ_core::error!(Shape, "{op}: the weight has no taps"))
     }
 
-    /// Each plane gives an image for each tap, which is added to its place in `zeros`.
+    /// The sums in `shape`. Each plane gives an image for each tap, which is added to its place.
     fn deconvolved_planes(
         &self,
         op: &'static str,
         weight: &Tensor,
         depth: Windows,
         geometry: Convolution,
-        zeros: &Tensor,
+        shape: [usize; 5],
     ) -> Result<Tensor> {
-        let [batch, channels, _, height, width] = [0, 1, 2, 3, 4].map(|axis| zeros.shape()[axis]);
+        let [batch, channels, _, height, width] = shape;
         shape::check(op, &[batch, depth.count, channels, depth.kernel, height, width])?;
-        let (images, mut sums) = (self.transpose(1, 2)?.flatten(0, 1)?, zeros.flatten(1, 2)?);
+        let (images, count) = (self.transpose(1, 2)?.flatten(0, 1)?, channels * depth.size);
+        let padded = [batch, count + depth.padding.min(1), height, width];
+        let mut sums = self.constant(0, Lane::of(self.dtype()).dtype(), &padded);
         for taps in depth.passes(weight.shape()[1] == 1 && geometry.groups > 1) {
             let filters = weight.part(2, taps.start, taps.len()).flatten(1, 2)?;
-            let [planes, is_inside] = depth.planes(self, channels, taps.clone())?;
+            let planes = depth.planes(self, channels, taps)?;
             let made = images.deconvolved(op, &filters, geometry)?;
-            let made = made.reshaped(&[batch, depth.count, channels, taps.len(), height, width]);
-            let made = if depth.padding > 0 { is_inside.where_cond(made, 0)? } else { made };
-            sums = sums.index_add(1, &planes.flatten(0, 2)?, &made.flatten(1, 3)?)?;
+            sums = sums.index_add(
+                1,
+                &planes,
+                &made.reshaped(&[batch, planes.numel(), height, width]),
+            )?;
         }
-        Ok(sums.reshaped(zeros.shape()))
+        Ok(sums.part(1, 0, count).reshaped(&shape))
     }
 
     fn in_format_of(&self, x: &Tensor, weight: &Tensor) -> Result<Tensor> {

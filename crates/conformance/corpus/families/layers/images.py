@@ -16,7 +16,9 @@ warnings.filterwarnings("ignore", message=".*unit-size grids")
 
 
 def _resize(x: Tensor, size: list[int], mode: str, align_corners: bool, antialias: bool) -> Tensor:
-    return F.interpolate(x, size, mode=mode, align_corners=align_corners or None, antialias=antialias)
+    return F.interpolate(
+        x, size, mode=mode, align_corners=align_corners or None, antialias=antialias
+    )
 
 
 op = family_of("layers")
@@ -91,12 +93,16 @@ def _samples() -> Cases:
         yield case(name, label, many, near, grad=i % 2 == 1, align_corners=i % 2 == 0, **args)
         if mode != "bicubic":
             volume = rand([2, 1 + 3 * (i % 2), 2, 3, 2])
-            yield case(name, f"volume_{label}", volume, deep, grad=i < 2, align_corners=i == 2, **args)
+            yield case(
+                name, f"volume_{label}", volume, deep, grad=i < 2, align_corners=i == 2, **args
+            )
     x = rand([2, 2, 4, 5])
     yield case(name, "strided", tangled(x), transposed(grid / 2), grad=True)
     yield case(name, "dtype", rand([2, 4, 3, 4], F16), (grid / 2).to(F16))
     yield case(name, "dtype", x.to(F64), grid.to(F64), mode="bicubic", padding_mode="reflection")
-    yield case(name, "one_pixel", x[..., :1, :1], grid, padding_mode="reflection", align_corners=True)
+    yield case(
+        name, "one_pixel", x[..., :1, :1], grid, padding_mode="reflection", align_corners=True
+    )
     halfway = tensor([[[[-0.5, 0], [0, 0], [0.5, 0], [1, 0], [-1, 0]]]])
     yield case(name, "halfway", x[:1, :, :1, :4], halfway, mode="nearest")
     far = tensor([[[[1e30, 0], [0, -1e30], [3, 3]]]])

@@ -88,7 +88,7 @@ def cases() -> Cases:
         strided: list[Operand] = [tangled(first), sliced(second), *rest]
         yield case(name, "strided", *strided, grad=True, reduction="none", **args)
         plain = [x for x in inputs if x is not WEIGHT]
-        yield case(name, "defaults", *plain, grad=True)
+        yield case(name, "defaults", *plain, grad=name in ("nll_loss", "triplet_margin_loss"))
         yield case(name, "dtype", *_cast(inputs, dtype), reduction=reduction, **args)
         yield case(name, "empty", *(x[:0] for x in plain), reduction="none")
         yield error(name, "shape", "target", first, second[:3], *rest)

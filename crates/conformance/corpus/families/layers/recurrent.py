@@ -55,7 +55,9 @@ def cases() -> Cases:
         args: Args = {"num_layers": 2, "bidirectional": True, "batch_first": True}
         state = [rand([4, BATCH, HIDDEN], seed=seed) for seed in range(parts)]
         deep: list[Operand] = [*map(tangled, state), *_weights(name, **args)]
-        yield case(name, "everything", transposed(x.transpose(0, 1), 0, 1), None, *deep, grad=True, **args)
+        yield case(
+            name, "everything", transposed(x.transpose(0, 1), 0, 1), None, *deep, grad=True, **args
+        )
 
         args = {"bidirectional": True, "bias": False}
         ragged = [tensor([2, 4, 1], I64), *(part[:2] for part in state), *_weights(name, **args)]
@@ -63,7 +65,9 @@ def cases() -> Cases:
 
         for dtype in (half, F64):
             yield case(name, "dtype", x.to(dtype), *none, *_weights(name, dtype))
-        special = tensor([[[1e30, 0, 1], [1, INF, 2], [0, 1, 2]], [[0, 1, 2], [1, 1, 1], [NAN, 0, 1]]])
+        special = tensor(
+            [[[1e30, 0, 1], [1, INF, 2], [0, 1, 2]], [[0, 1, 2], [1, 1, 1], [NAN, 0, 1]]]
+        )
         yield case(name, "special", special, *none, *weights)
         yield case(name, "empty", x[:, :0], *none, *weights)
         yield error(name, "shape", "no_steps", x[:0], *none, *weights)

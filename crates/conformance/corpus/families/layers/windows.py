@@ -26,7 +26,14 @@ op = family_of("layers")
 STEPS: Args = {"stride": [1], "padding": [0], "dilation": [1]}
 POOL: Args = {"stride": None, "padding": [0], "ceil_mode": False}
 op("conv3d", tol.COMPOSITE, slots=3, **STEPS, groups=1)
-op("conv_transpose1d conv_transpose3d", tol.COMPOSITE, slots=3, **STEPS, groups=1, output_padding=[0])
+op(
+    "conv_transpose1d conv_transpose3d",
+    tol.COMPOSITE,
+    slots=3,
+    **STEPS,
+    groups=1,
+    output_padding=[0],
+)
 op("max_pool1d max_pool3d", tol.SELECT, None, "kernel_size", **POOL, dilation=[1])
 op("avg_pool1d avg_pool3d", tol.SUM, None, "kernel_size", **POOL, count_include_pad=True)
 op("adaptive_avg_pool1d adaptive_avg_pool3d", tol.COMPOSITE, None, "output_size")
@@ -48,7 +55,11 @@ CONVOLUTIONS: dict[str, dict[str, tuple[Shape, Shape, Args]]] = {
         ),
         "depthwise": ((1, 3, 3, 3, 3), (3, 1, 3, 3, 3), {"groups": 3, "padding": [1]}),
         "deep": ((1, 1, 7, 2, 3), (2, 1, 6, 1, 2), {"padding": [1, 0, 0]}),
-        "through_planes": ((2, 2, 5, 2, 3), (3, 2, 3, 1, 1), {"stride": [2, 1, 1], "padding": [1, 0, 0]}),
+        "through_planes": (
+            (2, 2, 5, 2, 3),
+            (3, 2, 3, 1, 1),
+            {"stride": [2, 1, 1], "padding": [1, 0, 0]},
+        ),
     },
     "conv_transpose1d": {
         "plain": ((2, 3, 5), (3, 2, 3), {}),
@@ -72,7 +83,11 @@ CONVOLUTIONS: dict[str, dict[str, tuple[Shape, Shape, Args]]] = {
                 "groups": 2,
             },
         ),
-        "gaps": ((1, 2, 2, 2, 2), (2, 2, 2, 2, 2), {"stride": [3, 2, 2], "output_padding": [2, 0, 1]}),
+        "gaps": (
+            (1, 2, 2, 2, 2),
+            (2, 2, 2, 2, 2),
+            {"stride": [3, 2, 2], "output_padding": [2, 0, 1]},
+        ),
         "deep": ((1, 2, 3, 1, 2), (2, 2, 6, 2, 1), {"padding": [1, 0, 0]}),
     },
 }
@@ -82,7 +97,10 @@ WINDOWS: dict[str, tuple[Shape, Args]] = {
     "1d/ceil": (SIGNAL, {"kernel_size": [4], "stride": [3], "padding": [1], "ceil_mode": True}),
     "3d/plain": (VOLUME, {"kernel_size": [2, 1, 2]}),
     "3d/planes": (VOLUME, {"kernel_size": [1, 2, 2]}),
-    "3d/ceil": (VOLUME, {"kernel_size": [3], "stride": [3, 2, 1], "padding": [1], "ceil_mode": True}),
+    "3d/ceil": (
+        VOLUME,
+        {"kernel_size": [3], "stride": [3, 2, 1], "padding": [1], "ceil_mode": True},
+    ),
 }
 
 
@@ -131,14 +149,18 @@ def _pools() -> Cases:
             yield case(f"max_pool{axes}", "dilated", x, dilation=[2], **args)
             yield case(f"avg_pool{axes}", "uncounted", x, count_include_pad=False, **args)
     yield case("max_pool3d", "integers", distinct(VOLUME, I32), kernel_size=[2])
-    yield case("avg_pool1d", "sum_overflows_f16", rand([1, 1, 300], F16, 500, 900), kernel_size=[300])
+    yield case(
+        "avg_pool1d", "sum_overflows_f16", rand([1, 1, 300], F16, 500, 900), kernel_size=[300]
+    )
 
     sizes = {"1d": (SIGNAL, [4]), "2d": ((1, 2, 6, 5), [3, 7]), "3d": (VOLUME, [3, 2, 2])}
     for axes, (shape, size) in sizes.items():
         for kind in ("max",) if axes == "2d" else ("max", "avg"):
             name, x = f"adaptive_{kind}_pool{axes}", rand(shape)
             yield case(name, "strided", tangled(x), grad=True, output_size=size)
-            yield case(name, "global", x.to(BF16 if kind == "max" else F64), output_size=[1] * len(size))
+            yield case(
+                name, "global", x.to(BF16 if kind == "max" else F64), output_size=[1] * len(size)
+            )
             yield case(name, "empty", x[:0], output_size=size)
             yield error(name, "shape", "rank", rand([3]), output_size=size)
 
@@ -148,7 +170,12 @@ def _patches() -> Cases:
     geometries: dict[str, Args] = {
         "overlap": {"kernel_size": [3, 2]},
         "tiles": {"kernel_size": [2, 2], "stride": [2, 2]},
-        "everything": {"kernel_size": [2, 2], "stride": [2, 1], "padding": [1, 2], "dilation": [3, 2]},
+        "everything": {
+            "kernel_size": [2, 2],
+            "stride": [2, 1],
+            "padding": [1, 2],
+            "dilation": [3, 2],
+        },
     }
     for label, args in geometries.items():
         patches = rand(F.unfold(x, **args).shape)
@@ -156,11 +183,12 @@ def _patches() -> Cases:
         yield case("fold2d", label, sliced(patches), grad=True, output_size=[5, 4], **args)
     small: Args = {"kernel_size": [2, 2], "padding": [0, 1]}
     yield case("unfold2d", "special", tensor([[[[NAN, -0.0], [INF, 1]]]], F16), **small)
-    yield case("unfold2d", "complex", rand_complex([1, 1, 2, 3]), **small)
+    yield case("unfold2d", "complex", rand_complex([1, 1, 2, 3]), grad=True, **small)
     yield case("unfold2d", "empty", x[:0], **small)
     yield error("unfold2d", "shape", "kernel_too_large", x, kernel_size=[6, 1])
     yield error("unfold2d", "argument", "zero_stride", x, stride=[0, 1], **small)
     yield case("fold2d", "dtype", rand([1, 4, 3], BF16), output_size=[2, 2], **small)
+    yield case("fold2d", "complex", rand_complex([1, 4, 3]), grad=True, output_size=[2, 2], **small)
     yield case("fold2d", "empty", rand([0, 4, 3]), output_size=[2, 2], **small)
     yield error("fold2d", "shape", "windows", rand([1, 4, 2]), output_size=[2, 2], **small)
     yield error("fold2d", "shape", "taps", rand([1, 5, 3]), output_size=[2, 2], **small)
