@@ -1,4 +1,5 @@
-//! Recurrent layers and the norms without weights. The corpus has PyTorch's values for short sequences.
+//! Recurrent layers and the norms without weights. The corpus has PyTorch's values for short
+//! sequences.
 
 use situ::RnnOptions;
 use situ::nn::{Gru, InstanceNorm, Lstm, PlainNorm};

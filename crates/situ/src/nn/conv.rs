@@ -45,7 +45,8 @@ macro_rules! convolutions {
                 geometry: impl Into<ConvOptions>,
             ) -> Result<$name> {
                 let (op, geometry): (_, ConvOptions) = (stringify!($name), geometry.into());
-                weight.require_rank(op, "weight", &["channels", "channels / groups", "taps", "taps", "taps"][..2 + $axes])?;
+                let axes = ["channels", "channels / groups", "taps", "taps", "taps"];
+                weight.require_rank(op, "weight", &axes[..2 + $axes])?;
                 let (shape, groups) = (weight.shape(), geometry.group_count(op)?);
                 let outputs = if $is_transposed { shape[1].saturating_mul(groups) } else { shape[0] };
                 check_bias(op, &bias, &[outputs])?;

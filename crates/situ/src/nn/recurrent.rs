@@ -77,11 +77,15 @@ macro_rules! layers {
                 options: impl IntoOptions,
             ) -> Result<$name> {
                 let recurrence = Recurrence::new(stringify!($op), Cell::$name, arrangement.into())?;
-                Ok($name { stack: Stack::new(stringify!($name), recurrence, [inputs, hidden], options)? })
+                let stack = Stack::new(stringify!($name), recurrence, [inputs, hidden], options)?;
+                Ok($name { stack })
             }
 
             #[doc = concat!("A net of these weights, in the order that [`Tensor::", stringify!($op), "`] takes.")]
-            pub fn from_weights(weights: Vec<Param>, arrangement: impl Into<RnnOptions>) -> Result<$name> {
+            pub fn from_weights(
+                weights: Vec<Param>,
+                arrangement: impl Into<RnnOptions>,
+            ) -> Result<$name> {
                 let recurrence = Recurrence::new(stringify!($op), Cell::$name, arrangement.into())?;
                 Ok($name { stack: Stack::of(recurrence, weights)? })
             }
@@ -127,8 +131,8 @@ layers! {
 }
 
 impl Lstm {
-    /// The output and the final hidden and cell states, perhaps from a given state, and for sequences
-    /// of different `lengths`.
+    /// The output and the final hidden and cell states, perhaps from a given state, and for
+    /// sequences of different `lengths`.
     #[track_caller]
     pub fn run(
         &self,
@@ -143,7 +147,8 @@ impl Lstm {
 }
 
 impl Gru {
-    /// The output and the final state, perhaps from a given one, and for sequences of different `lengths`.
+    /// The output and the final state, perhaps from a given one, and for sequences of different
+    /// `lengths`.
     #[track_caller]
     pub fn run(
         &self,

@@ -27,7 +27,9 @@ impl Tensor {
         /// assert!((Tensor::new(1.0)?.selu()?.item::<f32>()? - 1.050701).abs() < 1e-5);
         /// # Ok::<(), Error>(())
         /// ```
-        selu(x) = x.activated("selu", |x| exponential_below_zero(&x, SELU_ALPHA, 1.0)? * SELU_SCALE);
+        selu(x) = x.activated("selu", |x| {
+            exponential_below_zero(&x, SELU_ALPHA, 1.0)? * SELU_SCALE
+        });
         /// `self` where it is positive, and `alpha * (exp(self / alpha) - 1)` elsewhere.
         ///
         /// ```
@@ -47,7 +49,8 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         relu6(x) = {
-            ensure!(x.dtype() != DType::Bool, DType, "relu6: bools are not numbers; use `.to(\"i32\")`");
+            let is_number = x.dtype() != DType::Bool;
+            ensure!(is_number, DType, "relu6: bools are not numbers; use `.to(\"i32\")`");
             x.clamp(0, 6)
         };
         /// Clamps to the range from `min` to `max`. PyTorch's defaults are -1 and 1.
@@ -58,7 +61,7 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         hardtanh(x, min: f64, max: f64) = {
-            ensure!(min <= max, Argument, "hardtanh: `min` is {min}, but must be at most `max`, {max}");
+            ensure!(min <= max, Argument, "hardtanh: `min`, {min}, must not be above `max`, {max}");
             x.activated("hardtanh", |x| x.clamp(min, max))
         };
         /// A straight line from 0 at -3 to 1 at 3, and flat beyond.
@@ -85,7 +88,8 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         mish(x) = x.activated("mish", |x| {
-            // The tanh of a logarithm is a fraction. Past 20 that is 1, and its terms could overflow.
+            // The tanh of a logarithm is a fraction. Past 20 that is 1, and its terms could
+            // overflow.
             let grown = x.masked_fill(&x.gt(20.0)?, 20.0)?.exp()?;
             let above = (&grown * (&grown + 2.0))?;
             &x * (&above / (&above + 2.0))
@@ -113,7 +117,9 @@ impl Tensor {
         /// assert_eq!(Tensor::new([-2.0, 0.25])?.hardshrink(0.5)?.to_vec::<f32>()?, [-2.0, 0.0]);
         /// # Ok::<(), Error>(())
         /// ```
-        hardshrink(x, lambda: f64) = x.activated("hardshrink", |x| x.masked_fill(&x.abs()?.le(lambda)?, 0));
+        hardshrink(x, lambda: f64) = x.activated("hardshrink", |x| {
+            x.masked_fill(&x.abs()?.le(lambda)?, 0)
+        });
         /// Moves each element towards zero by `lambda`, but not past it. PyTorch's default is 0.5.
         ///
         /// ```
@@ -122,7 +128,7 @@ impl Tensor {
         /// # Ok::<(), Error>(())
         /// ```
         softshrink(x, lambda: f64) = {
-            ensure!(lambda >= 0.0, Argument, "softshrink: lambda is {lambda}; it must be 0 or more");
+            ensure!(lambda >= 0.0, Argument, "softshrink: lambda, {lambda}, must be 0 or more");
             x.activated("softshrink", |x| {
                 (&x - x.detach().clamp(-lambda, lambda))?.masked_fill(&x.abs()?.le(lambda)?, 0)
             })
@@ -168,15 +174,15 @@ impl Tensor {
         glu(x, axis: impl Integer) = {
             let axis = x.real_axis("glu", axis)?;
             let size = x.shape()[axis];
-            ensure!(size % 2 == 0, Shape, "glu: axis {axis} has the odd size {size}, so it has no halves");
+            ensure!(size % 2 == 0, Shape, "glu: axis {axis} of odd size {size} has no halves");
             x.require_float("glu")?;
             let [value, gate] = [0, size / 2].map(|start| x.part(axis, start, size / 2).widened());
             Ok((value * gate.sigmoid())?.converted(x.dtype()))
         };
     }
 
-    /// [`leaky_relu`](Tensor::leaky_relu) with a slope that can be learnt. `weight` has one element,
-    /// or one for each channel of `[batch, channels, ..]`.
+    /// [`leaky_relu`](Tensor::leaky_relu) with a slope that can be learnt. `weight` has one
+    /// element, or one for each channel of `[batch, channels, ..]`.
     ///
     /// ```
     /// # use situ::prelude::*;

@@ -1,5 +1,5 @@
-//! Pooling to a given size. Of `count` windows over `size` elements, window `i` covers all that lies
-//! between `i * size / count` and the same for `i + 1`.
+//! Pooling to a given size. Of `count` windows over `size` elements, window `i` covers all that
+//! lies between `i * size / count` and the same for `i + 1`.
 
 use situ_core::Result;
 
@@ -111,15 +111,16 @@ impl Tensor {
                 .gathered(op, axis + 1, &windows.argmax_keepdim(axis + 1)?)?
                 .without(&[axis + 1]))
         };
-        // Whole rows are quicker to take first. But in the other order, the first of equal elements wins.
+        // Whole rows are quicker to take first. But in the other order, the first of equal elements
+        // wins.
         match self.requires_grad() {
             true => (2..self.rank()).rev().try_fold(self.clone(), pool),
             false => (2..self.rank()).try_fold(self.clone(), pool),
         }
     }
 
-    /// This tensor with `axis` split into windows and their taps, and the length of each window. The
-    /// shorter ones are filled up with `fill`.
+    /// This tensor with `axis` split into windows and their taps, and the length of each window.
+    /// The shorter ones are filled up with `fill`.
     fn adaptive_windows(&self, axis: usize, count: usize, fill: f64) -> Result<(Tensor, Tensor)> {
         let (size, rank) = (self.shape()[axis], self.rank());
         let split = |x: &Tensor, taps: usize| {

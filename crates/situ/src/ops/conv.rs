@@ -42,7 +42,8 @@ builder!(ConvOptions or () {
 /// Keeps every sum and product of a window's sizes far from overflow.
 pub(super) const MAX_WINDOW_SIZE: usize = 1 << 24;
 
-/// A size for each of `N` axes from one number or `N`, each at least `min`, which is also the default.
+/// A size for each of `N` axes from one number or `N`, each at least `min`, which is also the
+/// default.
 pub(crate) fn per_axis<const N: usize>(
     op: &str,
     name: &str,

@@ -17,9 +17,9 @@ impl Tensor {
     /// The negative log-likelihood of each sample's labels, over all the ways to align them with
     /// these log-probabilities `[steps, batch, classes]`.
     ///
-    /// `targets` are integers: `[batch, longest]`, or all the samples' labels in one vector. Each list
-    /// of lengths has one for each sample. The mean divides each loss by its target's length first.
-    /// The gradient is PyTorch's, which takes the input to come from `log_softmax`.
+    /// `targets` are integers: `[batch, longest]`, or all the samples' labels in one vector. Each
+    /// list of lengths has one for each sample. The mean divides each loss by its target's length
+    /// first. The gradient is PyTorch's, which takes the input to come from `log_softmax`.
     ///
     /// ```
     /// # use situ::prelude::*;

@@ -1,4 +1,5 @@
-//! Bicubic and antialiased resizing. One axis at a time, each pixel is a weighted sum of a few others.
+//! Bicubic and antialiased resizing. One axis at a time, each pixel is a weighted sum of a few
+//! others.
 
 use situ_core::{DType, Result};
 

@@ -55,8 +55,8 @@ builder!(LossOptions or () {
     ignore_index(i64) = |index| Some(index);
     /// For cross-entropy, the share of each target that is spread over all classes.
     label_smoothing(f64) = |share| Some(share);
-    /// For `triplet_margin_loss`, the norm, by default 2. For `multi_margin_loss`, the power: 1, the
-    /// default, or 2.
+    /// For `triplet_margin_loss`, the norm, by default 2. For `multi_margin_loss`, the power: 1,
+    /// the default, or 2.
     p(f64) = |p| Some(p);
     /// For `triplet_margin_loss`, whether the positive's distance from the negative counts if it is
     /// less than the anchor's.
@@ -65,7 +65,8 @@ builder!(LossOptions or () {
     log_target(bool) = |is_log| is_log;
     /// For `ctc_loss`, the class that stands for no label. The default is 0.
     blank(i64) = |class| Some(class);
-    /// For `ctc_loss`, whether a target that is too long for its input has a loss of 0, not infinity.
+    /// For `ctc_loss`, whether a target that is too long for its input has a loss of 0, not
+    /// infinity.
     zero_infinity(bool) = |zero| zero;
 });
 

@@ -36,8 +36,8 @@ impl Tensor {
         Ok(options.reduction.apply(losses)?.converted(promote(a.dtype(), b.dtype())))
     }
 
-    /// How far these anchors fall short of being nearer to `positive` than to `negative` by `margin`.
-    /// Each is a vector along the last axis. PyTorch's default `margin` is 1.
+    /// How far these anchors fall short of being nearer to `positive` than to `negative` by
+    /// `margin`. Each is a vector along the last axis. PyTorch's default `margin` is 1.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -110,8 +110,9 @@ impl Tensor {
         Ok(options.reduction.apply(losses)?.converted(a.dtype()))
     }
 
-    /// For scores `[batch, classes]` or `[classes]`: how far the class that `target` names falls short
-    /// of beating each other one by `margin`, as a mean over the classes. PyTorch's default is 1.
+    /// For scores `[batch, classes]` or `[classes]`: how far the class that `target` names falls
+    /// short of beating each other one by `margin`, as a mean over the classes. PyTorch's default
+    /// is 1.
     ///
     /// ```
     /// # use situ::prelude::*;

@@ -26,8 +26,8 @@ impl Tensor {
         self.loss_against(OP, target, &options, |x, target| (x - target)?.abs())
     }
 
-    /// Half the squared difference from `target` within `delta`, and a straight line beyond. The two
-    /// broadcast. PyTorch's default `delta` is 1.
+    /// Half the squared difference from `target` within `delta`, and a straight line beyond. The
+    /// two broadcast. PyTorch's default `delta` is 1.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -99,8 +99,8 @@ impl Tensor {
         })
     }
 
-    /// The cross-entropy of these probabilities against others of the same shape. A logarithm counts
-    /// as at least -100.
+    /// The cross-entropy of these probabilities against others of the same shape. A logarithm
+    /// counts as at least -100.
     ///
     /// If an element is not from 0 to 1, reading the loss gives
     /// [`ErrorKind::Numerical`](crate::ErrorKind::Numerical).
@@ -118,7 +118,8 @@ impl Tensor {
         options: impl Into<LossOptions>,
     ) -> Result<Tensor> {
         const OP: &str = "binary_cross_entropy";
-        const REFUSAL: &str = "an input or a target is not from 0 to 1; for logits, use `binary_cross_entropy_with_logits`";
+        const REFUSAL: &str = "an input or a target is not from 0 to 1; \
+                               for logits, use `binary_cross_entropy_with_logits`";
         let options = options.into().only(OP, &["weight"])?;
         let ([x, target], [weight]) =
             site::gather_optional(OP, [self, target], [options.weight.as_ref()])?;

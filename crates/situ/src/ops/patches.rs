@@ -144,8 +144,8 @@ impl Tensor {
         Ok(patches.paired(x.is_complex()).reshaped(&shape))
     }
 
-    /// Adds patches of floats, as [`unfold2d`](Tensor::unfold2d) gives them, into images whose height and width
-    /// are `output_size`. It is PyTorch's `F.fold`.
+    /// Adds patches of floats, as [`unfold2d`](Tensor::unfold2d) gives them, into images whose
+    /// height and width are `output_size`. It is PyTorch's `F.fold`.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -183,7 +183,8 @@ impl Tensor {
         images.converted(x.dtype()).contiguous()
     }
 
-    /// Makes `[.., channels * factor², height, width]` into `[.., channels, height * factor, width * factor]`.
+    /// Makes `[.., channels * factor², height, width]` into
+    /// `[.., channels, height * factor, width * factor]`.
     ///
     /// ```
     /// # use situ::prelude::*;

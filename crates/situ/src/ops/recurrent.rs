@@ -1,7 +1,7 @@
 //! Long short-term memory and gated recurrent units.
 //!
-//! The input's share of the gates is one product for many steps. Each step is then a product with the
-//! state and a kernel or two, in which a layer's two directions go together.
+//! The input's share of the gates is one product for many steps. Each step is then a product with
+//! the state and a kernel or two, in which a layer's two directions go together.
 
 use std::borrow::Borrow;
 
@@ -39,8 +39,8 @@ builder!(RnnOptions or () {
     bias(bool) = |bias| Some(bias);
     /// Whether each layer also reads the sequence backwards. The default is false.
     bidirectional(bool) = |both| both;
-    /// Whether the input and the output are `[batch, steps, ..]`, not `[steps, batch, ..]`. The default
-    /// is false. A state never is.
+    /// Whether the input and the output are `[batch, steps, ..]`, not `[steps, batch, ..]`. The
+    /// default is false. A state never is.
     batch_first(bool) = |is_first| is_first;
 });
 
@@ -140,7 +140,8 @@ impl Recurrence {
         ensure!(
             weights.len() == wanted.len(),
             Argument,
-            "{op}: these options take {} weights, not {}: for each layer and direction, `weight_ih`, `weight_hh` and any two biases",
+            "{op}: these options take {} weights, not {}: for each layer and direction, \
+             `weight_ih`, `weight_hh` and any two biases",
             wanted.len(),
             weights.len()
         );
@@ -150,7 +151,8 @@ impl Recurrence {
         Ok([inputs, hidden])
     }
 
-    /// The last layer's output, and the final state. `between` is applied to the other layers' outputs.
+    /// The last layer's output, and the final state. `between` is applied to the other layers'
+    /// outputs.
     #[track_caller]
     pub fn run(
         self,
@@ -210,7 +212,8 @@ impl Recurrence {
         Ok(x)
     }
 
-    /// `[directions, steps, batch, 1]`: whether a step, in the order that it is taken, is within its sequence.
+    /// `[directions, steps, batch, 1]`: whether a step, in the order that it is taken, is within
+    /// its sequence.
     fn active(self, lengths: &Tensor, steps: usize, batch: usize) -> Result<Tensor> {
         lengths.require_shape(self.op, "list of lengths", &[batch])?;
         let lengths = lengths.checked_indices(self.op, steps + 1)?;
@@ -278,17 +281,19 @@ impl Recurrence {
 /// Recurrent nets of floats, as functions of their weights. [`nn::Lstm`](crate::nn::Lstm) and
 /// [`nn::Gru`](crate::nn::Gru) hold the weights for you.
 impl Tensor {
-    /// Runs a long short-term memory over `[steps, batch, inputs]`. It gives the last layer's hidden
-    /// states `[steps, batch, directions * hidden]`, and the final hidden and cell states.
+    /// Runs a long short-term memory over `[steps, batch, inputs]`. It gives the last layer's
+    /// hidden states `[steps, batch, directions * hidden]`, and the final hidden and cell states.
     ///
-    /// `weights` are in PyTorch's order: for each layer and direction `weight_ih`, `weight_hh`, `bias_ih`
-    /// and `bias_hh`. A state is `[layers * directions, batch, hidden]`, and is zeros if none is given.
-    /// With integer `lengths`, each sequence stops at its own, and its later outputs are zeros.
+    /// `weights` are in PyTorch's order: for each layer and direction `weight_ih`, `weight_hh`,
+    /// `bias_ih` and `bias_hh`. A state is `[layers * directions, batch, hidden]`, and is zeros if
+    /// none is given. With integer `lengths`, each sequence stops at its own, and its later outputs
+    /// are zeros.
     ///
     /// ```
     /// # use situ::{RnnOptions, prelude::*};
     /// let weights = [Tensor::ones([4 * 8, 5], ())?, Tensor::ones([4 * 8, 8], ())?];
-    /// let (y, (h, c)) = Tensor::ones([10, 3, 5], ())?.lstm(&weights, None, None, RnnOptions::new().bias(false))?;
+    /// let x = Tensor::ones([10, 3, 5], ())?;
+    /// let (y, (h, c)) = x.lstm(&weights, None, None, RnnOptions::new().bias(false))?;
     /// assert_eq!([y.shape(), h.shape(), c.shape()], [[10, 3, 8], [1, 3, 8], [1, 3, 8]]);
     /// # Ok::<(), Error>(())
     /// ```
@@ -314,7 +319,8 @@ impl Tensor {
     /// ```
     /// # use situ::{RnnOptions, prelude::*};
     /// let weights = [Tensor::ones([3 * 8, 5], ())?, Tensor::ones([3 * 8, 8], ())?];
-    /// let (y, h) = Tensor::ones([10, 3, 5], ())?.gru(&weights, None, None, RnnOptions::new().bias(false))?;
+    /// let x = Tensor::ones([10, 3, 5], ())?;
+    /// let (y, h) = x.gru(&weights, None, None, RnnOptions::new().bias(false))?;
     /// assert_eq!([y.shape(), h.shape()], [[10, 3, 8], [1, 3, 8]]);
     /// # Ok::<(), Error>(())
     /// ```

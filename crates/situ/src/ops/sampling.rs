@@ -53,13 +53,15 @@ builder!(GridOptions or () {
     mode(GridMode) = |mode| mode;
     /// What lies outside the image. The default is zeros.
     padding(GridPadding) = |padding| padding;
-    /// Whether -1 and 1 are the centres of the end pixels, and not their outer edges. The default is false.
+    /// Whether -1 and 1 are the centres of the end pixels, and not their outer edges. The default
+    /// is false.
     align_corners(bool) = |align| align;
 });
 
 const OP: &str = "grid_sample";
 
-/// The weight of each tap, as a polynomial in the distance from the pixel before, highest power first.
+/// The weight of each tap, as a polynomial in the distance from the pixel before, highest power
+/// first.
 const LINE: [[f64; 2]; 2] = [[-1.0, 1.0], [1.0, 0.0]];
 const CURVE: [[f64; 4]; 4] = [
     [CUBIC, -2.0 * CUBIC, CUBIC, 0.0],
@@ -131,8 +133,9 @@ fn crossed(
 
 /// Warping images of floats.
 impl Tensor {
-    /// Reads `[batch, channels, height, width]` at the points of `grid[batch, rows, columns, 2]`, and
-    /// gives `[batch, channels, rows, columns]`. A volume has one more axis in each, and three coordinates.
+    /// Reads `[batch, channels, height, width]` at the points of `grid[batch, rows, columns, 2]`,
+    /// and gives `[batch, channels, rows, columns]`. A volume has one more axis in each, and three
+    /// coordinates.
     ///
     /// A point's first coordinate is along the width. Each runs from -1 to 1 across the image.
     ///
@@ -178,12 +181,13 @@ impl Tensor {
     }
 
     /// The grid with which [`grid_sample`](Tensor::grid_sample) applies these matrices to images of
-    /// `shape`. They are `[batch, 2, 3]`, or `[batch, 3, 4]` for volumes, and take each point of the
-    /// result to its source.
+    /// `shape`. They are `[batch, 2, 3]`, or `[batch, 3, 4]` for volumes, and take each point of
+    /// the result to its source.
     ///
     /// ```
     /// # use situ::prelude::*;
-    /// let (image, mirror) = (Tensor::new([[[[1.0, 5.0]]]])?, Tensor::new([[[-1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]])?);
+    /// let image = Tensor::new([[[[1.0, 5.0]]]])?;
+    /// let mirror = Tensor::new([[[-1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]])?;
     /// let grid = mirror.affine_grid(image.shape(), false)?;
     /// assert_eq!(image.grid_sample(&grid, ())?.to_vec::<f32>()?, [5.0, 1.0]);
     /// # Ok::<(), Error>(())

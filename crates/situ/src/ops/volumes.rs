@@ -88,7 +88,8 @@ impl Tensor {
         sums.biased(OP, &x, bias)?.in_format_of(&x, &weight)
     }
 
-    /// The transpose of [`conv3d`](Tensor::conv3d), with `weight[in, out / groups, depth, height, width]`.
+    /// The transpose of [`conv3d`](Tensor::conv3d), with
+    /// `weight[in, out / groups, depth, height, width]`.
     ///
     /// ```
     /// # use situ::{ConvOptions, prelude::*};

@@ -91,11 +91,8 @@ def _samples() -> Cases:
         few, many = rand([2, 2, 4, 5]), rand([2, 4, 3, 4])
         yield case(name, label, few, near, grad=i % 2 == 0, align_corners=i % 2 == 1, **args)
         yield case(name, label, many, near, grad=i % 2 == 1, align_corners=i % 2 == 0, **args)
-        if mode != "bicubic":
-            volume = rand([2, 1 + 3 * (i % 2), 2, 3, 2])
-            yield case(
-                name, f"volume_{label}", volume, deep, grad=i < 2, align_corners=i == 2, **args
-            )
+        volume = rand([2, 1 + 3 * (i % 2), 2, 3, 2])
+        yield case(name, f"volume_{label}", volume, deep, grad=i < 2, align_corners=i == 2, **args)
     x = rand([2, 2, 4, 5])
     yield case(name, "strided", tangled(x), transposed(grid / 2), grad=True)
     yield case(name, "dtype", rand([2, 4, 3, 4], F16), (grid / 2).to(F16))

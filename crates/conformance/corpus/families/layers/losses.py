@@ -135,7 +135,8 @@ def _alignments() -> Cases:
     short: Args = {"input_lengths": [3, 3, 0], "target_lengths": [3, 3, 0], "reduction": "none"}
     yield case(name, "too_short", x, targets, **short)
     yield case(name, "zero_infinity", x, targets, grad=True, zero_infinity=True, **short)
-    yield case(name, "no_labels", x, targets, grad=True, **ragged | {"target_lengths": [0, 0, 0]})
+    silent: Args = ragged | {"target_lengths": [0, 0, 0]}
+    yield case(name, "no_labels", x, targets, grad=True, **silent)
     yield case(name, "masked_class", x.index_fill(2, tensor([3], I64), -INF), targets, **short)
     yield case(name, "dtype", x.to(F64), targets, reduction="sum", **ragged)
     long = rand([70, 1, 5]).log_softmax(-1)
