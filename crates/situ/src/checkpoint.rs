@@ -25,8 +25,8 @@ use std::path::Path;
 use situ_core::{DType, Lane, Result, Value, bail, ensure};
 
 use crate::list_map::ListMap;
-use crate::optim::Optimizer;
-use crate::optim::state::{Key, MASTER, ParamState};
+use crate::optim::state::{Key, MASTER, ParamState, RESIDUAL};
+use crate::optim::{Optimizer, SCALER_NAMES};
 use crate::place::{self, Member, Problems, Role, Variable};
 use crate::{Device, Place, Tensor, files};
 
@@ -36,13 +36,16 @@ const VERSION_NAME: &str = "situ.version";
 const STEPS_NAME: &str = "situ.steps";
 /// Followed by `cpu`, or by a device's place among the model's.
 const GENERATOR_PREFIX: &str = "situ.generator.";
-/// A master weight is stored as its difference from the parameter.
-const RESIDUAL: &str = "residual";
+const SCALER_PREFIX: &str = "situ.scaler.";
 
 type Tensors = BTreeMap<String, Tensor>;
 
 fn state_name(parameter: &str, kind: &str) -> String {
     format!("situ.optimizer.{parameter}.{kind}")
+}
+
+fn scaler_names() -> [String; 2] {
+    SCALER_NAMES.map(|name| format!("{SCALER_PREFIX}{name}"))
 }
 
 /// Writes a checkpoint in one step, so that a crash leaves the last one whole.
@@ -70,6 +73,9 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
         (VERSION_NAME.to_string(), numbers(&[VERSION])?),
         (STEPS_NAME.to_string(), numbers(&[optimizer.rule(Key).state().steps.exact()?])?),
     ];
+    if let Some(kept) = optimizer.rule(Key).state().scaling().and_then(|x| x.kept.clone()) {
+        tensors.extend(scaler_names().into_iter().zip(kept));
+    }
     let mut seen = BTreeSet::new();
     for member @ Member { name, tensor, .. } in &members {
         if member.id().is_some_and(|id| !seen.insert(id)) {
@@ -127,6 +133,7 @@ pub fn load(
     let steps = problems.take(&mut tensors, STEPS_NAME, &[1]);
     let mut states =
         take_states(&members, optimizer.rule(Key).kept(), &mut tensors, &mut problems)?;
+    let scale = take_scale(&mut tensors, &mut problems)?;
     let saved_generators: Tensors =
         tensors.extract_if(.., |name, _| name.starts_with(GENERATOR_PREFIX)).collect();
     problems.verdict(&format!("{path:?}"), &tensors)?;
@@ -154,6 +161,9 @@ pub fn load(
     place::replace(model, members);
     let state = optimizer.rule_mut(Key).state_mut();
     (state.steps, state.params) = (steps.into(), states);
+    if let Some(scaling) = state.scaling_mut() {
+        scaling.kept = scale;
+    }
     restored.into_iter().for_each(|(device, state)| device.set_generator_state(state));
     Ok(())
 }
@@ -235,13 +245,33 @@ fn take_states(
             if let Some(saved) =
                 problems.take(tensors, &state_name(name, kind), parameter.value.shape())
             {
-                let wide = Lane::of(parameter.dtype()).dtype();
+                let wide = Lane::of(parameter.value.dtype()).dtype();
                 state.tensors.insert(kind, saved.to((parameter, wide))?);
             }
         }
         states.insert(*id, state);
     }
     Ok(states)
+}
+
+/// What a loss scaler had kept, if there was one.
+fn take_scale(tensors: &mut Tensors, problems: &mut Problems) -> Result<Option<[Tensor; 2]>> {
+    let names = scaler_names();
+    if !names.iter().any(|name| tensors.contains_key(name)) {
+        return Ok(None);
+    }
+    let [Some(scale), Some(good)] = names.each_ref().map(|x| problems.take(tensors, x, &[])) else {
+        return Ok(None);
+    };
+    let is_sound = scale.dtype().is_float() && good.dtype() == DType::I32;
+    let scale = if is_sound { scale.to(DType::F32)?.item::<f32>()? } else { f32::NAN };
+    ensure!(
+        scale.is_normal() && scale > 0.0,
+        Format,
+        "the checkpoint is damaged: {names:?} should be a float above 0 and an i32"
+    );
+    // Uncommitted, they follow the model wherever it is.
+    Ok(Some([Tensor::new(scale)?, Tensor::new(good.item::<i32>()?)?]))
 }
 
 /// The CPU, which often shuffles data, and then the model's devices, which win on loading.

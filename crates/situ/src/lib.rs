@@ -23,7 +23,7 @@
 //! | Choose devices and dtypes | [`Tensor::to`], [`Options`], [`devices`], [`default_device`] |
 //! | Move a whole model or batch | [`Place`], [`PlaceExt`] |
 //! | Train | [`Tensor::backward`], [`nn`], [`optim`], [`checkpoint`], [`parallel`] |
-//! | Train in less memory, or take other derivatives | [`autograd`] |
+//! | Train in less memory, or take other derivatives | [`autocast`], [`autograd`] |
 //! | Repeat a small step at little cost to the host | [`Replay`] |
 //! | Load and save | [`files`] |
 //! | Run a language model | [`quant`], [`nn::Rotary`], [`nn::KvCache`], [`nn::Sampler`] |
@@ -94,6 +94,7 @@ pub use ops::{CloseOptions, QuantileMode, ScatterReduce, Unique, result_type};
 pub use ops::{GridMode, GridOptions, GridPadding, RnnOptions};
 pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
+pub use precision::autocast;
 pub use profile::{Profile, ProfileRow};
 pub use replay::Replay;
 pub use scalar::Scalar;

@@ -117,9 +117,7 @@ impl Site {
             operand.device = self.device.clone();
         }
         operand.committed = self.committed;
-        if let Some(dtype) = precision::dtype_for(self.op, operand.dtype()) {
-            *operand = operand.converted(dtype);
-        }
+        precision::adjust(self.op, operand);
         Ok(())
     }
 

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use situ_core::{Error, Result, Value, Verdict};
+use situ_core::{Error, LEAN, Result, Value, Verdict};
 
-use crate::{Tensor, replay};
+use crate::{Tensor, optim, replay};
 
 thread_local! {
     /// This thread's optimizer steps that may yet have a fault to report.
@@ -103,7 +103,8 @@ pub(crate) fn report(steps: &[Arc<Outcome>]) -> Result<()> {
     let unreported = |step: &Arc<Outcome>| {
         step.get()?.err().filter(|_| !step.is_reported.swap(true, Ordering::Relaxed))
     };
-    let faults: Vec<Error> = steps.iter().filter_map(unreported).collect();
+    let is_news = |fault: &Error| LEAN || !optim::is_overflow(fault);
+    let faults: Vec<Error> = steps.iter().filter_map(unreported).filter(is_news).collect();
     faults.first().map_or(Ok(()), |fault| {
         let message = format!(
             "{} update(s) of parameters were skipped for a fault in their gradients or values, and \

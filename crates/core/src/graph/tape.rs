@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use crate::graph::{Elementwise, Engine, Value};
 use crate::kernel::{AxisMap, BinaryOp, DType, Dims, Layout, PoolOp, Primitive, ReduceOp, UnaryOp};
-use crate::lock;
+use crate::{LEAN, lock};
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
@@ -67,6 +67,8 @@ pub enum Origin {
     Op(Arc<Record>),
     /// A backward pass has taken the record.
     Spent,
+    /// Gradients stop here, and are no leaf's.
+    DeadEnd,
 }
 
 /// An op, with the values that its gradient needs.
@@ -242,10 +244,15 @@ impl Tape {
     }
 
     fn unlink(&mut self, held: &mut Vec<Arc<Tape>>) {
-        if let Ok(Origin::Op(record)) = self.origin.get_mut()
+        if let Ok(origin) = self.origin.get_mut()
+            && let Origin::Op(record) = origin
             && let Some(record) = Arc::get_mut(record)
         {
             held.extend(record.inputs.drain(..).filter_map(|input| input.tape));
+            if !LEAN {
+                // A rule may hold those tapes too, and must not be the last to.
+                *origin = Origin::Spent;
+            }
         }
     }
 }
@@ -314,10 +321,10 @@ impl Value {
         }
     }
 
-    /// Stands in for an input that needs a gradient, where an op reads some that it cannot name.
-    pub fn anchor(engine: &Arc<Engine>) -> Value {
-        let nothing = Value::scalar(engine, crate::kernel::Number::Int(0), DType::F32);
-        Value { tape: Some(Tape::new(&nothing, Origin::Spent)), ..nothing }
+    /// The same elements with a new tape that leads nowhere, so that what reads them is recorded.
+    pub fn dead_end(&self) -> Value {
+        let dense = self.detached().dense();
+        Value { tape: Some(Tape::new(&dense, Origin::DeadEnd)), ..dense }
     }
 
     /// This value with `tape`, unless recording is off.

@@ -73,8 +73,10 @@ impl Device {
 
     /// The key of the generator's next draw.
     pub(crate) fn next_key(&self) -> u64 {
-        let mut generator = lock(&self.0.generator);
-        generator.draws = generator.draws.wrapping_add(1);
-        threefry(generator.seed, generator.draws)
+        crate::grad::key(|| {
+            let mut generator = lock(&self.0.generator);
+            generator.draws = generator.draws.wrapping_add(1);
+            threefry(generator.seed, generator.draws)
+        })
     }
 }

@@ -8,10 +8,14 @@ mod gradients;
 mod maps;
 mod norms;
 mod primitives;
+mod probes;
 mod products;
+mod script;
+mod segments;
 mod views;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use situ_core::{LEAN, Lane, Layout, Origin, Record, Recorded, Result, Tape, Value};
@@ -21,10 +25,13 @@ use smallvec::SmallVec;
 pub(crate) use attention::attended;
 pub use gradients::Gradients;
 pub(crate) use norms::Norm;
+pub(crate) use probes::Probes;
+pub(crate) use script::{is_repeat, key, note_read};
+pub(crate) use segments::Segment;
 use views::Sum;
 
 use crate::ops::builder;
-use crate::{Device, Tensor};
+use crate::{Device, Tensor, precision};
 
 /// Runs `work` without recording gradients on this thread.
 ///
@@ -125,9 +132,10 @@ impl Tensor {
         };
         let seed = committed(self.value.detached())?.constant(1, self.dtype(), self.shape());
         let retains = options.retain_graph || options.create_graph;
-        let gradients = with_recording(options.create_graph, || {
-            propagate(tape, self.value.layout(), seed, retains)
-        })?;
+        let shares = Shares::from_iter([(tape.clone(), self.value.layout().clone(), seed)]);
+        precision::forget_leaves();
+        let (gradients, _) =
+            with_recording(options.create_graph, || propagate(shares, 0..0, retains))?;
         if !options.create_graph {
             // Planned together, they share their work. A failure shows when one is read.
             _ = Value::start_all(gradients.values().chain([&self.value]));
@@ -175,19 +183,29 @@ fn committed(value: Value) -> Result<Tensor> {
     Ok(Tensor { device: Device::owning(value.engine())?, value, committed: true, complex: false })
 }
 
-fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Result<Gradients> {
+/// Takes `shares` back to the leaves, or only as far as the tapes whose ids are among `ends`. Those
+/// are then left waiting, and older ones get nothing.
+fn propagate(shares: Shares, ends: Range<u64>, retains: bool) -> Result<(Gradients, Waiting)> {
+    precision::exact(|| walk(shares, ends, retains))
+}
+
+fn walk(mut shares: Shares, ends: Range<u64>, retains: bool) -> Result<(Gradients, Waiting)> {
     let mut gradients = Gradients::default();
     // A tape's id is larger than its inputs', so the last one has received all its gradient.
     let mut waiting = Waiting::new();
-    let mut shares = Shares::from_iter([(root.clone(), view.clone(), seed)]);
     loop {
         for (tape, view, gradient) in shares.drain(..) {
+            if !LEAN && tape.id < ends.start {
+                continue;
+            }
             // Gradients stay in f32 at least, until they reach a leaf.
             let gradient = gradient.converted(Lane::of(tape.dtype).dtype());
             let (tape, sum) = waiting.entry(tape.id).or_insert_with(|| (tape, Sum::default()));
             sum.add(tape.len, &view, gradient)?;
         }
-        let Some((_, (tape, sum))) = waiting.pop_last() else { return Ok(gradients) };
+        let is_done = !LEAN && waiting.last_key_value().is_some_and(|(&id, _)| id < ends.end);
+        let last = if is_done { None } else { waiting.pop_last() };
+        let Some((_, (tape, sum))) = last else { return Ok((gradients, waiting)) };
         let gradient = sum.total(tape.len)?;
         match tape.origin() {
             Origin::Leaf { key, layout } => {
@@ -201,7 +219,13 @@ fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Re
             }
             Origin::Op(record) => {
                 shares = if let Recorded::Custom(kernel) = &record.op {
-                    custom::shares((&tape, gradient), (&record, kernel), &mut waiting, retains)?
+                    let own = (&*tape, gradient);
+                    match if LEAN { None } else { kernel.rule.downcast_ref::<Segment>() } {
+                        Some(segment) => {
+                            segment.shares(own, kernel, (&mut waiting, &gradients), retains)?
+                        }
+                        None => custom::shares(own, (&record, kernel), &mut waiting, retains)?,
+                    }
                 } else {
                     let g = gradient.reshaped(&record.shape);
                     Step { tape: &tape, record: &record, g }.shares()?
@@ -210,6 +234,7 @@ fn propagate(root: &Arc<Tape>, view: &Layout, seed: Tensor, retains: bool) -> Re
                     tape.spend();
                 }
             }
+            Origin::DeadEnd => {}
             Origin::Spent => bail!(
                 Argument,
                 "backward: an earlier pass freed this graph; give that one `retain_graph`, or `detach` what is carried over"

@@ -39,6 +39,11 @@ impl Sum {
         Ok(())
     }
 
+    /// What it has received.
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.whole.iter().chain(self.parts.iter().map(|(_, part)| part)).map(|part| &part.value)
+    }
+
     pub fn total(mut self, len: usize) -> Result<Tensor> {
         self.merge_parts(len)?;
         self.whole.ok_or_else(|| {

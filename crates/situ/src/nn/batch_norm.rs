@@ -9,7 +9,7 @@ use crate::ops::check_eps;
 use crate::place::{Role, Variable};
 use crate::trial::Trial;
 use crate::{BatchNormOptions, DType, IntoOptions, Place, Result, Tensor};
-use crate::{Visitor, VisitorMut, no_grad, site};
+use crate::{Visitor, VisitorMut, grad, no_grad, site};
 
 /// Normalises each channel of `[batch, channels, ..]`: by the batch's statistics in training, which
 /// also updates the running ones, and by the running ones in evaluation. Clones share them,
@@ -109,7 +109,9 @@ impl BatchNorm {
         ensure!(is_share, Argument, "BatchNorm: the momentum must be from 0 to 1, not {momentum}");
         let moments = x.detach().channel_moments()?;
         let [mean, var] = moments.each_ref().map(|moment| moment.reshaped(&[channels]));
-        no_grad(|| self.blend_in(&mean, &var, count))?;
+        if !grad::is_repeat() {
+            no_grad(|| self.blend_in(&mean, &var, count))?;
+        }
         Ok(moments)
     }
 

@@ -28,6 +28,7 @@ mod conv;
 mod dropout;
 mod kv_cache;
 mod linear;
+mod lora;
 mod norm;
 mod param;
 mod recurrent;
@@ -41,6 +42,7 @@ pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTra
 pub use dropout::Dropout;
 pub use kv_cache::KvCache;
 pub use linear::{Embedding, Linear};
+pub use lora::Lora;
 pub use norm::{GroupNorm, InstanceNorm, LayerNorm, PlainNorm, RmsNorm};
 pub use param::Param;
 pub use recurrent::{Gru, Lstm};

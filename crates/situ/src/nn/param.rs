@@ -1,5 +1,6 @@
 //! A tensor that is trained.
 
+use std::borrow::Borrow;
 use std::ops::Deref;
 
 use situ_core::{Result, next_tape_id};
@@ -133,7 +134,15 @@ impl Deref for Param {
     type Target = Tensor;
 
     fn deref(&self) -> &Tensor {
+        crate::grad::note_read(&self.0);
         &self.0
+    }
+}
+
+/// So that the functions in [`files`](crate::files) take parameters.
+impl Borrow<Tensor> for Param {
+    fn borrow(&self) -> &Tensor {
+        self
     }
 }
 

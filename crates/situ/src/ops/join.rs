@@ -224,14 +224,12 @@ pub(super) fn gather_all(
     tensors: impl IntoIterator<Item: Borrow<Tensor>>,
 ) -> Result<Vec<Tensor>> {
     let mut parts: Vec<Tensor> = tensors.into_iter().map(|part| part.borrow().clone()).collect();
+    let site = Site::of(op, parts.iter())?;
+    parts.iter_mut().try_for_each(|part| site.bring_any(part))?;
     let Some(dtype) = parts.iter().map(Tensor::dtype).reduce(promote) else {
         bail!(Argument, "{op}: give at least one tensor");
     };
-    let site = Site::of(op, parts.iter())?;
-    for part in &mut parts {
-        site.bring_any(part)?;
-        *part = part.converted(dtype);
-    }
+    parts.iter_mut().for_each(|part| *part = part.converted(dtype));
     Ok(parts)
 }
 

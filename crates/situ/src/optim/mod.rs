@@ -15,20 +15,30 @@
 //! ```
 
 mod count;
+mod custom;
+mod groups;
 mod rehearsal;
 mod rules;
+mod scaler;
 mod schedule;
 pub(crate) mod state;
 mod step;
+mod update;
 
+pub use custom::{Custom, UpdateRule};
+pub use groups::ParamGroup;
 pub(crate) use rehearsal::Rehearsal;
 pub use rules::{Adam, AdamW, Sgd};
+pub use scaler::LossScaler;
+use scaler::Scaling;
+pub(crate) use scaler::{SCALER_NAMES, is_overflow};
 pub use schedule::Schedule;
 use state::{Key, Sealed};
+pub use update::Update;
 
-use crate::{Gradients, Place, Result, no_grad};
+use crate::{Gradients, Place, Result, Tensor, no_grad};
 
-/// What every optimizer does. Only Situ implements it.
+/// What every optimizer does. Only Situ implements it; for a formula of your own, see [`UpdateRule`].
 ///
 /// Its state is keyed by each [`Param`](crate::nn::Param)'s identity, and follows that parameter to
 /// any device. It is f32 for half-precision parameters, and holds an f32 copy of each, so that
@@ -60,7 +70,7 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
         self.rule(Key).state().steps.likely()
     }
 
-    /// The learning rate of the next step.
+    /// The learning rate of the next step, for parameters that are in no group.
     ///
     /// ```
     /// # use situ::{optim::{Schedule, Sgd}, prelude::*};
@@ -85,6 +95,48 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
     /// Replaces the schedule. It is read at [`steps`](Optimizer::steps), which carries on.
     fn set_schedule(&mut self, schedule: Schedule) {
         self.rule_mut(Key).state_mut().schedule = schedule;
+    }
+
+    /// Adds a group of parameters with settings of their own. A `step` fails if its model has none
+    /// of them.
+    fn group(mut self, group: ParamGroup) -> Self
+    where
+        Self: Sized,
+    {
+        if let Some(controls) = self.rule_mut(Key).state_mut().controls.first_mut() {
+            controls.groups.push(group);
+        }
+        self
+    }
+
+    /// Scales losses, for training in f16. Take the gradients with [`backward`](Optimizer::backward).
+    fn loss_scaler(mut self, scaler: LossScaler) -> Self
+    where
+        Self: Sized,
+    {
+        if let Some(controls) = self.rule_mut(Key).state_mut().controls.first_mut() {
+            controls.scaling = Some(Scaling { settings: scaler, kept: None });
+        }
+        self
+    }
+
+    /// The gradients of `loss`, by way of any [`LossScaler`]. They have their true size, so they can
+    /// be clipped and accumulated as usual. An element that overflowed is NaN.
+    fn backward(&self, loss: &Tensor) -> Result<Gradients>
+    where
+        Self: Sized,
+    {
+        let scaling = self.rule(Key).state().scaling();
+        scaling.map_or_else(|| loss.backward(), |scaling| scaling.backward(loss))
+    }
+
+    /// What the next loss will be multiplied by, which is 1 without a [`LossScaler`]. It is a tensor,
+    /// because the device decides it.
+    fn loss_scale(&self) -> Result<Tensor>
+    where
+        Self: Sized,
+    {
+        self.rule(Key).state().scaling().map_or_else(|| Tensor::ones((), "cpu"), Scaling::scale)
     }
 }
 

@@ -12,10 +12,9 @@ use crate::trial::{self, Trial};
 
 #[derive(PartialEq)]
 pub(crate) struct Rehearsal {
-    pub(super) schedule: Schedule,
-    pub(super) betas: [f64; 2],
-    /// The ids of the parameters that share their numbers, and the dtype of those.
-    pub(super) cohorts: Vec<(Vec<u64>, DType)>,
+    pub(super) betas: Option<[f64; 2]>,
+    /// The ids of the parameters that share their numbers, the dtype of those, and their schedule.
+    pub(super) cohorts: Vec<(Vec<u64>, DType, Schedule)>,
 }
 
 /// The numbers of a cohort in one stored tensor, which a replay can exchange for another.
@@ -28,11 +27,11 @@ impl Rehearsal {
     /// Each cohort's numbers for the next step, if its parameters have still taken the same steps.
     pub fn numbers(&self, state: &State, site: &Site) -> Option<Result<Vec<Tensor>>> {
         let steps = state.steps.settled();
-        let of_cohort = |(ids, dtype): &(Vec<u64>, DType)| {
+        let of_cohort = |(ids, dtype, schedule): &(Vec<u64>, DType, Schedule)| {
             let count = shared_count(state, ids)?.settled();
             let like = site.tensor(Value::scalar(&site.engine, Number::Int(0), *dtype));
             let like = Tensor { committed: true, ..like };
-            Some(numbers((self.schedule, &steps), (self.betas, &count), &like).and_then(stored))
+            Some(numbers((*schedule, &steps), (self.betas, &count), &like).and_then(stored))
         };
         self.cohorts.iter().map(of_cohort).collect()
     }
@@ -41,7 +40,7 @@ impl Rehearsal {
     pub fn count(&self, state: &mut State, trial: &mut Trial) -> Result<()> {
         let (earlier, beside) = (state.steps.clone(), trial.answer().clone());
         state.steps = earlier.settled().next(Some(trial), &beside)?;
-        for (ids, _) in &self.cohorts {
+        for (ids, ..) in &self.cohorts {
             let next = match shared_count(state, ids) {
                 Some(count) if count.identity() != earlier.identity() => {
                     count.settled().next(Some(trial), &beside)?

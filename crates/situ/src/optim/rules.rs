@@ -3,8 +3,7 @@
 use situ_core::ensure;
 
 use super::state::{Key, Rule, Sealed, State};
-use super::step::Update;
-use super::{Optimizer, Schedule};
+use super::{Optimizer, Schedule, Update};
 use crate::{Place, Result, Tensor};
 
 const MOMENTUM: &str = "momentum_buffer";
@@ -76,7 +75,8 @@ impl Rule for Sgd {
     }
 
     fn update(&self, update: &mut Update) -> Result<Tensor> {
-        let mut direction = with_decay(update.gradient, update.weight, self.weight_decay)?;
+        let weight_decay = update.weight_decay(self.weight_decay);
+        let mut direction = with_decay(update.gradient, update.weight, weight_decay)?;
         if self.momentum != 0.0 {
             let velocity = update.decay_and_add(MOMENTUM, self.momentum, direction.clone())?;
             direction =
@@ -97,6 +97,7 @@ struct Moments {
 impl Moments {
     fn update(self, update: &mut Update) -> Result<Tensor> {
         let Moments { betas: [first, second], eps, weight_decay, is_decoupled } = self;
+        let weight_decay = update.weight_decay(weight_decay);
         let (early, late) = if is_decoupled { (0.0, weight_decay) } else { (weight_decay, 0.0) };
         let (weight, [of_mean, of_spread]) = (update.weight, update.corrections);
         let gradient = with_decay(update.gradient, weight, early)?;
@@ -165,8 +166,8 @@ macro_rules! adams {
                 require_below("weight decay", weight_decay, f64::INFINITY)
             }
 
-            fn betas(&self) -> [f64; 2] {
-                self.moments.betas
+            fn betas(&self) -> Option<[f64; 2]> {
+                Some(self.moments.betas)
             }
 
             fn update(&self, update: &mut Update) -> Result<Tensor> {
@@ -221,7 +222,7 @@ fn with_decay(gradient: &Tensor, weight: &Tensor, decay: f64) -> Result<Tensor> 
     if decay == 0.0 { Ok(gradient.clone()) } else { gradient + weight * decay }
 }
 
-fn require_below(name: &str, value: f64, limit: f64) -> Result<()> {
+pub(super) fn require_below(name: &str, value: f64, limit: f64) -> Result<()> {
     let is_valid = (0.0..limit).contains(&value);
     ensure!(
         is_valid,

@@ -2,17 +2,19 @@
 
 use std::sync::OnceLock;
 
-use situ_core::Layout;
+use situ_core::{LEAN, Layout};
 
-use super::Schedule;
 use super::count::Count;
-use super::step::Update;
+use super::scaler::{SCALER_NAMES, Scaling};
+use super::{ParamGroup, Schedule, Update};
 use crate::list_map::ListMap;
 use crate::place::{Change, Role};
 use crate::{Place, Result, Tensor, Visitor, VisitorMut, replay};
 
 /// The name of the f32 weight that a half-precision parameter is rounded from.
 pub const MASTER: &str = "master";
+/// A checkpoint holds that weight as its difference from the parameter, under this name.
+pub const RESIDUAL: &str = "residual";
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -20,6 +22,14 @@ pub struct State {
     pub steps: Count,
     /// By the parameter's id.
     pub params: ListMap<u64, ParamState>,
+    /// The lean build has none, and so no code for them.
+    pub controls: [Controls; !LEAN as usize],
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Controls {
+    pub groups: Vec<ParamGroup>,
+    pub scaling: Option<Scaling>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,8 +78,9 @@ pub trait Rule {
     fn check(&self) -> Result<()>;
 
     /// How slowly a mean and a mean square change, if the rule corrects them for starting at zero.
-    fn betas(&self) -> [f64; 2] {
-        [0.0; 2]
+    /// `None` asks for the count of updates instead.
+    fn betas(&self) -> Option<[f64; 2]> {
+        Some([0.0; 2])
     }
 
     /// The new weight, as an elementwise formula.
@@ -78,7 +89,20 @@ pub trait Rule {
 
 impl State {
     pub fn new(schedule: Schedule) -> State {
-        State { schedule, steps: Count::default(), params: ListMap::default() }
+        State {
+            schedule,
+            steps: Count::default(),
+            params: ListMap::default(),
+            controls: Default::default(),
+        }
+    }
+
+    pub fn scaling(&self) -> Option<&Scaling> {
+        self.controls.first()?.scaling.as_ref()
+    }
+
+    pub fn scaling_mut(&mut self) -> Option<&mut Scaling> {
+        self.controls.first_mut()?.scaling.as_mut()
     }
 
     /// The storage ids of the counts that are kept on a device.
@@ -132,6 +156,9 @@ impl Place for State {
                 visitor.member(format_args!("{name}{dot}{kind}"), &Kept(tensor));
             }
         }
+        if let Some(Scaling { kept: Some(kept), .. }) = self.scaling() {
+            SCALER_NAMES.iter().zip(kept).for_each(|(name, x)| visitor.member(name, &Kept(x)));
+        }
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
@@ -143,12 +170,18 @@ impl Place for State {
             for (old, copy) in copies.iter() {
                 self.params.remove(old).into_iter().for_each(|x| self.params.insert(copy.id(), x));
             }
+            if let Some(controls) = self.controls.first_mut() {
+                controls.groups.iter_mut().for_each(|group| group.rebind(copies));
+            }
         }
         self.params
             .values_mut()
             .filter(|state| state.is_void.get().is_none())
             .flat_map(|state| state.tensors.values_mut())
             .for_each(|x| visitor.tensor(x));
+        if let Some(Scaling { kept: Some(kept), .. }) = self.scaling_mut() {
+            kept.iter_mut().for_each(|x| visitor.tensor(x));
+        }
     }
 }
 

@@ -1,53 +1,22 @@
 //! One step of any optimizer.
 
-use situ_core::{DType, Lane, Result, Value, bail, ensure};
+use situ_core::{DType, LEAN, Lane, Result, Value, bail, ensure};
 
 use super::count::Count;
+use super::groups::Settings;
 use super::state::{MASTER, ParamState, Rule};
-use super::{Rehearsal, Schedule, rehearsal};
+use super::{Rehearsal, Schedule, Update, rehearsal};
 use crate::list_map::ListMap;
 use crate::place::{self, Member, Role};
 use crate::replay::{self, OptimizerStep};
 use crate::trial::{self, Trial};
 use crate::{Device, Gradients, Place, Tensor};
 
-/// What a rule has for the update of one parameter. Each number is a tensor beside it.
-pub struct Update<'a> {
-    /// In f32 at least, as the gradient is.
-    pub weight: &'a Tensor,
-    pub gradient: &'a Tensor,
-    pub rate: &'a Tensor,
-    /// A mean and its spread start at zero, and so are too small by these factors.
-    pub corrections: &'a [Tensor; 2],
-    old: &'a ListMap<&'static str, Tensor>,
-    new: ListMap<&'static str, Tensor>,
-    /// Whether the step is taken, if that is in doubt.
-    is_sound: Option<Tensor>,
-}
-
-impl Update<'_> {
-    /// Sets a kept tensor to `decay` times itself plus `addend`.
-    pub fn decay_and_add(
-        &mut self,
-        name: &'static str,
-        decay: f64,
-        addend: Tensor,
-    ) -> Result<Tensor> {
-        let old = &self.old[&name];
-        let new = self.unless_skipped(((old * decay)? + addend)?, old)?;
-        self.new.insert(name, new.clone());
-        Ok(new)
-    }
-
-    fn unless_skipped(&self, new: Tensor, old: &Tensor) -> Result<Tensor> {
-        let Some(is_sound) = &self.is_sound else { return Ok(new) };
-        is_sound.where_cond(new, old)
-    }
-}
-
-/// What the parameters share that have taken the same steps, on one device and in one dtype.
+/// What the parameters share that have taken the same steps, on one device, in one dtype and on
+/// one schedule.
 struct Cohort {
     key: ((u64, Option<u64>), Device, DType),
+    schedule: Schedule,
     rate: Tensor,
     corrections: [Tensor; 2],
     next: Count,
@@ -78,11 +47,15 @@ pub(super) fn step(
             "step: no parameter has a gradient; are they frozen, or is the loss another model's?"
         );
     };
-    let (trial, earlier) = (Trial::of(&suspects)?, rule.state().steps.clone());
+    let (mut trial, earlier) = (Trial::of(&suspects)?, rule.state().steps.clone());
+    let settings =
+        rule.state().controls.first().map(|x| Settings::of(&x.groups, &members)).transpose()?;
+    let scale = rule.state().scaling().map(|x| x.judge(&suspects, &mut trial)).transpose()?;
     let mut step = Step { rule, steps: earlier.settled(), trial, cohorts: Vec::new() };
     let (mut updates, mut states) = (ListMap::default(), Vec::new());
     for (id, (place, gradient)) in learners.iter() {
-        let (value, state) = step.update(id, &members[*place], gradient)?;
+        let own = settings.as_ref().and_then(|settings| settings.get(id));
+        let (value, state) = step.update(id, (&members[*place], own), gradient)?;
         updates.insert(id, value);
         states.push((id, state));
     }
@@ -93,6 +66,9 @@ pub(super) fn step(
     };
     let kept = states.iter().flat_map(|(_, state)| state.tensors.values());
     Value::start_all(updates.values().chain(kept).map(|tensor| &tensor.value))?;
+    if let Some(scale) = &scale {
+        Value::start_all(scale.iter().map(|tensor| &tensor.value))?;
+    }
     for member in &mut members {
         if let Some(update) = member.id().and_then(|id| updates.get(id)) {
             member.tensor = member.holding(update)?;
@@ -105,6 +81,9 @@ pub(super) fn step(
     let state = rule.state_mut();
     states.into_iter().for_each(|(id, updated)| state.params.insert(id, updated));
     state.steps = next;
+    if let Some(scaling) = state.scaling_mut() {
+        scaling.kept = scale;
+    }
     trial::report(earlier.open())
 }
 
@@ -118,11 +97,8 @@ fn learners(members: &[Member], gradients: &Gradients) -> Result<ListMap<u64, (u
             (Role::Param(id), true) => {
                 // A half's gradient may be held in f32, and then keeps those digits.
                 let gradient = gradients.by_key[&id].detach();
-                let dtype = if gradient.dtype() == tensor.dtype() {
-                    tensor.dtype()
-                } else {
-                    Lane::of(tensor.dtype()).dtype()
-                };
+                let own = tensor.value.dtype();
+                let dtype = if gradient.dtype() == own { own } else { Lane::of(own).dtype() };
                 learners.insert(id, (place, gradient.to((tensor.device(), dtype))?));
             }
             _ => bail!(
@@ -140,17 +116,21 @@ impl Step<'_> {
     fn update(
         &mut self,
         id: u64,
-        member: &Member,
+        (member, settings): (&Member, Option<&Settings>),
         gradient: &Tensor,
     ) -> Result<(Tensor, ParamState)> {
         // It is committed for now, so that no default device takes it elsewhere.
-        let stored = Tensor { committed: true, ..member.tensor.detach() };
+        let stored = Tensor { committed: true, complex: false, ..member.tensor.detach() };
         let mut state = self.rule.state().params.get(id).cloned().unwrap_or_default();
         let weight = state.exact_weight(&stored)?;
         let mut old = state.kept_beside(&weight, self.rule.kept())?;
         let is_sound = self.trial.as_mut().map(|trial| trial.is_sound(&weight)).transpose()?;
         let (rule, is_on_trial) = (self.rule, is_sound.is_some());
-        let Cohort { rate, corrections, next, .. } = self.cohort(id, &state.steps, &weight)?;
+        let (shared, settings) = (rule.state().schedule, settings.filter(|_| !LEAN));
+        let schedule = settings.map_or(shared, |settings| settings.schedule(shared));
+        let weight_decay = settings.and_then(|settings| settings.weight_decay);
+        let Cohort { rate, corrections, next, .. } =
+            self.cohort(id, (schedule, &state.steps), &weight)?;
 
         // The update has an old and a new weight and state, any verdict and any half. It should
         // stay one kernel, even if a clipped gradient then needs its own.
@@ -158,8 +138,16 @@ impl Step<'_> {
         let tensors = 2 * (1 + rule.kept().len()) + usize::from(is_on_trial) + usize::from(is_half);
         gradient.value.start_if_crowded(tensors)?;
         let (gradient, new) = (&gradient.widened(), old.clone());
-        let mut update =
-            Update { weight: &weight, gradient, rate, corrections, old: &old, new, is_sound };
+        let mut update = Update {
+            weight: &weight,
+            gradient,
+            rate,
+            corrections,
+            weight_decay,
+            old: &old,
+            new,
+            is_sound,
+        };
         let exact = rule.update(&mut update)?;
         let exact = update.unless_skipped(exact, &weight)?;
         let mut rounded = stored.with(exact.value.cast(stored.dtype()).arranged_as(&stored.value));
@@ -180,25 +168,30 @@ impl Step<'_> {
         state.name.clone_from(&member.name);
         state.is_void.take();
         (state.steps, state.rounded) = (next.clone(), is_half.then(|| rounded.identity()));
-        Ok((rounded, state))
+        Ok((rounded.paired(member.tensor.is_complex()), state))
     }
 
     /// The cohort that the parameter `id` joins.
-    fn cohort(&mut self, id: u64, count: &Count, weight: &Tensor) -> Result<&Cohort> {
+    fn cohort(
+        &mut self,
+        id: u64,
+        (schedule, count): (Schedule, &Count),
+        weight: &Tensor,
+    ) -> Result<&Cohort> {
         let key = (count.identity(), weight.device.clone(), weight.dtype());
-        if let Some(place) = self.cohorts.iter().position(|cohort| cohort.key == key) {
+        let fits = |cohort: &Cohort| cohort.key == key && (LEAN || cohort.schedule == schedule);
+        if let Some(place) = self.cohorts.iter().position(fits) {
             self.cohorts[place].ids.push(id);
             return Ok(&self.cohorts[place]);
         }
         let (rule, count) = (self.rule, count.settled());
-        let mut own =
-            numbers((rule.state().schedule, &self.steps), (rule.betas(), &count), weight)?;
+        let mut own = numbers((schedule, &self.steps), (rule.betas(), &count), weight)?;
         if replay::is_recording() {
             let stored = rehearsal::stored(own)?;
             own = [0, 1, 2].map(|place| stored.part(0, place, 1).reshaped(&[]));
         }
         let ([rate, corrections @ ..], next) = (own, count.next(self.trial.as_mut(), weight)?);
-        Ok(self.cohorts.push_mut(Cohort { key, rate, corrections, next, ids: vec![id] }))
+        Ok(self.cohorts.push_mut(Cohort { key, schedule, rate, corrections, next, ids: vec![id] }))
     }
 
     /// Tells a recording what this step did on the host. Its trial has just been watched.
@@ -206,14 +199,10 @@ impl Step<'_> {
         replay::note(|notes| {
             let (state, cohorts) = (self.rule.state(), self.cohorts.iter());
             let numbers = cohorts.clone().map(|cohort| cohort.rate.clone()).collect();
-            let cohorts = cohorts.map(|cohort| (cohort.ids.clone(), cohort.key.2)).collect();
+            let cohorts = cohorts.map(|x| (x.ids.clone(), x.key.2, x.schedule)).collect();
             notes.steps.push(OptimizerStep {
                 address: (&raw const *state).addr(),
-                rehearsal: Rehearsal {
-                    schedule: state.schedule,
-                    betas: self.rule.betas(),
-                    cohorts,
-                },
+                rehearsal: Rehearsal { betas: self.rule.betas(), cohorts },
                 numbers,
                 trial: notes.watched.len() - 1,
             });
@@ -224,7 +213,7 @@ impl Step<'_> {
 /// The learning rate after `steps`, and the two corrections after a parameter's `count` of updates.
 pub(super) fn numbers(
     (schedule, steps): (Schedule, &Count),
-    (betas, count): ([f64; 2], &Count),
+    (betas, count): (Option<[f64; 2]>, &Count),
     like: &Tensor,
 ) -> Result<[Tensor; 3]> {
     let rate = schedule.at(steps.likely());
@@ -233,10 +222,13 @@ pub(super) fn numbers(
         Argument,
         "step: the learning rate is {rate}; it must be 0 or more"
     );
-    let correction = |beta: f64, earlier: u64| (1.0 - beta.powf((earlier + 1) as f64)).recip();
+    let correction = |which: usize, earlier: u64| match betas {
+        Some(betas) => (1.0 - betas[which].powf((earlier + 1) as f64)).recip(),
+        None => (earlier + 1) as f64,
+    };
     Ok([
         steps.apply(&|steps| schedule.at(steps), like)?,
-        count.apply(&|earlier| correction(betas[0], earlier), like)?,
-        count.apply(&|earlier| correction(betas[1], earlier).sqrt(), like)?,
+        count.apply(&|earlier| correction(0, earlier), like)?,
+        count.apply(&|earlier| correction(1, earlier).sqrt(), like)?,
     ])
 }

@@ -113,6 +113,25 @@ pub trait PlaceExt: Place {
         members(self).into_iter().filter_map(distinct).collect()
     }
 
+    /// The parameters that are not frozen, each under its first name. They are the model's own, so
+    /// saving and loading this map saves and loads only what is trained, such as adapters.
+    ///
+    /// ```
+    /// # use situ::{files, nn::Linear, prelude::*};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("head.safetensors");
+    /// let model = || Result::Ok([Linear::new(3, 3, "nograd")?, Linear::new(3, 2, ())?]);
+    /// let (trained, fresh) = (model()?, model()?);
+    /// assert!(trained.trainable().keys().eq(["1.bias", "1.weight"]));
+    /// files::save(&path, trained.trainable())?;
+    /// fresh.trainable().load_tensors(files::load(&path, ())?)?;
+    /// assert_eq!(fresh[1].weight.to_vec::<f32>()?, trained[1].weight.to_vec::<f32>()?);
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn trainable(&self) -> BTreeMap<String, Param> {
+        self.parameters().into_iter().filter(|(_, parameter)| !parameter.is_frozen()).collect()
+    }
+
     /// Puts every module in training mode, in which they are made.
     fn train(&mut self) {
         self.visit_mut(&mut VisitorMut { change: Change::Training(true) });

@@ -7,7 +7,7 @@ use situ_core::{DType, Layout, Result, is_recording};
 use super::given;
 use crate::place::Member;
 use crate::site::Site;
-use crate::{Device, Tensor, default_device};
+use crate::{Device, Tensor, default_device, precision};
 
 #[derive(PartialEq)]
 pub(super) struct Signature {
@@ -15,6 +15,7 @@ pub(super) struct Signature {
     engine: usize,
     default_device: Device,
     takes_gradients: bool,
+    autocast: Option<DType>,
     tensors: Vec<Form>,
     /// For each of `tensors`, the first that is a view of the same elements.
     aliases: Vec<usize>,
@@ -53,6 +54,7 @@ impl Signature {
             engine: Arc::as_ptr(&site.engine).addr(),
             default_device: default_device()?,
             takes_gradients: is_recording(),
+            autocast: precision::current(),
             tensors: given(inputs, members).map(form).collect(),
             aliases,
         })
