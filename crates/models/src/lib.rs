@@ -4,6 +4,7 @@
 //! |---|---|
 //! | Talk with a language model | `Chat` and `LanguageModel` |
 //! | Work with its tokens and logits, or copy and change it | [`decoder`] |
+//! | Fine-tune it | [`decoder::Decoder::add_adapters`] |
 //! | Download one | `hub` |
 //! | Run BERT, GPT-2 or ResNet | [`bert`], [`gpt2`], [`resnet`], and their [`Weights`] |
 //!

@@ -93,6 +93,7 @@ impl Config {
             layers: sights(&json, &family, size("num_hidden_layers", 26)?)?,
             rotaries,
             architecture: family,
+            interleaved: false,
         }
         .checked()
     }

@@ -115,6 +115,7 @@ impl Config {
             rotaries,
             layers: (0..count).map(sight).collect(),
             architecture: family.clone(),
+            interleaved: is_interleaved,
         }
         .checked()
     }

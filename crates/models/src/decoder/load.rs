@@ -13,6 +13,7 @@ use situ::quant::QuantizedWeight;
 
 use super::folder::{Settings, WEIGHTS, WEIGHTS_INDEX};
 use super::gguf::FREQUENCY_FACTORS;
+use super::tuning::Adapters;
 use super::{Config, Decoder, Layer, Linear};
 use crate::error;
 
@@ -106,7 +107,7 @@ impl<'a> Source<'a> {
                 "the weights have {name:?}, which the decoder has no place for"
             ));
         }
-        Ok(Decoder { config: self.config, embedding, layers, norm, head })
+        Ok(Decoder { config: self.config, embedding, layers, norm, head, recomputes: false })
     }
 
     /// Loads the layers on a few threads, of which this one first does `other`.
@@ -192,6 +193,7 @@ impl<'a> Source<'a> {
                 ["post_ffw_norm", "post_feedforward_layernorm"],
             )?,
             gate,
+            adapters: Adapters::default(),
         })
     }
 

@@ -15,6 +15,7 @@ pub(crate) mod folder;
 mod generation;
 mod gguf;
 mod load;
+mod tuning;
 
 use situ::AttentionOptions;
 use situ::nn::{KvCache, Rotary, Rotation};
@@ -22,6 +23,8 @@ use situ::prelude::*;
 use situ::quant::{Gate, QuantizedWeight};
 
 pub use self::generation::{Canceller, Generation};
+pub use self::tuning::PROJECTIONS;
+use self::tuning::{Adapters, DOWN, GATE, OUT, UP};
 use crate::require;
 
 /// The sizes and settings of a [`Decoder`].
@@ -54,6 +57,9 @@ pub struct Config {
     pub rotaries: Vec<Rotary>,
     /// What each layer sees.
     pub layers: Vec<Sight>,
+    /// Whether its file orders each head of the queries and keys by pairs that turn together, as
+    /// GGUF's Llama does, and not by halves.
+    pub interleaved: bool,
 }
 
 /// How one layer sees the earlier tokens.
@@ -75,6 +81,7 @@ pub struct Decoder {
     layers: Vec<Layer>,
     norm: Tensor,
     head: QuantizedWeight,
+    recomputes: bool,
 }
 
 #[derive(Clone, Place)]
@@ -89,6 +96,8 @@ struct Layer {
     gate: QuantizedWeight,
     up: QuantizedWeight,
     down: Linear,
+    #[place(flatten)]
+    adapters: Adapters,
 }
 
 /// A branch's last product. Gemma normalises what that gives.
@@ -139,22 +148,28 @@ impl Decoder {
 
     /// As [`forward`](Decoder::forward), but gives the last layer's `[batch, count, width]`.
     pub fn hidden(&self, tokens: &Tensor, cache: &mut Cache) -> Result<Tensor> {
+        require(cache.layers.len() == self.layers.len(), || "the cache is another model's".into())?;
         let (config, position) = (&self.config, cache.len());
+        let (x, rotations) = self.embed(tokens, position)?;
+        let mut layers = self.layers.iter().zip(&config.layers).zip(&mut cache.layers);
+        // No gradient flows into a cache, so those of adapters would be wrong.
+        let result = situ::no_grad(|| {
+            layers.try_fold(x, |x, ((layer, sight), cache)| {
+                let rotation = sight.rotary.map(|place| &rotations[place]);
+                layer.forward(&x, config, rotation, sight.window, Some(cache))
+            })
+        });
+        result.inspect_err(|_| cache.truncate(position))
+    }
+
+    /// The vectors of `tokens`, and their turns if the first is at `position`.
+    fn embed(&self, tokens: &Tensor, position: usize) -> Result<(Tensor, Vec<Rotation>)> {
         require(matches!(tokens.shape(), &[_, count] if count > 0), || {
             format!("the tokens are {:?}, but must be [batch, count]", tokens.shape())
         })?;
-        require(cache.layers.len() == self.layers.len(), || "the cache is another model's".into())?;
         let turn = |rotary: &Rotary| rotary.at(position, tokens.shape()[1], self.device());
-        let rotations: Vec<Rotation> = config.rotaries.iter().map(turn).collect::<Result<_>>()?;
-
-        let x = (self.embedding.embedding(tokens)? * config.embedding_scale)?;
-        let mut layers = self.layers.iter().zip(&config.layers).zip(&mut cache.layers);
-        let result = layers.try_fold(x, |x, ((layer, sight), cache)| {
-            let rotation = sight.rotary.map(|place| &rotations[place]);
-            let x = (layer.attend(&x, config, rotation, sight.window, cache)? + x)?;
-            layer.feed_forward(&x, config)? + x
-        });
-        result.inspect_err(|_| cache.truncate(position))
+        let rotations = self.config.rotaries.iter().map(turn).collect::<Result<_>>()?;
+        Ok(((self.embedding.embedding(tokens)? * self.config.embedding_scale)?, rotations))
     }
 
     /// The logits for [`hidden`](Decoder::hidden) vectors.
@@ -168,21 +183,35 @@ impl Decoder {
 }
 
 impl Layer {
+    fn forward(
+        &self,
+        x: &Tensor,
+        config: &Config,
+        rotation: Option<&Rotation>,
+        window: Option<usize>,
+        cache: Option<&mut KvCache>,
+    ) -> Result<Tensor> {
+        let x = (self.attend(x, config, rotation, window, cache)? + x)?;
+        self.feed_forward(&x, config)? + x
+    }
+
     fn attend(
         &self,
         x: &Tensor,
         config: &Config,
         rotation: Option<&Rotation>,
         window: Option<usize>,
-        cache: &mut KvCache,
+        cache: Option<&mut KvCache>,
     ) -> Result<Tensor> {
         let &Config { heads, kv_heads, head_size, .. } = config;
-        let (batch, count, position) = (x.shape()[0], x.shape()[1], cache.len());
+        let (batch, count) = (x.shape()[0], x.shape()[1]);
+        let position = cache.as_deref().map_or(0, KvCache::len);
         let x = normed(x, &self.attention_norm, config)?;
         let mut qkv = QuantizedWeight::joint_linear(&self.qkv.each_ref(), &x)?;
         if let Some(bias) = &self.qkv_bias {
             qkv = (qkv + bias)?;
         }
+        let qkv = self.adapters.adapt_qkv(&x, qkv, config)?;
         let qkv = qkv.reshape([batch, count, heads + 2 * kv_heads, head_size])?;
         let mut qk = qkv.narrow(2, 0, heads + kv_heads)?;
         if let Some(weight) = &self.head_norm {
@@ -191,11 +220,15 @@ impl Layer {
         let by_head = |x: &Tensor, first, heads| x.narrow(2, first, heads)?.transpose(1, 2);
         let turned = |x: Tensor| rotation.map_or(Ok(x.clone()), |rotation| rotation.forward(&x));
         let (q, k) = (turned(by_head(&qk, 0, heads)?)?, turned(by_head(&qk, heads, kv_heads)?)?);
-        cache.append(&k, &by_head(&qkv, heads + kv_heads, kv_heads)?)?;
+        let mut seen = [k, by_head(&qkv, heads + kv_heads, kv_heads)?];
+        if let Some(cache) = cache {
+            cache.append(&seen[0], &seen[1])?;
+            seen = cache.contents();
+        }
 
         // Keys before `first` are out of every query's window.
         let first = window.map_or(0, |window| (position + 1).saturating_sub(window));
-        let [keys, values] = cache.contents().map(|x| x.slice(2, first..));
+        let [keys, values] = seen.map(|x| x.slice(2, first..));
         let (position, seen) = (position - first, position - first + count);
         let mut options =
             AttentionOptions::new().scale(config.attention_scale).causal(true).position(position);
@@ -205,19 +238,30 @@ impl Layer {
             options = options.mask(&ages.lt(window)?);
         }
         let attended = q.attention(&keys?, &values?, options)?.transpose(1, 2)?.flatten(2, 3)?;
-        self.attention_out.forward(&attended, config)
+        self.attention_out.forward(&attended, config, (&self.adapters, OUT))
     }
 
     fn feed_forward(&self, x: &Tensor, config: &Config) -> Result<Tensor> {
-        let inner =
-            self.gate.gated_linear(&self.up, &normed(x, &self.norm, config)?, config.gate)?;
-        self.down.forward(&inner, config)
+        let (x, adapters) = (normed(x, &self.norm, config)?, &self.adapters);
+        let inner = if adapters.has(GATE) || adapters.has(UP) {
+            let gate = adapters.adapt(GATE, &x, self.gate.linear(&x, None)?)?;
+            let opened = if config.gate == Gate::Silu { gate.silu() } else { gate.gelu_tanh() };
+            opened? * adapters.adapt(UP, &x, self.up.linear(&x, None)?)
+        } else {
+            self.gate.gated_linear(&self.up, &x, config.gate)
+        };
+        self.down.forward(&inner?, config, (adapters, DOWN))
     }
 }
 
 impl Linear {
-    fn forward(&self, x: &Tensor, config: &Config) -> Result<Tensor> {
-        let y = self.weight.linear(x, self.bias.as_ref())?;
+    fn forward(
+        &self,
+        x: &Tensor,
+        config: &Config,
+        (adapters, name): (&Adapters, &str),
+    ) -> Result<Tensor> {
+        let y = adapters.adapt(name, x, self.weight.linear(x, self.bias.as_ref())?)?;
         self.norm.iter().try_fold(y, |y, weight| normed(&y, weight, config))
     }
 }
