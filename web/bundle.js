@@ -62,7 +62,10 @@ for (const license of ["LICENSE-APACHE", "LICENSE-MIT"]) cpSync(`../${license}`,
 
 await bundle("js/conformance.ts", "build/conformance/conformance.js");
 cpSync("build/situ_web_conformance_bg.wasm", "build/conformance/conformance.wasm");
-cpSync("../crates/conformance/cases", "build/conformance/cases", { recursive: true });
+const { FAMILIES } = await import("./build/conformance/conformance.js");
+for (const file of FAMILIES.flatMap((name) => [`${name}.jsonl`, `${name}.safetensors`])) {
+  cpSync(`../crates/conformance/cases/${file}`, `build/conformance/cases/${file}`);
+}
 
 for (const file of [SCRIPT, WASM]) {
   console.log(`${file}: ${gzipSync(readFileSync(file), { level: 9 }).length} bytes gzipped`);

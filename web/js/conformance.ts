@@ -2,7 +2,7 @@
 
 import instantiate, { Corpus, shaders } from "#conformance";
 
-/** The files of the corpus. Each is `cases/NAME.jsonl` and `cases/NAME.safetensors`, beside this one. */
+/** The families whose ops the lean build has. Each is `cases/NAME.jsonl` and `cases/NAME.safetensors`. */
 export const FAMILIES = [
   "creation",
   "unary",

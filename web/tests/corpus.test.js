@@ -1,17 +1,18 @@
 // The conformance corpus, and every shader variant through the browser's compiler.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { test } from "node:test";
+import { FAMILIES } from "../build/conformance/conformance.js";
 import { IS_FIREFOX, launch, open } from "./support/browser.js";
 import { inRepository, startSession } from "./support/session.js";
 
 const RUNNER = "/web/build/conformance/conformance.js";
 const folder = inRepository("crates/conformance/cases");
-const lines = readdirSync(folder)
-  .filter((name) => name.endsWith(".jsonl"))
-  .flatMap((name) => readFileSync(`${folder}/${name}`, "utf8").trim().split("\n"));
+const lines = FAMILIES.flatMap((name) =>
+  readFileSync(`${folder}/${name}.jsonl`, "utf8").trim().split("\n"),
+);
 /** Firefox's GPU gets one case in this many. */
 const STRIDE = IS_FIREFOX && process.env.SITU_TEST_CORPUS !== "all" ? 11 : 1;
 

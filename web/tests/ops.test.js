@@ -1,9 +1,10 @@
 // Each op's binding passes its arguments on rightly, by PyTorch's values in the corpus.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import * as situ from "situ";
+import { FAMILIES } from "../build/conformance/conformance.js";
 import { inRepository } from "./support/session.js";
 
 await situ.init();
@@ -110,7 +111,7 @@ async function compare(name, got, want, tol) {
 }
 
 const folder = inRepository("crates/conformance/cases");
-for (const file of readdirSync(folder).filter((name) => name.endsWith(".jsonl"))) {
+for (const file of FAMILIES.map((name) => `${name}.jsonl`)) {
   test(`the ops of ${file} give PyTorch's values and errors`, async () => {
     const tensors = await situ.loadSafetensors(
       readFileSync(`${folder}/${file.replace("jsonl", "safetensors")}`),

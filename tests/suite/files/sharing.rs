@@ -154,7 +154,7 @@ mod unix {
     fn a_pipe_is_written_and_read_in_place_and_may_close_early() -> Result<()> {
         let folder = TempDir::new().unwrap();
         let pipe = folder.path().join("pipe.npy");
-        assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
         let x = Tensor::from_vec(vec![3; LARGE], [LARGE])?;
         std::thread::scope(|scope| {
             scope.spawn(|| files::save_npy(&pipe, &x).unwrap());
@@ -175,7 +175,8 @@ mod unix {
         let folder = TempDir::new().unwrap();
         let (partial, path) = (folder.path().join(".situ-0.partial"), folder.path().join("x.npy"));
         let (input, output) = (std::process::Stdio::piped(), File::create(&partial).unwrap());
-        let mut writer = Command::new("cat").stdin(input).stdout(output).spawn().unwrap();
+        let mut writer =
+            std::process::Command::new("cat").stdin(input).stdout(output).spawn().unwrap();
         let saved = Tensor::new(1).and_then(|x| files::save_npy(&path, &x));
         assert!(partial.exists());
         writer.wait().unwrap();

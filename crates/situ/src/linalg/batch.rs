@@ -158,10 +158,10 @@ impl Tensor {
 
     /// Row `i` of each matrix is its row `order[i]`.
     pub(super) fn rows_in(&self, order: &Tensor) -> Result<Tensor> {
-        match self.sizes() {
-            [1, ..] => self.index_select(1, &order.without(&[0])),
-            [.., cols] => self.gather(1, &order.unsqueeze(2)?.expand((-1, -1, cols))?),
-        }
+        let [count, rows, cols] = self.sizes();
+        let firsts = self.positions(count * rows).reshaped(&[count, rows]).slice(1, ..1)?;
+        let picked = self.flatten(0, 1)?.index_select(0, &(order + firsts)?.flatten(0, 1)?)?;
+        Ok(picked.reshaped(&[count, rows, cols]))
     }
 
     /// `1 / self`, but 0 for 0.

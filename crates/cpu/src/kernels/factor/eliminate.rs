@@ -9,7 +9,7 @@ use situ_core::{Factoring, Result};
 
 use super::Job;
 use super::lines::{
-    Entry, RUN, added, copy_short, load_columns, parted, runs, scale, subtract, zipped,
+    Entry, RUN, added, copy_short, fused, load_columns, parted, runs, scale, subtract,
 };
 use crate::simd::vectorized;
 
@@ -43,10 +43,10 @@ pub(super) fn cholesky<T: Entry>(job: Job<'_>) -> Result<()> {
 }
 
 pub(super) fn lu<T: Entry>(job: Job<'_>) -> Result<()> {
-    match job.factoring.cols {
-        ..=RUN => in_rows::<T, RUN>(job),
-        _ => in_rows::<T, { Factoring::MOST_ELIMINATED }>(job),
+    if T::IS_REAL && job.factoring.cols <= RUN {
+        return in_rows::<T, RUN>(job);
     }
+    in_rows::<T, { Factoring::MOST_ELIMINATED }>(job)
 }
 
 fn in_rows<T: Entry, const WIDTH: usize>(job: Job<'_>) -> Result<()> {
@@ -76,7 +76,7 @@ fn eliminate<T: Entry, const WIDTH: usize>(
     order: &mut [i32],
 ) -> i32 {
     order.iter_mut().zip(0..).for_each(|(place, row)| *place = row);
-    let (mut swaps, mut pivots) = (0, [T::one(); WIDTH]);
+    let (mut swaps, mut inverses) = (0, [T::one(); WIDTH]);
     for step in 0..cols.min(lines.len()) {
         let (mut chosen, mut largest) = (step, lines[step][step].size());
         for (row, line) in lines.iter().enumerate().skip(step + 1) {
@@ -89,7 +89,7 @@ fn eliminate<T: Entry, const WIDTH: usize>(
         order.swap(step, chosen);
         swaps += i32::from(chosen != step);
         if !pivot.is_zero() {
-            pivots = parted(step, pivots, [pivot; WIDTH]);
+            inverses = parted(step, inverses, [T::one().over(pivot); WIDTH]);
             let beyond = parted(step + 1, [T::zero(); WIDTH], head);
             for line in &mut lines[step + 1..] {
                 *line = added(simd, -line[step].over(pivot), beyond, *line);
@@ -98,11 +98,7 @@ fn eliminate<T: Entry, const WIDTH: usize>(
     }
     // What is left under a pivot has yet to be divided by it.
     for (row, line) in lines.iter_mut().enumerate() {
-        *line = parted(
-            row,
-            added(simd, T::one(), zipped(*line, pivots, T::over), [T::zero(); WIDTH]),
-            *line,
-        );
+        *line = parted(row, fused(simd, *line, inverses, [T::zero(); WIDTH]), *line);
     }
     swaps
 }

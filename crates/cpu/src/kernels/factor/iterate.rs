@@ -26,17 +26,17 @@ pub(super) struct Vectors<'a, T: Entry> {
 }
 
 /// The runs across a strip. Several hide each other's latency.
-fn strip_width(n: usize) -> usize {
-    if n <= 2 * RUN { 1 } else { 4 }
+fn strip_width<T: Entry>(n: usize) -> usize {
+    if T::IS_REAL && n > 2 * RUN { 4 } else { 1 }
 }
 
 impl<'a, T: Entry> Vectors<'a, T> {
     pub fn room(n: usize, wanted: bool) -> usize {
-        if wanted { n * n.div_ceil(RUN).next_multiple_of(strip_width(n)) } else { 0 }
+        if wanted { n * n.div_ceil(RUN).next_multiple_of(strip_width::<T>(n)) } else { 0 }
     }
 
     pub fn new(strips: &'a mut [Run<T>], n: usize) -> Vectors<'a, T> {
-        let width = strip_width(n) * RUN;
+        let width = strip_width::<T>(n) * RUN;
         let entries = strips.as_flattened_mut();
         entries.fill(T::zero());
         for i in (0..n).take(entries.len()) {
@@ -56,12 +56,13 @@ impl<'a, T: Entry> Vectors<'a, T> {
     /// Applies the rotations that wait, if they are at least `backlog`.
     fn catch_up(&mut self, backlog: usize) -> Result<()> {
         if self.waiting.len() >= backlog {
-            let (width, waiting) = (strip_width(self.n), &self.waiting[..]);
+            let (width, waiting) = (strip_width::<T>(self.n), &self.waiting[..]);
             threads::share_out(self.strips.chunks_exact_mut(self.n * width), |strip| {
                 let strip = strip.as_flattened_mut();
-                vectorized!(simd => match width {
-                    1 => rotate_strip::<T, RUN>(simd, strip.as_chunks_mut().0, waiting),
-                    _ => rotate_strip::<T, { 4 * RUN }>(simd, strip.as_chunks_mut().0, waiting),
+                vectorized!(simd => if T::IS_REAL && width > 1 {
+                    rotate_strip::<T, { 4 * RUN }>(simd, strip.as_chunks_mut().0, waiting);
+                } else {
+                    rotate_strip::<T, RUN>(simd, strip.as_chunks_mut().0, waiting);
                 });
             })?;
             self.waiting.clear();
@@ -75,7 +76,7 @@ impl<'a, T: Entry> Vectors<'a, T> {
 
     pub fn copy_to(mut self, to: &mut [T]) -> Result<()> {
         self.catch_up(1)?;
-        let (n, width) = (self.n, strip_width(self.n) * RUN);
+        let (n, width) = (self.n, strip_width::<T>(self.n) * RUN);
         for (strip, col) in
             self.strips.as_flattened().chunks_exact(n * width).zip((0..).step_by(width))
         {

@@ -19,6 +19,8 @@ pub type Vector<S, T> = <<T as Entry>::Real as SimdFloatElement>::Native<S>;
 pub trait Entry: Pod + Send + Sync + NumAssign + Neg<Output = Self> {
     type Real: Float + NumAssign + Pod + Send + Sync + Into<f64> + SimdFloatElement;
 
+    const IS_REAL: bool = size_of::<Self>() == size_of::<Self::Real>();
+
     fn from_parts(re: Self::Real, im: impl FnOnce() -> Self::Real) -> Self;
     fn re(self) -> Self::Real;
     fn im(self) -> Self::Real;
@@ -131,7 +133,7 @@ fn multiply_add<S: Simd, T: Entry>(
     b: Vector<S, T>,
     c: Vector<S, T>,
 ) -> Vector<S, T> {
-    if size_of::<T>() == size_of::<T::Real>() {
+    if T::IS_REAL {
         return re.mul_add(b, c);
     }
     let (b_re, b_im) = b.deinterleave(b);
@@ -145,18 +147,19 @@ fn spread<S: Simd, T: Entry>(simd: S, factor: T) -> [Vector<S, T>; 2] {
 
 /// `a * b + c`.
 #[inline(always)]
-pub fn fused<S: Simd, T: Entry>(simd: S, a: Run<T>, b: Run<T>, c: Run<T>) -> Run<T> {
+pub fn fused<S: Simd, T: Entry, const N: usize>(
+    simd: S,
+    a: [T; N],
+    b: [T; N],
+    c: [T; N],
+) -> [T; N] {
     by_vectors(
         simd,
         [a, b, c],
         #[inline(always)]
         |[a, b, c]| {
             let (re, im) = a.deinterleave(*a);
-            let parts = if size_of::<T>() == size_of::<T::Real>() {
-                [*a; 2]
-            } else {
-                [re.zip_low(re), im.zip_low(im)]
-            };
+            let parts = if T::IS_REAL { [*a; 2] } else { [re.zip_low(re), im.zip_low(im)] };
             *c = multiply_add::<S, T>(parts, *b, *c);
         },
     )[2]

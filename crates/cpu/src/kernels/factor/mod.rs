@@ -59,7 +59,7 @@ impl<T: Entry> Given<'_, T> {
         len: usize,
     ) -> [T; N] {
         let (mut line, width) = ([T::zero(); N], Vector::<S, T>::LEN);
-        if self.strides[1] != 1 || size_of::<T>() != size_of::<T::Real>() || N < width {
+        if self.strides[1] != 1 || !T::IS_REAL || N < width {
             self.copy_row(row, col, &mut line[..len]);
             return line;
         }
@@ -79,8 +79,7 @@ impl<T: Entry> Given<'_, T> {
     /// Fills `to` from a row, starting at `col`.
     #[inline(always)]
     fn copy_row(self, row: usize, col: usize, to: &mut [T]) {
-        if self.strides[1] == 1 && size_of::<T>() == size_of::<T::Real>() && to.len() >= lines::RUN
-        {
+        if self.strides[1] == 1 && T::IS_REAL && to.len() >= lines::RUN {
             let floats = &self.floats[row * self.strides[0] + col..][..to.len()];
             return to.copy_from_slice(bytemuck::cast_slice(floats));
         }
