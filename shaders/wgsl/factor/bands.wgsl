@@ -1,6 +1,6 @@
 // A real matrix as two rows: its diagonal d, and the line e beside that.
 //
-// Prelude: T, eps, a_read, a_write
+// Prelude: iterate.wgsl, T, eps, a_read, a_write
 
 fn d_at(which: u32, i: u32) -> T {
     return a_read(2u * which * params.cols + i);
@@ -18,8 +18,11 @@ fn e_put(which: u32, i: u32, value: T) {
     d_put(which, params.cols + i, value);
 }
 
+// No shift can part values that differ only by rounding, so sweeps that split nothing off relax this.
 fn is_coupled(which: u32, i: u32) -> bool {
-    return abs(e_at(which, i)) > eps() * (T(0.25) * (abs(d_at(which, i)) + abs(d_at(which, i + 1u))) + eps());
+    let slack = T(1u << (clamp(stalled(which), 4u, 30u) - 4u));
+    let beside = T(0.25) * (abs(d_at(which, i)) + abs(d_at(which, i + 1u)));
+    return abs(e_at(which, i)) > eps() * (min(slack, T(16)) * beside + min(eps() * slack * slack, T(0.25)));
 }
 
 fn uncouple(which: u32, i: u32) {

@@ -38,7 +38,7 @@ fn complex_root(z: Entry) -> Entry {
 fn shift_of(which: u32, high: u32) -> Entry {
     let corner = h_at(which, high, high);
     let coupling = h_at(which, high, high - 1u);
-    if u32(state_read(2u * which + 1u)) % PATIENCE == PATIENCE - 1u {
+    if stalled(which) % PATIENCE == 0u {
         return corner + from_real(T(0.75) * size_of(coupling));
     }
     let product = times(coupling, h_at(which, high - 1u, high));
@@ -93,7 +93,4 @@ fn sweep(which: u32, low: u32, high: u32, member: u32) {
         a_set(place_of(which, row, high), held);
     }
     add_to_diagonal(which, low, high, member, shift);
-    if member == 0u {
-        state_write(2u * which + 1u, state_read(2u * which + 1u) + 1);
-    }
 }

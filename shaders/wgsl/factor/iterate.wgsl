@@ -40,6 +40,11 @@ fn givens(f: T, g: T) -> Turn {
     return Turn(rough - rough * (T(0.5) * excess), r);
 }
 
+// The sweeps since a value last split off.
+fn stalled(which: u32) -> u32 {
+    return u32(state_read(2u * which + 1u));
+}
+
 // The first and the last row of the lowest block that has yet to split. The last is 0 at the end.
 fn next_block(which: u32) -> vec2<u32> {
     var high = u32(state_read(2u * which));
@@ -58,6 +63,7 @@ fn next_block(which: u32) -> vec2<u32> {
         state_write(2u * which + 1u, 0);
     }
     state_write(2u * which, i32(high));
+    state_write(2u * which + 1u, i32(stalled(which) + 1u));
     return vec2(low, high);
 }
 

@@ -54,6 +54,29 @@ on_every_device! {
         }
     }
 
+    fn iterations_converge_on_values_that_cluster_repeat_or_fade(device) {
+        let spectra: [fn(usize) -> f64; 5] = [
+            |_| 1.0,
+            |i| (i % 2) as f64,
+            |i| 1.0 + i as f64 * 1e-7,
+            |i| 0.05f64.powi(i as i32),
+            |i| if i == 0 { 1.0 } else { 1e-6 },
+        ];
+        let (count, n) = (300, 9);
+        let all = Vec::from_iter((0..count * n).map(|at| spectra[at / n % 5](at % n)));
+        let s = Tensor::from_vec(all, [count, 1, n])?.to("cpu")?;
+        let [u, v] = [6, 7].map(|seed| linalg::qr(&matrices([count, n, n], seed)?.to("cpu f64")?));
+        let (u, v) = (u?.0, v?.0);
+        let (general, hermitian) = (product(&(&u * &s)?, &v)?, product(&(&u * &s)?, &u.t()?)?);
+        let want = values(&s.sort(-1, false)?.0)?;
+        for dtype in [DType::F32, DType::F64].into_iter().filter(|&dtype| device.supports(dtype)) {
+            let (on, error) = (|a: &Tensor| a.to((device, dtype)), 20.0 * situ::finfo(dtype)?.eps);
+            assert_close(&linalg::svdvals(&on(&general)?)?.flip(-1)?, &want, error);
+            assert_close(&linalg::eigvalsh(&on(&hermitian)?)?, &want, error);
+            assert_close(&linalg::eigvals(&on(&hermitian)?)?.real()?.sort(-1, false)?.0, &want, error);
+        }
+    }
+
     fn a_singular_matrix_is_an_error_that_names_the_way_out(device) {
         let read = |x: Result<Tensor>| x?.to_vec::<f32>();
         // Rounding leaves the last pivot of the first just off zero.

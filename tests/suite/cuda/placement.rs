@@ -24,7 +24,7 @@ fn p1_to_p4_devices_are_named_listed_and_chosen() {
         let words = ["cuda:99", "the last cuda has index", "cuda:0, cuda:1"];
         assert_fails(Device::cuda(99), ErrorKind::NoSuchDevice, &words);
         assert!(situ::devices().ends_with(&situ::devices_of(DeviceKind::Cuda)));
-        assert_eq!((first.dtypes().len(), calls("cuCtxCreate_v2")), (10, 0));
+        assert_eq!((first.dtypes().len(), calls("cuCtxCreate_v2")), (12, 0));
 
         assert_eq!(situ::default_device()?, first);
         let before = Tensor::new([1.0])?.to("cuda")?;

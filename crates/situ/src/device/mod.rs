@@ -164,7 +164,7 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn dtypes(&self) -> Vec<DType> {
-        let complex = [DType::C64, DType::C128].into_iter().filter(|dtype| dtype.is_complex());
+        let complex = [DType::C64, DType::C128].into_iter().filter(|_| !situ_core::LEAN);
         DTYPES.into_iter().chain(complex).filter(|&dtype| self.supports(dtype)).collect()
     }
 

@@ -121,16 +121,19 @@ pub(super) fn iterate<T: Entry>(job: Job<'_>, form: Form, wanted: bool) -> Resul
             }
             let (left, right) = room.split_at_mut(each);
             let mut sides = [Vectors::new(left, n), Vectors::new(right, n)];
-            let (mut high, mut spent) = (n - 1, 0);
+            let (mut high, mut spent, mut stalled) = (n - 1, 0, 0);
             while high > 0 && spent < job.factoring.most_rotations() {
+                // No shift can part values that differ only by rounding, so stalling relaxes the test.
+                let slack = f64::from(1 << (stalled.clamp(4, 30) - 4));
+                let (share, floor) = (0.25 * slack.min(16.0), (eps * slack * slack).min(0.25));
                 let is_coupled =
-                    |i: usize| e[i].abs() > eps * (0.25 * (d[i].abs() + d[i + 1].abs()) + eps);
+                    |i: usize| e[i].abs() > eps * (share * (d[i].abs() + d[i + 1].abs()) + floor);
                 let low = (0..high).rev().find(|&i| !is_coupled(i)).map_or(0, |i| i + 1);
                 if low > 0 {
                     e[low - 1] = 0.0;
                 }
                 if low == high {
-                    high -= 1;
+                    (high, stalled) = (high - 1, 0);
                     continue;
                 }
                 let (d, e) = (&mut d[low..=high], &mut e[low..high]);
@@ -142,7 +145,7 @@ pub(super) fn iterate<T: Entry>(job: Job<'_>, form: Form, wanted: bool) -> Resul
                     _ => tridiagonal_sweep(d, e, rotate),
                 }
                 sides.iter_mut().try_for_each(Vectors::end_sweep)?;
-                spent += high - low;
+                (spent, stalled) = (spent + high - low, stalled + 1);
             }
             cast_slice_mut::<_, T>(values)
                 .iter_mut()
