@@ -7,6 +7,7 @@ mod array_api;
 mod arrays;
 mod attention;
 mod complex;
+mod controls;
 mod corpus;
 mod costs;
 #[cfg(target_os = "linux")]
