@@ -12,9 +12,11 @@ pages! {
     array_api: "docs/array-api.md",
     coming_from: "docs/coming-from.md",
     cuda: "docs/cuda.md",
+    derivatives: "docs/derivatives.md",
     evaluation: "docs/evaluation.md",
     faults: "docs/faults.md",
     files: "docs/files.md",
+    fine_tuning: "docs/fine-tuning.md",
     gradients: "docs/gradients.md",
     interop: "docs/interop.md",
     kernels: "docs/kernels.md",
@@ -29,4 +31,5 @@ pages! {
     tensors: "docs/tensors.md",
     training: "docs/training.md",
     tuning: "docs/tuning.md",
+    tutorial: "docs/tutorial.md",
 }
