@@ -17,8 +17,8 @@ thread_local! {
 ///
 /// | Ops | Their operands |
 /// |---|---|
-/// | `matmul`, `linear`, `einsum`, `attention` and the convolutions | f32 and halves become `dtype`. |
-/// | The losses, `softmax`, `log_softmax`, `layer_norm`, `rms_norm`, `group_norm`, `sum`, `prod`, `cumsum`, `cumprod`, `exp`, `log` and `pow` | Halves become f32. |
+/// | `matmul`, `linear`, `einsum`, `tensordot`, `attention` and the convolutions | f32 and halves become `dtype`. |
+/// | The losses, `softmax`, `softmin`, `log_softmax`, `layer_norm`, `rms_norm`, `group_norm`, `sum`, `prod`, `cumsum`, `cumprod`, `dot`, `exp`, `log`, `pow`, `lstm`, `gru`, `prelu` and `grid_sample` | Halves become f32. |
 /// | All others | Stay as they are. |
 ///
 /// Parameters stay f32, and so do their gradients. With f16, give the optimizer a
@@ -94,14 +94,17 @@ fn is_half(dtype: DType) -> bool {
 }
 
 fn is_product(op: &str) -> bool {
-    matches!(op, "matmul" | "einsum" | "attention" | "linear" | "joint_linear" | "gated_linear")
+    matches!(op, "matmul" | "einsum" | "tensordot" | "attention")
+        || matches!(op, "linear" | "joint_linear" | "gated_linear")
         || op.starts_with("conv")
 }
 
-/// Whether the op's result would often overflow a half, or lose digits that matter.
+/// Whether the op would often overflow a half or lose digits that matter, or takes one dtype for
+/// operands of which some are usually f32.
 fn needs_range(op: &str) -> bool {
-    matches!(op, "softmax" | "log_softmax" | "layer_norm" | "rms_norm" | "group_norm")
-        || matches!(op, "sum" | "prod" | "cumsum" | "cumprod" | "exp" | "log" | "pow" | "kl_div")
+    matches!(op, "softmax" | "softmin" | "log_softmax" | "layer_norm" | "rms_norm" | "group_norm")
+        || matches!(op, "sum" | "prod" | "cumsum" | "cumprod" | "dot" | "exp" | "log" | "pow")
+        || matches!(op, "lstm" | "gru" | "prelu" | "grid_sample" | "kl_div")
         || op.ends_with("_loss")
         || op.contains("cross_entropy")
 }

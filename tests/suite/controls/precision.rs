@@ -1,7 +1,7 @@
 //! Mixed precision changes the dtypes that it says it does, and nothing else.
 
-use situ::nn::{BatchNorm, Conv2d, Sequential};
-use situ::{Replay, autocast};
+use situ::nn::{BatchNorm, Conv2d, Lstm, Sequential};
+use situ::{Replay, autocast, linalg};
 use situ_conformance::{Family, Outcome};
 
 use super::*;
@@ -18,7 +18,7 @@ fn products_are_rounded_and_sums_are_widened() -> Result<()> {
         |x| x.attention(x, x, ()),
         |x| Tensor::einsum("abij,abjk->ik", [x, x]),
     ];
-    let widened: [Op; 14] = [
+    let widened: [Op; 17] = [
         |x| x.softmax(-1),
         |x| x.log_softmax(-1),
         |x| x.layer_norm(2, None, None, 1e-5),
@@ -33,6 +33,9 @@ fn products_are_rounded_and_sums_are_widened() -> Result<()> {
         Tensor::log,
         |x| x.pow(2),
         |x| x.pow(x),
+        |x| x.prelu(&Tensor::ones([1], ())?),
+        |x| x.grid_sample(&x.to("f32")?, ()),
+        |x| Lstm::new(2, 2, (), "cpu")?.forward(&x.i(0)?),
     ];
     let others: [Op; 4] = [Tensor::gelu, |x| x + x, |x| x.max(0), |x| x.mean(0)];
     for half in [DType::F16, DType::BF16] {
@@ -74,15 +77,17 @@ fn it_nests_and_ends_with_its_closure() -> Result<()> {
 /// An op that is made of products or sums must not round inside.
 #[test]
 fn the_ops_that_it_does_not_list_still_pass_the_corpus() -> Result<()> {
-    let products = ["matmul", "linear", "einsum", "attention", "conv", "lstm", "gru"];
+    // The cases of the last two multiply the factors, so those ops are checked below.
+    let products = ["matmul", "linear", "einsum", "tensordot", "attention", "conv", "svd", "eigh"];
     let widened = ["softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm", "sum", "prod"];
-    let more = ["cumsum", "cumprod", "exp", "log", "pow", "kl_div"];
+    let more = ["softmin", "cumsum", "cumprod", "dot", "exp", "log", "pow", "kl_div"];
+    let mixed = ["lstm", "gru", "prelu", "grid_sample"];
     let mut failures = Vec::new();
     for family in &Family::built_in()? {
         for case in &family.cases {
             let op = case.name.split('/').next().unwrap();
             let is_listed = products.iter().any(|product| op.starts_with(product))
-                || widened.iter().chain(&more).any(|name| op == *name)
+                || widened.iter().chain(&more).chain(&mixed).any(|name| op == *name)
                 || op.ends_with("_loss")
                 || op.contains("cross_entropy");
             let run = || Ok(pollster::block_on(family.run(case, &Device::cpu())));
@@ -92,6 +97,10 @@ fn the_ops_that_it_does_not_list_still_pass_the_corpus() -> Result<()> {
         }
     }
     assert!(failures.is_empty(), "{failures:#?}");
+
+    let x = wave(&[40, 40], 0, &Device::cpu())?.pow(3)?;
+    let factors = || bits(&(linalg::svd(&x)?, linalg::eigh(&x)?));
+    assert!(autocast(DType::BF16, factors)? == factors()?);
     Ok(())
 }
 

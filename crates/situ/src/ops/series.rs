@@ -19,7 +19,7 @@ impl Tensor {
     #[track_caller]
     pub fn cov(&self) -> Result<Tensor> {
         self.of_row_pairs("cov", |rows| {
-            rows.matmul(&rows.t()?)? / rows.shape()[1].saturating_sub(1)
+            rows.product("cov", &rows.t()?)? / rows.shape()[1].saturating_sub(1)
         })
     }
 
@@ -35,7 +35,7 @@ impl Tensor {
     pub fn corrcoef(&self) -> Result<Tensor> {
         self.of_row_pairs("corrcoef", |rows| {
             let units = (&rows / rows.norm_keepdim(2.0, 1))?;
-            units.matmul(&units.t()?)?.clamp(-1.0, 1.0)
+            units.product("corrcoef", &units.t()?)?.clamp(-1.0, 1.0)
         })
     }
 
