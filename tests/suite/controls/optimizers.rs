@@ -1,6 +1,6 @@
 //! Parameter groups, users' rules and schedules, complex parameters, and saving what is trained.
 
-use situ::optim::{AdamW, Custom, ParamGroup, Schedule, Sgd, Update, UpdateRule};
+use situ::optim::{AdamW, Custom, LearningRate, ParamGroup, Sgd, Update, UpdateRule};
 use situ::{Replay, checkpoint, files};
 
 use super::*;
@@ -22,16 +22,16 @@ impl UpdateRule for Adamax {
     }
 }
 
-fn makers(rate: Schedule) -> [(&'static str, Box<dyn Optimizer>); 3] {
+fn makers(rate: LearningRate) -> [(&'static str, Box<dyn Optimizer>); 3] {
     [
-        ("sgd", Box::new(Sgd::new(rate).momentum(0.9).weight_decay(0.2))),
-        ("adamw", Box::new(AdamW::new(rate).weight_decay(0.2))),
+        ("sgd", Box::new(Sgd::new(rate.clone()).momentum(0.9).weight_decay(0.2))),
+        ("adamw", Box::new(AdamW::new(rate.clone()).weight_decay(0.2))),
         ("adamax", Box::new(Custom::new(Adamax, rate))),
     ]
 }
 
-fn falling() -> Schedule {
-    Schedule::from_fn(|step| 0.1 / (1 + step) as f64)
+fn falling() -> LearningRate {
+    LearningRate::from_fn(|step| 0.1 / (1 + step) as f64)
 }
 
 type State = (Vec<Param>, Box<dyn Optimizer>);
@@ -165,7 +165,11 @@ fn mistakes_are_named_and_change_nothing() -> Result<()> {
         (with(all().rate_factor(-1.0)), ErrorKind::Argument, "rate factor"),
         (with(all().weight_decay(f64::NAN)), ErrorKind::Argument, "weight decay"),
         (with(all().learning_rate(-1.0)), ErrorKind::Argument, "learning rate"),
-        (Box::new(Sgd::new(Schedule::from_fn(|_| f64::NAN))), ErrorKind::Argument, "learning rate"),
+        (
+            Box::new(Sgd::new(LearningRate::from_fn(|_| f64::NAN))),
+            ErrorKind::Argument,
+            "learning rate",
+        ),
         (Box::new(Custom::new(Wrong::<0>, 0.1)), ErrorKind::Argument, "taken"),
         (Box::new(Custom::new(Wrong::<1>, 0.1)), ErrorKind::Argument, "KEPT"),
         (Box::new(Custom::new(Wrong::<2>, 0.1)), ErrorKind::Shape, "sum"),

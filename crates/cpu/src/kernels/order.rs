@@ -136,7 +136,8 @@ pub(super) fn argsort(launch: Launch<'_>, rows: Rows, descending: bool, keep: us
             let (mut filled, mut bar) = (0, None);
             for (start, len) in Cuts::new(count * cols, BLOCK).pieces() {
                 if filled + len > room {
-                    bar = Some((*entries[..filled].select_nth_unstable(keep).1 >> 64) as u64);
+                    bring_least_forward(&mut entries[..filled], keep);
+                    bar = Some((entries[keep] >> 64) as u64);
                     filled = keep;
                 }
                 source.load(Span::line(first * cols + start, len), &mut keys);
@@ -150,7 +151,7 @@ pub(super) fn argsort(launch: Launch<'_>, rows: Rows, descending: bool, keep: us
             let rows = entries[..filled].chunks_mut(cols);
             for (r, (row, order)) in rows.zip(order.chunks_mut(keep)).enumerate() {
                 if keep < row.len() {
-                    row.select_nth_unstable(keep);
+                    bring_least_forward(row, keep);
                 }
                 row[..keep].sort_unstable();
                 for (to, &entry) in order.iter_mut().zip(&*row) {
@@ -162,4 +163,12 @@ pub(super) fn argsort(launch: Launch<'_>, rows: Rows, descending: bool, keep: us
         }
         Ok(())
     })
+}
+
+/// Puts the `count` least entries first, and then the next one.
+fn bring_least_forward(entries: &mut [u128], count: usize) {
+    match situ_core::LEAN {
+        true => entries.sort_unstable(),
+        false => _ = entries.select_nth_unstable(count),
+    }
 }

@@ -35,7 +35,10 @@ impl Tensor {
         tensors: impl IntoIterator<Item: Borrow<Tensor>>,
         axis: impl Integer,
     ) -> Result<Tensor> {
-        let mut parts = gather_all(op, tensors)?;
+        Tensor::end_to_end(op, gather_all(op, tensors)?, axis.widen())
+    }
+
+    fn end_to_end(op: &'static str, mut parts: Vec<Tensor>, axis: i64) -> Result<Tensor> {
         // As in PyTorch, an empty vector joins anything.
         if parts.iter().any(|part| part.shape() != [0]) {
             parts.retain(|part| part.shape() != [0]);

@@ -3,7 +3,7 @@
 use situ_core::ensure;
 
 use super::state::{Key, MASTER, RESIDUAL, Rule, Sealed, State};
-use super::{Optimizer, Schedule, Update};
+use super::{LearningRate, Optimizer, Update};
 use crate::{Place, Result, Tensor, precision};
 
 /// The formula of an optimizer of your own. [`Custom`] makes an [`Optimizer`] of it.
@@ -51,7 +51,7 @@ pub struct Custom<R> {
 
 impl<R: UpdateRule> Custom<R> {
     /// Follows `rule` at this rate or [`Schedule`].
-    pub fn new(rule: R, learning_rate: impl Into<Schedule>) -> Custom<R> {
+    pub fn new(rule: R, learning_rate: impl Into<LearningRate>) -> Custom<R> {
         Custom { state: State::new(learning_rate.into()), rule }
     }
 }

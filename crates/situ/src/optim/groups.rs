@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use situ_core::{Result, ensure};
 
-use super::Schedule;
+use super::LearningRate;
 use super::rules::require_below;
 use crate::list_map::ListMap;
 use crate::place::{self, Member, Role, Variable};
@@ -46,9 +46,9 @@ enum Choice {
 }
 
 /// What groups say of a parameter.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Settings {
-    schedule: Option<Schedule>,
+    schedule: Option<LearningRate>,
     factor: Option<f64>,
     pub weight_decay: Option<f64>,
 }
@@ -69,7 +69,7 @@ impl ParamGroup {
 
     /// Gives them a rate or a [`Schedule`] of their own, which
     /// [`set_schedule`](super::Optimizer::set_schedule) leaves alone.
-    pub fn learning_rate(mut self, rate: impl Into<Schedule>) -> ParamGroup {
+    pub fn learning_rate(mut self, rate: impl Into<LearningRate>) -> ParamGroup {
         self.settings.schedule = Some(rate.into());
         self
     }
@@ -110,7 +110,7 @@ impl Settings {
     pub fn of(groups: &[ParamGroup], members: &[Member]) -> Result<ListMap<u64, Settings>> {
         let mut all = ListMap::<u64, Settings>::default();
         for (number, group) in (1..).zip(groups) {
-            let Settings { schedule, factor, weight_decay } = group.settings;
+            let Settings { schedule, factor, weight_decay } = group.settings.clone();
             require_below("rate factor", factor.unwrap_or(0.0), f64::INFINITY)?;
             require_below("weight decay", weight_decay.unwrap_or(0.0), f64::INFINITY)?;
             let mut ids = members.iter().filter_map(|member| group.find(member)).peekable();
@@ -121,7 +121,7 @@ impl Settings {
             );
             for id in ids {
                 let own = all.get_or_insert(id, Settings::default());
-                own.schedule = schedule.or(own.schedule);
+                own.schedule = schedule.clone().or(own.schedule.take());
                 own.factor = factor.or(own.factor);
                 own.weight_decay = weight_decay.or(own.weight_decay);
             }
@@ -130,8 +130,8 @@ impl Settings {
     }
 
     /// The parameter's schedule, where the optimizer's is `shared`.
-    pub fn schedule(&self, shared: Schedule) -> Schedule {
-        self.schedule.unwrap_or(shared).scaled(self.factor.unwrap_or(1.0))
+    pub fn schedule(&self, shared: &LearningRate) -> LearningRate {
+        self.schedule.as_ref().unwrap_or(shared).scaled(self.factor.unwrap_or(1.0))
     }
 }
 

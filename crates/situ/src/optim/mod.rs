@@ -17,6 +17,7 @@
 mod count;
 mod custom;
 mod groups;
+mod learning_rate;
 mod rehearsal;
 mod rules;
 mod scaler;
@@ -27,6 +28,7 @@ mod update;
 
 pub use custom::{Custom, UpdateRule};
 pub use groups::ParamGroup;
+pub use learning_rate::LearningRate;
 pub(crate) use rehearsal::Rehearsal;
 pub use rules::{Adam, AdamW, Sgd};
 pub use scaler::LossScaler;
@@ -94,7 +96,7 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
 
     /// Replaces the schedule. It is read at [`steps`](Optimizer::steps), which carries on.
     fn set_schedule(&mut self, schedule: Schedule) {
-        self.rule_mut(Key).state_mut().schedule = schedule;
+        self.rule_mut(Key).state_mut().schedule = schedule.into();
     }
 
     /// Adds a group of parameters with settings of their own. A `step` fails if its model has none

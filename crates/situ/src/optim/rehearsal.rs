@@ -2,7 +2,7 @@
 
 use situ_core::{DType, Number, Result, Value};
 
-use super::Schedule;
+use super::LearningRate;
 use super::count::Count;
 use super::state::State;
 use super::step::numbers;
@@ -14,7 +14,7 @@ use crate::trial::{self, Trial};
 pub(crate) struct Rehearsal {
     pub(super) betas: Option<[f64; 2]>,
     /// The ids of the parameters that share their numbers, the dtype of those, and their schedule.
-    pub(super) cohorts: Vec<(Vec<u64>, DType, Schedule)>,
+    pub(super) cohorts: Vec<(Vec<u64>, DType, LearningRate)>,
 }
 
 /// The numbers of a cohort in one stored tensor, which a replay can exchange for another.
@@ -27,11 +27,11 @@ impl Rehearsal {
     /// Each cohort's numbers for the next step, if its parameters have still taken the same steps.
     pub fn numbers(&self, state: &State, site: &Site) -> Option<Result<Vec<Tensor>>> {
         let steps = state.steps.settled();
-        let of_cohort = |(ids, dtype, schedule): &(Vec<u64>, DType, Schedule)| {
+        let of_cohort = |(ids, dtype, schedule): &(Vec<u64>, DType, LearningRate)| {
             let count = shared_count(state, ids)?.settled();
             let like = site.tensor(Value::scalar(&site.engine, Number::Int(0), *dtype));
             let like = Tensor { committed: true, ..like };
-            Some(numbers((*schedule, &steps), (self.betas, &count), &like).and_then(stored))
+            Some(numbers((schedule, &steps), (self.betas, &count), &like).and_then(stored))
         };
         self.cohorts.iter().map(of_cohort).collect()
     }

@@ -3,7 +3,7 @@
 use situ_core::ensure;
 
 use super::state::{Key, Rule, Sealed, State};
-use super::{Optimizer, Schedule, Update};
+use super::{LearningRate, Optimizer, Update};
 use crate::{Place, Result, Tensor};
 
 const MOMENTUM: &str = "momentum_buffer";
@@ -31,7 +31,7 @@ pub struct Sgd {
 
 impl Sgd {
     /// Plain descent at this rate or [`Schedule`].
-    pub fn new(learning_rate: impl Into<Schedule>) -> Sgd {
+    pub fn new(learning_rate: impl Into<LearningRate>) -> Sgd {
         Sgd {
             state: State::new(learning_rate.into()),
             momentum: 0.0,
@@ -122,7 +122,7 @@ macro_rules! adams {
 
         impl $name {
             /// PyTorch's defaults, at this rate or [`Schedule`].
-            pub fn new(learning_rate: impl Into<Schedule>) -> $name {
+            pub fn new(learning_rate: impl Into<LearningRate>) -> $name {
                 let moments = Moments { betas: [0.9, 0.999], eps: 1e-8, weight_decay: $weight_decay, is_decoupled: $is_decoupled };
                 $name { state: State::new(learning_rate.into()), moments }
             }

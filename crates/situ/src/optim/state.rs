@@ -6,7 +6,7 @@ use situ_core::{LEAN, Layout};
 
 use super::count::Count;
 use super::scaler::{SCALER_NAMES, Scaling};
-use super::{ParamGroup, Schedule, Update};
+use super::{LearningRate, ParamGroup, Update};
 use crate::list_map::ListMap;
 use crate::place::{Change, Role};
 use crate::{Place, Result, Tensor, Visitor, VisitorMut, replay};
@@ -18,7 +18,7 @@ pub const RESIDUAL: &str = "residual";
 
 #[derive(Clone, Debug)]
 pub struct State {
-    pub schedule: Schedule,
+    pub schedule: LearningRate,
     pub steps: Count,
     /// By the parameter's id.
     pub params: ListMap<u64, ParamState>,
@@ -88,7 +88,7 @@ pub trait Rule {
 }
 
 impl State {
-    pub fn new(schedule: Schedule) -> State {
+    pub fn new(schedule: LearningRate) -> State {
         State {
             schedule,
             steps: Count::default(),

@@ -5,7 +5,7 @@ use situ_core::{DType, LEAN, Lane, Result, Value, bail, ensure};
 use super::count::Count;
 use super::groups::Settings;
 use super::state::{MASTER, ParamState, Rule};
-use super::{Rehearsal, Schedule, Update, rehearsal};
+use super::{LearningRate, Rehearsal, Update, rehearsal};
 use crate::list_map::ListMap;
 use crate::place::{self, Member, Role};
 use crate::replay::{self, OptimizerStep};
@@ -16,7 +16,7 @@ use crate::{Device, Gradients, Place, Tensor};
 /// one schedule.
 struct Cohort {
     key: ((u64, Option<u64>), Device, DType),
-    schedule: Schedule,
+    schedule: LearningRate,
     rate: Tensor,
     corrections: [Tensor; 2],
     next: Count,
@@ -126,8 +126,9 @@ impl Step<'_> {
         let mut old = state.kept_beside(&weight, self.rule.kept())?;
         let is_sound = self.trial.as_mut().map(|trial| trial.is_sound(&weight)).transpose()?;
         let (rule, is_on_trial) = (self.rule, is_sound.is_some());
-        let (shared, settings) = (rule.state().schedule, settings.filter(|_| !LEAN));
-        let schedule = settings.map_or(shared, |settings| settings.schedule(shared));
+        let (shared, settings) = (&rule.state().schedule, settings.filter(|_| !LEAN));
+        let schedule =
+            settings.map_or_else(|| shared.clone(), |settings| settings.schedule(shared));
         let weight_decay = settings.and_then(|settings| settings.weight_decay);
         let Cohort { rate, corrections, next, .. } =
             self.cohort(id, (schedule, &state.steps), &weight)?;
@@ -175,7 +176,7 @@ impl Step<'_> {
     fn cohort(
         &mut self,
         id: u64,
-        (schedule, count): (Schedule, &Count),
+        (schedule, count): (LearningRate, &Count),
         weight: &Tensor,
     ) -> Result<&Cohort> {
         let key = (count.identity(), weight.device.clone(), weight.dtype());
@@ -185,7 +186,7 @@ impl Step<'_> {
             return Ok(&self.cohorts[place]);
         }
         let (rule, count) = (self.rule, count.settled());
-        let mut own = numbers((schedule, &self.steps), (rule.betas(), &count), weight)?;
+        let mut own = numbers((&schedule, &self.steps), (rule.betas(), &count), weight)?;
         if replay::is_recording() {
             let stored = rehearsal::stored(own)?;
             own = [0, 1, 2].map(|place| stored.part(0, place, 1).reshaped(&[]));
@@ -199,7 +200,7 @@ impl Step<'_> {
         replay::note(|notes| {
             let (state, cohorts) = (self.rule.state(), self.cohorts.iter());
             let numbers = cohorts.clone().map(|cohort| cohort.rate.clone()).collect();
-            let cohorts = cohorts.map(|x| (x.ids.clone(), x.key.2, x.schedule)).collect();
+            let cohorts = cohorts.map(|x| (x.ids.clone(), x.key.2, x.schedule.clone())).collect();
             notes.steps.push(OptimizerStep {
                 address: (&raw const *state).addr(),
                 rehearsal: Rehearsal { betas: self.rule.betas(), cohorts },
@@ -212,7 +213,7 @@ impl Step<'_> {
 
 /// The learning rate after `steps`, and the two corrections after a parameter's `count` of updates.
 pub(super) fn numbers(
-    (schedule, steps): (Schedule, &Count),
+    (schedule, steps): (&LearningRate, &Count),
     (betas, count): (Option<[f64; 2]>, &Count),
     like: &Tensor,
 ) -> Result<[Tensor; 3]> {
