@@ -50,7 +50,7 @@ pub struct Custom<R> {
 }
 
 impl<R: UpdateRule> Custom<R> {
-    /// Follows `rule` at this rate or [`Schedule`].
+    /// Follows `rule` at this rate or [`Schedule`](super::Schedule).
     pub fn new(rule: R, learning_rate: impl Into<LearningRate>) -> Custom<R> {
         Custom { state: State::new(learning_rate.into()), rule }
     }

@@ -67,7 +67,7 @@ impl ParamGroup {
         ParamGroup { choice: Choice::Test(Arc::new(test)), settings: Settings::default() }
     }
 
-    /// Gives them a rate or a [`Schedule`] of their own, which
+    /// Gives them a rate or a [`Schedule`](super::Schedule) of their own, which
     /// [`set_schedule`](super::Optimizer::set_schedule) leaves alone.
     pub fn learning_rate(mut self, rate: impl Into<LearningRate>) -> ParamGroup {
         self.settings.schedule = Some(rate.into());

@@ -30,7 +30,7 @@ pub struct Sgd {
 }
 
 impl Sgd {
-    /// Plain descent at this rate or [`Schedule`].
+    /// Plain descent at this rate or [`Schedule`](super::Schedule).
     pub fn new(learning_rate: impl Into<LearningRate>) -> Sgd {
         Sgd {
             state: State::new(learning_rate.into()),
@@ -121,7 +121,7 @@ macro_rules! adams {
         }
 
         impl $name {
-            /// PyTorch's defaults, at this rate or [`Schedule`].
+            /// PyTorch's defaults, at this rate or [`Schedule`](super::Schedule).
             pub fn new(learning_rate: impl Into<LearningRate>) -> $name {
                 let moments = Moments { betas: [0.9, 0.999], eps: 1e-8, weight_decay: $weight_decay, is_decoupled: $is_decoupled };
                 $name { state: State::new(learning_rate.into()), moments }
