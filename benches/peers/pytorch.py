@@ -374,7 +374,8 @@ INPUTS: dict[str, Callable[..., list[Tensor]]] = {
     "histogram": lambda index, bins, values: [indices(index, len(bins)), bins, values],
     "cross_entropy_backward": lambda x, t: [*leaves(x), indices(t, x.shape[1])],
     "rnn200": lambda x, matrix: [x, matrix * 0.05],
-} | {name: make for name, (_, make) in SIZED.items() if make}
+}
+INPUTS |= {name: make for name, (_, make) in SIZED.items() if make}
 
 
 def everyday(twin: str, inputs: list[Tensor]) -> Job:

@@ -1,7 +1,7 @@
 //! Fourier transforms, as a stage for each small factor of the length. A length with a larger prime
 //! factor becomes Bluestein's convolution, at a length that has none.
 
-use situ_core::{Along, DType, Kernel, Lane, Number, Result, Transform, UnaryOp, View, ensure};
+use situ_core::{Along, DType, Kernel, Lane, Number, Result, Transform, View, ensure};
 
 use crate::planner::{Planner, count, traffic, writing};
 use crate::shader::wgsl;
@@ -173,7 +173,6 @@ impl Planner<'_> {
         let mut pass = self.entries(wgsl!("fourier_table"), lane, 2);
         pass.constant("THREADS", threads).param("count", len).param("kind", kind as usize);
         pass.param("signal", signal).entries("table", &table);
-        pass.unary("sine", UnaryOp::Sin, lane).unary("cosine", UnaryOp::Cos, lane);
         pass.number(
             "quarter_turn",
             lane,

@@ -89,7 +89,7 @@ fn every_variant_fits_its_target_and_translates_with_no_function_defined_twice()
     let (mut seen, mut faults) = (HashSet::new(), Vec::new());
     for ((kind, target), samples) in TARGETS.iter().zip(&*SAMPLES) {
         for (number, (shader, source)) in samples.iter().enumerate() {
-            let name = format!("{kind}-{number}-{}", shader.name());
+            let name = format!("{kind}-{number}-{}", shader.name().replace('/', "-"));
             let valid = Valid::new(shader, source, target);
             let threads: u32 = valid.module.entry_points[0].workgroup_size.iter().product();
             assert!(threads <= target.workgroup_threads, "{name} has {threads} threads");
@@ -118,7 +118,7 @@ fn files(folder: &str) -> impl Iterator<Item = (PathBuf, String)> {
 fn the_samples_reach_every_file_variant_and_function() {
     let sources = || SAMPLES.iter().flatten().map(|(_, source)| source);
     let lines: HashSet<_> = sources().flat_map(|source| source.lines()).collect();
-    for (path, text) in files("wgsl").chain(files("wgsl/formats")) {
+    for (path, text) in ["wgsl", "wgsl/formats", "wgsl/factor"].into_iter().flat_map(files) {
         assert!(lines.contains(text.trim().lines().next().unwrap()), "no sample uses {path:?}");
     }
     for variant in VARIANTS {
