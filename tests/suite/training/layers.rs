@@ -186,3 +186,19 @@ fn senseless_layers_and_inputs_are_errors() -> Result<()> {
     assert!(MultiheadAttention::new(2, 1, ())?.forward(&row.i(0)?).is_err());
     Ok(())
 }
+
+#[test]
+fn a_batch_norm_without_weights_is_one_with_its_first_weights() -> Result<()> {
+    let mut plain = situ::nn::PlainBatchNorm::new(2, "cpu")?.momentum(0.5).eps(0.1);
+    let mut whole = situ::nn::BatchNorm::new(2, "cpu")?.momentum(0.5).eps(0.1);
+    let x = Tensor::from_vec(situ_tests::seeded(12, 1), [3, 2, 2])?.to("grad")?;
+    let slope = |layer: &dyn Module| layer.forward(&x)?.exp()?.sum(..)?.backward()?.get(&x);
+    assert!(slope(&plain)?.allclose(&slope(&whole)?, ())?);
+    plain.eval();
+    whole.eval();
+    assert!(plain.forward(&x)?.allclose(&whole.forward(&x)?, ())?);
+    let names = Vec::from_iter(plain.named_tensors().into_keys());
+    assert_eq!(names, ["num_batches_tracked", "running_mean", "running_var"]);
+    assert!(plain.parameters().is_empty() && whole.named_tensors().contains_key("running_var"));
+    Ok(())
+}

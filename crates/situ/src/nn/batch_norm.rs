@@ -28,12 +28,8 @@ pub struct BatchNorm {
     pub weight: Param,
     /// The shift of each channel.
     pub bias: Param,
-    running_mean: Buffer,
-    running_var: Buffer,
-    num_batches_tracked: Buffer,
-    momentum: f64,
-    eps: f64,
-    mode: Mode,
+    #[place(flatten)]
+    plain: PlainBatchNorm,
 }
 
 impl BatchNorm {
@@ -55,27 +51,76 @@ impl BatchNorm {
     ) -> Result<BatchNorm> {
         let others = [("bias", &*bias), ("mean", running_mean), ("variance", running_var)];
         count_channels("BatchNorm", &weight, &others)?;
-        let buffer = |tensor: Result<Tensor>| tensor.map(|tensor| Buffer(Variable::new(&tensor)));
-        Ok(BatchNorm {
-            running_mean: buffer(running_mean.detach().to(&*weight))?,
-            running_var: buffer(running_var.detach().to(&*weight))?,
-            num_batches_tracked: buffer(Tensor::zeros((), (&*weight, DType::I64)))?,
-            weight,
-            bias,
-            momentum: 0.1,
-            eps: EPS,
-            mode: Mode::default(),
-        })
+        let plain = PlainBatchNorm::placed_like(&weight, [running_mean, running_var])?;
+        Ok(BatchNorm { weight, bias, plain })
     }
 
     /// Sets the share that each batch has in the running statistics. The default is 0.1.
     pub fn momentum(self, momentum: f64) -> BatchNorm {
-        BatchNorm { momentum, ..self }
+        BatchNorm { plain: self.plain.momentum(momentum), ..self }
     }
 
     /// Sets what is added under the square root. The default is 1e-5.
     pub fn eps(self, eps: f64) -> BatchNorm {
-        BatchNorm { eps, ..self }
+        BatchNorm { plain: self.plain.eps(eps), ..self }
+    }
+
+    /// The running mean of each channel.
+    pub fn running_mean(&self) -> Tensor {
+        self.plain.running_mean()
+    }
+
+    /// The running variance of each channel.
+    pub fn running_var(&self) -> Tensor {
+        self.plain.running_var()
+    }
+}
+
+impl Module for BatchNorm {
+    #[track_caller]
+    fn forward(&self, x: &Tensor) -> Result<Tensor> {
+        let [x, weight, bias] = site::gather("batch_norm", [x, &self.weight, &self.bias])?;
+        self.plain.normalized(&x, Some([weight, bias]))
+    }
+}
+
+/// A [`BatchNorm`] with running statistics but no weights, as PyTorch makes with `affine=False`.
+///
+/// ```
+/// # use situ::{nn::PlainBatchNorm, prelude::*};
+/// let norm = PlainBatchNorm::new(1, ())?.momentum(0.5);
+/// let y = norm.forward(&Tensor::new([[6.0], [10.0]])?)?;
+/// assert_eq!(y.round()?.to_vec::<f32>()?, [-1.0, 1.0]);
+/// assert_eq!(norm.running_mean().round()?.item::<f32>()?, 4.0);
+/// assert!(norm.parameters().is_empty());
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Place)]
+pub struct PlainBatchNorm {
+    running_mean: Buffer,
+    running_var: Buffer,
+    num_batches_tracked: Buffer,
+    momentum: f64,
+    eps: f64,
+    mode: Mode,
+}
+
+impl PlainBatchNorm {
+    /// A layer for this many channels.
+    pub fn new(channels: usize, options: impl IntoOptions) -> Result<PlainBatchNorm> {
+        let mean = Tensor::zeros(channels, unformatted(options)?)?.detach();
+        mean.require_float("PlainBatchNorm")?;
+        PlainBatchNorm::placed_like(&mean, [&mean, &Tensor::ones(channels, &mean)?])
+    }
+
+    /// Sets the share that each batch has in the running statistics. The default is 0.1.
+    pub fn momentum(self, momentum: f64) -> PlainBatchNorm {
+        PlainBatchNorm { momentum, ..self }
+    }
+
+    /// Sets what is added under the square root. The default is 1e-5.
+    pub fn eps(self, eps: f64) -> PlainBatchNorm {
+        PlainBatchNorm { eps, ..self }
     }
 
     /// The running mean of each channel.
@@ -88,9 +133,38 @@ impl BatchNorm {
         self.running_var.get()
     }
 
+    fn placed_like(like: &Tensor, [mean, var]: [&Tensor; 2]) -> Result<PlainBatchNorm> {
+        let buffer = |tensor: Result<Tensor>| tensor.map(|tensor| Buffer(Variable::new(&tensor)));
+        Ok(PlainBatchNorm {
+            running_mean: buffer(mean.detach().to(like))?,
+            running_var: buffer(var.detach().to(like))?,
+            num_batches_tracked: buffer(Tensor::zeros((), (like, DType::I64)))?,
+            momentum: 0.1,
+            eps: EPS,
+            mode: Mode::default(),
+        })
+    }
+
+    /// `x`, and any weight and bias, are already on the device where this runs.
+    #[track_caller]
+    fn normalized(&self, x: &Tensor, affine: Option<[Tensor; 2]>) -> Result<Tensor> {
+        if self.mode.is_training() {
+            let moments = self.observe(x)?;
+            let affine = affine.map_or([None, None], |both| both.map(Some));
+            let affine = x.per_channel("batch_norm", ["weight", "bias"], affine)?;
+            return x.batch_normalized(moments, affine, self.eps);
+        }
+        let (mean, var) = (self.running_mean(), self.running_var());
+        let options = BatchNormOptions::new().running_mean(&mean).running_var(&var).eps(self.eps);
+        x.batch_norm(match affine {
+            Some([weight, bias]) => options.weight(&weight).bias(&bias),
+            None => options,
+        })
+    }
+
     /// The batch's mean and variance, which are also blended into the running ones.
     fn observe(&self, x: &Tensor) -> Result<[Tensor; 2]> {
-        let (shape, channels) = (x.shape(), self.weight.numel());
+        let (shape, channels) = (x.shape(), self.running_mean.0.numel());
         ensure!(
             shape.get(1) == Some(&channels),
             Shape,
@@ -141,19 +215,11 @@ impl BatchNorm {
     }
 }
 
-impl Module for BatchNorm {
+impl Module for PlainBatchNorm {
     #[track_caller]
     fn forward(&self, x: &Tensor) -> Result<Tensor> {
-        let [x, weight, bias] = site::gather("batch_norm", [x, &self.weight, &self.bias])?;
-        if self.mode.is_training() {
-            let moments = self.observe(&x)?;
-            let affine =
-                x.per_channel("batch_norm", ["weight", "bias"], [weight, bias].map(Some))?;
-            return x.batch_normalized(moments, affine, self.eps);
-        }
-        let (mean, var) = (self.running_mean(), self.running_var());
-        let statistics = BatchNormOptions::new().running_mean(&mean).running_var(&var);
-        x.batch_norm(statistics.weight(&weight).bias(&bias).eps(self.eps))
+        let [x, _] = site::gather("batch_norm", [x, &self.running_mean()])?;
+        self.normalized(&x, None)
     }
 }
 

@@ -37,7 +37,7 @@ mod sampler;
 mod sequential;
 
 pub use attention::MultiheadAttention;
-pub use batch_norm::BatchNorm;
+pub use batch_norm::{BatchNorm, PlainBatchNorm};
 pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d};
 pub use dropout::Dropout;
 pub use kv_cache::KvCache;
