@@ -154,3 +154,17 @@ on_every_device! {
         assert_fails(wrong.sum(..)?.backward(), ErrorKind::Shape, &["with_gradient", "f32[3]"]);
     }
 }
+
+#[test]
+fn values_that_are_put_by_axes_apart_have_a_forward_derivative() -> Result<()> {
+    let (rows, columns) = (Tensor::new([1, 0])?, Tensor::new([0, 2])?);
+    for (options, accumulate) in [("cpu f32", false), ("cpu f32", true), ("cpu c64", false)] {
+        let zeros = Tensor::zeros([2, 3, 3], options)?;
+        let put = |values: &Tensor| zeros.index_put((&rows, 1.., &columns), values, accumulate);
+        let step = Tensor::new([[1.0, 2.0], [3.0, 4.0]])?.to(options)?;
+        let ([y], [change]) = situ::autograd::jvp([&step], [&step], |[x]| Ok([put(x)?]))?;
+        // It is linear.
+        assert!(y.equal(&put(&step)?)? && change.equal(&y)?, "{options}: {change}");
+    }
+    Ok(())
+}

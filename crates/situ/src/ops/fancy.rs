@@ -196,7 +196,13 @@ impl Selected {
             self.view = self.view.reshaped(&[&[1], self.view.shape()].concat());
             self.picks.push((0, self.view.constant(0, DType::I32, &[])));
         }
-        let Lookup { mut layout, axis, index, shape } = self.lookup(waiting).await?;
+        let mut lookup = self.lookup(waiting).await?;
+        if values.requires_grad() && !self.picks_neighbours() && self.view.numel() > 0 {
+            // Other axes lie between the picked ones, so this layout has elements twice. That of a
+            // second derivative may not.
+            lookup = self.by_element(lookup)?;
+        }
+        let Lookup { mut layout, axis, index, shape } = lookup;
         let spare: Dims = (0..values.rank().saturating_sub(shape.len())).collect();
         let values = values.squeeze(&spare[..])?.broadcast_to(op, &shape)?;
         let size = std::mem::replace(&mut layout.shape[axis], index.numel());
@@ -215,6 +221,24 @@ impl Selected {
             region,
             &[&values.value, &index.value],
         )))
+    }
+
+    fn picks_neighbours(&self) -> bool {
+        self.picks.windows(2).all(|pair| pair[0].0 + 1 == pair[1].0)
+    }
+
+    /// The same lookup in the row-major `whole`, with an index for each element.
+    fn by_element(&self, Lookup { layout, axis, index, shape }: Lookup) -> Result<Lookup> {
+        let parts = 1 + usize::from(self.whole.is_complex());
+        let size = self.whole.numel() - layout.offset / parts;
+        let dtype = index.positions(size).dtype();
+        let mut sum = index.constant(0, dtype, &[]);
+        for (own, (len, stride)) in layout.axes().enumerate() {
+            let steps = if own == axis { index.clone() } else { index.positions(len) };
+            sum = (sum + steps.converted(dtype).along(own, layout.rank()) * (stride / parts))?;
+        }
+        let layout = Layout { shape: [size][..].into(), strides: [parts][..].into(), ..layout };
+        Ok(Lookup { layout, axis: 0, index: sum.reshaped(&[sum.numel()]), shape })
     }
 
     async fn lookup(&self, waiting: Waiting) -> Result<Lookup> {
@@ -246,8 +270,7 @@ impl Selected {
         let terms = expanded_alike(op, terms)?;
         let index = terms[1..].iter().try_fold(terms[0].clone(), |sum, term| sum + term)?;
 
-        let are_neighbours = axes[axes.len() - 1] - axes[0] < axes.len();
-        let axis = if are_neighbours { axes[0] } else { 0 };
+        let axis = if self.picks_neighbours() { axes[0] } else { 0 };
         let mut layout =
             own.permuted(&(0..own.rank()).filter(|x| !axes.contains(x)).collect::<Dims>());
         let shape = [&layout.shape[..axis], index.shape(), &layout.shape[axis..]].concat();
