@@ -1,5 +1,6 @@
 //! Factorisations and transforms beyond the corpus: their accuracy, their errors and their costs.
 
+mod corners;
 mod factors;
 mod transforms;
 

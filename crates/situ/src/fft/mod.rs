@@ -64,6 +64,7 @@ builder!(FftOptions or () {
     /// The axis to transform, or a list for several dimensions. By default they are the last ones.
     axis(impl IntoShape) = |axes| Some(axes.integers());
     /// The signal's length along each of those. The input is cut, or filled with zeros, to fit.
+    /// -1 leaves an axis as it is by default.
     length(impl IntoShape) = |lengths| Some(lengths.integers());
     /// How the result is scaled.
     norm(FftNorm) = |norm| norm;

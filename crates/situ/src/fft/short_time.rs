@@ -56,6 +56,7 @@ impl StftOptions {
         x: &Tensor,
         n_fft: usize,
     ) -> Result<(Tensor, Tensor, usize)> {
+        shape::check(op, &[n_fft])?;
         let hop = shape::count(op, "hop_length", self.hop_length.unwrap_or(n_fft as i64 / 4), 1)?;
         let Some(window) = &self.window else {
             let [x] = site::gather_any(op, [x])?;
@@ -166,6 +167,7 @@ pub fn istft(
     let len = options
         .length
         .map_or(Ok(covered - 2 * margin), |len| shape::count("istft", "the length", len, 0))?;
+    shape::check("istft", &[&shape[..last], &[len]].concat())?;
     let kept = len.min(covered - margin);
     let overlap = overlap.part(0, margin, kept);
     let refusal = "the windows leave a sample out; use a shorter hop, another window, or `center`";

@@ -92,7 +92,8 @@ fn signals(
     for (place, &axis) in axes.iter().enumerate() {
         let is_halved = last == Transform::ToReal && place + 1 == count;
         let own = if is_halved { 2 * (shape[axis] as i64 - 1) } else { shape[axis] as i64 };
-        let len = lengths.as_ref().map_or(own, |lengths| lengths[place]);
+        let len = lengths.as_ref().map(|lengths| lengths[place]).filter(|&len| len != -1);
+        let len = len.unwrap_or(own);
         shape[axis] = shape::count(op, "the signal's length", len, 1)?;
     }
     shape::check(op, &shape::stored(&shape, DType::C64))?;

@@ -50,7 +50,9 @@ pub(super) fn against(
     let (Batch(own), flat) = matrices(op, &a)?;
     a.require_same_dtype(op, &b)?;
     let ([count, rows, cols], shape) = (flat.sizes(), b.shape());
-    let is_vector = b.rank() == 1 || *shape == a.shape()[..a.rank() - 1];
+    // As in PyTorch, the solvers of triangles take no batch of vectors.
+    let takes_vectors = matches!(op, "solve" | "lstsq");
+    let is_vector = b.rank() == 1 || takes_vectors && *shape == a.shape()[..a.rank() - 1];
     let columns = if is_vector { b.unsqueeze(-1)? } else { b.clone() };
     let fits = matches!(*columns.shape(), [.., height, _] if height == rows);
     ensure!(

@@ -36,7 +36,7 @@ pub fn cholesky(a: &Tensor) -> Result<Tensor> {
 }
 
 /// Solves `a @ x = b`, given the [`cholesky`] factor `l` of `a`. The order of the arguments is
-/// PyTorch's, and `b` is as in [`solve`](super::solve()).
+/// PyTorch's, and `b` is as in [`solve_triangular`](super::solve_triangular()).
 ///
 /// ```
 /// # use situ::{linalg, prelude::*};

@@ -36,7 +36,7 @@ pub fn lu(a: &Tensor) -> Result<(Tensor, Tensor, Tensor)> {
             let top = UnitLower.solve_adjoint(&square_l, &mixed.neg()?.triu(0)?)?;
             Upper.divide_by_adjoint(&(top.resized(1, rows)? + of_l)?, u)?
         };
-        Ok([permuted.rows_in(&factors.inverse_order()?)?])
+        Ok([permuted.rows_in(&factors.held_in_place().inverse_order()?)?])
     })?;
     Ok((batch.restore(&p), batch.restore(&l), batch.restore(&u)))
 }
@@ -88,6 +88,13 @@ impl Lu {
             order: Tensor::cat([settled, unsettled.gather(1, &rest.order)?], 1)?,
             swaps: (left.swaps + rest.swaps)?,
         })
+    }
+
+    /// For a rule, which runs beside its inputs whatever the default device is by then.
+    pub fn held_in_place(&self) -> Lu {
+        let [packed, order, swaps] =
+            [&self.packed, &self.order, &self.swaps].map(Tensor::held_in_place);
+        Lu { packed, order, swaps }
     }
 
     /// The row of the factors that stands for each row of the matrix.

@@ -1,6 +1,6 @@
 //! Products that need no factorisation.
 
-use situ_core::{Result, ensure};
+use situ_core::{DType, Result, ensure};
 
 use super::solve::inverse;
 use crate::{Integer, Tensor, axes, shape, site};
@@ -75,6 +75,8 @@ fn aligned(
 ) -> Result<([Tensor; 2], usize)> {
     let [a, b] = site::gather_any(op, operands)?;
     a.require_same_dtype(op, &b)?;
+    let are_numbers = a.dtype() != DType::Bool;
+    ensure!(are_numbers, DType, "{op}: bools are not numbers; use `.to(\"i32\")`");
     let rank = shape::broadcast(op, a.shape(), b.shape())?.len();
     ensure!(rank > 0, Shape, "{op}: scalars are no vectors; reshape them to [1]");
     let raised = |x: Tensor| x.reshaped(&[&vec![1; rank - x.rank()], x.shape()].concat());

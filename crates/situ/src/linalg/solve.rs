@@ -77,7 +77,7 @@ pub fn slogdet(a: &Tensor) -> Result<(Tensor, Tensor)> {
             true => of_log.complex((of_sign * sign.conj())?.imag())?,
             false => of_log.clone(),
         };
-        Ok([(factor.along(0, 3) * lu.inverse(a)?.adjoint())?])
+        Ok([(factor.along(0, 3) * lu.held_in_place().inverse(a)?.adjoint())?])
     })?;
     Ok((batch.restore(&sign), batch.restore(&log)))
 }
@@ -86,7 +86,7 @@ pub fn slogdet(a: &Tensor) -> Result<(Tensor, Tensor)> {
 impl Lu {
     pub(super) fn solve(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         let x = self.substitute(&b.detach().rows_in(&self.order)?)?;
-        let lu = self.clone();
+        let lu = self.held_in_place();
         let [x] = with_gradient([x], [a, b], move |[a, _], [x], [g]| {
             let of_b = lu.solve_adjoint(a, g)?;
             Ok([of_b.times(&x.adjoint()?)?.neg()?, of_b])
@@ -97,7 +97,7 @@ impl Lu {
     pub(super) fn solve_adjoint(&self, a: &Tensor, b: &Tensor) -> Result<Tensor> {
         let x = UnitLower
             .solve_adjoint(&self.packed, &Upper.solve_adjoint(&self.packed, &b.detach())?)?;
-        let (x, lu) = (x.rows_in(&self.inverse_order()?)?, self.clone());
+        let (x, lu) = (x.rows_in(&self.inverse_order()?)?, self.held_in_place());
         let [x] = with_gradient([x], [a, b], move |[a, _], [x], [g]| {
             let of_b = lu.solve(a, g)?;
             Ok([x.times(&of_b.adjoint()?)?.neg()?, of_b])
@@ -124,11 +124,16 @@ impl Lu {
     }
 
     fn determinant(&self, a: &Tensor) -> Result<Tensor> {
-        let (det, lu) = ((self.packed.main_diagonal()?.prod(1)? * self.parity())?, self.clone());
+        let (det, lu) =
+            ((self.packed.main_diagonal()?.prod(1)? * self.parity())?, self.held_in_place());
         let [det] = with_gradient([det], [a], move |[a], _, [g]| {
             // A singular matrix has cofactors too, and they are those of a regular neighbour.
+            // Beside the smallest pivot, the step to it is lost in rounding on every row's scale.
             let (n, size) = (a.shape()[1], lu.packed.largest(&[1, 2])?);
-            let tiny = (size.masked_fill(&size.eq(0)?, a.epsilon())? * a.epsilon())?;
+            let size = size.masked_fill(&size.eq(0)?, a.epsilon())?;
+            let pivots = lu.packed.main_diagonal()?.abs()?.unsqueeze(1)?;
+            let least = Tensor::cat([pivots.eq(0)?.where_cond(&size, &pivots)?, size], 2)?;
+            let tiny = (least.min_keepdim(2)? * a.epsilon())?;
             let is_gap = lu.packed.eq(0)?.logical_and(a.identity_mask(n, n))?;
             let near = Lu { packed: is_gap.where_cond(tiny, &lu.packed)?, ..lu.clone() };
             Ok([((g * near.determinant(a)?.conj())?.along(0, 3) * near.inverse(a)?.adjoint())?])

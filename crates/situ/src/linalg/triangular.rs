@@ -27,8 +27,9 @@ pub enum Triangle {
     UnitUpper,
 }
 
-/// The `x` for which `a @ x` is `b`, where only a triangle of `a` counts. `b` is as in
-/// [`solve`](super::solve()). A zero on the diagonal is an error at the read.
+/// The `x` for which `a @ x` is `b`, where only a triangle of `a` counts. `b` is a vector if it
+/// has one axis, and otherwise a matrix of right sides. Batches broadcast. A zero on the diagonal is
+/// an error at the read.
 ///
 /// ```
 /// # use situ::{linalg, prelude::*};

@@ -353,7 +353,7 @@ impl Tensor {
     }
 
     /// This tensor, committed. After a wait, or in a gradient, the default device may be another.
-    pub(super) fn held_in_place(&self) -> Tensor {
+    pub(crate) fn held_in_place(&self) -> Tensor {
         Tensor { committed: true, ..self.clone() }
     }
 
