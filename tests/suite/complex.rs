@@ -45,6 +45,13 @@ on_every_device! {
         assert_fails(files::save(folder.path().join("z.safetensors"), [("z", &wide)]), ErrorKind::DType, &["npz"]);
     }
 
+    fn infinite_divisors_and_far_sigmoids_have_their_limits(device) {
+        let z = Tensor::new([f32::INFINITY, 2.0])?.to(device)?.complex(Tensor::new([1.0, f32::NEG_INFINITY])?)?;
+        assert_close(&(1.0 / z)?.view_as_real()?, &[0.0; 4], 0.0);
+        let far = Tensor::new([-20.0, -200.0, 200.0])?.to((device, DType::C64))?.sigmoid()?.real()?;
+        assert_close(&(far * Tensor::new([20f32.exp(), 1.0, 1.0])?)?, &[1.0, 0.0, 1.0], 1e-5);
+    }
+
     fn a_complex_leaf_has_pytorchs_gradient(device) {
         let z = numbers(device)?.to("grad")?;
         let gradient = z.abs()?.pow(2)?.sum(..)?.backward()?.get(&z)?;
@@ -90,5 +97,15 @@ fn no_op_treats_complex_numbers_as_reals_in_silence() -> Result<()> {
         );
     }
     assert!(z.to_vec::<f32>().is_err() && real.to_vec::<Complex<f32>>().is_err());
+    Ok(())
+}
+
+#[test]
+fn a_complex_layer_takes_only_complex_dtypes() -> Result<()> {
+    let mut layer = situ::nn::Linear::new(2, 2, "cpu c64")?;
+    layer.move_to("f64")?;
+    assert_eq!(layer.weight.dtype(), DType::C64);
+    layer.move_to("c128")?;
+    assert_eq!((layer.weight.dtype(), layer.weight.is_frozen()), (DType::C128, false));
     Ok(())
 }

@@ -66,6 +66,9 @@ fn for_module(options: &Options, tensor: &Tensor, role: Role) -> Result<Options>
     options.grad = options.grad.filter(|_| matches!(role, Role::Param(_)));
     options.memory_format =
         options.memory_format.filter(|format| format.order("move_to", tensor.rank()).is_ok());
+    if tensor.is_complex() && options.dtype_or("move_to", tensor.dtype())?.is_complex() {
+        return Ok(options);
+    }
     if !tensor.dtype().is_float() {
         return Ok(options.dtype(tensor.dtype()));
     }

@@ -80,7 +80,8 @@ fn quotient(numerator: [Tensor; 2], [c, d]: [Tensor; 2]) -> Result<Tensor> {
     let size = c.detach().abs()?.maximum(d.detach().abs())?;
     let is_zero = size.eq(0.0)?;
     let unit = size.masked_fill(&is_zero, 1)?;
-    let (c, d) = ((c / &unit)?.masked_fill(&is_zero, 1)?, (d / &unit)?);
+    let scaled = |x: Tensor| x.isinf()?.where_cond(x.detach().sign(), x / &unit);
+    let (c, d) = (scaled(c)?.masked_fill(&is_zero, 1)?, scaled(d)?);
     let ([a, b], divisor) = (numerator, (c.pow(2)? + d.pow(2))?);
     let part = |sum: Result<Tensor>| (sum / &divisor)? / &size;
     Ok(part((&a * &c)? + &b * &d)?.joined(&part((b * c)? - a * d)?))

@@ -69,7 +69,12 @@ formulas! {
     exp2(z) = (z * LN_2)?.exp();
     log2(z) = z.log()? / LN_2;
     log10(z) = z.log()? / LN_10;
-    sigmoid(z) = ((z * 0.5)?.tanh()? + 1.0)? * 0.5;
+    sigmoid(z) = {
+        // On either side, the exponential is one that cannot overflow.
+        let is_left = z.real()?.lt(0)?;
+        let small = is_left.where_cond(z, z.neg())?.exp()?;
+        is_left.where_cond(&small, 1)? / (small + 1.0)
+    };
 }
 
 /// `i f(-i z)` for an odd `f`, which pairs each circular function with a hyperbolic one.
