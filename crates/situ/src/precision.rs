@@ -18,7 +18,7 @@ thread_local! {
 /// | Ops | Their operands |
 /// |---|---|
 /// | `matmul`, `linear`, `einsum`, `tensordot`, `attention` and the convolutions | f32 and halves become `dtype`. |
-/// | The losses, `softmax`, `softmin`, `log_softmax`, `layer_norm`, `rms_norm`, `group_norm`, `sum`, `prod`, `cumsum`, `cumprod`, `dot`, `exp`, `log`, `pow`, `lstm`, `gru`, `prelu` and `grid_sample` | Halves become f32. |
+/// | The losses, `softmax`, `softmin`, `log_softmax`, `layer_norm`, `rms_norm`, `group_norm`, `sum`, `prod`, `cumsum`, `cumprod`, `dot`, `vecdot`, `cross`, `scatter_add`, `exp`, `log`, `pow`, `lstm`, `gru`, `prelu` and `grid_sample` | Halves become f32. |
 /// | All others | Stay as they are. |
 ///
 /// Parameters stay f32, and so do their gradients. With f16, give the optimizer a
@@ -105,6 +105,7 @@ fn needs_range(op: &str) -> bool {
     matches!(op, "softmax" | "softmin" | "log_softmax" | "layer_norm" | "rms_norm" | "group_norm")
         || matches!(op, "sum" | "prod" | "cumsum" | "cumprod" | "dot" | "exp" | "log" | "pow")
         || matches!(op, "lstm" | "gru" | "prelu" | "grid_sample" | "kl_div")
+        || matches!(op, "cross" | "vecdot" | "scatter_add")
         || op.ends_with("_loss")
         || op.contains("cross_entropy")
 }

@@ -81,7 +81,7 @@ fn the_ops_that_it_does_not_list_still_pass_the_corpus() -> Result<()> {
     let products = ["matmul", "linear", "einsum", "tensordot", "attention", "conv", "svd", "eigh"];
     let widened = ["softmax", "log_softmax", "layer_norm", "rms_norm", "group_norm", "sum", "prod"];
     let more = ["softmin", "cumsum", "cumprod", "dot", "exp", "log", "pow", "kl_div"];
-    let mixed = ["lstm", "gru", "prelu", "grid_sample"];
+    let mixed = ["lstm", "gru", "prelu", "grid_sample", "cross", "vecdot", "scatter_add"];
     let mut failures = Vec::new();
     for family in &Family::built_in()? {
         for case in &family.cases {
@@ -142,4 +142,16 @@ fn a_weight_in_a_loop_is_rounded_once_for_each_of_its_values() {
             y.sum(..)?.backward().map(drop)
         })
     });
+}
+
+#[test]
+fn a_products_halves_can_meet_f32_in_ops_of_one_dtype() -> Result<()> {
+    let (x, index) = (Tensor::ones([3, 3], "cpu")?, Tensor::zeros([3, 3], "i64")?);
+    situ::autocast(DType::F16, || {
+        let half = x.matmul(&x)?;
+        assert_close(&situ::linalg::cross(&half, &x, 1)?, &[0.0; 9], 0.0);
+        assert_close(&situ::linalg::vecdot(&half, &x, 1)?, &[9.0; 3], 0.0);
+        assert_close(&x.scatter_add(0, &index, &half)?.i(0)?, &[10.0; 3], 0.0);
+        Ok(())
+    })
 }
