@@ -165,3 +165,28 @@ fn a_hardware_gpu_scatters_and_scans_alike() {
         scatters_and_scans(&gpu())
     });
 }
+
+#[test]
+fn wide_slices_are_ordered_in_few_passes() {
+    situ_tests::alone(&[], || {
+        let (width, cpu) = (1001, Device::cpu());
+        let row = |seed: u64| {
+            let mut row = vec![1; width];
+            seeded(2, seed % 7)
+                .iter()
+                .for_each(|x| row[(x.abs() * 1000.0) as usize] = x.signum() as i32 * 2);
+            row[width - 1] = (seed % 2) as i32;
+            row
+        };
+        let mut rows: Vec<Vec<i32>> = (0..30).map(row).collect();
+        let (x, mut found) = (Tensor::from_vec(rows.concat(), [30, width])?.to(&cpu)?, Vec::new());
+        let spent = situ_tests::cost(&cpu, || {
+            x.unique_along(0)?.values.to_vec::<i32>().map(|all| found = all)
+        })?;
+        rows.sort();
+        rows.dedup();
+        assert_eq!(found, rows.concat());
+        assert!(spent.dispatches < 300, "{spent:?}");
+        Ok(())
+    });
+}

@@ -4,6 +4,9 @@ use situ_core::{DType, Dims, ReduceOp, Result, Waiting, block_on};
 
 use crate::{Integer, Tensor, site};
 
+/// The widest rows that are sorted one column at a time.
+const MOST_SORTS: usize = 8;
+
 /// What [`Tensor::unique`] finds. As always, a tensor that is never read is never computed.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -51,7 +54,6 @@ impl Tensor {
     }
 
     /// The distinct slices of `axis`, ordered by their first elements, then their second, and so on.
-    /// It sorts once for each element of a slice.
     ///
     /// ```
     /// # use situ::prelude::*;
@@ -125,6 +127,9 @@ impl Tensor {
     /// The stable order of a matrix's rows, unless they are empty.
     fn lexical_order(&self, op: &'static str) -> Result<Option<Tensor>> {
         let width = if self.numel() == 0 { 0 } else { self.shape()[1] };
+        if width > MOST_SORTS {
+            return self.halved_keys()?.lexical_order(op);
+        }
         (0..width).rev().try_fold(None, |order: Option<Tensor>, column| {
             let keys = self.part(1, column, 1).without(&[1]);
             Ok(Some(match order {
@@ -134,6 +139,19 @@ impl Tensor {
                 }
             }))
         })
+    }
+
+    /// A matrix of half the width whose rows have the same order. Each pair of columns becomes one
+    /// number, of which their ranks are the two digits.
+    fn halved_keys(&self) -> Result<Tensor> {
+        let (len, half) = (self.shape()[0], self.shape()[1].div_ceil(2));
+        let (sorted, order) = self.sort(0, false)?;
+        let before = sorted.roll(1, 0)?;
+        let is_tie = sorted.eq(&before)?.logical_or(sorted.isnan()?.logical_and(before.isnan()))?;
+        let ranks = is_tie.logical_not()?.cumsum(0)?;
+        let digits = ranks.scatter(0, &order, &ranks)?.resized(1, 2 * half)?;
+        let digits = digits.reshaped(&[len, half, 2]);
+        (digits.i((.., .., 0))? * (len + 1))? + digits.i((.., .., 1))
     }
 
     /// For the runs of equal rows that this matrix has in `order`: the first row of each, the run of
