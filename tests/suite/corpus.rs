@@ -5,7 +5,7 @@ use situ_conformance::{Family, Outcome, Tally};
 use situ_tests::{WEBGPU_LIMITS, alone, gpu, plan_as_hardware};
 
 /// The corpus only grows.
-const FEWEST_CASES: usize = 3512;
+const FEWEST_CASES: usize = 5042;
 
 /// Runs one case in every `stride` of each family.
 fn run_corpus(device: &Device, stride: impl Fn(&Family) -> usize) -> Result<()> {
@@ -48,12 +48,14 @@ fn the_corpus_passes_through_the_kernels_of_a_hardware_gpu() {
         let x = Tensor::ones([8, 8], &gpu)?;
         let (_, profile) = gpu.profile(|| x.matmul(&x))?;
         assert!(profile.rows().iter().any(|row| row.variant().contains("matmul_tiles")));
-        // The unary and binary ops get the same kernel and programs as on a software adapter. Only
-        // the size of a workgroup and the type of a load differ.
-        let is_elementwise = |family: &Family| {
-            family.cases.iter().any(|x| ["sqrt/dtype/f16", "add/dtype/bool"].contains(&&*x.name))
+        // The unary and binary ops get the same kernel and programs as on a software adapter, and the
+        // later families are mostly made of the earlier ones' kernels.
+        let is_sampled = |family: &Family| {
+            let ops = ["sqrt/", "atan2/", "searchsorted/", "grid_sample/", "polar/", "rfft/", "svd/"];
+            let has = |op: &str| family.cases.iter().any(|case| case.name.starts_with(op));
+            ops.into_iter().any(has) && !has("logsumexp/")
         };
-        run_corpus(&gpu, |family| if is_elementwise(family) { sample() } else { 1 })
+        run_corpus(&gpu, |family| if is_sampled(family) { sample() } else { 1 })
     });
 }
 
