@@ -10,6 +10,7 @@ mod classify;
 mod devices;
 mod embed;
 mod generate;
+mod run;
 mod settings;
 mod source;
 mod terminal;
@@ -44,6 +45,8 @@ enum Command {
     Check(check::Args),
     /// Time the standard workloads, a language model or your own WGSL shaders
     Bench(Box<bench::Args>),
+    /// Run an ONNX model, or describe it
+    Run(run::Args),
     /// Embed sentences with a BERT model, and compare them
     Embed(embed::Args),
     /// Continue a text with a language model
@@ -60,6 +63,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Devices(args)) => devices::run(&args),
         Some(Command::Check(args)) => return check::run(&args),
         Some(Command::Bench(args)) => return bench::run(&args),
+        Some(Command::Run(args)) => run::run(&args),
         Some(Command::Embed(args)) => embed::run(&args),
         Some(Command::Generate(args)) => generate::run(&args),
         Some(Command::Chat(args)) => return chat::run(&args),

@@ -1,9 +1,12 @@
-//! `situ check`: runs the op corpus on the user's own device.
+//! `situ check`: runs the op corpus, or ONNX's tests, on the user's own device.
+
+mod onnx;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use situ::Device;
 use situ::files::Reader;
 use situ_bench::Hardware;
 use situ_conformance::{Family, Outcome, Tally};
@@ -19,6 +22,9 @@ pub struct Args {
     /// Run the NAME.jsonl and NAME.safetensors pairs in this folder [default: the built-in corpus]
     #[arg(long, value_name = "FOLDER")]
     cases: Option<PathBuf>,
+    /// Run the ONNX tests in this folder, each a NAME/model.onnx with a NAME/test_data_set_0
+    #[arg(long, value_name = "FOLDER", conflicts_with = "cases")]
+    onnx: Option<PathBuf>,
     /// Run only the cases whose name has this text
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
@@ -37,29 +43,53 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let device = args.device.open()?;
+    if let Some(folder) = &args.onnx {
+        return check(args, &device, onnx::find(folder)?, "test_matmul", |test| {
+            onnx::run(test, &device)
+        });
+    }
     let families = args.cases.as_deref().map_or_else(|| Ok(Family::built_in()?), read_folder)?;
     ensure!(families.iter().any(|family| !family.cases.is_empty()), "the .jsonl files are empty");
+    let cases = families.iter().flat_map(|family| {
+        family.cases.iter().map(move |case| (case.name.clone(), (family, case)))
+    });
+    check(args, &device, cases.collect(), "matmul/", |(family, case)| {
+        (pollster::block_on(family.run(case, &device)), None)
+    })
+}
+
+/// Runs those of the named `cases` that `args` choose. `run` may say why it skipped one.
+fn check<T>(
+    args: &Args,
+    device: &Device,
+    mut cases: Vec<(String, T)>,
+    example: &str,
+    run: impl Fn(&T) -> (Outcome, Option<String>),
+) -> Result<ExitCode> {
     let filter = args.filter.as_deref().unwrap_or("");
-    let cases =
-        families.iter().flat_map(|family| family.cases.iter().map(move |case| (family, case)));
-    let cases: Vec<_> = cases.filter(|(_, case)| case.name.contains(filter)).collect();
+    cases.retain(|(name, _)| name.contains(filter));
     ensure!(
         !cases.is_empty(),
-        "no case has {filter:?} in its name; names start with an op, as in \"matmul/\""
+        "no case has {filter:?} in its name; names start with an op, as in {example:?}"
     );
     let (part, parts) = args.shard.unwrap_or((1, 1));
     let runs = cases.chunks((cases.len() / parts).clamp(1, RUN)).skip(part - 1).step_by(parts);
-    let cases: Vec<_> = runs.flatten().copied().collect();
+    let cases: Vec<_> = runs.flatten().collect();
 
-    let hardware = Hardware::of(&device).description();
+    let hardware = Hardware::of(device).description();
     let place = terminal::escape(&format!("{device} ({hardware})"), &[]);
     say!("Checking {} cases on {place}", cases.len())?;
 
     let (bar, mut tally) = (terminal::progress("checking", cases.len()), Tally::default());
-    for (family, case) in cases {
-        let outcome = pollster::block_on(family.run(case, &device));
+    for (name, case) in cases {
+        let (outcome, reason) = run(case);
+        if let Some(reason) = reason {
+            bar.suspend(|| {
+                say!("{}", terminal::escape(&format!("skipped {name}: {reason}"), &[]))
+            })?;
+        }
         if let Outcome::Failed(why) = &outcome {
-            let [name, why] = [&case.name, why].map(|text| terminal::escape(text, &[]));
+            let [name, why] = [name, why].map(|text| terminal::escape(text, &[]));
             bar.suspend(|| say!("FAILED {name} on {place}: {why}"))?;
             // A case that lost the device should not fail all the others.
             device.reopen()?;
