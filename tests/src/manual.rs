@@ -23,6 +23,7 @@ pages! {
     language_models: "docs/language-models.md",
     layers: "docs/layers.md",
     linear_algebra: "docs/linear-algebra.md",
+    onnx: "docs/onnx.md",
     placement: "docs/placement.md",
     profiling: "docs/profiling.md",
     quantised: "docs/quantised.md",
