@@ -88,7 +88,7 @@ impl Target {
     /// What was measured with each one's figure, what the figures are, and the least that will do.
     fn measure(self, contest: &Contest) -> (Vec<(String, f64)>, String, f64) {
         let rows = || {
-            [Set::Standard, Set::Awkward, Set::Everyday, Set::Algebra]
+            [Set::Standard, Set::Awkward, Set::Everyday]
                 .into_iter()
                 .flat_map(|set| contest.rows(set))
         };

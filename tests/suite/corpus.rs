@@ -51,7 +51,8 @@ fn the_corpus_passes_through_the_kernels_of_a_hardware_gpu() {
         // The unary and binary ops get the same kernel and programs as on a software adapter, and the
         // later families are mostly made of the earlier ones' kernels.
         let is_sampled = |family: &Family| {
-            let ops = ["sqrt/", "atan2/", "searchsorted/", "grid_sample/", "polar/", "rfft/", "svd/"];
+            let ops =
+                ["sqrt/", "atan2/", "searchsorted/", "grid_sample/", "polar/", "rfft/", "svd/"];
             let has = |op: &str| family.cases.iter().any(|case| case.name.starts_with(op));
             ops.into_iter().any(has) && !has("logsumexp/")
         };

@@ -33,7 +33,9 @@ fn devices_are_described_and_one_is_the_default() {
     assert!(gpu["max_buffer_bytes"].as_u64() >= gpu["max_binding_bytes"].as_u64());
 
     let cpu = devices.iter().find(|device| device["name"] == "cpu").unwrap();
-    let all = json!(["bool", "u8", "i8", "i32", "u32", "i64", "f16", "bf16", "f32", "f64"]);
+    let all = json!([
+        "bool", "u8", "i8", "i32", "u32", "i64", "f16", "bf16", "f32", "f64", "c64", "c128"
+    ]);
     assert_eq!(cpu["dtypes"], all);
     assert!(situ(&["devices"]).text().contains(gpu["adapter"].as_str().unwrap()));
 }

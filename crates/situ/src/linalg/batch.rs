@@ -3,7 +3,7 @@
 
 use situ_core::{DType, Dims, FactorStep, Factoring, Primitive, Result, Value, ensure};
 
-use crate::{Tensor, shape, site};
+use crate::{DeviceKind, Tensor, shape, site};
 
 /// The leading axes of an argument, which results get back.
 pub(super) struct Batch(Dims);
@@ -121,6 +121,21 @@ pub(super) fn assembled(blocks: &[(&Tensor, [usize; 2])], [rows, cols]: [usize; 
     };
     let filled: usize = blocks.iter().map(|(block, _)| block.numel()).sum();
     let has_gaps = filled < shape.iter().product() || filled == 0;
+    if first.device().kind() == DeviceKind::Cpu && !has_gaps {
+        // There a plain copy of each block beats one kernel that chooses among them.
+        let whole = Value::uninitialised(
+            first.value.engine(),
+            dtype.to_real(),
+            &shape::stored(&shape, dtype),
+        );
+        return first.with(blocks.iter().fold(whole, |whole, &(block, [row, col])| {
+            let [_, height, width] = block.sizes();
+            whole.fill(
+                whole.layout().sliced(1, row, height, 1).sliced(2, col, width, 1),
+                &block.value,
+            )
+        }));
+    }
     let zero = has_gaps.then(|| first.constant(0, dtype.to_real(), &[]).value);
     let parts: Vec<(Value, Dims)> = blocks.iter().map(place).collect();
     first.with(Value::assembled(&parts, zero, &shape::stored(&shape, dtype)))

@@ -46,6 +46,8 @@ pub fn lu(a: &Tensor) -> Result<(Tensor, Tensor, Tensor)> {
 pub(super) struct Lu {
     /// `L` below the diagonal, and `U` from it.
     pub packed: Tensor,
+    /// Its diagonal. Reading only this spares putting the rest together.
+    pub pivots: Tensor,
     /// The row of the matrix that each row of the factors stands for.
     pub order: Tensor,
     pub swaps: Tensor,
@@ -57,13 +59,18 @@ impl Lu {
         let (a, [count, rows, cols]) = (a.detach(), a.sizes());
         if a.numel() == 0 {
             let order = a.positions(rows).expand([count, rows])?;
-            return Ok(Lu { swaps: a.constant(0, DType::I32, &[count]), packed: a, order });
+            return Ok(Lu {
+                pivots: a.main_diagonal()?,
+                swaps: a.constant(0, DType::I32, &[count]),
+                packed: a,
+                order,
+            });
         }
         if cols <= Factoring::MOST_ELIMINATED {
             let results =
                 [(a.dtype(), &[rows, cols][..]), (DType::I32, &[rows]), (DType::I32, &[])];
             let [packed, order, swaps] = run(FactorStep::Lu, &[&a], results);
-            return Ok(Lu { packed, order, swaps });
+            return Ok(Lu { pivots: packed.main_diagonal()?, packed, order, swaps });
         }
         let half = halfway(cols).min(rows);
         let [left, right] = a.cut_columns(half);
@@ -85,6 +92,7 @@ impl Lu {
         let [settled, unsettled] = left.order.cut_rows(half);
         Ok(Lu {
             packed: assembled(&blocks, [rows, cols]),
+            pivots: Tensor::cat([left.pivots, rest.pivots], 1)?,
             order: Tensor::cat([settled, unsettled.gather(1, &rest.order)?], 1)?,
             swaps: (left.swaps + rest.swaps)?,
         })
@@ -92,9 +100,9 @@ impl Lu {
 
     /// For a rule, which runs beside its inputs whatever the default device is by then.
     pub fn held_in_place(&self) -> Lu {
-        let [packed, order, swaps] =
-            [&self.packed, &self.order, &self.swaps].map(Tensor::held_in_place);
-        Lu { packed, order, swaps }
+        let [packed, pivots, order, swaps] =
+            [&self.packed, &self.pivots, &self.order, &self.swaps].map(Tensor::held_in_place);
+        Lu { packed, pivots, order, swaps }
     }
 
     /// The row of the factors that stands for each row of the matrix.

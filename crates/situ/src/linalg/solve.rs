@@ -70,7 +70,7 @@ pub fn det(a: &Tensor) -> Result<Tensor> {
 pub fn slogdet(a: &Tensor) -> Result<(Tensor, Tensor)> {
     let (batch, a) = Batch::of_squares("slogdet", a)?;
     let lu = Lu::of(&a)?;
-    let pivots = lu.packed.main_diagonal()?;
+    let pivots = &lu.pivots;
     let results = [(pivots.sign()?.prod(1)? * lu.parity())?, pivots.abs()?.log()?.sum(1)?];
     let [sign, log] = with_gradient(results, [&a], move |[a], [sign, _], [of_sign, of_log]| {
         let factor = match a.is_complex() {
@@ -124,18 +124,18 @@ impl Lu {
     }
 
     fn determinant(&self, a: &Tensor) -> Result<Tensor> {
-        let (det, lu) =
-            ((self.packed.main_diagonal()?.prod(1)? * self.parity())?, self.held_in_place());
+        let (det, lu) = ((self.pivots.prod(1)? * self.parity())?, self.held_in_place());
         let [det] = with_gradient([det], [a], move |[a], _, [g]| {
             // A singular matrix has cofactors too, and they are those of a regular neighbour.
             // Beside the smallest pivot, the step to it is lost in rounding on every row's scale.
             let (n, size) = (a.shape()[1], lu.packed.largest(&[1, 2])?);
             let size = size.masked_fill(&size.eq(0)?, a.epsilon())?;
-            let pivots = lu.packed.main_diagonal()?.abs()?.unsqueeze(1)?;
+            let pivots = lu.pivots.abs()?.unsqueeze(1)?;
             let least = Tensor::cat([pivots.eq(0)?.where_cond(&size, &pivots)?, size], 2)?;
             let tiny = (least.min_keepdim(2)? * a.epsilon())?;
             let is_gap = lu.packed.eq(0)?.logical_and(a.identity_mask(n, n))?;
-            let near = Lu { packed: is_gap.where_cond(tiny, &lu.packed)?, ..lu.clone() };
+            let packed = is_gap.where_cond(tiny, &lu.packed)?;
+            let near = Lu { pivots: packed.main_diagonal()?, packed, ..lu.clone() };
             Ok([((g * near.determinant(a)?.conj())?.along(0, 3) * near.inverse(a)?.adjoint())?])
         })?;
         Ok(det)

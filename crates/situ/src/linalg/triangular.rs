@@ -2,7 +2,7 @@
 
 use situ_core::{FactorStep, Result};
 
-use super::batch::{Batch, against, halfway, run};
+use super::batch::{Batch, against, assembled, halfway, run};
 use crate::autograd::with_gradient;
 use crate::{DeviceKind, Tensor};
 
@@ -106,6 +106,7 @@ impl Triangle {
         let known = self.substitute(&a[first][first], &b[first])?;
         let rest =
             self.substitute(&a[second][second], &(&b[second] - a[second][first].times(&known))?)?;
-        Tensor::cat(if upper { [rest, known] } else { [known, rest] }, 1)
+        let starts = [0, half];
+        Ok(assembled(&[(&known, [starts[first], 0]), (&rest, [starts[second], 0])], [rows, cols]))
     }
 }

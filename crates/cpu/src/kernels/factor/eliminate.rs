@@ -89,8 +89,8 @@ fn eliminate<T: Entry, const WIDTH: usize>(
         order.swap(step, chosen);
         swaps += i32::from(chosen != step);
         if !pivot.is_zero() {
-            inverses = parted(step, inverses, [T::one().over(pivot); WIDTH]);
-            let beyond = parted(step + 1, [T::zero(); WIDTH], head);
+            inverses = parted(simd, step, inverses, [T::one().over(pivot); WIDTH]);
+            let beyond = parted(simd, step + 1, [T::zero(); WIDTH], head);
             for line in &mut lines[step + 1..] {
                 *line = added(simd, -line[step].over(pivot), beyond, *line);
             }
@@ -98,7 +98,7 @@ fn eliminate<T: Entry, const WIDTH: usize>(
     }
     // What is left under a pivot has yet to be divided by it.
     for (row, line) in lines.iter_mut().enumerate() {
-        *line = parted(row, fused(simd, *line, inverses, [T::zero(); WIDTH]), *line);
+        *line = parted(simd, row, fused(simd, *line, inverses, [T::zero(); WIDTH]), *line);
     }
     swaps
 }

@@ -259,12 +259,25 @@ pub fn zipped<T: Copy, const N: usize>(mut a: [T; N], b: [T; N], f: impl Fn(T, T
 
 /// The lanes of `before` up to `lane`, and those of `after` from it on.
 #[inline(always)]
-pub fn parted<T: Copy, const N: usize>(lane: usize, before: [T; N], mut after: [T; N]) -> [T; N] {
-    for own in 0..N {
-        after[own] =
-            std::hint::select_unpredictable((own as u32) < lane as u32, before[own], after[own]);
-    }
-    after
+pub fn parted<S: Simd, T: Entry, const N: usize>(
+    simd: S,
+    lane: usize,
+    before: [T; N],
+    after: [T; N],
+) -> [T; N] {
+    let numbers = std::array::from_fn(
+        #[inline(always)]
+        |own| T::from_parts(T::nearest(own as f64), || T::nearest(own as f64)),
+    );
+    let bound = Vector::<S, T>::splat(simd, From::from(lane as u8));
+    by_vectors(
+        simd,
+        [numbers, before, after],
+        #[inline(always)]
+        |[numbers, before, after]| {
+            *after = numbers.simd_lt(bound).select(*before, *after);
+        },
+    )[2]
 }
 
 /// Fills `to` from the start of `from`, with no call of `memcpy` for so few.

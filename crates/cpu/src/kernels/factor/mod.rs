@@ -60,16 +60,17 @@ impl<T: Entry> Given<'_, T> {
     ) -> [T; N] {
         let (mut line, width) = ([T::zero(); N], Vector::<S, T>::LEN);
         if self.strides[1] != 1 || !T::IS_REAL || N < width {
+            let mut line = line;
             self.copy_row(row, col, &mut line[..len]);
             return line;
         }
         let floats = &self.floats[row * self.strides[0] + col..][..len];
         for (to, start) in
-            cast_slice_mut(&mut line).chunks_exact_mut(width).zip((0..len).step_by(width))
+            cast_slice_mut(&mut line).chunks_exact_mut(width).zip((0..).step_by(width))
         {
             let vector: Vector<S, T> = match floats.get(start..start + width) {
                 Some(whole) => SimdBase::from_slice(simd, whole),
-                None => load_short(simd, &floats[start..], num_traits::zero()),
+                None => load_short(simd, &floats[start.min(len)..], num_traits::zero()),
             };
             vector.store_slice(to);
         }

@@ -32,7 +32,7 @@ impl<T: Entry> Reflection<T> {
     pub fn of(simd: impl Simd, line: &mut [Run<T>], start: usize) -> Reflection<T> {
         let (line, lane) = (&mut line[start / RUN..], start % RUN);
         let head = line[0][lane];
-        line[0] = parted(lane + 1, [T::zero(); RUN], line[0]);
+        line[0] = parted(simd, lane + 1, [T::zero(); RUN], line[0]);
         let rest = dot(simd, line, line).re() + head.im() * head.im();
         // Past this the squares lose digits, and the tail is nothing beside the matrix.
         let reflection = if rest <= T::Real::min_positive_value() / T::Real::epsilon() {
@@ -47,7 +47,8 @@ impl<T: Entry> Reflection<T> {
             }
         };
         scale(simd, line, reflection.scale);
-        line[0] = parted(lane, [T::zero(); RUN], parted(lane + 1, [T::one(); RUN], line[0]));
+        line[0] =
+            parted(simd, lane, [T::zero(); RUN], parted(simd, lane + 1, [T::one(); RUN], line[0]));
         reflection
     }
 }
