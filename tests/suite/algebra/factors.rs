@@ -47,6 +47,31 @@ proptest! {
     }
 }
 
+#[test]
+fn large_matrices_are_factored_across_many_blocks_and_threads() -> Result<()> {
+    for (shape, dtype) in [([1, 601, 601], "f32"), ([2, 523, 140], "f64"), ([1, 290, 290], "c64")] {
+        let a = matrices(shape, 8)?.to("cpu")?;
+        let a = if dtype == "c64" { a.complex(a.flip(1))? } else { a.to(dtype)? };
+        // Products have tests of their own.
+        let agrees = |got: Result<Tensor>, want: &Tensor| {
+            let error = ((got? - want)?.norm(2.0, ..)? / want.norm(2.0, ..))?;
+            assert_close(&error, &[0.0], 2e-5);
+            Result::Ok(())
+        };
+        let ((p, l, u), (q, r)) = (linalg::lu(&a)?, linalg::qr(&a)?);
+        agrees(p.matmul(&l.matmul(&u)?), &a)?;
+        agrees(q.matmul(&r), &a)?;
+        let (u, s, vh) = linalg::svd(&a)?;
+        agrees((u * s.unsqueeze(1))?.matmul(&vh), &a)?;
+        let gram = (a.adjoint()?.matmul(&a)? + Tensor::eye([shape[2]; 2], &a)? * 100.0)?;
+        let (l, (w, v)) = (linalg::cholesky(&gram)?, linalg::eigh(&gram)?);
+        agrees(l.matmul(&l.adjoint()?), &gram)?;
+        agrees((&v * w.unsqueeze(1))?.matmul(&v.adjoint()?), &gram)?;
+        agrees(gram.matmul(&linalg::solve(&gram, &l)?), &l)?;
+    }
+    Ok(())
+}
+
 on_every_device! {
     fn many_small_matrices_and_a_few_larger_ones_multiply_back(device) {
         for shape in [[700, 3, 3], [2, 35, 41]] {

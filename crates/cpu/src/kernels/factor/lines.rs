@@ -269,7 +269,7 @@ pub fn parted<S: Simd, T: Entry, const N: usize>(
         #[inline(always)]
         |own| T::from_parts(T::nearest(own as f64), || T::nearest(own as f64)),
     );
-    let bound = Vector::<S, T>::splat(simd, From::from(lane as u8));
+    let bound = Vector::<S, T>::splat(simd, From::from(lane.min(N) as u8));
     by_vectors(
         simd,
         [numbers, before, after],
