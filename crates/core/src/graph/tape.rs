@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex};
 use smallvec::SmallVec;
 
 use crate::graph::{Elementwise, Engine, Value};
+use crate::kernel::LEAN;
 use crate::kernel::{AxisMap, BinaryOp, DType, Dims, Layout, PoolOp, Primitive, ReduceOp, UnaryOp};
-use crate::{LEAN, lock};
+use crate::lock;
 
 thread_local! {
     static RECORDING: Cell<bool> = const { Cell::new(true) };
