@@ -45,6 +45,12 @@ on_every_device! {
         assert_fails(files::save(folder.path().join("z.safetensors"), [("z", &wide)]), ErrorKind::DType, &["npz"]);
     }
 
+    fn a_quotient_near_the_largest_float_is_finite(device) {
+        let z = Tensor::from_vec(vec![Complex::new(3e38_f32, 3e38)], 1)?.to(device)?;
+        let quotient = (z / Tensor::from_vec(vec![Complex::new(1.0_f32, 1.0)], 1)?)?;
+        assert_close(&(quotient.view_as_real()? / 1e30)?, &[3e8, 0.0], 1e-6);
+    }
+
     fn infinite_divisors_and_far_sigmoids_have_their_limits(device) {
         let z = Tensor::new([f32::INFINITY, 2.0])?.to(device)?.complex(Tensor::new([1.0, f32::NEG_INFINITY])?)?;
         assert_close(&(1.0 / z)?.view_as_real()?, &[0.0; 4], 0.0);

@@ -25,6 +25,26 @@ fn a_singular_matrix_of_several_scales_has_its_cofactors_as_its_gradient() -> Re
 }
 
 #[test]
+fn a_matrix_with_many_zero_pivots_has_its_cofactors_as_its_gradient() -> Result<()> {
+    for options in ["cpu grad", "gpu grad", "cpu f64 grad"] {
+        // Only the corner that would close this cycle has a cofactor: the product, with its sign.
+        let weights = Tensor::new([2.0, 1.0, 3.0, 1.0, 0.5, 1.0, 1.0, 2.0, 1.0])?;
+        let a = weights.diag(1)?.to(options)?;
+        let mut cofactors = [0.0; 100];
+        cofactors[90] = -6.0;
+        assert_close(&linalg::det(&a)?.backward()?.get(&a)?, &cofactors, 1e-6);
+
+        let a =
+            Tensor::new([[0., 2., 1., 4.], [0., 0., 3., 1.], [0., 0., 6., 5.], [0., 0., 0., 7.]])?;
+        let a = a.flip(0)?.to(options)?;
+        let mut cofactors = [0.0; 16];
+        (cofactors[0], cofactors[4], cofactors[8]) = (-18.0, 42.0, -84.0);
+        assert_close(&linalg::det(&a)?.backward()?.get(&a)?, &cofactors, 1e-4);
+    }
+    Ok(())
+}
+
+#[test]
 fn gradients_stay_beside_their_matrix_when_the_default_device_changes() {
     alone(&[], || {
         let jobs: [fn(&Tensor) -> Result<Tensor>; 4] = [

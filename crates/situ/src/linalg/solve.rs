@@ -2,7 +2,7 @@
 
 use situ_core::Result;
 
-use super::Triangle::{UnitLower, Upper};
+use super::Triangle::{UnitLower, UnitUpper, Upper};
 use super::batch::{Batch, against};
 use super::lu::Lu;
 use crate::Tensor;
@@ -110,12 +110,10 @@ impl Lu {
     }
 
     fn inverse(&self, a: &Tensor) -> Result<Tensor> {
-        let permutation = self.order.unsqueeze(2)?.eq(a.positions(a.shape()[1]))?;
-        let [inverse] = with_gradient(
-            [self.substitute(&permutation.converted(a.dtype()))?],
-            [a],
-            |_, [x], [g]| Ok([x.adjoint()?.times(g)?.times(&x.adjoint()?)?.neg()?]),
-        )?;
+        let [inverse] =
+            with_gradient([self.substitute(&self.permutation()?)?], [a], |_, [x], [g]| {
+                Ok([x.adjoint()?.times(g)?.times(&x.adjoint()?)?.neg()?])
+            })?;
         Ok(inverse)
     }
 
@@ -134,11 +132,35 @@ impl Lu {
             let least = Tensor::cat([pivots.eq(0)?.where_cond(&size, &pivots)?, size], 2)?;
             let tiny = (least.min_keepdim(2)? * a.epsilon())?;
             let is_gap = lu.packed.eq(0)?.logical_and(a.identity_mask(n, n))?;
+            // Several tiny pivots would leave the dtype's range.
+            let has_gaps = lu.pivots.eq(0)?.sum(1)?.gt(1)?.along(0, 3);
             let packed = is_gap.where_cond(tiny, &lu.packed)?;
             let near = Lu { pivots: packed.main_diagonal()?, packed, ..lu.clone() };
-            Ok([((g * near.determinant(a)?.conj())?.along(0, 3) * near.inverse(a)?.adjoint())?])
+            let adjugate = (near.determinant(a)?.along(0, 3) * near.inverse(a))?;
+            let adjugate = has_gaps.where_cond(lu.adjugate()?, adjugate)?;
+            Ok([(g.along(0, 3) * adjugate.adjoint())?])
         })?;
         Ok(det)
+    }
+
+    /// The determinant times the inverse, found with no division. Scaling each entry of `U` by the
+    /// pivots between its row and its column makes a triangle whose diagonal can count as ones.
+    fn adjugate(&self) -> Result<Tensor> {
+        let (n, pivots) = (self.packed.shape()[1], &self.pivots);
+        let steps = pivots.positions(n);
+        let is_past = steps.along(0, 2).lt(&steps)?;
+        let up_to = |x: &Tensor| steps.eq(0)?.where_cond(1, x.roll(1, -1))?.cumprod(-1);
+        let between = up_to(&is_past.where_cond(pivots.unsqueeze(1), 1)?)?;
+        let (before, after) = (up_to(pivots)?, up_to(&pivots.flip(1)?)?.flip(1)?);
+        let lower = UnitLower.solve(&self.packed, &self.permutation()?)?;
+        let right = (after.unsqueeze(2)? * lower)?;
+        let solved = UnitUpper.solve(&(&self.packed * between)?, &right)?;
+        (before * self.parity()?.unsqueeze(1))?.unsqueeze(2)? * solved
+    }
+
+    fn permutation(&self) -> Result<Tensor> {
+        let columns = self.order.positions(self.order.shape()[1]);
+        Ok(self.order.unsqueeze(2)?.eq(columns)?.converted(self.packed.dtype()))
     }
 
     /// The same factors, which fail when they are used if the matrix is singular.

@@ -83,7 +83,10 @@ fn quotient(numerator: [Tensor; 2], [c, d]: [Tensor; 2]) -> Result<Tensor> {
     let scaled = |x: Tensor| x.isinf()?.where_cond(x.detach().sign(), x / &unit);
     let (c, d) = (scaled(c)?.masked_fill(&is_zero, 1)?, scaled(d)?);
     let ([a, b], divisor) = (numerator, (c.pow(2)? + d.pow(2))?);
-    let part = |sum: Result<Tensor>| (sum / &divisor)? / &size;
+    // A large numerator is halved, so that the sum of its parts stays in range too.
+    let share = a.abs()?.maximum(b.abs())?.gt(1)?.where_cond(0.5, 1.0)?.converted(a.dtype());
+    let (a, b) = ((a * &share)?, (b * &share)?);
+    let part = |sum: Result<Tensor>| ((sum / &divisor)? / &size)? / &share;
     Ok(part((&a * &c)? + &b * &d)?.joined(&part((b * c)? - a * d)?))
 }
 
