@@ -153,9 +153,9 @@ fn convert(dtype: DType, from: &[u8], to_dtype: DType, to: &mut [u8]) {
         }
     }
     match (dtype, to_dtype) {
-        (DType::U8, DType::I32) => each::<u8, _>(from, to, i32::from),
-        (DType::I8, DType::I32) => each::<i8, _>(from, to, i32::from),
-        (DType::I32, DType::U8 | DType::I8) => each(from, to, |x: i32| x as u8),
+        (DType::U8, DType::I32) => vectorized!(_ => each::<u8, _>(from, to, i32::from)),
+        (DType::I8, DType::I32) => vectorized!(_ => each::<i8, _>(from, to, i32::from)),
+        (DType::I32, DType::U8 | DType::I8) => vectorized!(_ => each(from, to, |x: i32| x as u8)),
         (DType::F16, DType::F32) => halves::widen(cast_slice(from), cast_slice_mut(to)),
         (DType::F32, DType::F16) => halves::narrow(cast_slice(from), cast_slice_mut(to)),
         (DType::BF16, DType::F32) => vectorized!(_ => each(from, to, |x: u16| u32::from(x) << 16)),

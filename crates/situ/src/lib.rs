@@ -24,7 +24,7 @@
 //! | Move a whole model or batch | [`Place`], [`PlaceExt`] |
 //! | Train | [`Tensor::backward`], [`nn`], [`optim`], [`checkpoint`], [`parallel`] |
 //! | Train in less memory, or take other derivatives | [`autocast`], [`autograd`] |
-//! | Repeat a small step at little cost to the host | [`Replay`] |
+//! | Repeat a small step at little cost to the host | [`Replay`], [`Trace`] |
 //! | Load and save | [`files`] |
 //! | Run a language model | [`quant`], [`nn::Rotary`], [`nn::KvCache`], [`nn::Sampler`] |
 //! | Run your own WGSL | [`Kernel`] |
@@ -96,7 +96,7 @@ pub use options::{IntoOptions, Layout, MemoryFormat, Options};
 pub use place::{Place, PlaceExt, Visitor, VisitorMut};
 pub use precision::autocast;
 pub use profile::{Profile, ProfileRow};
-pub use replay::Replay;
+pub use replay::{Replay, Trace};
 pub use scalar::Scalar;
 pub use shape::{Integer, IntoShape, broadcast_shapes};
 /// ```

@@ -9,7 +9,7 @@ const ROWS: usize = 64;
 
 pub(super) fn kernels() -> Vec<Kernel> {
     use Format::*;
-    let mut kernels: Vec<_> = Format::ALL.iter().copied().map(lookup).collect();
+    let mut kernels: Vec<_> = Format::ALL.iter().copied().chain([Q4_Z, Q8_Z]).map(lookup).collect();
     kernels.extend([
         projection([1, 256], &[Q4_K, Q4_K, Q6_K], true, None),
         projection([1, 2048], &[Q4_0, Q4_0], true, Some(Gate::Silu)),

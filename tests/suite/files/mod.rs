@@ -171,6 +171,28 @@ fn views_round_trip_through_bytes_at_any_alignment() -> Result<()> {
 }
 
 #[test]
+fn an_archive_keeps_a_leading_slash_but_no_way_up() -> Result<()> {
+    let x = Tensor::new([1, 2])?;
+    let bytes = files::to_bytes(Format::Npz, [("/head/Add_output_0", &x)])?;
+    assert_eq!(
+        Reader::from_bytes(&bytes)?.get("/head/Add_output_0", "cpu")?.to_vec::<i32>()?,
+        [1, 2]
+    );
+    assert_fails(files::to_bytes(Format::Npz, [("/../x", &x)]), ErrorKind::Argument, &["rename"]);
+    Ok(())
+}
+
+#[test]
+fn raw_elements_are_read_in_pieces_and_must_all_be_there() -> Result<()> {
+    let bytes = Vec::from_iter((0..600_001_u32).flat_map(u32::to_le_bytes));
+    let x = Tensor::from_reader(&bytes[..], DType::U32, [600_001], "gpu")?;
+    assert!(x.to_vec::<u32>()?.into_iter().eq(0..600_001));
+    let short = Tensor::from_reader(&bytes[..7], DType::U32, [2], "cpu");
+    assert_fails(short, ErrorKind::Format, &["truncated"]);
+    Ok(())
+}
+
+#[test]
 fn a_dtype_for_a_whole_file_leaves_integers_alone() -> Result<()> {
     let file = files::to_bytes(Format::Safetensors, samples()?)?;
     let reader = Reader::from_bytes(&file)?;

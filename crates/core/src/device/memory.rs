@@ -122,6 +122,18 @@ impl Pool {
         Storage { buffer, writable, bytes, pool: self.clone() }
     }
 
+    /// Until the result is dropped, the buffers that are freed are not evicted, within bounds.
+    pub fn keep_buffers(self: &Arc<Pool>) -> impl Drop + Send + Sync + use<> {
+        struct Keeping(Arc<Pool>);
+        impl Drop for Keeping {
+            fn drop(&mut self) {
+                lock(&self.0.books).stop_keeping();
+            }
+        }
+        lock(&self.books).start_keeping();
+        Keeping(self.clone())
+    }
+
     pub fn empty_cache(&self) {
         let evicted = lock(&self.books).empty();
         drop(evicted);
@@ -144,6 +156,13 @@ impl Pool {
             peak_bytes: books.peak,
             ..Stats::default()
         }
+    }
+}
+
+impl Storage {
+    /// Whether the buffer is an application's.
+    pub fn is_lent(&self) -> bool {
+        !self.writable && self.bytes == 0
     }
 }
 

@@ -93,6 +93,11 @@ impl Engine {
         self.pool.set_budget(bytes);
     }
 
+    /// Keeps the buffers of the work that is issued until the result is dropped.
+    pub fn keep_buffers(&self) -> impl Drop + Send + Sync + use<> {
+        self.pool.keep_buffers()
+    }
+
     /// Frees the buffers that are kept for reuse.
     pub fn empty_cache(&self) {
         self.pool.empty_cache();

@@ -299,7 +299,8 @@ pub enum Primitive {
     /// Operands `[batch.., m, k]` and `[batch.., k, n]`, of one numeric lane and one batch shape
     /// (possibly none), give `[batch.., m, n]`.
     Matmul,
-    /// Float operands `x[n, in, height, width]` and `weight[out, in / groups, kh, kw]`.
+    /// Float operands `x[n, in, height, width]` and `weight[out, in / groups, kh, kw]`, or else
+    /// ones of 8 bits.
     Conv(Convolution),
     /// The gradient of a convolution's weight. Float operands `x[n, in, height, width]` and
     /// `g[n, out, ..]`, the result's gradient, give `[out, in / groups, kh, kw]`, where the last two
@@ -333,7 +334,7 @@ pub enum Primitive {
     GatherSum(IndexedAxis),
     /// The products of f32 rows `[m, depth]` and quantised weights, whose words are the next
     /// operands. Any norm's weight `[1, depth]` is the last. The CPU rounds the rows to 8 bits first,
-    /// in runs of 32, unless the weights are floats.
+    /// in runs of 32, unless the weights [meet floats](Format::meets_floats).
     Project(Projection),
     /// The f32 rows `[count, depth]` that a vector of indices names in the words of a quantised
     /// weight. Its stride is the depth. A bad index fails as in `Gather`.

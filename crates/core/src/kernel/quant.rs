@@ -12,7 +12,8 @@ pub const TILE: usize = 16;
 /// A block is made of *runs* of this many weights.
 pub const RUN: usize = 32;
 
-/// How the elements of a quantised weight are stored. The names and the bits are GGUF's.
+/// How the elements of a quantised weight are stored. Except for the last two, the names and the
+/// bits are GGUF's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(non_camel_case_types, missing_docs)]
 #[non_exhaustive]
@@ -33,10 +34,15 @@ pub enum Format {
     F16,
     BF16,
     F32,
+    /// `scale * (code - zero)`, as ONNX has it: 32 codes in order with the low nibble first, an f32
+    /// scale and an f16 zero.
+    Q4_Z,
+    /// The same with codes of a byte each.
+    Q8_Z,
 }
 
 impl Format {
-    /// Every format.
+    /// Every format that Situ reads from GGUF.
     pub const ALL: &[Format] = {
         use Format::*;
         &[
@@ -63,6 +69,8 @@ impl Format {
             Format::MXFP4 => (32, 17, 1..17),
             Format::F16 | Format::BF16 => (32, 64, 0..0),
             Format::F32 => (32, 128, 0..128),
+            Format::Q4_Z => (32, 22, 0..20),
+            Format::Q8_Z => (32, 38, 0..36),
         }
     }
 
@@ -82,6 +90,13 @@ impl Format {
     #[inline(always)]
     pub const fn is_float(self) -> bool {
         matches!(self, Format::F16 | Format::BF16 | Format::F32)
+    }
+
+    /// Whether the CPU multiplies it by floats, and not by their rounding to 8 bits.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub const fn meets_floats(self) -> bool {
+        self.is_float() || matches!(self, Format::Q4_Z | Format::Q8_Z)
     }
 
     /// The bytes of a block that are read as words. Its other fields are of 16 bits, or in MXFP4
@@ -123,7 +138,7 @@ pub struct Matrix {
     pub rows: usize,
 }
 
-/// The products of some rows with up to three matrices, which are all floats or all not.
+/// The products of some rows with up to three matrices, which all [meet floats](Format::meets_floats) or none.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Projection {
     /// Their results lie side by side in each row.

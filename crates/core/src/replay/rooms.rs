@@ -44,8 +44,9 @@ impl Rooms {
                     (*room, count, bytes) = (Some(count), count + 1, bytes + slot.bytes());
                 }
             }
-            // An acquittal's result lives on in the buffer of what it read.
-            for slot in frees.iter().filter(|_| cue.action != Action::Acquittal) {
+            // The result of these lives on in the buffer of what they read.
+            let passes_on = matches!(cue.action, Action::Acquittal | Action::Alias);
+            for slot in frees.iter().filter(|_| !passes_on) {
                 vacant.entry(slot.bytes()).or_default().extend(numbers[slot.name as usize]);
             }
         }

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::device::{HostData, Prepared};
 use crate::graph::{Causes, Engine, Node, State, Stored, Value, Verdict, out_of_order};
 use crate::kernel::{CustomKernel, Kernel, Layout, View};
-use crate::run::{Action, Cue, Slot, acquit, judge};
+use crate::run::{Action, Cue, Slot, acquit, judge, note_escape};
 
 /// The launches of one step, in order.
 pub struct Script {
@@ -21,6 +21,8 @@ pub struct Script {
     /// Each with its place among the caller's inputs.
     pub(super) inputs: Vec<(Slot, usize)>,
     pub(super) tables: Vec<(Slot, HostData)>,
+    /// A trace has these. It takes all its buffers from the pool, as plain code does.
+    pub(super) constants: Option<Vec<(Slot, Stored)>>,
     pub(super) lines: Vec<Line>,
     pub(super) outputs: Vec<(Slot, Layout)>,
     ready: OnceLock<Ready>,
@@ -63,8 +65,8 @@ impl PartialEq for Script {
 
 impl Script {
     pub(super) fn new(engine: &Arc<Engine>) -> Script {
-        let (slots, inputs, tables, lines, outputs, ready) = Default::default();
-        Script { engine: engine.clone(), slots, inputs, tables, lines, outputs, ready }
+        let (slots, inputs, tables, constants, lines, outputs, ready) = Default::default();
+        Script { engine: engine.clone(), slots, inputs, tables, constants, lines, outputs, ready }
     }
 
     /// Issues the step. `inputs` have been started, and are laid out as the capture's were.
@@ -84,12 +86,14 @@ impl Script {
         stage.held.resize(self.slots, None);
         for &(slot, input) in &self.inputs {
             let node = &inputs[input].node;
+            note_escape(node);
             stage.put(slot, node.stored()?);
             if is_spent(input) && Arc::strong_count(node) == 2 {
                 stage.spent.push((slot, node));
             }
         }
         self.tables.iter().zip(tables).for_each(|(table, x)| stage.put(table.0, x.clone()));
+        self.constants.iter().flatten().for_each(|(slot, x)| stage.put(*slot, x.clone()));
         for (line, plan) in self.lines.iter().zip(plans) {
             stage.play(line, plan.as_deref(), keys).inspect_err(|error| {
                 stage.overwritten.iter().for_each(|node| node.settle(State::Failed(error.clone())));
@@ -114,8 +118,9 @@ impl Script {
         };
         let tables = self.tables.iter().map(|(_, data)| self.engine.receive(data));
         let tables = tables.collect::<Result<_>>()?;
+        let housed = if self.constants.is_some() { &[] } else { &self.lines[..] };
         let (plans, rooms) =
-            (self.lines.iter().map(plan).collect(), Rooms::plan(&self.lines, self.slots));
+            (self.lines.iter().map(plan).collect(), Rooms::plan(housed, self.slots));
         Ok(self.ready.get_or_init(|| Ready { tables, plans, rooms }))
     }
 }
@@ -145,6 +150,7 @@ impl Stage<'_> {
         let Cue { action, reads, writes, .. } = &line.cue;
         match action {
             Action::Allocate => self.put(writes[0], self.engine.allocate(writes[0].bytes())?),
+            Action::Alias => self.put(writes[0], self.get(reads[0])?.clone()),
             Action::Launch(kernel) => self.launch(line, kernel, plan, keys)?,
             Action::Custom(kernel) => self.launch_custom(line, kernel.clone())?,
             Action::Verdict => {

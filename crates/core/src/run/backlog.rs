@@ -126,6 +126,13 @@ impl Engine {
         unread(self.forget_settled())
     }
 
+    /// Forgets what an evaluation of `count` nodes settled, unless that is little of a long backlog.
+    pub(crate) fn tidy_after(&self, count: usize) {
+        if lock(&self.runner().backlog.owed).len() <= 8 * count {
+            self.forget_settled();
+        }
+    }
+
     /// Returns the nodes that are still owed.
     pub(crate) fn forget_settled(&self) -> Vec<Arc<Node>> {
         still(&self.runner().backlog.owed, |node| !node.settled.is_set())

@@ -3,13 +3,16 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex, Weak};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::device::HostData;
-use crate::graph::{Callee, Node, Op, Sibling, State};
+use crate::graph::{Callee, Node, Op, Sibling, State, Stored};
 use crate::kernel::{CustomKernel, DType, Kernel, LEAN, View, placeholder};
 use crate::plan::{Blueprint, Edge, EntryId, Snapshot};
 use crate::{Result, ensure, lock};
+
+/// A cue takes a kilobyte or two, so a long loop is not traced.
+const MOST_TRACED: usize = 4096;
 
 thread_local! {
     /// While this thread is capturing: the nodes that it has made.
@@ -46,6 +49,8 @@ pub(crate) struct Slot {
 #[allow(clippy::large_enum_variant, reason = "nearly every action is a launch")]
 pub(crate) enum Action {
     Allocate,
+    /// Gives the bytes that it reads another name.
+    Alias,
     /// Reads each of its views in order, then any elements that it changes in place.
     Launch(Kernel),
     /// Reads its inputs, then the start of each output.
@@ -69,6 +74,47 @@ pub(crate) struct Log {
     pub cues: Vec<Cue>,
     /// The host data that they read, by its node's id.
     pub tables: FxHashMap<u64, HostData>,
+    /// For a trace: the stored nodes that they read and that none of them wrote.
+    pub constants: Option<FxHashMap<u64, Stored>>,
+    written: FxHashSet<u64>,
+    /// The nodes whose elements were used where no cue shows it.
+    pub escapes: FxHashSet<u64>,
+    /// Whether a trace has been given up. It then keeps nothing more.
+    pub is_abandoned: bool,
+}
+
+impl Log {
+    pub fn add(&mut self, cue: &Cue) {
+        self.written.extend(cue.writes.iter().map(|slot| slot.name));
+        self.cues.push(cue.clone());
+        if self.constants.is_some() && self.cues.len() > MOST_TRACED {
+            self.abandon();
+        }
+    }
+
+    fn abandon(&mut self) {
+        *self = Log { is_abandoned: true, ..Log::default() };
+    }
+
+    /// Keeps the elements of `node`, if a script could not get them from a cue.
+    pub fn note_read(&mut self, node: &Node) {
+        match (node.state(), &mut self.constants) {
+            (State::Host(data), _) => drop(self.tables.insert(node.id, data)),
+            // Its owner will take the buffer back.
+            (State::Stored(stored), Some(_)) if stored.storage.is_lent() => self.abandon(),
+            (State::Stored(stored), Some(constants)) if !self.written.contains(&node.id) => {
+                constants.insert(node.id, stored);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Tells each capture of its device that `node` is read, or used outside the graph.
+pub(crate) fn note_escape(node: &Node) {
+    if !LEAN {
+        node.engine.logs().iter().for_each(|log| _ = lock(log).escapes.insert(node.id));
+    }
 }
 
 impl Cue {
@@ -77,7 +123,7 @@ impl Cue {
         let count = match &self.action {
             Action::Launch(kernel) => usize::from(kernel.op.is_in_place()),
             Action::Custom(kernel) => kernel.outputs.len(),
-            Action::Allocate | Action::Verdict | Action::Acquittal => 0,
+            Action::Allocate | Action::Alias | Action::Verdict | Action::Acquittal => 0,
         };
         &self.reads[self.reads.len() - count..]
     }
@@ -107,7 +153,7 @@ impl PartialEq for Action {
     }
 }
 
-/// The cue of `blueprint`, which is about to be launched. The host data that it reads goes into `logs`.
+/// The cue of `blueprint`, which is about to be launched. What it reads from elsewhere goes into `logs`.
 pub(crate) fn cue(
     blueprint: &Blueprint,
     graph: &Snapshot,
@@ -119,7 +165,8 @@ pub(crate) fn cue(
     let written = [id].into_iter().chain(blueprint.members.extras.iter().copied());
     let mut writes: Vec<Slot> = written.map(|id| node(id).map(Slot::of)).collect::<Option<_>>()?;
     let action = match &graph.details[id].op {
-        Some(Op::Sibling | Op::Reinterpret) => return None,
+        Some(Op::Sibling) => return None,
+        Some(Op::Reinterpret) => Action::Alias,
         Some(Op::Uninitialised) => Action::Allocate,
         Some(Op::Verdict(_)) => Action::Verdict,
         Some(Op::Acquittal) => Action::Acquittal,
@@ -150,10 +197,8 @@ pub(crate) fn cue(
         _ => read.extend(inputs),
     }
     let read: Vec<&Node> = read.into_iter().map(node).collect::<Option<_>>()?;
-    for (node, log) in read.iter().flat_map(|node| logs.iter().map(move |log| (node, log))) {
-        if let State::Host(data) = node.state() {
-            lock(log).tables.insert(node.id, data);
-        }
+    for log in logs {
+        read.iter().for_each(|node| lock(log).note_read(node));
     }
     let constants = blueprint.constants().iter().filter_map(|&id| Some(node(id)?.id)).collect();
     Some(Cue { action, reads: read.into_iter().map(Slot::of).collect(), writes, constants })

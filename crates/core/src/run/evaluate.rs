@@ -46,8 +46,9 @@ pub(crate) fn evaluate(engine: &Engine, roots: &[Arc<Node>], purpose: Purpose) -
         Some(_) => run.failures.get(&id).cloned().map_or(Ok(()), Err),
         None => run.stored(id).map(drop),
     });
+    let count = entries.len();
     drop(run);
-    engine.forget_settled();
+    engine.tidy_after(count);
     outcome.map(|()| Progress::Issued)
 }
 
@@ -90,10 +91,11 @@ impl Run<'_> {
         {
             return;
         }
-        let cue = if LEAN || logs.is_empty() { None } else { cue(blueprint, &self.graph, logs) };
+        let is_unwatched = LEAN || logs.iter().all(|log| lock(log).is_abandoned);
+        let cue = if is_unwatched { None } else { cue(blueprint, &self.graph, logs) };
         let outcome = self.launch(blueprint);
         if let (Some(cue), Ok(_)) = (cue, &outcome) {
-            logs.iter().for_each(|log| lock(log).cues.push(cue.clone()));
+            logs.iter().for_each(|log| lock(log).add(&cue));
         }
         for (position, &id) in [id].iter().chain(&members.extras).enumerate() {
             let state = match &outcome {

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::device::{Event, block_on, now_or_never};
 use crate::graph::{Causes, Engine, Node, State, Stored, Value};
 use crate::kernel::{Buffer, DType, Layout};
-use crate::run::{Outstanding, Waiting, allow_read};
+use crate::run::{Outstanding, Waiting, allow_read, note_escape};
 
 /// The graph's use of an application's buffer. Dropping it ends that use.
 pub struct Loan {
@@ -85,6 +85,7 @@ impl Value {
     pub fn buffer(&self) -> Result<Buffer> {
         allow_read()?;
         let value = self.detached();
+        note_escape(&value.node);
         block_on("ready", value.issue(Waiting::Blocking))?;
         let stored = value.node.stored()?;
         now_or_never(stored.causes.outcome()).transpose()?;

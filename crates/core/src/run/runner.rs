@@ -56,7 +56,7 @@ impl Engine {
 
     pub(crate) fn logs(&self) -> Vec<Arc<Mutex<Log>>> {
         let mut logs = lock(&self.runner().logs);
-        logs.retain(|log| log.strong_count() > 0);
+        logs.retain(|log| log.upgrade().is_some_and(|log| !lock(&log).is_abandoned));
         logs.iter().filter_map(Weak::upgrade).collect()
     }
 

@@ -9,7 +9,7 @@ use crate::device::{HostData, Pinned, now_or_never};
 use crate::graph::{Causes, Elementwise, Engine, Journey, Node, Op, Outbound, Recorded, Recording};
 use crate::graph::{State, Stored, Transfer, Value};
 use crate::kernel::Layout;
-use crate::run::{Progress, Purpose, evaluate};
+use crate::run::{Progress, Purpose, evaluate, note_escape};
 use crate::{ErrorKind, Result, lock};
 
 /// A smaller node always moves whole.
@@ -75,6 +75,7 @@ impl Transfer {
     fn advance(&self, node: &Node) -> Result<Step> {
         let mut stage = lock(&self.stage);
         if let Journey::Unstarted(source, bytes) = &*stage {
+            note_escape(source);
             let roots = std::slice::from_ref(source);
             if let Progress::Needs(earlier) = evaluate(&source.engine, roots, Purpose::Request)? {
                 return Ok(Step::Needs(earlier));

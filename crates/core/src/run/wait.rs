@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use crate::device::{Event, now_or_never};
 use crate::graph::{Causes, Engine, Node, Outbound, State, Value};
 use crate::plan::Snapshot;
-use crate::run::{Progress, Purpose, allow_read, evaluate, land, sort_by_age};
+use crate::run::{Progress, Purpose, allow_read, evaluate, land, note_escape, sort_by_age};
 use crate::{ErrorKind, Result, lock};
 
 /// How a future is being driven.
@@ -128,6 +128,7 @@ impl Value {
         }
         allow_read()?;
         let value = self.contiguous();
+        note_escape(&value.node);
         let (first, size) = (value.layout.offset, value.dtype().size());
         let bytes = first * size..(first + value.layout.numel()) * size;
         if let State::Host(data) = value.node.state() {

@@ -100,14 +100,11 @@ pub fn binary(op: BinaryOp, lane: Lane, block: &Block) {
             block.call_binary::<f64>(|a, b| if b == 2.0 { a * a } else { a.powf(b) })
         }
         (Div, Lane::F64) => block.binary(|a: f64, b| a / b),
+        (Add | Sub | Mul, Lane::I32) if !LEAN => vectorized!(_ => arithmetic::<i32>(op, block)),
         (Add | Sub | Mul, _) => {
             // The bits of a wrapping result do not depend on the sign.
             let lane = if lane == Lane::U32 { Lane::I32 } else { lane };
-            with_lane!([I32 i32, I64 i64, F64 f64] T = lane => match op {
-                Add => block.binary(T::plus),
-                Sub => block.binary(T::minus),
-                _ => block.binary(T::times),
-            })
+            with_lane!([I32 i32, I64 i64, F64 f64] T = lane => arithmetic::<T>(op, block))
         }
         (Max | Min | Eq | Ne | Lt | Le, _) => {
             with_lane!([Bool u8, I32 i32, U32 u32, I64 i64, F64 f64] T = lane => match op {
@@ -166,6 +163,15 @@ fn binary_f32<S: Simd>(simd: S, op: BinaryOp, block: &Block) {
         BinaryOp::Max => each!(|a, b| (a.simd_gt(b) | a.is_nan()).select(a, b)),
         BinaryOp::Min => each!(|a, b| (a.simd_lt(b) | a.is_nan()).select(a, b)),
         _ => compare::<f32>(op, block),
+    }
+}
+
+#[inline(always)]
+fn arithmetic<T: Element>(op: BinaryOp, block: &Block) {
+    match op {
+        BinaryOp::Add => block.binary(T::plus),
+        BinaryOp::Sub => block.binary(T::minus),
+        _ => block.binary(T::times),
     }
 }
 
@@ -258,8 +264,8 @@ fn truncate(x: f32) -> i32 {
 
 pub fn narrow(dtype: DType, block: &Block) {
     match dtype {
-        DType::U8 => block.unary(|x: i32| i32::from(x as u8)),
-        DType::I8 => block.unary(|x: i32| i32::from(x as i8)),
+        DType::U8 => vectorized!(_ => block.unary(|x: i32| i32::from(x as u8))),
+        DType::I8 => vectorized!(_ => block.unary(|x: i32| i32::from(x as i8))),
         DType::BF16 => vectorized!(_ => block.unary(halves::round_to_bf16)),
         DType::F16 => vectorized!(_ => block.unary(halves::round_to_f16)),
         _ => cast(Lane::of(dtype), Lane::of(dtype), block),

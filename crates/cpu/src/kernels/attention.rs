@@ -9,7 +9,7 @@ use super::{Cuts, Launch};
 use crate::element::{Float, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::product::{Panels, TILE_ROWS, TileShape, vector};
+use crate::product::{Panels, TILE_ROWS, Terms, TileShape, vector};
 use crate::simd::{Ahead, slices, vectorized};
 use crate::threads;
 use crate::view::{Source, Span};
@@ -58,7 +58,7 @@ fn run<'a, T: Float>(launch: Launch<'a>, attending: Attending) -> Result<()> {
         let mut store = launch.store()?;
         let packed = if packs { KEYS } else { 0 };
         let (mut k_panels, mut v_panels) =
-            (Panels::new(lane, d, packed)?, Panels::new(lane, packed, dv)?);
+            (Panels::new(Terms::of(lane), d, packed)?, Panels::new(Terms::of(lane), packed, dv)?);
         let mut scaled = Scratch::<T>::new(blocks.size * d)?;
         let mut space = Scratch::<u8>::new(vector::SPACE * size)?;
         let (mut scores, mut weights) =

@@ -10,7 +10,7 @@ use super::{Cuts, Launch};
 use crate::element::{Float, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::product::{Panels, TILE_ROWS, TileShape, multiply_scattered};
+use crate::product::{Panels, TILE_ROWS, Terms, TileShape, multiply_scattered};
 use crate::simd::{slices, vectorized};
 use crate::threads::{self, Resources};
 
@@ -59,9 +59,9 @@ fn run<T: Float>(launch: Launch<'_>, attending: Attending) -> Result<()> {
     threads::share(batch * kv_heads * parts, &|tasks| {
         let room = |len: usize| Scratch::<T>::new(len + 16);
         let (mut keys_across, mut values_across, mut keys_down) = (
-            Panels::new(lane, d, KEYS)?,
-            Panels::new(lane, dv, KEYS)?,
-            Panels::new(lane, KEYS, d)?,
+            Panels::new(Terms::of(lane), d, KEYS)?,
+            Panels::new(Terms::of(lane), dv, KEYS)?,
+            Panels::new(Terms::of(lane), KEYS, d)?,
         );
         let (mut weights, mut slopes) = (room(QUERIES * KEYS)?, room(QUERIES * KEYS)?);
         let (mut of_k, mut of_v) = (room(d * KEYS)?, room(dv * KEYS)?);

@@ -5,9 +5,10 @@ use std::ops::Range;
 use situ_core::{Convolution, LEAN, Lane, Layout, Result};
 
 use super::matmul::{self, Products, Sizes};
-use super::{Launch, direct};
+use super::{Launch, bytes, channels_last, direct};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
+use crate::product::Terms;
 use crate::view::{Source, Span};
 
 /// One spatial axis of a convolution.
@@ -69,14 +70,27 @@ pub(super) struct Conv<'a> {
 }
 
 pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
-    let (image, weight) = (launch.operands[0], launch.operands[1]);
-    let (shape, lane) = (&weight.layout.shape, image.memory.lane());
+    if !LEAN && let Some(layouts) = channels_last::as_matrices(launch, geometry) {
+        let operands = [0, 1].map(|i| Source { layout: &layouts[i], ..launch.operands[i] });
+        return matmul::matmul(Launch { operands: &operands, ..launch });
+    }
+    let words = if LEAN { None } else { bytes::in_words(launch, [1, 1]) };
+    let (image, weight, terms) = match &words {
+        Some([image, weight]) => (image.source(), weight.source(), Terms::BYTES),
+        None => {
+            (launch.operands[0], launch.operands[1], Terms::of(launch.operands[0].memory.lane()))
+        }
+    };
+    let shape = &weight.layout.shape;
     let (filters, depth) = (shape[0], shape[1] * shape[2] * shape[3]);
-    let layout: Layout = weight.layout.coalesced();
+    let mut conv = Conv::new(image, weight.memory, filters, [shape[2], shape[3]], geometry);
+    let by_pixel = !LEAN && channels_last::suits(conv, weight.layout);
+    let layout = if by_pixel { &weight.layout.permuted(&[0, 2, 3, 1]) } else { weight.layout };
+    let layout: Layout = layout.coalesced();
     let (weight, all) =
         (Source { layout: &layout, ..weight }, Span::tile(0, filters, depth, depth));
     let mut copy;
-    let weights = match weight.find(all) {
+    conv.weights = match weight.find(all) {
         Some(found) => found,
         None => {
             let dtype = weight.memory.dtype;
@@ -86,16 +100,19 @@ pub(super) fn conv(launch: Launch<'_>, geometry: Convolution) -> Result<()> {
         }
     };
 
-    let conv = Conv::new(image, weights, filters, [shape[2], shape[3]], geometry);
-    if conv.inputs == 1 && conv.outputs <= 2 && (!LEAN || lane == Lane::F32) {
+    if by_pixel {
+        return channels_last::conv(launch, terms, conv);
+    }
+    let is_float = LEAN || terms.lane.dtype().is_float();
+    if is_float && conv.inputs == 1 && conv.outputs <= 2 && (!LEAN || terms.lane == Lane::F32) {
         return direct::depthwise(launch, conv);
     }
-    if !LEAN && direct::suits(conv) {
+    if !LEAN && is_float && direct::suits(conv) {
         return direct::dense(launch, conv);
     }
     let (batches, depth_unit) = (image.layout.shape[0] * conv.groups, conv.taps());
     let sizes = Sizes { batches, rows: conv.outputs, depth, cols: conv.pixels(), depth_unit };
-    matmul::multiply(launch, lane, &sizes, &conv)
+    matmul::multiply(launch, terms.mirrored(), &sizes, &conv)
 }
 
 impl<'a> Conv<'a> {
@@ -142,8 +159,8 @@ impl<'a> Conv<'a> {
 
 /// A batch is one group of one image.
 impl Products for Conv<'_> {
-    fn left(&self, batch: usize) -> Matrix<'_> {
-        self.weights.at(batch % self.groups * self.outputs, 0)
+    fn left(&self, batch: usize) -> Option<Matrix<'_>> {
+        Some(self.weights.at(batch % self.groups * self.outputs, 0))
     }
 
     /// For one tap and one row of pixels, all the channels are a single strided block.

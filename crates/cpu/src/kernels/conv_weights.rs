@@ -11,7 +11,7 @@ use super::{Cuts, Launch, reduce};
 use crate::element::{Float, with_lane};
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::product::{Panels, TileShape, vector};
+use crate::product::{Panels, Terms, TileShape, vector};
 use crate::threads;
 use crate::view::{Source, Span};
 
@@ -69,7 +69,7 @@ fn run<T: Float>(launch: Launch<'_>, conv: Conv<'_>, blocks: Blocks) -> Result<(
     let (strip, most_rows) = (STRIP.div_ceil(taps), channels.size * taps);
     threads::share(parts.count() * conv.groups * filters.count() * channels.count(), &|tasks| {
         let mut store = launch.store()?;
-        let mut panels = Panels::new(lane, pixels.size, filters.size)?;
+        let mut panels = Panels::new(Terms::of(lane), pixels.size, filters.size)?;
         let mut of_filters = Scratch::<T>::new(filters.size * pixels.size)?;
         let mut patches = Scratch::<T>::new(strip * taps * pixels.size)?;
         let mut sums = Scratch::<T>::new(most_rows * pitch.max(2) + 16)?;

@@ -1,12 +1,12 @@
 //! `Matmul`, and the blocking that it shares with convolution.
 
-use situ_core::{Along, LEAN, Lane, ReduceOp, Result};
+use situ_core::{Along, LEAN, ReduceOp, Result};
 
-use super::{Cuts, Launch, matvec, reduce, small_products};
+use super::{Cuts, Launch, bytes, matvec, reduce, small_products};
 use crate::element::with_lane;
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
-use crate::product::{Panels, TILE_ROWS, TileShape};
+use crate::product::{Panels, TILE_ROWS, Terms, TileShape};
 use crate::threads::{self, Resources};
 use crate::view::{Source, Span};
 
@@ -25,7 +25,11 @@ const STRIP: usize = 8 * TILE_ROWS;
 
 /// A batch of matrix products.
 pub(super) trait Products: Sync {
-    fn left(&self, batch: usize) -> Matrix<'_>;
+    /// The left operand, or `None` if no strides describe it.
+    fn left(&self, batch: usize) -> Option<Matrix<'_>>;
+
+    /// Writes the block at `(row, col)` of a left operand that is `None`.
+    fn gather(&self, _batch: usize, _at: [usize; 2], _size: [usize; 2], _to: Target<'_>) {}
 
     /// Fills a panel with the right operand's block at `(row, col)`.
     fn pack(&self, batch: usize, at: [usize; 2], size: [usize; 2], to: Target<'_>);
@@ -47,6 +51,15 @@ impl Sizes {
     fn outputs(&self) -> usize {
         self.batches * self.rows * self.cols
     }
+
+    /// Mirroring transposes the left operand and the result, and spares the right one.
+    pub fn copies_less_mirrored(&self) -> bool {
+        self.rows.saturating_mul(self.depth + self.cols) < self.depth.saturating_mul(self.cols)
+    }
+
+    pub fn mirrored(self) -> Sizes {
+        Sizes { rows: self.cols, cols: self.rows, ..self }
+    }
 }
 
 struct Matmul<'a> {
@@ -57,8 +70,8 @@ struct Matmul<'a> {
 }
 
 impl Products for Matmul<'_> {
-    fn left(&self, batch: usize) -> Matrix<'_> {
-        self.left.matrix(batch)
+    fn left(&self, batch: usize) -> Option<Matrix<'_>> {
+        Some(self.left.matrix(batch))
     }
 
     fn pack(&self, batch: usize, [row, col]: [usize; 2], [rows, cols]: [usize; 2], to: Target<'_>) {
@@ -75,8 +88,8 @@ impl Products for Matmul<'_> {
 struct Mirrored<'a>(Matmul<'a>);
 
 impl Products for Mirrored<'_> {
-    fn left(&self, batch: usize) -> Matrix<'_> {
-        self.0.right.matrix(batch).transposed()
+    fn left(&self, batch: usize) -> Option<Matrix<'_>> {
+        Some(self.0.right.matrix(batch).transposed())
     }
 
     fn pack(&self, batch: usize, [row, col]: [usize; 2], [rows, cols]: [usize; 2], to: Target<'_>) {
@@ -103,42 +116,44 @@ pub(super) fn matmul(launch: Launch<'_>) -> Result<()> {
     if rows.min(cols) == 1 && lane.dtype().is_float() {
         return matvec::matvec(launch, lane, &sizes);
     }
+    let words = if LEAN { None } else { bytes::in_words(launch, [batch.len() + 1, batch.len()]) };
+    let (left, right, terms, sizes) = match &words {
+        Some([a, b]) => (a.source(), b.source(), Terms::BYTES, Sizes { depth: depth / 4, ..sizes }),
+        None => (left, right, Terms::of(lane), sizes),
+    };
     let matmul = Matmul { left, right, rows, cols };
-    // Mirroring transposes the left operand and the result, and spares the right one.
-    let copies_less = rows.saturating_mul(depth + cols) < depth.saturating_mul(cols);
-    if copies_less && right.matrix(0).transposed().is_dense() {
-        let sizes = Sizes { rows: cols, cols: rows, ..sizes };
-        return multiply(launch, lane, &sizes, &Mirrored(matmul));
+    if sizes.copies_less_mirrored() && right.matrix(0).transposed().is_dense() {
+        return multiply(launch, terms.mirrored(), &sizes.mirrored(), &Mirrored(matmul));
     }
-    multiply(launch, lane, &sizes, &matmul)
+    multiply(launch, terms, &sizes, &matmul)
 }
 
 pub(super) fn multiply(
     launch: Launch<'_>,
-    lane: Lane,
+    terms: Terms,
     sizes: &Sizes,
     products: &dyn Products,
 ) -> Result<()> {
-    let is_shallow = !products.left(0).is_dense() || sizes.depth > LONG_DEPTH;
+    let is_shallow = !products.left(0).is_some_and(Matrix::is_dense) || sizes.depth > LONG_DEPTH;
     let depths =
         Cuts::even(sizes.depth, if is_shallow { COPIED_DEPTH } else { DEPTH }, sizes.depth_unit);
     let parts = Cuts::even(depths.count(), PART / depths.size, 1);
     let along = Along { outer: 1, len: parts.count(), inner: sizes.outputs() };
-    reduce::in_parts(launch, ReduceOp::Sum, along, lane, &|launch| {
-        multiply_parts(launch, lane, sizes, products, [depths, parts])
+    reduce::in_parts(launch, ReduceOp::Sum, along, terms.lane, &|launch| {
+        multiply_parts(launch, terms, sizes, products, [depths, parts])
     })
 }
 
 /// Stores the results of each part of the blocks of the depth, one part after another.
 fn multiply_parts(
     launch: Launch<'_>,
-    lane: Lane,
+    terms: Terms,
     sizes: &Sizes,
     products: &dyn Products,
     [depths, parts]: [Cuts; 2],
 ) -> Result<()> {
-    let (dtype, size, shape) = (lane.dtype(), lane.dtype().size(), TileShape::of(lane));
-    let copies_left = !products.left(0).is_dense();
+    let (dtype, size, shape) = (terms.lane.dtype(), terms.lane.dtype().size(), terms.tile());
+    let copies_left = !products.left(0).is_some_and(Matrix::is_dense);
     let blocks = Blocks::new(sizes, depths, shape, size);
     let Blocks { rows, cols, .. } = blocks;
     let transposes = products.place(0)[2] != 1;
@@ -151,7 +166,7 @@ fn multiply_parts(
 
     threads::share(parts.count() * sizes.batches * blocks.count(), &|tasks| {
         let mut store = launch.store()?;
-        let mut panels = Panels::new(lane, depths.size, cols.size)?;
+        let mut panels = Panels::new(terms, depths.size, cols.size)?;
         let mut copy =
             Scratch::<u8>::new(if copies_left { STRIP * depths.size * size } else { 0 })?;
         // Sums outlive their strip only if they take several blocks.
@@ -175,7 +190,15 @@ fn multiply_parts(
                     });
                 }
                 for (row, height) in Cuts::new(count, strip).pieces() {
-                    let left = left.at(first + row, k).dense(height, depth, &mut copy);
+                    let left = match left {
+                        Some(left) => left.at(first + row, k).dense(height, depth, &mut copy),
+                        None if LEAN => unreachable!(),
+                        None => {
+                            let to = Target::rows(&mut copy, dtype, depth);
+                            products.gather(batch, [first + row, k], [height, depth], to);
+                            Matrix::rows(&copy, dtype, depth)
+                        }
+                    };
                     let start = origin + (first + row) * row_step + col * col_step;
                     if is_direct && shape.padded(width) == width {
                         // SAFETY: a task has its own block of one part of one product.

@@ -18,7 +18,7 @@ const BAND: usize = 32;
 const COLUMNS: usize = size_of::<Sums>() / size_of::<f32>();
 
 pub(super) fn project(launch: Launch<'_>, projection: Projection) -> Result<()> {
-    match projection.each().all(|matrix| matrix.format.is_float()) {
+    match projection.each().all(|matrix| matrix.format.meets_floats()) {
         true => run::<[f32; RUN]>(launch, projection),
         false => run::<Rounded>(launch, projection),
     }

@@ -4,10 +4,10 @@
 mod tile;
 pub mod vector;
 
-use situ_core::{DType, Lane, Result};
+use situ_core::{Lane, Result};
 
 use self::tile::Tile;
-pub use self::tile::{TILE_ROWS, TileShape};
+pub use self::tile::{TILE_ROWS, Terms, TileShape};
 use crate::element::Float;
 use crate::matrix::{Matrix, Target};
 use crate::memory::Scratch;
@@ -59,7 +59,7 @@ pub fn multiply_scattered<T: Float>(
 /// A packed block of a right operand.
 pub struct Panels {
     memory: Scratch<u8>,
-    dtype: DType,
+    terms: Terms,
     shape: TileShape,
     depth: usize,
     cols: usize,
@@ -67,10 +67,10 @@ pub struct Panels {
 
 impl Panels {
     /// Makes room for a block of up to this size.
-    pub fn new(lane: Lane, depth: usize, cols: usize) -> Result<Panels> {
-        let (dtype, shape) = (lane.dtype(), TileShape::of(lane));
+    pub fn new(terms: Terms, depth: usize, cols: usize) -> Result<Panels> {
+        let (dtype, shape) = (terms.lane.dtype(), terms.tile());
         let memory = Scratch::new(depth * shape.padded(cols) * dtype.size())?;
-        Ok(Panels { memory, dtype, shape, depth, cols })
+        Ok(Panels { memory, terms, shape, depth, cols })
     }
 
     /// Has `fill` write each panel, given its first column and how many it has.
@@ -84,7 +84,8 @@ impl Panels {
         for col in (0..cols).step_by(self.shape.cols) {
             let used = self.shape.cols.min(cols - col);
             let pitch = self.shape.padded(used);
-            let mut panel = Target::rows(&mut self.memory, self.dtype, pitch).skip(col * depth);
+            let mut panel =
+                Target::rows(&mut self.memory, self.terms.lane.dtype(), pitch).skip(col * depth);
             if used < pitch {
                 // Stale padding could be subnormal, which some processors multiply very slowly.
                 panel.row::<u8>(0, depth * pitch).fill(0);
@@ -109,8 +110,8 @@ impl Panels {
         assert!(
             left.is_dense() && left.holds(rows, depth) && depth <= self.depth && cols <= self.cols
         );
-        assert!(left.dtype == self.dtype && to.dtype == self.dtype);
-        let (size, to_pitch, run) = (self.dtype.size(), to.pitch, run_of(depth));
+        assert!(left.dtype == self.terms.lane.dtype() && to.dtype == left.dtype);
+        let (size, to_pitch, run) = (to.dtype.size(), to.pitch, run_of(depth));
         let to = to.block(rows, self.shape.padded(cols));
         for row in (0..rows).step_by(TILE_ROWS) {
             for col in (0..cols).step_by(self.shape.cols) {
@@ -131,7 +132,7 @@ impl Panels {
                         add: add || k > 0,
                     };
                     // SAFETY: all three blocks were checked above.
-                    unsafe { tile.run(Lane::of(self.dtype)) };
+                    unsafe { tile.run(self.terms) };
                     k += run;
                 }
             }

@@ -7,6 +7,8 @@ use std::mem::transmute_copy as same;
 
 use fearless_simd::prelude::*;
 
+use crate::simd::load;
+
 /// Whether [`dot`] takes every code as unsigned, as AVX-512 does.
 #[inline(always)]
 pub fn takes_unsigned<S: Simd>() -> bool {
@@ -87,4 +89,29 @@ pub fn dot<S: Simd>(
         };
     }
     sum
+}
+
+/// Adds to each 32-bit lane of `sums` the products of its four `signed` and `unsigned` bytes. Unlike
+/// [`dot`], it takes any bytes.
+#[inline(always)]
+pub fn add_byte_products<S: Simd, V: SimdBase<S>>(simd: S, signed: V, unsigned: V, sums: V) -> V {
+    assert_eq!(size_of::<V::Array>(), S::u8s::LEN);
+    let words = |x: V| {
+        // SAFETY: both kinds of vector are of one size, and any bits are numbers.
+        unsafe { load::<S, S::i32s>(simd, x.as_slice().as_ptr().cast()) }
+    };
+    let (signed, unsigned, sums) = (words(signed), words(unsigned), words(sums));
+    let sums: S::i32s = match S::i32s::LEN {
+        // SAFETY: only AVX-512 has vectors of this width, and its level includes VNNI.
+        #[cfg(target_arch = "x86_64")]
+        16 => unsafe { same(&_mm512_dpbusd_epi32(same(&sums), same(&unsigned), same(&signed))) },
+        // AVX2's product of bytes would saturate.
+        _ => {
+            let (a, b) = (signed.bitcast::<S::i16s>(), unsigned.bitcast::<S::u16s>());
+            let even = (a << 8 >> 8).pairwise_dot_product((b & 255).bitcast::<S::i16s>());
+            sums + even + (a >> 8).pairwise_dot_product((b >> 8).bitcast::<S::i16s>())
+        }
+    };
+    // SAFETY: as for `words`.
+    unsafe { load(simd, sums.as_slice().as_ptr().cast()) }
 }

@@ -11,6 +11,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use situ_core::{Format, RUN, TILE};
 
+pub use self::instructions::add_byte_products;
 use self::instructions::{dot, has_sdot, takes_unsigned};
 pub use self::interleave::interleave;
 use self::unpack::{Blocks, Run};
@@ -92,6 +93,8 @@ impl Activations for [f32; RUN] {
         match format {
             Format::F16 => vectorized!(s => add_floats(s, Format::F16, tile, x, sums, column)),
             Format::BF16 => vectorized!(s => add_floats(s, Format::BF16, tile, x, sums, column)),
+            Format::Q4_Z => vectorized!(s => add_floats(s, Format::Q4_Z, tile, x, sums, column)),
+            Format::Q8_Z => vectorized!(s => add_floats(s, Format::Q8_Z, tile, x, sums, column)),
             _ => vectorized!(s => add_floats(s, Format::F32, tile, x, sums, column)),
         }
     }
@@ -218,7 +221,7 @@ pub fn dequantize(format: Format, tile: &[u8], row: usize, to: &mut [f32]) {
 fn dequantize_block<S: Simd>(blocks: Blocks<'_, S>, row: usize, to: &mut [f32]) {
     let lane = row % S::f32s::LEN;
     let blocks = Blocks { first_row: row - lane, ..blocks };
-    if blocks.format.is_float() {
+    if blocks.format.meets_floats() {
         for (i, to) in to.iter_mut().enumerate() {
             *to = blocks.float(i).as_slice()[lane];
         }

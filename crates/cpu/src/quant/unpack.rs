@@ -69,14 +69,23 @@ impl<'a, S: Simd> Blocks<'a, S> {
         }
     }
 
-    /// Weight `i` of a block of floats.
+    /// Weight `i` of a block that meets floats.
     #[inline(always)]
     pub fn float(self, i: usize) -> S::f32s {
         match self.format {
             Format::F16 => self.half(i),
             Format::BF16 => (self.short(i) << 16).bitcast(),
+            Format::Q4_Z => self.about_zero(i, 4),
+            Format::Q8_Z => self.about_zero(i, 8),
             _ => self.word(i).bitcast(),
         }
+    }
+
+    /// The codes fill as many words as each has `bits`, and the scale follows.
+    #[inline(always)]
+    fn about_zero(self, i: usize, bits: usize) -> S::f32s {
+        let code = self.word(i * bits / 32) >> (i * bits % 32) as u32 & ((1 << bits) - 1);
+        (float::<S>(code) - self.half(0)) * self.word(bits).bitcast::<S::f32s>()
     }
 
     #[inline(always)]

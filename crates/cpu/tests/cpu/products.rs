@@ -52,12 +52,57 @@ fn rounding_in_a_product_does_not_depend_on_the_threads() {
 
 #[test]
 fn convolution_is_right_for_any_geometry() {
-    let mut rng = Rng(11 << 32);
+    let floats = |rng: &mut Rng| [rng.pick(&FLOATS); 3];
+    check_convolutions(Rng(11 << 32), 300, floats, &[1, 1, 3, 17, 130], Rng::array);
+}
+
+#[test]
+fn convolution_is_right_with_channels_side_by_side() {
+    check_convolutions(Rng(42 << 32), 150, |_| [DType::F32; 3], &[1, 1, 3, 17, 130], interleaved);
+    let bytes = |_: &mut Rng| [DType::U8, DType::I8, DType::I32];
+    check_convolutions(Rng(43 << 32), 60, bytes, &[3, 4, 12, 132], interleaved);
+}
+
+#[test]
+fn products_of_bytes_do_not_saturate() {
+    let mut rng = Rng(44 << 32);
+    for _ in 0..60 {
+        let [m, k, n] = rng.sizes(&[1, 3, 4, 16, 20, 68, 200, 4200], 1_000_000);
+        let a = interleaved(&mut rng, DType::U8, &[m, k]);
+        let mut b = interleaved(&mut rng, DType::I8, &[n, k]);
+        let (left, right) = (a.values(), b.values());
+        b.layout = b.layout.permuted(&[1, 0]);
+        let dot = |[i, j]: [usize; 2]| (0..k).map(|p| left[i * k + p] * right[j * k + p]).sum();
+        let want: Vec<f64> = indices([m, n]).map(dot).collect();
+        Case::new(Primitive::Matmul, &[&a, &b], DType::I32, m * n).expect(&want);
+    }
+}
+
+/// An array whose second axis is last in memory. Its bytes are often at the ends of their range.
+fn interleaved(rng: &mut Rng, dtype: DType, shape: &[usize]) -> Array {
+    let order = Vec::from_iter([0].into_iter().chain(2..shape.len()).chain([1]));
+    let stored = Layout::contiguous(&Vec::from_iter(order.iter().map(|&axis| shape[axis])));
+    let mut array = rng.filled(dtype, stored.permuted(&inverse(&order)));
+    let least = if dtype == DType::I8 { -128.0 } else { 0.0 };
+    if dtype.size() == 1 {
+        array.memory.fill_with(|| least + rng.below(400).saturating_sub(72).min(255) as f64);
+    }
+    array
+}
+
+/// `dtypes` gives those of the image, the filters and the result.
+fn check_convolutions(
+    mut rng: Rng,
+    cases: usize,
+    dtypes: impl Fn(&mut Rng) -> [DType; 3],
+    channels: &[usize],
+    array: impl Fn(&mut Rng, DType, &[usize]) -> Array,
+) {
     let mut done = 0;
-    while done < 300 {
-        let (dtype, channels_last) = (rng.pick(&FLOATS), rng.flip());
+    while done < cases {
+        let ([of_image, of_filters, dtype], channels_last) = (dtypes(&mut rng), rng.flip());
         let [n, groups] = [rng.pick(&[1, 2]), rng.pick(&[1, 1, 2, 19])];
-        let [inputs, outputs] = [rng.pick(&[1, 1, 3, 17, 130]), rng.pick(&[1, 2, 7, 50, 110])];
+        let [inputs, outputs] = [rng.pick(channels), rng.pick(&[1, 2, 7, 50, 110])];
         let mut pair = |choices: &[usize]| [rng.pick(choices), rng.pick(choices)];
         let (size, taps) = (pair(&[1, 4, 7, 14, 37, 70]), pair(&[1, 1, 2, 3, 3, 5]));
         let (stride, padding, dilation) =
@@ -77,8 +122,8 @@ fn convolution_is_right_for_any_geometry() {
         }
         done += 1;
 
-        let x = rng.array(dtype, &[n, groups * inputs, size[0], size[1]]);
-        let w = rng.array(dtype, &[filters, inputs, taps[0], taps[1]]);
+        let x = array(&mut rng, of_image, &[n, groups * inputs, size[0], size[1]]);
+        let w = array(&mut rng, of_filters, &[filters, inputs, taps[0], taps[1]]);
         let (image, weights) = (x.values(), w.values());
         let window: Vec<_> = indices([inputs, taps[0], taps[1]]).collect();
         let filter = |b: usize, f: usize, at: [usize; 2]| {

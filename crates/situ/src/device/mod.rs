@@ -202,6 +202,22 @@ impl Device {
         opened.engine.iter().for_each(|engine| engine.set_memory_budget(opened.budget));
     }
 
+    /// Says that the work which is issued until the result is dropped will be repeated. Its buffers
+    /// are then all kept, so that its second run allocates nothing. Otherwise the device takes a run or
+    /// two to learn that.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let cpu = Device::cpu();
+    /// let keeping = cpu.keep_buffers()?;
+    /// Tensor::rand([1024], &cpu)?.block_until_ready()?;
+    /// drop(keeping);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn keep_buffers(&self) -> Result<impl Drop + Send + Sync + use<>> {
+        Ok(self.engine()?.keep_buffers())
+    }
+
     /// Gives back the free buffers that are kept for reuse.
     ///
     /// ```

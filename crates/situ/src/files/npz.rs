@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
+use rawzip::path::{EntryPath, ZipFilePath};
 use rawzip::{CompressionMethod, ZipArchiveWriter, ZipLocator};
 use situ_core::{bail, ensure, error};
 
@@ -88,13 +89,19 @@ pub fn write(out: &mut dyn Write, tensors: &[(&str, &Tensor)]) -> Result<()> {
     let mut archive = ZipArchiveWriter::new(out);
     for (name, tensor) in tensors {
         let path = format!("{name}.npy");
+        // NumPy keeps the slash that starts many names of ONNX models, where zip would drop it.
+        let relative = path.strip_prefix('/').filter(|_| path.is_ascii()).unwrap_or(&path);
         // Zip would quietly turn such a name into another.
         ensure!(
-            rawzip::path::ZipFilePath::from_str(&path).as_str() == path && !name.contains('\0'),
+            ZipFilePath::from_str(relative).as_str() == relative && !name.contains('\0'),
             Argument,
             "{name:?} cannot name a file in a .npz archive; rename it, or use safetensors"
         );
-        let (mut entry, config) = archive.new_file(&path).start().map_err(failed)?;
+        let path = match relative.len() < path.len() {
+            true => EntryPath::verbatim(path.as_bytes()),
+            false => EntryPath::from(&path),
+        };
+        let (mut entry, config) = archive.new_file(path).start().map_err(failed)?;
         let mut member = config.wrap(&mut entry);
         npy::write(&mut member, tensor).map_err(|error| within(format!("{name:?}"), error))?;
         let (_, descriptor) = member.finish().map_err(failed)?;

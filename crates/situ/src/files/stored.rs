@@ -7,7 +7,7 @@ use situ_core::{LEAN, Layout, Value, bail, ensure, error};
 
 use super::read_error;
 use crate::site::Site;
-use crate::{DType, Options, Result, Tensor};
+use crate::{DType, IntoOptions, IntoShape, Options, Result, Tensor};
 
 /// An element type of the file formats.
 #[derive(Clone, Copy)]
@@ -143,5 +143,30 @@ impl Stored {
             rows.extend_from_slice(&data[layout.position(index) * size..][..size]);
         }
         rows
+    }
+}
+
+/// Raw elements.
+impl Tensor {
+    /// As [`from_bytes`](Tensor::from_bytes), for elements that `data` has next. They go to the
+    /// device in pieces, so the host never holds them all.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let mut data = &[1, 2, 3, 4, 5][..];
+    /// let x = Tensor::from_reader(&mut data, DType::U8, [2, 2], ())?;
+    /// assert_eq!((x.to_vec::<u8>()?, data), (vec![1, 2, 3, 4], &[5][..]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn from_reader(
+        mut data: impl Read,
+        dtype: DType,
+        shape: impl IntoShape,
+        options: impl IntoOptions,
+    ) -> Result<Tensor> {
+        let shape = crate::shape::exact("from_reader", &shape.integers())?.to_vec();
+        let stored =
+            Stored { element: Element::of(dtype)?, shape, big_endian: false, column_major: false };
+        stored.load(&mut data, options.into_options()?)
     }
 }

@@ -258,19 +258,25 @@ impl Tensor {
     }
 
     /// Convolves with as many windows as fit. The result is in the dtype that it is summed in.
-    pub(super) fn slid(
+    pub(super) fn slid(&self, op: &str, weight: &Tensor, geometry: Convolution) -> Result<Tensor> {
+        self.convolved(op, weight, self.windows(op, weight, geometry)?)
+    }
+
+    /// `geometry` with its output.
+    #[inline(always)]
+    pub(super) fn windows(
         &self,
         op: &str,
         weight: &Tensor,
         mut geometry: Convolution,
-    ) -> Result<Tensor> {
+    ) -> Result<Convolution> {
         for i in 0..2 {
             let padded = self.shape()[2 + i] + 2 * geometry.padding[i];
             let slack = slack(op, padded, weight.shape()[2 + i], geometry.dilation[i])?;
             geometry.output[i] = slack / geometry.stride[i] + 1;
         }
         geometry.channels_last = self.prefers_channels_last(weight);
-        self.convolved(op, weight, geometry)
+        Ok(geometry)
     }
 
     /// These sums plus `bias`, in the dtype of the input `x`.
@@ -323,6 +329,11 @@ impl Tensor {
     pub(super) fn require_filters(&self, op: &str, weight: &Tensor, groups: usize) -> Result<()> {
         self.require_float(op)?;
         self.require_same_dtype(op, weight)?;
+        self.require_channels(op, weight, groups)
+    }
+
+    #[inline(always)]
+    pub(super) fn require_channels(&self, op: &str, weight: &Tensor, groups: usize) -> Result<()> {
         let (channels, w) = (self.shape()[1], weight.shape());
         ensure!(
             w[1].checked_mul(groups) == Some(channels) && w[0] % groups == 0,
@@ -340,6 +351,16 @@ impl Tensor {
         geometry: Convolution,
     ) -> Result<Tensor> {
         self.require_filters(op, weight, geometry.groups)?;
+        self.summed_windows(op, weight, geometry)
+    }
+
+    #[inline(always)]
+    pub(super) fn summed_windows(
+        &self,
+        op: &str,
+        weight: &Tensor,
+        geometry: Convolution,
+    ) -> Result<Tensor> {
         let (x, w) = (self.shape(), weight.shape());
         let ([height, width], lane) = (geometry.output, Lane::of(self.dtype()).dtype());
         let (stored, order) = stored_shape([x[0], w[0], height, width], geometry.channels_last);

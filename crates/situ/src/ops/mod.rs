@@ -6,6 +6,7 @@ mod arrange;
 mod attention;
 mod binary;
 mod bits;
+mod byte_products;
 mod checks;
 mod complex;
 mod contract;

@@ -150,6 +150,18 @@ pub trait PlaceExt: Place {
         self.visit_mut(&mut VisitorMut { change: Change::Training(false) });
     }
 
+    /// Plans the work of every tensor together and issues it, without waiting.
+    ///
+    /// ```
+    /// # use situ::prelude::*;
+    /// let results = vec![Tensor::ones([8], "cpu")?.exp()?, Tensor::ones([8], "cpu")?.sin()?];
+    /// results.start_computing()?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    fn start_computing(&self) -> Result<()> {
+        Value::start_all(members(self).iter().map(|member| &member.tensor.value))
+    }
+
     /// Waits for every tensor, and for all else that is issued to their devices.
     ///
     /// ```

@@ -11,7 +11,7 @@ const PIECE: usize = 1 << 22;
 /// Products. They are summed in f32, and have the dtype of `x`. Gradients flow to `x`.
 ///
 /// The CPU first rounds each run of 32 elements of `x` to 8 bits, as llama.cpp does, unless the
-/// weight holds floats. A GPU with matrix units rounds both to the digits of f16, from 32 rows up.
+/// weight holds floats, `Q4_Z` or `Q8_Z`. A GPU with matrix units rounds both to the digits of f16, from 32 rows up.
 ///
 /// For up to eight rows, each call is one kernel, which also takes in an
 /// [`rms_norm`](Tensor::rms_norm) that gives `x`.
@@ -142,11 +142,12 @@ fn in_one_kernel(
 ) -> Option<Tensor> {
     let shards: Vec<_> = weights.iter().flat_map(QuantizedWeight::matrices).collect();
     let room = rows.value.engine().capabilities().bindings.saturating_sub(4);
-    let is_float = |weight: &QuantizedWeight| weight.format.is_float();
     let suits = (1..=Projection::FEW_ROWS).contains(&rows.shape()[0])
         && !(is_recording() && rows.requires_grad())
         && shards.len() <= room.min(gate.map_or(3, |_| 2))
-        && weights.iter().all(|weight| is_float(weight) == is_float(&weights[0]));
+        && weights
+            .iter()
+            .all(|weight| weight.format.meets_floats() == weights[0].format.meets_floats());
     if !suits {
         return None;
     }

@@ -3,12 +3,14 @@
 mod notes;
 mod signature;
 mod take;
+mod trace;
 
 use situ_core::{Capture, Error, Result, Value};
 
 pub(crate) use notes::{OptimizerStep, is_recording, note};
 use signature::Signature;
 use take::Take;
+pub use trace::Trace;
 
 use crate::place::{self, Member};
 use crate::site::Site;

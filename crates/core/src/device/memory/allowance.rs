@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 /// Any pool may pass its peak by an eighth, or by this much.
 const MIN_SLACK_BYTES: u64 = 16 << 20;
 /// Reuse earns at most this many times the steps' *swing*: the rise and fall of the live bytes.
-const MAX_SWINGS: u64 = 5;
+pub const MAX_SWINGS: u64 = 5;
 /// Recalls in any order are no chance once they have gone on for this many swings.
 const LONG_RUN: u64 = 16;
 /// A stray takes back this many times its size of what recalls have earned.
@@ -51,6 +51,11 @@ impl Allowance {
     /// The most that live and free buffers may take together.
     pub fn limit(&self, peak: u64) -> u64 {
         peak + MIN_SLACK_BYTES.max(peak / 8) + self.earned
+    }
+
+    /// Makes the limit at least `bytes`, until strays take that back.
+    pub fn raise_to(&mut self, bytes: u64, peak: u64) {
+        self.earned += bytes.saturating_sub(self.limit(peak));
     }
 
     pub fn note_live(&mut self, live: u64) {

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::allowance::Allowance;
-use crate::kernel::Buffer;
+use super::allowance::{Allowance, MAX_SWINGS};
+use crate::kernel::{Buffer, LEAN};
 
 /// The totals are `u64`, since a browser's GPU may hold more than its `usize` counts.
 #[derive(Default)]
@@ -20,6 +20,16 @@ pub(super) struct Books {
     pub peak: u64,
     pub budget: Option<u64>,
     allowance: Allowance,
+    step: Option<KeptStep>,
+}
+
+/// Work that will be repeated, and so keeps the buffers that it frees.
+struct KeptStep {
+    /// How many overlap. They count as one.
+    holders: usize,
+    started_at: u64,
+    /// The live bytes when it started, and the most since.
+    levels: [u64; 2],
 }
 
 impl Books {
@@ -29,6 +39,9 @@ impl Books {
         let bytes = size as u64;
         self.live += bytes;
         self.allowance.note_live(self.live);
+        if !LEAN && let Some(KeptStep { levels: [_, most], .. }) = &mut self.step {
+            *most = self.live.max(*most);
+        }
         if reuse && let Some((buffer, _)) = self.free.get_mut(&size).and_then(VecDeque::pop_back) {
             self.cached -= bytes;
             return (Some(buffer), Vec::new());
@@ -38,8 +51,30 @@ impl Books {
             let is_full = self.live + self.cached > self.allowance.limit(peak);
             self.allowance.note_miss(bytes, self.clock, is_full);
         }
-        let limit = self.allowance.limit(peak).min(self.budget.unwrap_or(u64::MAX));
-        (None, self.evict_down_to(limit - self.live))
+        let limit = self.allowance.limit(peak);
+        let limit = if LEAN { limit } else { limit.max(self.live + self.kept_bytes()) };
+        (None, self.evict_down_to(limit.min(self.budget.unwrap_or(u64::MAX)) - self.live))
+    }
+
+    pub fn start_keeping(&mut self) {
+        let first = KeptStep { holders: 0, started_at: self.clock, levels: [self.live; 2] };
+        self.step.get_or_insert(first).holders += 1;
+    }
+
+    pub fn stop_keeping(&mut self) {
+        // With a little to spare, so that the next run's inputs evict none of them.
+        self.allowance.raise_to(self.live + self.kept_bytes() * 9 / 8, self.peak);
+        self.step.iter_mut().for_each(|step| step.holders -= 1);
+        self.step.take_if(|step| step.holders == 0);
+    }
+
+    /// The free bytes that a kept step has used. They are the newest, so they are evicted last.
+    fn kept_bytes(&self) -> u64 {
+        let Some(KeptStep { started_at, levels: [first, most], .. }) = self.step else { return 0 };
+        let own = self.free.iter().map(|(&size, buffers)| {
+            (size * (buffers.len() - buffers.partition_point(|x| x.1 <= started_at))) as u64
+        });
+        own.sum::<u64>().min(MAX_SWINGS * (most - first))
     }
 
     /// Counts `size` bytes as live no more, and keeps their `buffer` for reuse.
@@ -142,6 +177,27 @@ mod tests {
         };
         let warm = [step(), step()][1];
         assert_eq!([step(), step(), step()], [warm; 3]);
+    }
+
+    #[test]
+    fn a_kept_step_is_warm_at_once_and_other_steps_do_not_pile_up() {
+        let mut books = Books::default();
+        for scale in [10, 13, 7, 9, 12] {
+            let mut step = || {
+                books.start_keeping();
+                [10, 9, 8].iter().for_each(|size| books.hold(&[(size * scale) << 20]));
+                books.stop_keeping();
+                // An input that is used where it lies.
+                books.take(1 << 20, false);
+                books.give_back(1 << 20, None);
+                books.allocations
+            };
+            assert_eq!(step(), step());
+            assert!(books.cached < 4 * books.peak, "{}", books.cached);
+        }
+        books.start_keeping();
+        (1..500).for_each(|mebibytes| books.hold(&[mebibytes << 20]));
+        assert!(books.cached <= (MAX_SWINGS + 1) * books.peak);
     }
 
     #[test]
