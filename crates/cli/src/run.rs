@@ -48,12 +48,17 @@ pub fn run(args: &Args) -> Result<()> {
         outputs.sync()?;
         Ok(outputs)
     };
-    let (outputs, first_ms) = timed(once)?;
+    let ((mut outputs, first_ms), mut times) = (timed(once)?, Vec::new());
+    for _ in 0..args.repeat {
+        // The next run can then have their memory.
+        outputs.clear();
+        let (latest, ms) = timed(once)?;
+        outputs = latest;
+        times.push(ms);
+    }
     if let Some(path) = &args.output {
         files::save(path, &outputs).context("cannot save the outputs")?;
     }
-    let mut times: Vec<f64> =
-        (0..args.repeat).map(|_| Ok(timed(once)?.1)).collect::<Result<_>>()?;
     times.sort_by(f64::total_cmp);
     let median_ms = times[times.len() / 2].midpoint(times[(times.len() - 1) / 2]);
     let profile =

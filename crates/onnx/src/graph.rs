@@ -1,5 +1,6 @@
 //! A model as it is run: names are resolved to slots, and functions are inlined.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use situ::Tensor;
@@ -33,11 +34,13 @@ pub struct Node {
     pub outputs: Vec<Option<Slot>>,
     /// Its subgraphs, in the order that the op lists them.
     pub bodies: Vec<Graph>,
+    /// Nodes of one kind differ only in their names and slots.
+    pub kind: usize,
     /// The values that no later node needs.
     pub frees: Vec<Slot>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Attribute {
     Int(i64),
     Float(f64),
@@ -56,6 +59,20 @@ impl Graph {
             visit(node);
             node.bodies.iter().for_each(|body| body.each_node(visit));
         }
+    }
+
+    pub fn each_node_mut(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        for node in &mut self.nodes {
+            visit(node);
+            node.bodies.iter_mut().for_each(|body| body.each_node_mut(visit));
+        }
+    }
+
+    /// How often it or a subgraph reads each slot.
+    pub fn use_counts(&self) -> HashMap<Slot, usize> {
+        let mut counts = HashMap::new();
+        self.uses().into_iter().for_each(|slot| *counts.entry(slot).or_default() += 1);
+        counts
     }
 
     /// Each slot that it or a subgraph reads, as often as it does.

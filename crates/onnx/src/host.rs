@@ -46,7 +46,7 @@ pub fn integer(x: &Tensor) -> Result<i64> {
 }
 
 pub fn float(x: &Tensor) -> Result<f64> {
-    x.to(DType::F64)?.item()
+    if x.dtype() == DType::F32 { x.item::<f32>().map(f64::from) } else { x.to(DType::F64)?.item() }
 }
 
 /// The only element, with all its digits.

@@ -3,15 +3,17 @@
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
-use prost::bytes::Bytes;
-use situ::{Device, IntoOptions, Options, Place, Result, Tensor, Visitor, VisitorMut};
+use situ::{
+    Device, DeviceKind, IntoOptions, Options, Place, PlaceExt, Result, Tensor, Visitor, VisitorMut,
+};
 
 use crate::graph::{Constants, Graph};
-use crate::load::{self, Folder, Loaded};
-use crate::run::{Machine, Value};
+use crate::load::{self, Folder, Loaded, Source};
+use crate::run::{Machine, Mark, Memo, Traces, Value};
 use crate::weights::Weights;
 use crate::{Port, host, optimize, within};
 
@@ -32,13 +34,17 @@ use crate::{Port, host, optimize, within};
 pub struct Model {
     program: Arc<Program>,
     weights: Weights,
+    /// They have the weights in them.
+    traces: Arc<Traces>,
 }
 
 struct Program {
     graph: Graph,
     inputs: Vec<Port>,
-    /// Those on the host.
+    /// Those on the host, and their marks.
     constants: Constants,
+    marks: Vec<Option<Mark>>,
+    memo: Memo,
 }
 
 impl Model {
@@ -60,7 +66,7 @@ impl Model {
     /// ```
     pub fn load(path: impl AsRef<Path>, options: impl IntoOptions) -> Result<Model> {
         let (path, options) = (path.as_ref(), options.into_options()?);
-        let read = || Model::new(load::read(path)?, Some(Folder::of(path)?), &options);
+        let read = || Model::new(&mut load::open(path)?, Some(Folder::of(path)?), &options);
         read().map_err(|error| within(format_args!("cannot load {}", path.display()), &error))
     }
 
@@ -72,11 +78,11 @@ impl Model {
     /// assert_eq!(error.kind(), ErrorKind::Format);
     /// ```
     pub fn from_bytes(bytes: &[u8], options: impl IntoOptions) -> Result<Model> {
-        Model::new(Bytes::copy_from_slice(bytes), None, &options.into_options()?)
+        Model::new(&mut Cursor::new(bytes), None, &options.into_options()?)
             .map_err(|error| within("cannot load the model", &error))
     }
 
-    fn new(bytes: Bytes, folder: Option<Folder>, options: &Options) -> Result<Model> {
+    fn new(source: &mut dyn Source, folder: Option<Folder>, options: &Options) -> Result<Model> {
         ensure!(
             options.dtype.is_none(),
             Argument,
@@ -84,14 +90,20 @@ impl Model {
         );
         let device = options.device.clone().map_or_else(situ::default_device, Ok)?;
         host::scope(|| {
-            let mut loaded = load::model(bytes, folder, &device)?;
+            let mut loaded = load::model(source, folder, &device)?;
             if options.grad == Some(true) {
                 loaded.make_trainable(&device)?;
             }
             optimize::model(&mut loaded, &device);
-            let Loaded { graph, inputs, mut constants, names, .. } = loaded;
-            let weights = Weights::take(&mut constants, &names, &device)?;
-            Ok(Model { program: Arc::new(Program { graph, inputs, constants }), weights })
+            let Loaded { graph, inputs, mut constants, quantized, names, .. } = loaded;
+            let weights = Weights::take(&mut constants, quantized, &names, &device)?;
+            let memo = Memo::default();
+            let marks = constants.iter().map(|x| memo.mark(x.as_ref()?)).collect();
+            Ok(Model {
+                program: Arc::new(Program { graph, inputs, constants, marks, memo }),
+                weights,
+                traces: Arc::default(),
+            })
         })
     }
 
@@ -142,8 +154,7 @@ impl Model {
 
     /// Runs the model on tensors that go by name. They must be uncommitted or on its device.
     ///
-    /// Like an op, it returns before the work is done, and the outputs are computed when they are
-    /// read. It waits only where a shape or a branch depends on the data.
+    /// Like an op, it returns before the work is done. It waits only where a shape or a branch depends on the data.
     ///
     /// ```no_run
     /// # use situ::prelude::*;
@@ -156,7 +167,16 @@ impl Model {
         &self,
         inputs: impl IntoIterator<Item = (N, T)>,
     ) -> Result<BTreeMap<String, Tensor>> {
-        wait(self.run_async(inputs))
+        let (inputs, _keeping) = (self.arrange(inputs)?, self.device().keep_buffers()?);
+        let is_cpu = self.device().kind() == DeviceKind::Cpu;
+        let interpret = |inputs: &[Tensor]| wait(self.interpret(inputs, is_cpu));
+        let is_steady =
+            is_cpu && self.weights.are_fixed() && !inputs.iter().any(Tensor::requires_grad);
+        Ok(self.named(if is_steady {
+            self.traces.run(&inputs, interpret)
+        } else {
+            interpret(&inputs)
+        }?))
     }
 
     /// As [`run`](Model::run), without blocking.
@@ -172,30 +192,43 @@ impl Model {
         &self,
         inputs: impl IntoIterator<Item = (N, T)>,
     ) -> Result<BTreeMap<String, Tensor>> {
-        let (inputs, device) = (self.arrange(inputs)?, self.device());
-        let mut constants = self.program.constants.clone();
-        self.weights.fill(&mut constants)?;
-        let mut machine = Machine::new(constants, device);
-        let outputs = host::scope_async(machine.run(&self.program.graph, inputs)).await?;
-        let named =
-            |(port, value): (&Port, Value)| Ok((port.name.clone(), value.tensor()?.to(device)?));
-        self.outputs().iter().zip(outputs).map(named).collect()
+        let (inputs, _keeping) = (self.arrange(inputs)?, self.device().keep_buffers()?);
+        Ok(self.named(self.interpret(&inputs, false).await?))
+    }
+
+    async fn interpret(&self, inputs: &[Tensor], blocks: bool) -> Result<Vec<Tensor>> {
+        let (inputs, device) = (inputs.iter().cloned().map(Value::from).collect(), self.device());
+        let Program { graph, constants, marks, memo, .. } = &*self.program;
+        let mut slots: Vec<_> = constants.iter().cloned().map(Value::from).collect();
+        self.weights.fill(&mut slots)?;
+        let mut machine = Machine::new(slots, marks.clone(), memo, device);
+        machine.works_while_waiting = blocks;
+        let outputs = host::scope_async(machine.run(graph, inputs)).await?;
+        let outputs: Vec<_> =
+            outputs.iter().map(|x| x.tensor()?.to(device)).collect::<Result<_>>()?;
+        // Their work is issued while its buffers are kept. A failure shows when they are read.
+        _ = outputs.start_computing();
+        Ok(outputs)
+    }
+
+    fn named(&self, outputs: Vec<Tensor>) -> BTreeMap<String, Tensor> {
+        self.outputs().iter().map(|port| port.name.clone()).zip(outputs).collect()
     }
 
     /// The inputs in the graph's order, checked and on the device.
     fn arrange<N: AsRef<str>, T: Borrow<Tensor>>(
         &self,
         given: impl IntoIterator<Item = (N, T)>,
-    ) -> Result<Vec<Value>> {
+    ) -> Result<Vec<Tensor>> {
         let (ports, device) = (self.inputs(), self.device());
         let expected = || ports.iter().map(Port::to_string).collect::<Vec<_>>().join("; ");
-        let mut values = vec![Value::Absent; ports.len()];
+        let mut values = vec![None; ports.len()];
         for (name, tensor) in given {
             let (name, tensor) = (name.as_ref(), tensor.borrow());
             let Some(index) = ports.iter().position(|port| port.name == name) else {
                 bail!(Argument, "the model has no input `{name}`; it expects {}", expected())
             };
-            ensure!(values[index].is_absent(), Argument, "the input `{name}` is given twice");
+            ensure!(values[index].is_none(), Argument, "the input `{name}` is given twice");
             ports[index].check(tensor)?;
             ensure!(
                 !tensor.is_committed() || tensor.device() == device,
@@ -204,13 +237,13 @@ impl Model {
                  move it with `.to(device)`",
                 tensor.device()
             );
-            values[index] = tensor.to(device)?.into();
+            values[index] = Some(tensor.to(device)?);
         }
-        if let Some(index) = values.iter().position(Value::is_absent) {
+        if let Some(index) = values.iter().position(Option::is_none) {
             let name = &ports[index].name;
             bail!(Argument, "the input `{name}` is missing; the model expects {}", expected());
         }
-        Ok(values)
+        Ok(values.into_iter().flatten().collect())
     }
 }
 
@@ -232,6 +265,7 @@ impl Place for Model {
     }
 
     fn visit_mut(&mut self, visitor: &mut VisitorMut<'_>) {
+        self.traces = Arc::default();
         self.weights.visit_mut(visitor);
     }
 }

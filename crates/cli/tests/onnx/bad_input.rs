@@ -30,6 +30,7 @@ fn absurd_models_are_refused_with_the_cause() {
         ("cycle", "in a cycle"),
         ("recursion", "a function calls itself"),
         ("doubling", "expand to too many nodes"),
+        ("doubled_data", "expand to too much data"),
         ("nested", "nested too deep"),
         ("crowded", "more than 2000000 nodes"),
         ("huge", "the weight `w`: it has 0 bytes"),

@@ -42,6 +42,41 @@ fn a_moved_model_is_fused_and_reads_nothing_back_and_repeats_for_free() -> Resul
     Ok(())
 }
 
+/// `run_async` always interprets, where `run` replays a trace for shapes that it has seen.
+#[test]
+fn repeated_and_changing_shapes_and_new_weights_give_what_the_interpreter_does() -> Result<()> {
+    let mut model = ours("block", "cpu")?;
+    for (seed, steps) in
+        [3, 3, 3, 5, 3, 1, 2, 4, 6, 7, 8, 9, 10, 5, 5, 5, 5].into_iter().enumerate()
+    {
+        let wave = |count: usize| (Tensor::arange(count, "cpu f32")? * (seed + 1))?.sin();
+        let (x, mask) = (wave(32 * steps)?.reshape([2, steps, 16])?, wave(2 * steps)?);
+        let inputs = [("x", x), ("mask", mask.reshape([2, 1, 1, steps])?)];
+        let interpreted = pollster::block_on(model.run_async(inputs.clone()))?;
+        assert_close(&model.run(inputs)?["y"], &interpreted["y"], 0.0)?;
+        if seed == 15 {
+            let mut tensors = model.named_tensors();
+            tensors.insert("w_project".into(), Tensor::eye([16, 16], "cpu")?);
+            model.load_tensors(tensors)?;
+        }
+    }
+    // Its loop depends on the data.
+    let looping = ours("control_flow", "cpu")?;
+    for (x, turns) in [(1.0, 10), (5.0, 2), (1.0, 10)] {
+        assert_eq!(looping.run([("x", Tensor::full([4], x, "cpu")?)])?["history"].shape(), [turns]);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_exported_angle_is_zero_at_the_origin() -> Result<()> {
+    let zeros = |shape: [usize; 3]| Tensor::zeros(shape, "cpu");
+    let outputs =
+        ours("spelled_out", "cpu")?.run([("x", zeros([2, 3, 4])?), ("k", zeros([2, 4, 3])?)])?;
+    assert_eq!(outputs["b"].to_vec::<f32>()?, [0.0; 24]);
+    Ok(())
+}
+
 #[test]
 fn wrong_inputs_are_told_what_the_model_expects() -> Result<()> {
     let (mut model, x) = (ours("classifier", "cpu")?, stored("classifier", "input_0", "cpu")?);

@@ -37,8 +37,8 @@ def nested(depth: int) -> bytes:
     return field(7, graph)
 
 
-def doubling(levels: int) -> onnx.ModelProto:
-    text = f"{ENDS} {{ y = own.F{levels}(x) }} {FUNCTION} F0(x) => (y) {{ y = Neg(x) }}"
+def doubling(levels: int, leaf: str = "Neg(x)") -> onnx.ModelProto:
+    text = f"{ENDS} {{ y = own.F{levels}(x) }} {FUNCTION} F0(x) => (y) {{ y = {leaf} }}"
     for level in range(levels):
         body = f"half = own.F{level}(x) y = own.F{level}(half)"
         text += f" {FUNCTION} F{level + 1}(x) => (y) {{ {body} }}"
@@ -63,6 +63,7 @@ def write_refused(folder: Path) -> None:
         "cycle": parse(f"{ENDS} {{ a = Add(x, y) y = Neg(a) }}"),
         "recursion": parse(f"{ENDS} {{ y = own.F(x) }} {FUNCTION} F(x) => (y) {{ y = own.F(x) }}"),
         "doubling": doubling(21),
+        "doubled_data": doubling(10, f"Constant<value = float[65536] {{{'0, ' * 65535}0}}>()"),
         "huge": with_weight([1 << 40]),
         "overflow": with_weight([1 << 40, 1 << 40]),
         "negative": with_weight([-2]),

@@ -6,7 +6,7 @@ use prost::Message;
 use situ::{DType, Device, ErrorKind, Options, Result, Tensor};
 
 use super::proto::{self, kind};
-use super::{Folder, Loaded, attributes, tensors};
+use super::{Loaded, Store, attributes, order, tensors};
 use crate::graph::{Constants, Graph, Node, Slot};
 use crate::ops::{self, Op};
 use crate::{Dim, Port, host, within};
@@ -20,7 +20,7 @@ const INLINING: (usize, usize) = (64 << 20, 256);
 
 pub struct Builder<'a> {
     device: &'a Device,
-    folder: Option<Folder>,
+    store: Store<'a>,
     functions: HashMap<[&'a str; 3], &'a proto::Function>,
     constants: Constants,
     names: Vec<String>,
@@ -48,8 +48,7 @@ impl Scope<'_, '_> {
             (None, Some(outer)) => outer.find(name),
             (None, None) => bail!(
                 Format,
-                "`{name}` is used before anything computes it: a node is missing, out of order or \
-                 in a cycle"
+                "`{name}` is used before anything computes it: a node is missing or in a cycle"
             ),
         }
     }
@@ -63,14 +62,14 @@ fn opsets(stored: &[proto::Opset]) -> HashMap<&str, i64> {
     stored.iter().map(|opset| (domain(&opset.domain), opset.version)).collect()
 }
 
-pub fn build(model: &proto::Model, folder: Option<Folder>, device: &Device) -> Result<Loaded> {
+pub fn build<'a>(model: &'a proto::Model, store: Store<'a>, device: &'a Device) -> Result<Loaded> {
     let Some(stored) = model.graph.as_ref().filter(|_| !model.opsets.is_empty()) else {
         bail!(Format, "it is cut short or not an ONNX model (it has no graph, or no opset)")
     };
     let functions = model.functions.iter().map(|f| ([domain(&f.domain), &f.name, &f.overload], f));
     let mut builder = Builder {
         device,
-        folder,
+        store,
         functions: functions.collect(),
         constants: Vec::new(),
         names: Vec::new(),
@@ -96,7 +95,7 @@ pub fn build(model: &proto::Model, folder: Option<Folder>, device: &Device) -> R
     let Builder { constants, names, initializers, unsupported, .. } = builder;
     let list = Vec::from_iter(unsupported).join("; ");
     ensure!(list.is_empty(), Unsupported, "Situ does not support {list}");
-    Ok(Loaded { graph, inputs, constants, names, initializers })
+    Ok(Loaded { graph, inputs, constants, quantized: Vec::new(), names, initializers })
 }
 
 impl<'a> Builder<'a> {
@@ -129,7 +128,7 @@ impl<'a> Builder<'a> {
     pub fn tensor(&mut self, stored: &proto::Tensor) -> Result<Tensor> {
         self.dtype(stored.dtype.into())?;
         let options = self.place(tensors::count(stored)?);
-        tensors::tensor(stored, self.folder.as_mut(), &options)
+        self.store.tensor(stored, &options)
     }
 
     fn place(&self, count: usize) -> Options {
@@ -204,7 +203,7 @@ impl<'a> Builder<'a> {
             Format,
             "subgraphs and functions nest more than {MAX_DEPTH} deep, or a function calls itself"
         );
-        stored.iter().try_for_each(|node| self.node(node, scope, nodes))
+        order::sorted(stored).into_iter().try_for_each(|node| self.node(node, scope, nodes))
     }
 
     fn node(
@@ -301,7 +300,7 @@ impl<'a> Builder<'a> {
         } else if let Some((op, version)) =
             self.noting(ops::find(domain, op, scope.opsets.get(domain).copied()))?
         {
-            let (attributes, outputs, frees) = Default::default();
+            let (attributes, outputs, kind, frees) = Default::default();
             let bodies = self.bodies(op, given, scope)?;
             node = Some(Node {
                 op,
@@ -311,6 +310,7 @@ impl<'a> Builder<'a> {
                 inputs,
                 outputs,
                 bodies,
+                kind,
                 frees,
             });
         }

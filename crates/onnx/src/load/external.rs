@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
 use situ::Result;
@@ -12,7 +12,7 @@ use crate::within;
 
 /// How many times over a file may be read. Tied weights share their bytes, but without a limit a
 /// small model could ask for any amount of memory.
-const PASSES: u64 = 4;
+pub const PASSES: u64 = 4;
 
 /// The folder of a model.
 pub struct Folder {
@@ -32,8 +32,8 @@ impl Folder {
         })
     }
 
-    /// The `length` bytes that `entries` point to.
-    pub fn read(&mut self, entries: &[proto::Entry], length: usize) -> Result<Vec<u8>> {
+    /// A file at the start of the `length` bytes that `entries` point to.
+    pub fn open(&mut self, entries: &[proto::Entry], length: usize) -> Result<File> {
         let entry = |key| entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
         let number = |key, default| match entry(key).map_or(Ok(default), |text| text.parse()) {
             Ok(number) => Ok::<u64, _>(number),
@@ -48,7 +48,7 @@ impl Folder {
             .map_err(|error| within(format_args!("its external data in {location:?}"), &error))
     }
 
-    fn range(&mut self, location: &Path, offset: u64, length: usize) -> Result<Vec<u8>> {
+    fn range(&mut self, location: &Path, offset: u64, length: usize) -> Result<File> {
         const OUTSIDE: &str = "only files in or below the model's folder may be named";
         let descends = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         ensure!(location.components().all(descends), Format, "{OUTSIDE}");
@@ -67,12 +67,8 @@ impl Folder {
         *read += length as u64;
         ensure!(*read / PASSES <= size, Format, "too many tensors share the same bytes");
 
-        let mut bytes = Vec::new();
-        let has_room = bytes.try_reserve_exact(length).is_ok();
-        ensure!(has_room, OutOfMemory, "there is no room for {length} bytes");
         let mut file = File::open(path).map_err(io_error)?;
         file.seek(SeekFrom::Start(offset)).map_err(io_error)?;
-        file.take(length as u64).read_to_end(&mut bytes).map_err(io_error)?;
-        Ok(bytes)
+        Ok(file)
     }
 }

@@ -2,29 +2,39 @@
 
 mod attributes;
 mod builder;
-mod census;
 mod external;
+mod order;
+mod outline;
 mod proto;
 mod tensors;
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
 use std::path::Path;
 
 use prost::Message;
-use prost::bytes::Bytes;
+use situ::quant::QuantizedWeight;
 use situ::{Device, Error, ErrorKind, Result};
 
-use census::Holder;
 pub use external::Folder;
+use outline::Holder;
+use tensors::Store;
 pub use tensors::tensor_from_bytes;
 
 use crate::Port;
 use crate::graph::{Constants, Graph, Slot};
 
+/// The bytes of a file.
+pub trait Source: Read + Seek {}
+
+impl<T: Read + Seek> Source for T {}
+
 pub struct Loaded {
     pub graph: Graph,
     pub inputs: Vec<Port>,
     pub constants: Constants,
+    pub quantized: Vec<(Slot, QuantizedWeight)>,
     /// Of each slot.
     pub names: Vec<String>,
     /// The constants that the file calls initializers.
@@ -53,19 +63,18 @@ impl Loaded {
     }
 }
 
-pub fn model(bytes: Bytes, folder: Option<Folder>, device: &Device) -> Result<Loaded> {
-    builder::build(&decode(Holder::Model, bytes)?, folder, device)
+pub fn model(source: &mut dyn Source, folder: Option<Folder>, device: &Device) -> Result<Loaded> {
+    builder::build(&decode(Holder::Model, source)?, Store::new(source, folder)?, device)
 }
 
-pub fn read(path: &Path) -> Result<Bytes> {
+pub fn open(path: &Path) -> Result<impl Source> {
     // A device or a pipe may never end.
     ensure!(path.metadata().map_err(io_error)?.is_file(), Io, "it is not a file");
-    Ok(std::fs::read(path).map_err(io_error)?.into())
+    File::open(path).map(BufReader::new).map_err(io_error)
 }
 
-fn decode<M: Message + Default>(holder: Holder, bytes: Bytes) -> Result<M> {
-    census::check(holder, &bytes)?;
-    M::decode(bytes).or_else(|error| {
+fn decode<M: Message + Default>(holder: Holder, source: &mut dyn Source) -> Result<M> {
+    M::decode(&outline::read(holder, source)?[..]).or_else(|error| {
         // The decoder's message starts with the whole path to the field.
         let message = error.to_string();
         let cause = message.rsplit(": ").next().unwrap_or_default();

@@ -1,7 +1,6 @@
 //! The fields of ONNX's protobuf messages that loading needs. Any other is skipped.
 
 use prost::Message;
-use prost::bytes::Bytes;
 
 /// The values of [`Attribute::kind`].
 pub mod kind {
@@ -127,8 +126,8 @@ pub struct Tensor {
     pub int64s: Vec<i64>,
     #[prost(string, tag = "8")]
     pub name: String,
-    #[prost(bytes = "bytes", tag = "9")]
-    pub raw: Bytes,
+    #[prost(message, optional, tag = "9")]
+    pub extent: Option<Extent>,
     #[prost(double, repeated, tag = "10")]
     pub doubles: Vec<f64>,
     #[prost(uint64, repeated, tag = "11")]
@@ -137,6 +136,21 @@ pub struct Tensor {
     pub external: Vec<Entry>,
     #[prost(bool, tag = "14")]
     pub is_external: bool,
+}
+
+/// The tags of the two fields of a [`Tensor`] that hold its elements as they lie in memory.
+pub const FLOATS: u64 = 4;
+pub const RAW: u64 = 9;
+
+/// Where in the file such a field is. Only an [outline](super::outline) has this message.
+#[derive(Clone, Message)]
+pub struct Extent {
+    #[prost(uint64, tag = "1")]
+    pub start: u64,
+    #[prost(uint64, tag = "2")]
+    pub length: u64,
+    #[prost(bool, tag = "3")]
+    pub are_floats: bool,
 }
 
 #[derive(Clone, Message)]

@@ -1,9 +1,11 @@
 //! Stored tensors and their dtypes.
 
-use prost::bytes::Bytes;
+use std::io::{Cursor, SeekFrom};
+
 use situ::{DType, IntoOptions, Options, Result, Tensor};
 
-use super::{Folder, Holder, proto};
+use super::external::PASSES;
+use super::{Folder, Holder, Source, io_error, proto};
 use crate::within;
 
 /// Reads one serialised `TensorProto`, such as the `.pb` files that come with ONNX's tests and with
@@ -16,9 +18,9 @@ use crate::within;
 /// # Ok::<(), Error>(())
 /// ```
 pub fn tensor_from_bytes(bytes: &[u8], options: impl IntoOptions) -> Result<Tensor> {
-    let options = options.into_options()?;
-    super::decode(Holder::Tensor, Bytes::copy_from_slice(bytes))
-        .and_then(|stored| tensor(&stored, None, &options))
+    let (options, source) = (options.into_options()?, &mut Cursor::new(bytes));
+    super::decode(Holder::Tensor, source)
+        .and_then(|stored| Store::new(source, None)?.tensor(&stored, &options))
         .map_err(|error| within("cannot read the tensor", &error))
 }
 
@@ -62,24 +64,51 @@ pub fn count(stored: &proto::Tensor) -> Result<usize> {
     }
 }
 
-pub fn tensor(
-    stored: &proto::Tensor,
-    folder: Option<&mut Folder>,
-    options: &Options,
-) -> Result<Tensor> {
-    let (dtype, shape) = (dtype(stored.dtype.into())?, &stored.dims);
-    let length = count(stored)? * dtype.size();
-    let bytes: Bytes = match folder {
-        Some(folder) if stored.is_external => folder.read(&stored.external, length)?.into(),
-        None if stored.is_external => {
-            bail!(Argument, "its data is in another file; load the model from its path")
+/// Where the elements of a model's tensors are.
+pub struct Store<'a> {
+    source: &'a mut dyn Source,
+    folder: Option<Folder>,
+    /// How much more may be read of `source`. Each call of a function reads its constants again.
+    allowance: u64,
+}
+
+impl<'a> Store<'a> {
+    pub fn new(source: &'a mut dyn Source, folder: Option<Folder>) -> Result<Store<'a>> {
+        let size = source.seek(SeekFrom::End(0)).map_err(io_error)?;
+        Ok(Store { source, folder, allowance: size.saturating_mul(PASSES).max(64 << 20) })
+    }
+
+    pub fn tensor(&mut self, stored: &proto::Tensor, options: &Options) -> Result<Tensor> {
+        let (dtype, shape) = (dtype(stored.dtype.into())?, &stored.dims);
+        let length = count(stored)? * dtype.size();
+        let check = |found: u64| {
+            let fits = found == length as u64;
+            ensure!(fits, Format, "it has {found} bytes, but {dtype}{shape:?} needs {length}");
+            Ok(())
+        };
+        if stored.is_external {
+            let Some(folder) = &mut self.folder else {
+                bail!(Argument, "its data is in another file; load the model from its path")
+            };
+            return Tensor::from_reader(
+                folder.open(&stored.external, length)?,
+                dtype,
+                shape,
+                options,
+            );
         }
-        _ if stored.raw.is_empty() => listed(stored, dtype).into(),
-        _ => stored.raw.clone(),
-    };
-    let found = bytes.len();
-    ensure!(found == length, Format, "it has {found} bytes, but {dtype}{shape:?} needs {length}");
-    Tensor::from_bytes(&bytes, dtype, shape, options)
+        let suits = |it: &&proto::Extent| it.length > 0 && (!it.are_floats || dtype == DType::F32);
+        let Some(extent) = stored.extent.as_ref().filter(suits) else {
+            let bytes = listed(stored, dtype);
+            check(bytes.len() as u64)?;
+            return Tensor::from_bytes(&bytes, dtype, shape, options);
+        };
+        check(extent.length)?;
+        ensure!(extent.length <= self.allowance, Format, "its functions expand to too much data");
+        self.allowance -= extent.length;
+        self.source.seek(SeekFrom::Start(extent.start)).map_err(io_error)?;
+        Tensor::from_reader(&mut *self.source, dtype, shape, options)
+    }
 }
 
 /// The bytes of elements that are stored as a list of numbers.

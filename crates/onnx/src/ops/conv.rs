@@ -1,18 +1,17 @@
 //! Convolutions.
 
-use situ::{ConvOptions, Result, Tensor};
+use situ::{ConvOptions, DeviceKind, Result, Tensor};
 
-use super::arrange::pad_axis;
 use super::window::{self, Window, each};
-use super::{along, dims, image_dims, joined, plus, positions, product, size, sizes};
+use super::{dims, image_dims, joined, positions, product, size, sizes};
 use crate::graph::Node;
-use crate::run::Call;
+use crate::run::{Call, Value};
 
 pub fn limit(node: &Node) -> Option<&'static str> {
     (node.ints("kernel_shape")?.len() > 3).then_some("more than three spatial axes")
 }
 
-fn options(c: &Call<'_>, windows: &[Window]) -> ConvOptions {
+pub fn options(c: &Call<'_>, windows: &[Window]) -> ConvOptions {
     let options = ConvOptions::new().groups(c.int_or("group", 1));
     options.stride(each(windows, |w| w.stride)).dilation(each(windows, |w| w.dilation))
 }
@@ -26,49 +25,33 @@ pub fn conv(c: &Call<'_>) -> Result<Tensor> {
     } else {
         x = window::padded(&x, &windows, |w| [w.before, w.after], 0.into())?;
     }
-    match windows.len() {
-        1 => x.conv1d(weight, bias, options),
-        2 => x.conv2d(weight, bias, options),
+    convolved(&x, weight, bias, options)
+}
+
+pub fn convolved(
+    x: &Tensor,
+    weight: &Tensor,
+    bias: Option<&Tensor>,
+    options: ConvOptions,
+) -> Result<Tensor> {
+    match x.rank() {
+        3 => x.conv1d(weight, bias, options),
+        4 => x.conv2d(weight, bias, options),
         _ => x.conv3d(weight, bias, options),
     }
 }
 
-pub fn transposed(c: &Call<'_>) -> Result<Tensor> {
-    let (x, weight, bias) = (c.x()?, c.input(1)?, c.optional(2));
-    let mut windows = window::stated(c, image_dims(x)?.2, image_dims(weight)?.2)?;
-    let (rank, mode) = (windows.len(), c.text_or("auto_pad", "NOTSET"));
-    let extra = window::setting(c, "output_padding", rank, 0)?;
-    let shape = sizes(c.ints("output_shape").unwrap_or_default())?;
-    // Some exporters give the batch and the channels too.
-    let shape = shape.len().checked_sub(rank).map(|first| &shape[first..]);
-    // What is added to each end of the whole result, which is mostly less than nothing.
-    let mut borders = Vec::new();
-    for (axis, w) in windows.iter_mut().enumerate() {
-        w.count = w.length;
-        let same = mode.starts_with("SAME").then_some(w.length * w.stride);
-        let wanted = shape.map(|shape| shape[axis] as i64).or(same);
-        if let Some(wanted) = wanted {
-            w.share(w.reach() + extra[axis] - wanted, mode == "SAME_UPPER");
-        }
-        borders.push([
-            -w.before,
-            wanted.map_or(extra[axis] - w.after, |wanted| wanted + w.before - w.reach()),
-        ]);
+/// On the CPU a net runs fastest with its channels last, which its filters pass on to their results.
+pub fn arrange(c: &Call<'_>) -> Result<Vec<(usize, Value)>> {
+    let weight = c.input(1)?;
+    let (filters, inputs, kernel) = image_dims(weight)?;
+    let is_deep = filters / size(c.int_or("group", 1))?.max(1) >= 8;
+    if c.device.kind() != DeviceKind::Cpu || kernel.len() > 2 || !(is_deep || inputs == 1) {
+        return Ok(Vec::new());
     }
-    let convolve = |bias, options: ConvOptions| match rank {
-        1 => x.conv_transpose1d(weight, bias, options),
-        2 => x.conv_transpose2d(weight, bias, options),
-        _ => x.conv_transpose3d(weight, bias, options),
-    };
-    let options = options(c, &windows);
-    let ends: Vec<i64> = borders.iter().map(|[before, after]| after - before).collect();
-    if ends.iter().zip(&windows).all(|(end, w)| (0..w.stride).contains(end)) {
-        return convolve(bias, options.padding(each(&windows, |w| w.before)).output_padding(ends));
-    }
-    let y = (2..)
-        .zip(borders)
-        .try_fold(convolve(None, options)?, |y, (axis, widths)| pad_axis(&y, axis, widths, 0))?;
-    plus(y, bias.map(|bias| along(bias, 1, x.rank())).transpose()?.as_ref())
+    // Depthwise filters are read across all channels at once.
+    let axis = usize::from(is_deep);
+    Ok(vec![(1, weight.movedim(axis, -1)?.contiguous()?.movedim(-1, axis)?.into())])
 }
 
 pub fn causal(c: &Call<'_>) -> Result<Vec<Tensor>> {

@@ -3,7 +3,7 @@
 use situ::{Result, Tensor};
 
 use super::{dims, plus};
-use crate::run::Call;
+use crate::run::{Call, Value};
 
 pub fn einsum(c: &Call<'_>) -> Result<Tensor> {
     Tensor::einsum(c.text_or("equation", ""), c.all()?)?.to(c.x()?.dtype())
@@ -17,6 +17,15 @@ pub fn gemm(c: &Call<'_>) -> Result<Tensor> {
     let bias =
         c.optional(2).filter(|_| beta != 0.0).map(|bias| scaled(bias.clone(), beta)).transpose()?;
     plus(scaled(a.matmul(&b)?, c.float_or("alpha", 1.0))?, bias.as_ref())?.to(a.dtype())
+}
+
+/// The weight with each result's terms side by side, so that a few rows meet it where it lies.
+pub fn by_rows(c: &Call<'_>) -> Result<Vec<(usize, Value)>> {
+    let weight = c.input(1)?;
+    if c.flag("transB") || weight.rank() != 2 {
+        return Ok(Vec::new());
+    }
+    Ok(vec![(1, weight.t()?.contiguous()?.t()?.into())])
 }
 
 pub fn grouped(c: &Call<'_>) -> Result<Tensor> {

@@ -3,7 +3,7 @@
 use situ::{DType, Result, Tensor};
 
 use super::attention::{Sight, appended, join_heads, rotate_input, rotated, split_heads};
-use super::{dims, index, plus, positions, product, size};
+use super::{dims, index, plus, positions, size};
 use crate::graph::Node;
 use crate::run::{Call, Value};
 
@@ -31,32 +31,6 @@ pub fn skip_layer_norm(c: &Call<'_>) -> Result<Vec<Value>> {
 
 pub fn skip_rms_norm(c: &Call<'_>) -> Result<Vec<Value>> {
     skip(c, 3, |x, width, epsilon| x.rms_norm(width, c.optional(2), epsilon))
-}
-
-pub fn n_bits_limit(node: &Node) -> Option<&'static str> {
-    node.input_slot(4).map(|_| "reordered groups")
-}
-
-/// The weight stays packed, and is expanded for each product.
-pub fn matmul_n_bits(c: &Call<'_>) -> Result<Tensor> {
-    let (x, inputs, outputs) = (c.x()?, c.count("K")?, c.count("N")?);
-    let (bits, block) = (c.int_or("bits", 4), c.count("block_size")?);
-    let blocks = inputs.div_ceil(block);
-    // Each byte has its first number in its lowest bits.
-    let unpacked = |bytes: &Tensor, count: usize| {
-        let shifts = (positions(8 / bits as usize, bytes)? * bits)?.to(DType::U8)?;
-        let numbers = (bytes.reshape((outputs, -1, 1))?.shift_right(shifts)? & ((1 << bits) - 1))?;
-        numbers.flatten(1, 2)?.narrow(1, 0, count)?.to(x.dtype())
-    };
-    let steps =
-        unpacked(c.input(1)?, product(&[blocks, block]))?.reshape([outputs, blocks, block])?;
-    let centred = match c.optional(3) {
-        Some(zeros) if zeros.dtype().is_float() => steps - zeros.reshape([outputs, blocks, 1]),
-        Some(zeros) => steps - unpacked(zeros, blocks)?.unsqueeze(2),
-        None => steps - (1 << (bits - 1)),
-    }?;
-    let weight = (centred * c.input(2)?.reshape([outputs, blocks, 1]))?;
-    x.linear(&weight.flatten(1, 2)?.narrow(1, 0, inputs)?, c.optional(5))
 }
 
 pub fn rotary_limit(node: &Node) -> Option<&'static str> {
@@ -111,6 +85,39 @@ pub fn multi_head(c: &Call<'_>) -> Result<Vec<Tensor>> {
     let reach = [None, c.flag("unidirectional").then_some(0)];
     let sight = Sight { bias, position, reach, scale: scale(c), ..Sight::default() };
     Ok(vec![join_heads(&sight.attend(&q, &k, &v)?)?, k, v])
+}
+
+pub fn projected_limit(node: &Node) -> Option<&'static str> {
+    (node.input_slot(4).is_some() || node.wants(1)).then_some("a cache")
+}
+
+/// `Attention`, which is `MultiHeadAttention` of one product's three parts.
+pub fn projected(c: &Call<'_>) -> Result<Tensor> {
+    let all = plus(c.x()?.matmul(c.input(1)?)?, c.optional(2))?;
+    let parts = match c.ints("qkv_hidden_sizes") {
+        Some(sizes) => all.split_with_sizes(sizes, -1)?,
+        None => all.split_with_sizes([all.size(-1)? / 3; 3], -1)?,
+    };
+    ensure!(parts.len() == 3, Format, "its `qkv_hidden_sizes` must have 3 numbers");
+    let rest = [Value::Absent, c.value(3).clone(), c.value(5).clone()];
+    let values = Vec::from_iter(parts.into_iter().map(Value::from).chain(rest));
+    Ok(multi_head(&c.with(&values))?.swap_remove(0))
+}
+
+/// The normalised sum of BERT's embeddings, each sample's length, and that sum.
+pub fn embed(c: &Call<'_>) -> Result<Vec<Tensor>> {
+    let (ids, [batch, steps]) = (c.x()?, dims(c.x()?)?);
+    let places = c.optional(8).cloned().map_or_else(|| positions(steps, ids), Ok)?;
+    let segments = c.optional(1).map(|ids| ids.embedding(c.input(4)?)).transpose()?;
+    let sum =
+        plus((ids.embedding(c.input(2)?)? + places.embedding(c.input(3)?))?, segments.as_ref())?;
+    let y =
+        sum.layer_norm(sum.size(-1)?, c.optional(5), c.optional(6), c.float_or("epsilon", 1e-12))?;
+    let lengths = match c.optional(7) {
+        Some(mask) => mask.eq(1)?.sum(1)?.to(DType::I32)?,
+        None => Tensor::zeros([batch], (ids, DType::I32))?,
+    };
+    Ok(vec![y, lengths, sum])
 }
 
 pub fn group_query_limit(node: &Node) -> Option<&'static str> {

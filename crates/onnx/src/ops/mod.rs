@@ -2,17 +2,21 @@
 
 mod arrange;
 mod attention;
+mod blocks;
 mod conv;
+mod deconv;
 mod detection;
 mod elementwise;
 mod fused;
 mod index;
+mod integer;
 mod linear;
 mod loss;
 mod make;
 mod microsoft;
 mod norm;
 mod pool;
+mod qlinear;
 mod quantised;
 mod recurrent;
 mod reduce;
@@ -24,7 +28,9 @@ mod window;
 
 use situ::{DType, Result, Tensor};
 
-pub use fused::{ATTENTION, GELU, LAYER_NORM, RMS_NORM};
+pub use fused::{
+    ANGLE, ATTENTION, GELU, GELU_TANH, LAYER_NORM, RMS_NORM, SCALED_CONV, SCALED_MATMUL,
+};
 pub use norm::trains;
 
 use crate::graph::Node;
@@ -51,7 +57,12 @@ pub struct Op {
     /// Whether it takes several steps, so that halves are computed in f32 and rounded once.
     pub is_wide: bool,
     pub is_random: bool,
+    /// The inputs that are its weights, and what is done at load if they are constant.
+    pub arranges: Option<(&'static [usize], Arrange)>,
 }
+
+/// From a node's weights alone, gives inputs that do the same job faster, each with its index.
+pub type Arrange = fn(&Call<'_>) -> Result<Vec<(usize, Value)>>;
 
 #[derive(Clone, Copy)]
 pub enum Run {
@@ -99,6 +110,7 @@ impl Op {
             limit: |_| None,
             is_wide,
             is_random,
+            arranges: None,
         }
     }
 
@@ -116,6 +128,10 @@ impl Op {
 
     const fn limit(self, limit: fn(&Node) -> Option<&'static str>) -> Op {
         Op { limit, ..self }
+    }
+
+    const fn arranges(self, weights: &'static [usize], arrange: Arrange) -> Op {
+        Op { arranges: Some((weights, arrange)), ..self }
     }
 
     const fn wide(self) -> Op {

@@ -5,14 +5,14 @@ use situ::{DType, Result, Tensor};
 use super::{dims, index, plus, table_size};
 use crate::run::Call;
 
-/// One direction of a net.
+/// Directions of a net that go together. Every tensor of a step is `[directions, batch, ..]`.
 struct Pass<'a> {
     call: &'a Call<'a>,
-    direction: usize,
     hidden: usize,
-    /// `[gates * hidden, hidden]`, and its bias.
+    /// `[directions, hidden, gates * hidden]`, and its bias unless that came with the input's.
     weight: Tensor,
     bias: Option<Tensor>,
+    peepholes: Option<Tensor>,
     activations: &'a [Activation<'a>],
 }
 
@@ -28,13 +28,15 @@ pub fn rnn(c: &Call<'_>) -> Result<Vec<Tensor>> {
 pub fn gru(c: &Call<'_>) -> Result<Vec<Tensor>> {
     run(c, &["Sigmoid", "Tanh"], 1, |pass, x, state| {
         let h = &state[0];
-        let gates = pass.activate(0, pass.gates(x, 0, 2)? + pass.project(h, 0, 2))?;
-        let (update, reset) = (pass.gates(&gates, 0, 1)?, pass.gates(&gates, 1, 1)?);
-        let recalled = match pass.call.flag("linear_before_reset") {
-            true => (reset * pass.project(h, 2, 1))?,
-            false => pass.project(&(reset * h)?, 2, 1)?,
+        let is_linear = pass.call.flag("linear_before_reset");
+        let recalled = pass.project(h, 0, if is_linear { 3 } else { 2 })?;
+        let gate = |i| pass.activate(0, pass.gates(x, i, 1)? + pass.gates(&recalled, i, 1));
+        let recalled = match is_linear {
+            true => (gate(1)? * pass.gates(&recalled, 2, 1))?,
+            false => pass.project(&(gate(1)? * h)?, 2, 1)?,
         };
-        Ok(vec![pass.activate(1, pass.gates(x, 2, 1)? + recalled)?.lerp(h, update)?])
+        let new = pass.activate(1, pass.gates(x, 2, 1)? + recalled)?;
+        Ok(vec![((gate(0)? * (h - &new))? + new)?])
     })
 }
 
@@ -43,8 +45,8 @@ pub fn lstm(c: &Call<'_>) -> Result<Vec<Tensor>> {
         let sums = (x + pass.project(&state[0], 0, 4))?;
         // The gates are in the order input, output, forget, cell.
         let gate = |index, cell: &Tensor| {
-            let peephole = |all: &Tensor| pass.gates(&all.i(pass.direction)?, index, 1)? * cell;
-            let seen = pass.call.optional(7).map(peephole).transpose()?;
+            let peephole = |all: &Tensor| pass.gates(all, index, 1)? * cell;
+            let seen = pass.peepholes.as_ref().map(peephole).transpose()?;
             pass.activate(0, plus(pass.gates(&sums, index, 1)?, seen.as_ref()))
         };
         let input = gate(0, &state[1])?;
@@ -63,7 +65,7 @@ impl Pass<'_> {
     /// The hidden state's share of some gates.
     fn project(&self, h: &Tensor, first: usize, count: usize) -> Result<Tensor> {
         let bias = self.bias.as_ref().map(|bias| self.gates(bias, first, count)).transpose()?;
-        h.linear(&self.weight.narrow(0, first * self.hidden, count * self.hidden)?, bias.as_ref())
+        plus(h.matmul(&self.gates(&self.weight, first, count)?)?, bias.as_ref())
     }
 
     fn activate(&self, index: usize, x: Result<Tensor>) -> Result<Tensor> {
@@ -85,33 +87,37 @@ fn run(c: &Call<'_>, defaults: &[&str], states: usize, step: Step) -> Result<Vec
     let activations = activations(c, &defaults.repeat(directions))?;
     let lengths = c.optional(4).map(|lengths| lengths.to(DType::I64)).transpose()?;
 
+    let (each, first) = (defaults.len(), &activations[..defaults.len()]);
+    let together = if activations.chunks(each).all(|own| own == first) { directions } else { 1 };
+    let in_order = |x: &Tensor, direction: usize| match &lengths {
+        _ if direction == 0 && mode != "reverse" => Ok(x.clone()),
+        Some(lengths) => index::reversed(x, lengths),
+        None => x.flip(0),
+    };
+
     let (mut outputs, mut finals) = (Vec::new(), vec![Vec::new(); states]);
-    for (direction, activations) in activations.chunks(defaults.len()).enumerate() {
-        let bias = |half| {
-            c.optional(3).map(|bias| bias.i(direction)?.narrow(0, half * rows, rows)).transpose()
+    for first in (0..directions).step_by(together) {
+        let own = |x: &Tensor| x.narrow(0, first, together);
+        let row = |index| c.optional(index).map(|x| own(x)?.unsqueeze(1)).transpose();
+        let (early, bias) = match row(3)?.map(|x| [0, rows].map(|at| x.narrow(2, at, rows))) {
+            None => (None, None),
+            // There the reset gate scales the state's bias too.
+            Some([a, b]) if c.flag("linear_before_reset") => (Some(a?), Some(b?)),
+            Some([a, b]) => (Some((a? + b)?), None),
         };
-        let pass = Pass {
-            call: c,
-            direction,
-            hidden,
-            weight: c.input(2)?.i(direction)?,
-            bias: bias(1)?,
-            activations,
-        };
-        let in_order = |x: &Tensor| match &lengths {
-            _ if direction == 0 && mode != "reverse" => Ok(x.clone()),
-            Some(lengths) => index::reversed(x, lengths),
-            None => x.flip(0),
-        };
-        let inputs = in_order(&x)?.linear(&c.input(1)?.i(direction)?, bias(0)?.as_ref())?;
+        let (weight, activations) = (own(c.input(2)?)?.t()?, &activations[first * each..]);
+        let pass = Pass { call: c, hidden, weight, bias, peepholes: row(7)?, activations };
+        let ways = (first..first + together).map(|direction| in_order(&x, direction));
+        let ways = Tensor::stack(ways.collect::<Result<Vec<_>>>()?, 0)?.flatten(1, 2)?;
+        let inputs = plus(ways.matmul(&own(c.input(1)?)?.t()?)?, early.as_ref())?;
         let initial = |part| match c.optional(5 + part) {
-            Some(given) => time_first(given)?.i(direction),
-            None => Tensor::zeros([batch, hidden], &inputs),
+            Some(given) => own(&time_first(given)?),
+            None => Tensor::zeros([together, batch, hidden], &inputs),
         };
         let mut state: Vec<Tensor> = (0..states).map(initial).collect::<Result<_>>()?;
         let mut history = vec![Tensor::zeros([0, batch, hidden], &inputs)?];
         for time in 0..table_size(&[steps])? {
-            let mut next = step(&pass, &inputs.i(time)?, &state)?;
+            let mut next = step(&pass, &inputs.narrow(1, time * batch, batch)?, &state)?;
             let mut output = next[0].clone();
             if let Some(lengths) = &lengths {
                 let is_running = lengths.gt(time as i64)?.unsqueeze(1)?;
@@ -122,17 +128,27 @@ fn run(c: &Call<'_>, defaults: &[&str], states: usize, step: Step) -> Result<Vec
                     .map(|(new, old)| is_running.where_cond(new, old))
                     .collect::<Result<_>>()?;
             }
-            history.push(output.unsqueeze(0)?);
+            history.push(output);
             state = next;
         }
-        outputs.push(in_order(&Tensor::cat(history, 0)?)?);
-        finals.iter_mut().zip(state).for_each(|(list, part)| list.push(part));
+        let history = Tensor::cat(history, 0)?.reshape([steps, together, batch, hidden])?;
+        for way in 0..together {
+            outputs.push(in_order(&history.i((.., way))?, first + way)?);
+        }
+        for (list, part) in finals.iter_mut().zip(state) {
+            // As in ONNX Runtime, an empty sequence ends with zeros.
+            list.push(match &lengths {
+                Some(lengths) => lengths.gt(0)?.unsqueeze(1)?.where_cond(part, 0.0)?,
+                None => part,
+            });
+        }
     }
     let y = Tensor::stack(outputs, 1)?;
     let y = if c.flag("layout") { y.movedim(2, 0) } else { Ok(y) };
-    [y].into_iter().chain(finals.iter().map(|list| time_first(&Tensor::stack(list, 0)?))).collect()
+    [y].into_iter().chain(finals.iter().map(|list| time_first(&Tensor::cat(list, 0)?))).collect()
 }
 
+#[derive(PartialEq)]
 struct Activation<'a> {
     name: &'a str,
     alpha: f64,

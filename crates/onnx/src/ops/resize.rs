@@ -1,8 +1,8 @@
 //! Resampling. A resize reads each axis through a table that depends only on shapes.
 
-use situ::{DType, GridMode, GridOptions, GridPadding, Result, Tensor};
+use situ::{DType, GridMode, GridOptions, GridPadding, Interpolation, Result, Tensor};
 
-use super::{along, axes, size, sizes, table_size};
+use super::{along, axes, dims, size, sizes, table_size};
 use crate::host;
 use crate::run::Call;
 
@@ -46,6 +46,9 @@ struct Stretch {
 
 pub fn resize(c: &Call<'_>) -> Result<Tensor> {
     let (x, stretches) = (c.x()?, stretches(c)?);
+    if let Some((size, mode)) = usual(c, x, &stretches) {
+        return x.interpolate(size, mode);
+    }
     let is_exact = x.dtype().is_float() || c.text_or("mode", "nearest") == "nearest";
     let mut y = if is_exact { x.clone() } else { x.to(DType::F32)? };
     for stretch in &stretches {
@@ -56,6 +59,31 @@ pub fn resize(c: &Call<'_>) -> Result<Tensor> {
         y = y.round()?.clamp(limits.min as f64, limits.max as f64)?;
     }
     y.to(x.dtype())
+}
+
+/// The size and the mode with which Situ's own resizing of images does the same.
+fn usual(c: &Call<'_>, x: &Tensor, stretches: &[Stretch]) -> Option<([usize; 2], Interpolation)> {
+    let mode = match (c.text_or("mode", "nearest"), transform(c)) {
+        (_, "tf_crop_and_resize") => return None,
+        ("nearest", _) => Interpolation::Nearest,
+        _ if c.flag("antialias") || !x.dtype().is_float() => return None,
+        ("linear", "align_corners") => Interpolation::BilinearAlignCorners,
+        ("linear", "half_pixel" | "pytorch_half_pixel") => Interpolation::Bilinear,
+        _ => return None,
+    };
+    let mut shape: [usize; 4] = dims(x).ok().filter(|_| x.numel() > 0)?;
+    for stretch @ &Stretch { axis, from, to, ratio, .. } in stretches {
+        let picks_alike = |i: usize| {
+            let pixel = stretch.nearest(c, stretch.place(transform(c), i as f64)) as usize;
+            pixel.min(from - 1) == ((i as f32 * (from as f32 / to as f32)) as usize).min(from - 1)
+        };
+        let is_alike = match mode {
+            Interpolation::Nearest => (0..table_size(&[to]).ok()?).all(picks_alike),
+            _ => ratio[0] * from as f64 == ratio[1] * to as f64 && (to > 1 || from == 1),
+        };
+        (is_alike && to > 0 && (axis >= 2 || from == to)).then(|| shape[axis] = to)?;
+    }
+    Some(([shape[2], shape[3]], mode))
 }
 
 fn stretches(c: &Call<'_>) -> Result<Vec<Stretch>> {

@@ -203,9 +203,11 @@ pub const STANDARD: &[Op] = &[
     // Products.
     one("Det", 1, |c| situ::linalg::det(c.x()?)).wide(),
     one("Einsum", ANY, linear::einsum).with("equation:text"),
-    one("Gemm", 3, linear::gemm).with("alpha:float beta:float transA transB"),
+    one("Gemm", 3, linear::gemm)
+        .with("alpha:float beta:float transA transB")
+        .arranges(&[1], linear::by_rows),
     one("GroupedMatMul", 4, linear::grouped).with("transB").wide(),
-    one("MatMul", 2, |c| c.x()?.matmul(c.input(1)?)),
+    one("MatMul", 2, |c| c.x()?.matmul(c.input(1)?)).arranges(&[1], linear::by_rows),
     // Softmax, norms and losses.
     many("BatchNormalization", 5, norm::batch)
         .with("epsilon:float momentum:float spatial training_mode")
@@ -232,10 +234,14 @@ pub const STANDARD: &[Op] = &[
         .wide(),
     many("CausalConvWithState", 4, conv::causal).with("activation=none|silu|swish dilation").wide(),
     one("Col2Im", 3, conv::col2im).with("dilations:ints pads:ints strides:ints").reads(&[1, 2]),
-    one("Conv", 3, conv::conv).with(window!("group")).limit(conv::limit),
-    one("ConvTranspose", 3, conv::transposed)
+    one("Conv", 3, conv::conv)
+        .with(window!("group"))
+        .limit(conv::limit)
+        .arranges(&[1], conv::arrange),
+    one("ConvTranspose", 3, deconv::transposed)
         .with(window!("group output_padding:ints output_shape:ints"))
-        .limit(conv::limit),
+        .limit(conv::limit)
+        .arranges(&[1], deconv::arrange_phases),
     one("GlobalAveragePool", 1, |c| pool::global(c, reduce::mean)),
     one("GlobalLpPool", 1, |c| pool::global(c, |x, axes| x.norm_keepdim(pool::power(c), axes)))
         .with("p"),
@@ -283,12 +289,20 @@ pub const STANDARD: &[Op] = &[
         .reads(&[0, 1, 2, 3, 4]),
     one("STFT", 4, signal::stft).with("onesided").reads(&[1, 3]).wide(),
     // Quantised values.
-    one("ConvInteger", 4, quantised::conv_integer).with(window!("group")),
+    one("ConvInteger", 4, |c| integer::conv(c, integer::PLAIN))
+        .with(window!("group"))
+        .limit(conv::limit)
+        .arranges(&[1, 3], |c| integer::arrange_filters(c, integer::PLAIN)),
     one("DequantizeLinear", 3, quantised::dequantize).with("axis block_size output_dtype:dtype"),
     many("DynamicQuantizeLinear", 1, quantised::dynamic),
-    one("MatMulInteger", 4, quantised::matmul_integer),
-    one("QLinearConv", 9, quantised::linear_conv).with(window!("group")),
-    one("QLinearMatMul", 8, quantised::linear_matmul),
+    one("MatMulInteger", 4, |c| integer::matmul(c, integer::PLAIN))
+        .arranges(&[1, 3], |c| integer::arrange_matrix(c, integer::PLAIN)),
+    one("QLinearConv", 9, quantised::linear_conv)
+        .with(window!("group"))
+        .limit(conv::limit)
+        .arranges(&[3, 5], |c| integer::arrange_filters(c, integer::SCALED)),
+    one("QLinearMatMul", 8, quantised::linear_matmul)
+        .arranges(&[3, 5], |c| integer::arrange_matrix(c, integer::SCALED)),
     one("QuantizeLinear", 3, quantised::quantize)
         .with("axis block_size output_dtype:dtype precision:dtype saturate:unused"),
     // Control flow.
@@ -311,7 +325,17 @@ pub const STANDARD: &[Op] = &[
 ];
 
 pub const MICROSOFT: &[Op] = &[
+    one("Attention", 6, microsoft::projected)
+        .with(
+            "do_rotary=0 mask_filter_value:float num_heads qkv_hidden_sizes:ints \
+            scale:float unidirectional",
+        )
+        .limit(microsoft::projected_limit)
+        .arranges(&[1], linear::by_rows),
     one("BiasGelu", 2, |c| (c.x()? + c.input(1)?)?.gelu()).wide(),
+    many("EmbedLayerNormalization", 9, microsoft::embed)
+        .with("epsilon:float mask_index_type:unused")
+        .wide(),
     one("FastGelu", 2, |c| plus(c.x()?.clone(), c.optional(1))?.gelu_tanh()).wide(),
     one("Gelu", 1, |c| c.x()?.gelu()),
     many("GroupQueryAttention", 11, microsoft::group_query)
@@ -319,12 +343,30 @@ pub const MICROSOFT: &[Op] = &[
         .reads(&[6])
         .limit(microsoft::group_query_limit),
     // `accuracy_level` allows a less exact product, and asks for none.
-    one("MatMulNBits", 6, microsoft::matmul_n_bits)
+    one("MatMulNBits", 6, blocks::matmul)
         .with("K N accuracy_level:unused bits=2|4|8 block_size")
-        .limit(microsoft::n_bits_limit),
+        .limit(blocks::limit)
+        .arranges(&[1, 2, 3], blocks::arrange),
     many("MultiHeadAttention", 8, microsoft::multi_head)
         .with("mask_filter_value:float num_heads scale:float unidirectional")
         .limit(microsoft::multi_head_limit),
+    one("QGemm", 9, qlinear::gemm)
+        .with("alpha:float transA=0 transB")
+        .arranges(&[3, 5], |c| integer::arrange_matrix(c, integer::SCALED)),
+    one("QLinearAdd", 8, |c| qlinear::binary(c, |a, b| a + b)),
+    one("QLinearAveragePool", 5, |c| qlinear::unary(c, pool::average))
+        .with(window!("ceil_mode channels_last=0 count_include_pad"))
+        .limit(pool::average_limit),
+    one("QLinearConcat", ANY, qlinear::concat).with("axis"),
+    one("QLinearGlobalAveragePool", 5, |c| qlinear::unary(c, |c| pool::global(c, reduce::mean)))
+        .with("channels_last=0"),
+    one("QLinearLeakyRelu", 5, |c| {
+        qlinear::unary(c, |c| c.x()?.leaky_relu(c.float_or("alpha", 0.01)))
+    })
+    .with("alpha:float"),
+    one("QLinearMul", 8, |c| qlinear::binary(c, |a, b| a * b)),
+    one("QLinearSigmoid", 5, |c| qlinear::unary(c, |c| c.x()?.sigmoid())),
+    one("QLinearSoftmax", 5, |c| qlinear::unary(c, qlinear::softmax)).with("axis opset"),
     one("QuickGelu", 1, |c| elementwise::swish(c, 1.702)).with("alpha:float").wide(),
     one("RotaryEmbedding", 4, microsoft::rotary)
         .with("interleaved is_packed_batching=0 num_heads rotary_embedding_dim scale:float")

@@ -1,5 +1,6 @@
 //! What is done once, at load, so that each run does less.
 
+mod layouts;
 mod patterns;
 
 use std::collections::HashSet;
@@ -20,22 +21,36 @@ const BUDGET: usize = 4;
 pub fn model(loaded: &mut Loaded, device: &Device) {
     let stored = loaded.constants.iter().flatten().map(Tensor::numel).sum::<usize>();
     let mut budget = (stored + (GROWTH << 10)) * BUDGET;
-    fold(&mut loaded.graph, &mut loaded.constants, device, &mut budget);
+    // A quantised weight is expanded only if no pattern takes it as it is.
+    fold(&mut loaded.graph, &mut loaded.constants, device, &mut budget, "DequantizeLinear");
     patterns::rewrite(&mut loaded.graph, &mut loaded.constants, &mut loaded.names);
     prune(&mut loaded.graph);
+    fold(&mut loaded.graph, &mut loaded.constants, device, &mut budget, "");
 
     let used: HashSet<_> = loaded.graph.uses().into_iter().collect();
     for (slot, constant) in loaded.constants.iter_mut().enumerate() {
         constant.take_if(|_| !used.contains(&slot));
     }
+    run::sort_into_kinds(&mut loaded.graph);
+    layouts::choose(loaded, device);
+    prune(&mut loaded.graph);
     // This starts their work, which would otherwise be fused into the first run.
     loaded.constants.iter().flatten().for_each(|constant| _ = constant.is_ready());
 }
 
-/// Replaces the nodes whose inputs are all constant by their results.
-fn fold(graph: &mut Graph, constants: &mut Constants, device: &Device, budget: &mut usize) {
+/// Replaces the nodes whose inputs are all constant by their results, unless their op is `spared`.
+fn fold(
+    graph: &mut Graph,
+    constants: &mut Constants,
+    device: &Device,
+    budget: &mut usize,
+    spared: &str,
+) {
     graph.nodes.retain_mut(|node| {
-        node.bodies.iter_mut().for_each(|body| fold(body, constants, device, budget));
+        node.bodies.iter_mut().for_each(|body| fold(body, constants, device, budget, spared));
+        if node.op.name == spared {
+            return true;
+        }
         let Some(results) = results(node, constants, device) else { return true };
         let Some(left) = budget.checked_sub(results.iter().map(Tensor::numel).sum()) else {
             return true;

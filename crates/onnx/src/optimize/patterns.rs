@@ -3,24 +3,30 @@
 //! A pattern replaces its last node. The others go when nothing else needs them.
 
 use std::collections::HashMap;
-use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, SQRT_2};
 
-use situ::{Result, Tensor};
+use situ::{DType, Result, Tensor};
 
 use crate::graph::{Attribute, Constants, Graph, Node, Slot};
 use crate::{host, ops};
 
 pub fn rewrite(graph: &mut Graph, constants: &mut Constants, names: &mut Vec<String>) {
-    let mut uses = HashMap::new();
-    graph.uses().into_iter().for_each(|slot| *uses.entry(slot).or_default() += 1);
-    let mut makers = HashMap::new();
+    let (uses, mut makers) = (graph.use_counts(), HashMap::new());
     for index in 0..graph.nodes.len() {
         graph.nodes[index].bodies.iter_mut().for_each(|body| rewrite(body, constants, names));
         let node = &graph.nodes[index];
         let Some(&Some(y)) = node.outputs.first() else { continue };
         makers.insert(y, index);
         let view = View { nodes: &graph.nodes, makers: &makers, uses: &uses, constants };
-        let patterns = [View::layer_norm, View::rms_norm, View::gelu, View::attention];
+        let patterns = [
+            View::layer_norm,
+            View::rms_norm,
+            View::gelu,
+            View::gelu_tanh,
+            View::angle,
+            View::attention,
+            View::quantised,
+        ];
         let mut found = patterns.iter().find_map(|pattern| pattern(&view, y));
         if let Some((mut conv, weights)) = view.conv_and_batch_norm(y) {
             conv.inputs.truncate(1);
@@ -130,25 +136,53 @@ impl View<'_> {
         self.replaced(y, &ops::RMS_NORM, &[x], &[("epsilon", Attribute::Float(epsilon))])
     }
 
-    /// `x * (1 + erf(x / √2)) * 0.5`, with the factors in any order.
-    fn gelu(&self, y: Slot) -> Option<Node> {
+    /// The `x` of `x * (1 + curve(inner)) * 0.5`, with the factors in any order. `source` gives the
+    /// `x` of `inner`.
+    fn gated(&self, y: Slot, curve: &str, source: impl Fn(Slot) -> Option<Slot>) -> Option<Slot> {
         let gate = |slot| {
-            let [scaled] = self
-                .operands(self.either(slot, "Add", |erf, one| self.with(erf, one, 1.0))?, "Erf")?;
-            let divided =
-                self.operands(scaled, "Div").and_then(|[x, root]| self.with(x, root, SQRT_2));
-            divided
-                .or_else(|| self.either(scaled, "Mul", |x, root| self.with(x, root, FRAC_1_SQRT_2)))
+            let bent = self.either(slot, "Add", |bent, one| self.with(bent, one, 1.0))?;
+            self.operands(bent, curve).and_then(|[inner]| source(inner))
         };
-        let x = self.either(y, "Mul", |product, c| {
+        self.either(y, "Mul", |product, c| {
             self.either(product, "Mul", |a, b| {
                 let is_gelu = |&[x, gated, half]: &[Slot; 3]| {
                     gate(gated) == Some(x) && self.with(x, half, 0.5).is_some()
                 };
                 [[a, b, c], [a, c, b], [c, a, b]].into_iter().find(is_gelu).map(|[x, ..]| x)
             })
+        })
+    }
+
+    /// The `x` of `x * factor`.
+    fn times(&self, y: Slot, factor: f64) -> Option<Slot> {
+        self.either(y, "Mul", |x, by| self.with(x, by, factor))
+    }
+
+    fn gelu(&self, y: Slot) -> Option<Node> {
+        let x = self.gated(y, "Erf", |inner| {
+            let divided = self.operands(inner, "Div").and_then(|[x, by]| self.with(x, by, SQRT_2));
+            divided.or_else(|| self.times(inner, FRAC_1_SQRT_2))
         })?;
         self.replaced(y, &ops::GELU, &[x], &[])
+    }
+
+    fn gelu_tanh(&self, y: Slot) -> Option<Node> {
+        let x = self.gated(y, "Tanh", |inner| {
+            self.either(self.times(inner, FRAC_2_SQRT_PI * FRAC_1_SQRT_2)?, "Add", |x, term| {
+                let [base, three] = self.operands(self.times(term, 0.044715)?, "Pow")?;
+                self.with(x, three, 3.0).filter(|_| base == x)
+            })
+        })?;
+        self.replaced(y, &ops::GELU_TANH, &[x], &[])
+    }
+
+    /// The last step of how exporters spell `atan2`, which they leave undefined at the origin.
+    fn angle(&self, y: Slot) -> Option<Node> {
+        let [is_left, turned, angle] = self.operands(y, "Where")?;
+        let [rise, run] = self.operands(self.operands::<1>(angle, "Atan")?[0], "Div")?;
+        let [x, zero] = self.operands(is_left, "Less")?;
+        self.with(x, zero, 0.0).filter(|&x| x == run)?;
+        self.replaced(y, &ops::ANGLE, &[is_left, turned, angle, rise, run], &[])
     }
 
     /// `softmax(q @ k * scale + mask) @ v`, where the scale and the mask may be missing.
@@ -181,10 +215,51 @@ impl View<'_> {
             ("zeroes_nan", Attribute::Int((weights != used).into())),
         ];
         attributes.extend(softmax.int("axis").map(|axis| ("axis", Attribute::Int(axis))));
-        Some(Node {
-            version: softmax.version,
-            ..self.replaced(y, &ops::ATTENTION, &inputs, &attributes)?
-        })
+        let mut node = self.replaced(y, &ops::ATTENTION, &inputs, &attributes)?;
+        // PyTorch scales the queries and the keys, by a number that it may compute from a shape.
+        node.inputs.resize(6, None);
+        for (operand, &scaled) in inputs[..2].iter().enumerate() {
+            let is_factor = |&[_, by]: &[Slot; 2]| {
+                self.constant(by).is_some_and(|x| x.numel() == 1)
+                    || self.made_by(by, "Sqrt").is_some()
+            };
+            if let Some([x, by]) = self.operands(scaled, "Mul").filter(is_factor) {
+                (node.inputs[operand], node.inputs[4 + operand]) = (Some(x), Some(by));
+            }
+        }
+        Some(Node { version: softmax.version, ..node })
+    }
+
+    /// A product of two dequantised operands, as one of their bytes. The data's bytes have one
+    /// scale, and the weight's are constant, with one scale or one for each result.
+    fn quantised(&self, y: Slot) -> Option<Node> {
+        let node = &self.nodes[*self.makers.get(&y)?];
+        let is_plain = !node.flag("transA")
+            && ["alpha", "beta"].iter().all(|name| node.float_or(name, 1.0) == 1.0);
+        let (op, axis) = match node.op.name {
+            "Conv" if node.int_or("group", 1) == 1 => (&ops::SCALED_CONV, 0),
+            "MatMul" | "Gemm" if is_plain => (&ops::SCALED_MATMUL, i64::from(!node.flag("transB"))),
+            _ => return None,
+        };
+        let source = |index| {
+            let source = self.made_by(node.input_slot(index)?, "DequantizeLinear")?;
+            let scale = self.constant(source.input_slot(1)?).filter(|x| x.dtype() == DType::F32)?;
+            let is_whole = source.int_or("block_size", 0) == 0
+                && source.dtype_or("output_dtype", DType::F32) == DType::F32;
+            is_whole.then_some((source, scale))
+        };
+        let ((x, x_scale), (weight, weight_scale)) = (source(0)?, source(1)?);
+        let bytes =
+            |slot| self.constant(slot).filter(|x| matches!(x.dtype(), DType::U8 | DType::I8));
+        let rank = bytes(weight.input_slot(0)?)?.rank() as i64;
+        bytes(x.input_slot(2)?)?;
+        let is_per_result = [axis, axis - rank].contains(&weight.int_or("axis", 1));
+        let suits = x_scale.numel() == 1
+            && (weight_scale.numel() == 1 || is_per_result)
+            && (node.op.name == "Conv" || rank == 2);
+        let operands = [x, weight].map(|source| [0, 1, 2].map(|index| source.input_slot(index)));
+        let inputs = [operands.as_flattened(), &[None, None, node.input_slot(2)]].concat();
+        suits.then(|| Node { op, inputs, ..node.clone() })
     }
 
     /// A convolution, and the weight and bias with which it also does the batch norm after it.

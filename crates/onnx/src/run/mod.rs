@@ -2,15 +2,20 @@
 
 mod call;
 mod control;
+mod memo;
+mod traces;
 
 use std::pin::Pin;
 use std::sync::Arc;
 
+use situ::quant::QuantizedWeight;
 use situ::{DType, Device, Result, Tensor};
 
 pub use call::Call;
+pub use memo::{Mark, Memo, sort_into_kinds};
+pub use traces::Traces;
 
-use crate::graph::{Constants, Graph, Node};
+use crate::graph::{Graph, Node};
 use crate::ops::Run;
 use crate::{host, within};
 
@@ -22,6 +27,8 @@ pub enum Value {
     Absent,
     Tensor(Tensor),
     Sequence(Arc<[Tensor]>),
+    /// Only the op that it was made for reads it.
+    Quantized(QuantizedWeight),
 }
 
 impl Value {
@@ -33,7 +40,7 @@ impl Value {
         match self {
             Value::Tensor(tensor) => Ok(tensor),
             Value::Absent => bail!(Format, "a tensor that it needs is missing"),
-            Value::Sequence(_) => bail!(Format, "it needs a tensor, but has a sequence"),
+            _ => bail!(Format, "it needs a tensor, but has a sequence"),
         }
     }
 }
@@ -53,19 +60,31 @@ impl From<Option<Tensor>> for Value {
 /// One run of a model.
 pub struct Machine<'a> {
     slots: Vec<Value>,
+    /// For each slot.
+    marks: Vec<Option<Mark>>,
+    memo: &'a Memo,
     device: &'a Device,
+    /// A thread that waits for the CPU can do its work, which is quicker than waking another.
+    pub works_while_waiting: bool,
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(constants: Constants, device: &'a Device) -> Machine<'a> {
-        Machine { slots: constants.into_iter().map(Value::from).collect(), device }
+    pub fn new(
+        slots: Vec<Value>,
+        marks: Vec<Option<Mark>>,
+        memo: &'a Memo,
+        device: &'a Device,
+    ) -> Machine<'a> {
+        Machine { slots, marks, memo, device, works_while_waiting: false }
     }
 
     pub fn run<'b>(&'b mut self, graph: &'b Graph, inputs: Vec<Value>) -> Pending<'b, Value> {
         Box::pin(async move {
             let (wanted, given) = (graph.inputs.len(), inputs.len());
             ensure!(wanted == given, Format, "its body takes {wanted} inputs, but gets {given}");
-            graph.inputs.iter().zip(inputs).for_each(|(&slot, value)| self.slots[slot] = value);
+            for (&slot, value) in graph.inputs.iter().zip(inputs) {
+                (self.slots[slot], self.marks[slot]) = (value, None);
+            }
             for node in &graph.nodes {
                 self.step(node).await.map_err(|error| within(node, &error))?;
                 node.frees.iter().for_each(|&slot| self.slots[slot] = Value::Absent);
@@ -75,6 +94,28 @@ impl<'a> Machine<'a> {
     }
 
     async fn step(&mut self, node: &Node) -> Result<()> {
+        let key = memo::key(node, &self.slots, &self.marks);
+        let (mark, outputs) = match key.as_ref().and_then(|key| self.memo.recall(key)) {
+            Some((mark, outputs)) => (Some(mark), outputs),
+            None => {
+                let outputs = self.outputs(node).await?;
+                match key.and_then(|key| Some((key, memo::as_data(&outputs)?))) {
+                    Some((key, outputs)) => (Some(self.memo.note(key, &outputs)), outputs),
+                    None => (None, outputs),
+                }
+            }
+        };
+        let (wanted, given) = (node.outputs.iter().rposition(Option::is_some), outputs.len());
+        ensure!(wanted.is_none_or(|last| last < given), Format, "it has only {given} outputs");
+        for ((number, slot), value) in (0..).zip(&node.outputs).zip(outputs) {
+            if let Some(slot) = *slot {
+                (self.slots[slot], self.marks[slot]) = (value, mark.map(|mark| mark + number));
+            }
+        }
+        Ok(())
+    }
+
+    async fn outputs(&mut self, node: &Node) -> Result<Vec<Value>> {
         let value =
             |slot: &Option<_>| slot.map_or(Value::Absent, |slot: usize| self.slots[slot].clone());
         let mut inputs: Vec<Value> = node.inputs.iter().map(value).collect();
@@ -86,29 +127,30 @@ impl<'a> Machine<'a> {
             };
             if !host::holds(x) {
                 let is_kept = x.numel() <= host::LIMIT && !x.requires_grad();
+                if self.works_while_waiting {
+                    x.block_until_ready()?;
+                }
                 *x = host::fetch(x).await?;
                 // Then what else is computed from it need not wait.
                 if is_kept {
-                    self.slots[slot] = x.clone().into();
+                    (self.slots[slot], self.marks[slot]) = (x.clone().into(), self.memo.mark(x));
                 }
             }
         }
-        let outputs = match node.op.run {
-            Run::Control(kind) => self.control(kind, node, inputs).await?,
+        match node.op.run {
+            Run::Control(kind) => self.control(kind, node, inputs).await,
             Run::Waiting(start) => {
+                if self.works_while_waiting {
+                    inputs
+                        .iter()
+                        .flat_map(Value::tensor)
+                        .try_for_each(Tensor::block_until_ready)?;
+                }
                 let pending = start(&Call::new(node, &inputs, self.device))?;
-                pending.await?.into_iter().map(Value::from).collect()
+                Ok(pending.await?.into_iter().map(Value::from).collect())
             }
-            _ => evaluate(node, inputs, self.device)?,
-        };
-        let (wanted, given) = (node.outputs.iter().rposition(Option::is_some), outputs.len());
-        ensure!(wanted.is_none_or(|last| last < given), Format, "it has only {given} outputs");
-        for (slot, value) in node.outputs.iter().zip(outputs) {
-            if let Some(slot) = *slot {
-                self.slots[slot] = value;
-            }
+            _ => evaluate(node, inputs, self.device),
         }
-        Ok(())
     }
 }
 
