@@ -7,6 +7,7 @@ use std::path::Path;
 use situ::prelude::*;
 use situ_onnx::{Model, Port};
 
+use crate::support::{Expect, situ};
 use crate::written;
 
 fn load(name: &str) -> Result<Model> {
@@ -30,7 +31,6 @@ fn absurd_models_are_refused_with_the_cause() {
         ("cycle", "in a cycle"),
         ("recursion", "a function calls itself"),
         ("doubling", "expand to too many nodes"),
-        ("doubled_data", "expand to too much data"),
         ("nested", "nested too deep"),
         ("crowded", "more than 2000000 nodes"),
         ("huge", "the weight `w`: it has 0 bytes"),
@@ -46,6 +46,13 @@ fn absurd_models_are_refused_with_the_cause() {
         assert!(error.kind() == ErrorKind::Format && error.to_string().contains(cause), "{error}");
     }
     assert_eq!(load("missing").unwrap_err().kind(), ErrorKind::Io);
+}
+
+/// In a process of its own, since it takes more memory than the mutants' budget allows this one.
+#[test]
+fn functions_may_not_multiply_their_constants_without_end() {
+    let model = written("refused/doubled_data.onnx");
+    situ(&["run", "--device", "cpu", model.to_str().unwrap()]).fails_with("too much data");
 }
 
 #[test]
