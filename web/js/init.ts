@@ -11,9 +11,11 @@ import { Tensor } from "./tensor.js";
 
 /** A digit for each method of `ops.ts`, in alphabetical order. `bundle.js` supplies it. */
 declare const ARGUMENT_COUNTS: string;
+/** `./situ.wasm` or `./full.wasm`, from there too. */
+declare const WASM_FILE: string;
 
 export interface InitOptions {
-  /** Where `situ.wasm` is, or the module itself. By default it lies beside this script. */
+  /** Where `situ.wasm` or `full.wasm` is, or the module itself. By default it lies beside this script. */
   wasm?: FileSource | Promise<FileSource> | WebAssembly.Module;
 }
 
@@ -35,11 +37,11 @@ export async function init(options?: InitOptions): Promise<Device> {
 
 /** The wasm file that lies beside this script, or that a bundler has put elsewhere. */
 async function ownWasm(): Promise<URL> {
-  const beside = new URL("./situ.wasm", import.meta.url);
+  const beside = new URL(WASM_FILE, import.meta.url);
   const vite = (import.meta as { env?: { DEV: boolean; BASE_URL: string } }).env;
-  if (!vite?.DEV || !beside.pathname.endsWith("/deps/situ.wasm")) return beside;
+  if (!vite?.DEV || !beside.pathname.endsWith(`/deps${WASM_FILE.slice(1)}`)) return beside;
   // Before version 8, Vite's dev server copies the script alone into its cache. It can find the file.
-  const module = `${vite.BASE_URL}@id/situ/situ.wasm?url`;
+  const module = `${vite.BASE_URL}@id/situ${WASM_FILE.slice(1)}?url`;
   const found = await import(/* @vite-ignore */ /* webpackIgnore: true */ module);
   return new URL(found.default, beside);
 }
@@ -81,7 +83,7 @@ function addMethod(name: string, most: number): void {
 
 async function compile(wasm: NonNullable<InitOptions["wasm"]>): Promise<WebAssembly.Module> {
   if (wasm instanceof WebAssembly.Module) return wasm;
-  const response = await respond(wasm, "situ.wasm");
+  const response = await respond(wasm, WASM_FILE.slice(2));
   try {
     // Only a streamed module is cached by the browser, but streaming needs the right media type.
     if (response.headers.get("content-type") === "application/wasm")
@@ -92,7 +94,7 @@ async function compile(wasm: NonNullable<InitOptions["wasm"]>): Promise<WebAssem
       "it must be the whole file from this version of the package, and the browser must have wasm SIMD";
     throw new SituError(
       "Io",
-      `cannot load ${response.url || "situ.wasm"} (${reason(cause)}); ${advice}`,
+      `cannot load ${response.url || WASM_FILE.slice(2)} (${reason(cause)}); ${advice}`,
       { cause },
     );
   }

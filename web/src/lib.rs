@@ -8,6 +8,8 @@
 mod calls;
 mod arguments;
 mod devices;
+#[cfg(feature = "full")]
+mod full;
 mod host;
 mod kernel;
 mod numbers;
@@ -22,16 +24,27 @@ use wasm_bindgen::prelude::*;
 use calls::{Arguments, Call};
 use host::Host;
 
-fn all_calls() -> [&'static [Call]; 5] {
-    [ops::METHODS, ops::FUNCTIONS, training::CALLS, devices::CALLS, kernel::CALLS]
+/// The calls whose first argument is a tensor's `this`.
+const METHODS: &[&[Call]] = &[
+    ops::METHODS,
+    #[cfg(feature = "full")]
+    full::METHODS,
+];
+
+fn all_calls() -> impl Iterator<Item = &'static [Call]> {
+    let others = &[ops::FUNCTIONS, training::CALLS, devices::CALLS, kernel::CALLS];
+    let calls = METHODS.iter().chain(others).copied();
+    #[cfg(feature = "full")]
+    let calls = calls.chain(full::CALLS.iter().copied());
+    calls
 }
 
 /// Opens the GPU, and promises a list of the calls. A name that starts with a dot is a method of tensors.
 #[wasm_bindgen]
 pub fn start(host: Host) -> JsValue {
     host::install(host);
-    let methods = ops::METHODS.iter().map(|call| format!(".{}", call.name));
-    let others = all_calls().into_iter().skip(1).flatten().map(|call| call.name.into());
+    let methods = METHODS.iter().copied().flatten().map(|call| format!(".{}", call.name));
+    let others = all_calls().skip(METHODS.len()).flatten().map(|call| call.name.into());
     let names: Vec<String> = methods.chain(others).collect();
     results::promise(async { situ::init().await.map(|()| names) })
 }
@@ -46,7 +59,7 @@ pub fn invoke(
     d: &JsValue,
     e: &JsValue,
 ) -> Result<JsValue, JsValue> {
-    let call = all_calls().into_iter().flatten().nth(index).ok_or(JsValue::UNDEFINED)?;
+    let call = all_calls().flatten().nth(index).ok_or(JsValue::UNDEFINED)?;
     (call.run)(&mut Arguments::new(call.name, [a, b, c, d, e])).map_err(|thrown| thrown.0)
 }
 

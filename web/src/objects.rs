@@ -17,6 +17,9 @@ pub enum Object {
     Gradients(Shared<Gradients>),
     Optimizer(Shared<dyn Optimizer>),
     Kernel(Kernel),
+    /// Whatever else `situ/full` holds, as a `RefCell` of it.
+    #[cfg(feature = "full")]
+    Other(Rc<dyn std::any::Any>),
 }
 
 pub fn share<T>(value: T) -> Shared<T> {

@@ -1,0 +1,10 @@
+//! The calls that only `situ/full` has.
+
+mod held;
+mod ops;
+
+pub use ops::METHODS;
+
+use crate::calls::Call;
+
+pub const CALLS: &[&[Call]] = &[];
