@@ -2,3 +2,4 @@
 
 export * from "../index.js";
 export type * from "./ops.js";
+export * from "./profile.js";

@@ -2,9 +2,10 @@
 
 mod held;
 mod ops;
+mod profile;
 
 pub use ops::METHODS;
 
 use crate::calls::Call;
 
-pub const CALLS: &[&[Call]] = &[];
+pub const CALLS: &[&[Call]] = &[profile::CALLS];
