@@ -101,4 +101,5 @@ if (!process.argv.includes("--quick")) {
   [LEAN, FULL].forEach(shrink);
   await assembleCorpus();
   for (const license of ["LICENSE-APACHE", "LICENSE-MIT"]) cpSync(`../${license}`, license);
+  cpSync("node_modules/@huggingface/jinja/LICENSE", "dist/LICENSE-huggingface-jinja");
 }

@@ -87,7 +87,7 @@ impl<P> Step<P> {
     /// The contents of the uniform, for a kernel with these scalars.
     pub fn params(&self, constants: &[u64]) -> Cow<'_, [u32]> {
         let mut params = Cow::from(&self.dispatch.params[..]);
-        for &(word, index) in self.scalars.iter().filter(|_| !crate::WASM) {
+        for &(word, index) in self.scalars.iter().filter(|_| !situ_core::LEAN) {
             let bits = constants[index];
             params.to_mut()[word..word + 2].copy_from_slice(&[bits as u32, (bits >> 32) as u32]);
         }

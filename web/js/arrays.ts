@@ -15,6 +15,9 @@ export const ARRAYS = {
   f64: Float64Array,
 } as const;
 
+/** The bytes of one element, which has as many bits as its name says. */
+export const byteSize = (dtype: string): number => Number(/\d+/.exec(dtype)?.[0] ?? 8) / 8;
+
 const MAX_RANK = 64;
 const SCALAR_DTYPES: Partial<Record<string, DType>> = {
   number: "f32",

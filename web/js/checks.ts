@@ -1,6 +1,7 @@
 // Checks of the arguments that the engine never sees. They are worded as the engine's are.
 
 import { SituError } from "./error.js";
+import { Resource } from "./memory.js";
 
 /** Such as `Array` or `Promise`. It holds for values from other frames, where `instanceof` does not. */
 const classOf = (value: unknown): string => Object.prototype.toString.call(value).slice(8, -1);
@@ -12,6 +13,8 @@ export function describe(value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value.slice(0, 40));
   if (value !== Object(value)) return String(value);
   const name = classOf(value).replace(/^(Array|Object|Function)$/, (word) => word.toLowerCase());
+  if (typeof (value as Resource).hold === "function" && !(value instanceof Resource))
+    return `a ${name} of another copy of Situ; import either "situ" or "situ/full", in every file`;
   if (name === "Promise") return "a promise, which needs `await`";
   return `${/^[aeio]/i.test(name) ? "an" : "a"} ${name}`;
 }

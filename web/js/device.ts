@@ -3,7 +3,8 @@
 import { atMost, checkSynchronous, expected, oneItem, refuse } from "./checks.js";
 import { call, callAs } from "./engine.js";
 import { SituError } from "./error.js";
-import type { DeviceLike, DeviceName, DType } from "./types.js";
+import { adoptGpu, openGpu, queue } from "./gpu/open.js";
+import type { Browser, DeviceLike, DeviceName, DType } from "./types.js";
 import type { CheckedDevice } from "./words.js";
 
 /** A device's hardware and limits. */
@@ -36,8 +37,7 @@ export interface DeviceStats {
   peakBytes: number;
 }
 
-/** WebGPU's `GPUDevice` where the program has types for it. */
-type WebGpuDevice = typeof globalThis extends { GPUDevice: { prototype: infer T } } ? T : any;
+type WebGpuDevice = Browser<"GPUDevice">;
 
 const known = new Map<string, Device>();
 
@@ -70,16 +70,17 @@ export class Device {
   get info(): DeviceInfo {
     const info = call<DeviceInfo>("info", this);
     // Browsers mostly leave the description empty.
-    const { vendor = "", architecture = "" } = this.webgpu?.adapterInfo ?? {};
+    const { description, vendor = "", architecture = "" } = this.webgpu?.adapterInfo ?? {};
     return {
       ...info,
-      adapter: info.adapter || `${vendor} ${architecture}`.trim() || "an unnamed adapter",
+      adapter:
+        info.adapter || description || `${vendor} ${architecture}`.trim() || "an unnamed adapter",
     };
   }
 
   /** The `GPUDevice` that it has open, with its limits and features. The CPU has none. */
   get webgpu(): WebGpuDevice | undefined {
-    return call("webgpu", this);
+    return this.kind === "gpu" ? queue.device : undefined;
   }
 
   /** Whether it can hold tensors of this dtype. */
@@ -132,17 +133,27 @@ export class Device {
     return () => void listeners.delete(listener);
   }
 
-  /** Gives a lost device a fresh start. Its old tensors stay lost. A healthy device is unchanged. */
-  reopen(): Promise<void> {
-    atMost(0, "reopen", arguments);
+  /**
+   * Gives a lost device a fresh start. Its old tensors stay lost. A healthy device is unchanged.
+   * A page that gave `init` its own `GPUDevice` gives the new one here.
+   */
+  reopen(webgpu?: WebGpuDevice): Promise<void> {
+    atMost(1, "reopen", arguments);
     const self = Device.named(this.name);
-    return (self.#reopening ??= call<Promise<void>>("reopen", self)
-      .then(() => self.#watch())
-      .finally(() => (self.#reopening = undefined)));
+    return (self.#reopening ??= self.#reopen(webgpu).finally(() => (self.#reopening = undefined)));
   }
 
   toString(): DeviceName {
     return this.name;
+  }
+
+  async #reopen(webgpu?: WebGpuDevice): Promise<void> {
+    if (!call("loss", this)) return;
+    const isOwn = queue.isAdopted || webgpu?.createBuffer;
+    const why = isOwn ? adoptGpu("reopen", webgpu as GPUDevice) : await openGpu();
+    if (why) throw new SituError("NoSuchDevice", why);
+    await call("reopen", this);
+    this.#watch();
   }
 
   #watch(): void {

@@ -3,6 +3,8 @@
 import { describe, isPlainObject } from "./checks.js";
 import { Device } from "./device.js";
 import { engineError } from "./engine.js";
+import { queue } from "./gpu/open.js";
+import type { Queue } from "./gpu/queue.js";
 import { dispose, Resource } from "./memory.js";
 import { Tensor } from "./tensor.js";
 import { Gradients } from "./training.js";
@@ -18,4 +20,5 @@ export const host = {
   keysOf: (value: unknown): string[] | undefined =>
     isPlainObject(value) ? Object.keys(value) : undefined,
   describe,
+  queue: (): Queue => queue,
 };

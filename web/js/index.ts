@@ -1,8 +1,10 @@
 /** Situ: a WebGPU-first tensor engine. Await {@link init} before anything else. */
 
+export * from "./buffers.js";
 export * from "./create.js";
 export * from "./device.js";
 export { type ErrorKind, SituError } from "./error.js";
+export * from "./images.js";
 export { type InitOptions, init } from "./init.js";
 export * from "./kernel.js";
 export { dispose, keep, type MemoryStats, memory, tidy } from "./memory.js";

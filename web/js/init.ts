@@ -1,13 +1,15 @@
 // Loads the wasm module, and gives tensors its ops.
 
 import instantiate, { invoke, start } from "#wasm";
-import { atMost, checkOptions } from "./checks.js";
-import { type Device, defaultDevice } from "./device.js";
+import { atMost, checkOptions, refuse } from "./checks.js";
+import { type Device, defaultDevice, setDefaultDevice } from "./device.js";
 import { table } from "./engine.js";
 import { SituError } from "./error.js";
+import { adoptGpu, openGpu, queue } from "./gpu/open.js";
 import { host } from "./host.js";
 import { reason, respond, type FileSource } from "./stream.js";
 import { Tensor } from "./tensor.js";
+import type { Browser } from "./types.js";
 
 /** A digit for each method of `ops.ts`, in alphabetical order. `bundle.js` supplies it. */
 declare const ARGUMENT_COUNTS: string;
@@ -17,6 +19,8 @@ declare const WASM_FILE: string;
 export interface InitOptions {
   /** Where `situ.wasm` or `full.wasm` is, or the module itself. By default it lies beside this script. */
   wasm?: FileSource | Promise<FileSource> | WebAssembly.Module;
+  /** The page's own `GPUDevice`, to share its buffers. It becomes `"gpu"`, and the default device. */
+  device?: Browser<"GPUDevice">;
 }
 
 let loading: Promise<void> | undefined;
@@ -27,11 +31,13 @@ let loading: Promise<void> | undefined;
  */
 export async function init(options?: InitOptions): Promise<Device> {
   atMost(1, "init", arguments);
-  checkOptions("init", options, ["wasm"]);
-  await (loading ??= load(options?.wasm ?? ownWasm()).catch((error: unknown) => {
+  checkOptions("init", options, ["wasm", "device"]);
+  await (loading ??= load(options?.wasm ?? ownWasm(), options?.device).catch((error: unknown) => {
     loading = undefined;
     throw error;
   }));
+  if (options?.device && options.device !== queue?.device)
+    refuse("init", "Situ has started without this `device`; give it to the first call of `init`");
   return defaultDevice();
 }
 
@@ -56,16 +62,18 @@ function checkPolicy(): void {
   }
 }
 
-async function load(wasm: NonNullable<InitOptions["wasm"]>): Promise<void> {
+async function load(wasm: NonNullable<InitOptions["wasm"]>, own?: GPUDevice): Promise<void> {
+  const whyNoGpu = own ? adoptGpu("init", own) : openGpu();
   const loaded = compile(wasm).then((module) => instantiate({ module_or_path: module }));
   await loaded.catch((error: unknown) => {
     checkPolicy();
     throw error;
   });
-  const names: string[] = await start(host);
+  const names = start(host, await whyNoGpu);
   names.forEach((name, index) => table.set(name.replace(".", ""), index));
   const methods = names.filter((name) => name.startsWith(".")).sort();
   methods.forEach((name, place) => addMethod(name.slice(1), Number(ARGUMENT_COUNTS[place])));
+  if (own) setDefaultDevice("gpu");
 }
 
 function addMethod(name: string, most: number): void {

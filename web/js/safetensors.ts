@@ -14,7 +14,7 @@ import { callAs } from "./engine.js";
 import { SituError } from "./error.js";
 import { members } from "./members.js";
 import { dispose } from "./memory.js";
-import { ByteReader, type FileSource } from "./stream.js";
+import { ByteReader, diagnose, type FileSource } from "./stream.js";
 import { Tensor } from "./tensor.js";
 import type { OptionsLike } from "./types.js";
 
@@ -134,7 +134,8 @@ async function readHeader(reader: ByteReader): Promise<Entry[]> {
   const isPlausible = length > 0 && length <= MAX_HEADER;
   const opening = isPlausible ? String.fromCharCode(...(await reader.take(1))) : "";
   if (!/[{\s]/.test(opening)) {
-    throw new SituError("Format", `${reader.name} is not a safetensors file: ${diagnose(first)}`);
+    const why = diagnose(first) ?? "it does not start with the length of a header; check the URL";
+    throw new SituError("Format", `${reader.name} is not a safetensors file: ${why}`);
   }
   const text = opening + new TextDecoder().decode(await reader.take(length - 1));
   let items: [string, { dtype?: unknown; shape?: unknown; data_offsets?: unknown } | null][];
@@ -185,20 +186,6 @@ function checkDtype({ name, dtype, shape, start, end }: Entry, reader: ByteReade
   const needed = shape.reduce((count, axis) => count * axis, size);
   if (needed !== end - start)
     throw reader.damaged(`${quoted} takes ${needed} bytes, but has ${end - start}`);
-}
-
-/** What a file that starts with these bytes is likely to be. */
-function diagnose(first: Uint8Array): string {
-  const start = new TextDecoder().decode(first).trimStart();
-  if (start.startsWith("<"))
-    return "it is a web page, as servers send for a wrong address or a login; check the URL";
-  if (start.startsWith("version"))
-    return "it is a Git LFS pointer; fetch the file that it points to";
-  if (start.startsWith("PK"))
-    return "it is a zip archive, as .npz and PyTorch files are; convert it";
-  if (first[0] === 0x1f && first[1] === 0x8b)
-    return "it is gzipped; unpack it, or serve it with Content-Encoding";
-  return "it does not start with the length of a header; check the URL";
 }
 
 /** A safetensors file of every tensor in `model`, each under its dotted path. An optimizer's state is left out. */

@@ -29,7 +29,7 @@ const nodeFiles = (): NodeFiles | undefined =>
 export async function respond(
   source: FileSource | Promise<FileSource>,
   what: string,
-  signal?: AbortSignal,
+  init?: RequestInit,
 ): Promise<Response> {
   const files = nodeFiles();
   let advice = files
@@ -45,7 +45,7 @@ export async function respond(
       response =
         isLocal && files
           ? new Response((await files.open(new URL(given))).createReadStream())
-          : await fetch(given, { signal });
+          : await fetch(given, init);
     } else if (Object(given) !== given || Array.isArray(given) || given.constructor === Object) {
       advice = "give a URL, a response, a blob, a stream or bytes";
       throw new TypeError(`the source is ${describe(given)}`);
@@ -53,7 +53,7 @@ export async function respond(
       response = given instanceof Response ? given : new Response(given as BodyInit);
     }
   } catch (cause) {
-    signal?.throwIfAborted();
+    init?.signal?.throwIfAborted();
     throw new SituError("Io", `cannot fetch ${what}: ${reason(cause)}; ${advice}`, { cause });
   }
   if (!response.ok) {
@@ -68,12 +68,25 @@ export async function respond(
 }
 
 /** A query may hold a signature, which does not belong in a message. */
-function withoutQuery(url: string): string {
+export function withoutQuery(url: string): string {
   return url.split("?")[0].slice(0, 200);
 }
 
 export function reason(cause: unknown): string {
   return cause instanceof Error ? cause.message : String(cause);
+}
+
+/** What a file that starts with these bytes is likely to be. */
+export function diagnose(first: Uint8Array): string | undefined {
+  const start = new TextDecoder().decode(first.subarray(0, 64)).trimStart();
+  if (start.startsWith("<"))
+    return "it is a web page, as servers send for a wrong address or a login; check the URL";
+  if (start.startsWith("version"))
+    return "it is a Git LFS pointer; fetch the file that it points to";
+  if (start.startsWith("PK"))
+    return "it is a zip archive, as .npz and PyTorch files are; convert it";
+  if (first[0] === 0x1f && first[1] === 0x8b)
+    return "it is gzipped; unpack it, or serve it with Content-Encoding";
 }
 
 export class ByteReader {
@@ -92,7 +105,7 @@ export class ByteReader {
     source: FileSource | Promise<FileSource>,
     signal?: AbortSignal,
   ): Promise<ByteReader> {
-    return new ByteReader(await respond(source, "the file", signal), signal);
+    return new ByteReader(await respond(source, "the file", { signal }), signal);
   }
 
   private constructor(response: Response, signal?: AbortSignal) {
@@ -108,13 +121,20 @@ export class ByteReader {
     signal?.addEventListener("abort", this.close);
   }
 
-  /** The next `count` bytes. */
-  async take(count: number): Promise<Uint8Array> {
+  /** Some of the next bytes, which stay to be taken. */
+  async peek(): Promise<Uint8Array> {
+    await this.isAtEnd();
+    return this.#chunk;
+  }
+
+  /** The next `count` bytes. If the file `mayEnd` before them, those that it has. */
+  async take(count: number, mayEnd = false): Promise<Uint8Array> {
     if (count <= this.#chunk.length) return this.#cut(count);
     // Pieces are gathered first, so that a damaged header cannot ask for memory that no data fills.
     const pieces: Uint8Array[] = [];
-    await this.#read(count, (piece) => pieces.push(piece));
-    const bytes = new Uint8Array(count);
+    const start = this.position;
+    await this.#read(count, (piece) => pieces.push(piece), mayEnd);
+    const bytes = new Uint8Array(this.position - start);
     pieces.reduce((at, piece) => (bytes.set(piece, at), at + piece.length), 0);
     return bytes;
   }
@@ -128,6 +148,7 @@ export class ByteReader {
       this.#signal?.throwIfAborted();
       const next = await this.#chunks?.read().catch((cause: unknown) => {
         this.#signal?.throwIfAborted();
+        if (cause instanceof SituError) throw cause;
         throw new SituError(
           "Io",
           `the download of ${this.name} broke off ${this.#extent()} (${reason(cause)}); try again`,
@@ -152,9 +173,10 @@ export class ByteReader {
     this.#chunks?.cancel().catch(() => {});
   };
 
-  async #read(count: number, sink: (piece: Uint8Array) => void): Promise<void> {
+  async #read(count: number, sink: (piece: Uint8Array) => void, mayEnd = false): Promise<void> {
     for (const end = this.position + count; this.position < end;) {
       if (await this.isAtEnd()) {
+        if (mayEnd) return;
         throw new SituError(
           "Format",
           `${this.name} is truncated: it ends ${this.#extent()}; download it again`,

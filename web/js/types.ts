@@ -62,3 +62,10 @@ export type OptionsLike<Text extends string> =
   | OptionFields<Text>
   | Device
   | Tensor;
+
+/** One of the browser's classes, such as `GPUDevice`, where the program has types for it. */
+export type Browser<Name extends string> = typeof globalThis extends {
+  [_ in Name]: { prototype: infer T };
+}
+  ? T
+  : any;

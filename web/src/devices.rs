@@ -1,7 +1,5 @@
 //! The calls of `js/device.ts` and `js/memory.ts`.
 
-use std::any::Any;
-
 use js_sys::Function;
 use situ::__private::engine;
 use situ::{DType, Device, Guard};
@@ -24,7 +22,6 @@ pub const CALLS: &[Call] = calls! {
     setSeed(seed: u64) => situ::set_seed(seed);
 
     info(this: Device) => info(&this);
-    webgpu(this: Device) => webgpu(&this);
     supports(this: Device, dtype: DType) => this.supports(dtype);
     stats(this: Device) => stats(&this);
     submit(this: Device) => this.submit().map(drop);
@@ -70,10 +67,4 @@ fn stats(device: &Device) -> Result<JsValue> {
 /// A `u64` would become a bigint.
 fn number(count: u64) -> JsValue {
     (count as f64).into()
-}
-
-fn webgpu(device: &Device) -> situ::Result<Option<JsValue>> {
-    let engine = engine(device)?;
-    let gpu = (engine.backend() as &dyn Any).downcast_ref::<situ_wgpu::Gpu>();
-    Ok(gpu.and_then(situ_wgpu::Gpu::browser_device))
 }

@@ -33,6 +33,15 @@ extern "C" {
     #[wasm_bindgen(method, js_name = keysOf)]
     pub fn keys_of(this: &Host, value: &JsValue) -> Option<Vec<String>>;
 
+    /// The GPU that was opened last.
+    #[wasm_bindgen(method)]
+    pub fn queue(this: &Host) -> crate::gpu::Queue;
+
+    /// Runs a chat template: see `js/full/template.ts`.
+    #[cfg(feature = "full")]
+    #[wasm_bindgen(method, catch)]
+    pub fn render(this: &Host, lists: &JsValue) -> std::result::Result<String, JsValue>;
+
     /// A few words for a wrong argument.
     #[wasm_bindgen(method)]
     pub fn describe(this: &Host, value: &JsValue) -> String;

@@ -10,6 +10,7 @@ mod arguments;
 mod devices;
 #[cfg(feature = "full")]
 mod full;
+mod gpu;
 mod host;
 mod kernel;
 mod numbers;
@@ -19,9 +20,13 @@ mod options;
 mod results;
 mod training;
 
+use std::sync::Arc;
+
+use situ::__private::browser;
 use wasm_bindgen::prelude::*;
 
 use calls::{Arguments, Call};
+use gpu::Gpu;
 use host::Host;
 
 /// The calls whose first argument is a tensor's `this`.
@@ -32,21 +37,27 @@ const METHODS: &[&[Call]] = &[
 ];
 
 fn all_calls() -> impl Iterator<Item = &'static [Call]> {
-    let others = &[ops::FUNCTIONS, training::CALLS, devices::CALLS, kernel::CALLS];
+    let others =
+        &[ops::FUNCTIONS, training::CALLS, devices::CALLS, kernel::CALLS, gpu::interop::CALLS];
     let calls = METHODS.iter().chain(others).copied();
     #[cfg(feature = "full")]
     let calls = calls.chain(full::CALLS.iter().copied());
     calls
 }
 
-/// Opens the GPU, and promises a list of the calls. A name that starts with a dot is a method of tensors.
+/// Takes the host's GPU, unless it says why there is none, and gives a list of the calls. A name that
+/// starts with a dot is a method of tensors.
 #[wasm_bindgen]
-pub fn start(host: Host) -> JsValue {
+pub fn start(host: Host, why_no_gpu: Option<String>) -> Vec<String> {
+    let open = || Arc::new(Gpu::new(host::host().queue())) as _;
     host::install(host);
+    match why_no_gpu {
+        Some(why) => browser::init_without_gpu(why),
+        None => browser::init_with_gpu(host::host().queue().is_software(), open),
+    }
     let methods = METHODS.iter().copied().flatten().map(|call| format!(".{}", call.name));
     let others = all_calls().skip(METHODS.len()).flatten().map(|call| call.name.into());
-    let names: Vec<String> = methods.chain(others).collect();
-    results::promise(async { situ::init().await.map(|()| names) })
+    methods.chain(others).collect()
 }
 
 /// Makes the call with this index in the list that [`start`] gave.

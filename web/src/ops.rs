@@ -10,9 +10,10 @@ use wasm_bindgen::JsValue;
 
 use crate::arguments::{Argument, FromJs, Held, Integers, Operand, either};
 use crate::calls::{Arguments, Call};
+use crate::gpu::interop;
 use crate::host::Result;
 use crate::numbers;
-use crate::results::{Bytes, ToJs, promise};
+use crate::results::{ToJs, promise};
 
 const EPS: f64 = 1e-5;
 
@@ -65,7 +66,7 @@ pub const METHODS: &[Call] = calls! {
     storageId(this: Held) => this.storage_id();
     isReady(this: Held) => this.is_ready();
     ready(this: Held) => promise(async move { this.ready().await });
-    bytes(this: Held) => promise(async move { this.to_bytes_async().await.map(Bytes) });
+    bytes(this: Held) => promise(async move { interop::download(&this).await.map(JsValue::from) });
     detach(this: Held) => this.detach();
     backward(this: Held, options: BackwardOptions) => this.backward_with(options);
 
@@ -148,7 +149,10 @@ pub const METHODS: &[Call] = calls! {
 };
 
 pub const FUNCTIONS: &[Call] = calls! {
-    fromBytes(bytes: Uint8Array, dtype: DType, shape: Integers, options: Options) => Tensor::from_bytes(&copy(&bytes)?, dtype, &*shape, options);
+    fromBytes(bytes: Uint8Array, dtype: DType, shape: Integers, options: Options) => match interop::upload(&bytes, dtype, &shape, &options) {
+        Some(uploaded) => uploaded,
+        None => Tensor::from_bytes(&copy(&bytes)?, dtype, &*shape, options),
+    };
     zeros(shape: Integers, options: Options) => Tensor::zeros(&*shape, options);
     ones(shape: Integers, options: Options) => Tensor::ones(&*shape, options);
     full(shape: Integers, value: Filling, options: Options) => Tensor::full(&*shape, value.0, options);
@@ -241,7 +245,7 @@ fn at(x: &Tensor, index: i64, axis: i64) -> Made {
     x.narrow(axis, index.rem_euclid(size), 1)?.squeeze(&[axis][..])
 }
 
-fn copy(bytes: &Uint8Array) -> situ::Result<Vec<u8>> {
+pub fn copy(bytes: &Uint8Array) -> situ::Result<Vec<u8>> {
     let (mut copy, len) = (Vec::new(), bytes.length() as usize);
     let no_room = |_| error!(OutOfMemory, "wasm has no room for {len} bytes; use smaller tensors");
     copy.try_reserve_exact(len).map_err(no_room)?;

@@ -40,6 +40,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<ExitCode> {
     let device = args.device.open()?;
     let model = LanguageModel::open(language_model(&args.model)?, &device)?;
+    model.chat_template()?;
     let mut chat = Chat::new(model, args.context as usize)?;
     chat.sampler = args.sampling.overrule(chat.sampler, &device);
     chat.messages.extend(args.system.iter().map(|text| Message::new("system", text)));

@@ -1,9 +1,7 @@
 //! A decoder with all that its files say about text.
 
-use std::path::Path;
 use std::thread;
 
-use serde_json::Value;
 use situ::files::Reader;
 use situ::nn::Sampler;
 use situ::{IntoOptions, Result};
@@ -12,7 +10,6 @@ use crate::Tokenizer;
 #[cfg(feature = "chat")]
 use crate::chat::Template;
 use crate::decoder::Decoder;
-use crate::decoder::folder::Settings;
 
 /// A language model as it was published.
 #[non_exhaustive]
@@ -30,7 +27,13 @@ pub struct LanguageModel {
 
 impl LanguageModel {
     /// Loads a GGUF file, or a folder with `config.json`, `tokenizer.json` and safetensors.
-    pub fn open(path: impl AsRef<Path>, device: impl IntoOptions) -> Result<LanguageModel> {
+    #[cfg(not(target_family = "wasm"))]
+    pub fn open(
+        path: impl AsRef<std::path::Path>,
+        device: impl IntoOptions,
+    ) -> Result<LanguageModel> {
+        use crate::decoder::folder::Settings;
+
         let path = path.as_ref();
         if !path.is_dir() {
             return LanguageModel::from_gguf(&Reader::open(path)?, device);
@@ -40,7 +43,7 @@ impl LanguageModel {
         let settings = Settings::open(path, "generation_config.json")?;
         for settings in [&settings, &Settings::open(path, "config.json")?] {
             match settings.get("eos_token_id")? {
-                Some(Value::Array(_)) => {
+                Some(serde_json::Value::Array(_)) => {
                     tokenizer.ends.extend(settings.required::<Vec<u32>>("eos_token_id")?)
                 }
                 _ => tokenizer.ends.extend(settings.get::<u32>("eos_token_id")?),

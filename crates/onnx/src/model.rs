@@ -12,7 +12,7 @@ use situ::{
 };
 
 use crate::graph::{Constants, Graph};
-use crate::load::{self, Folder, Loaded, Source};
+use crate::load::{self, External, Folder, Loaded, Source};
 use crate::run::{Machine, Mark, Memo, Traces, Value};
 use crate::weights::Weights;
 use crate::{Port, host, optimize, within};
@@ -66,7 +66,8 @@ impl Model {
     /// ```
     pub fn load(path: impl AsRef<Path>, options: impl IntoOptions) -> Result<Model> {
         let (path, options) = (path.as_ref(), options.into_options()?);
-        let read = || Model::new(&mut load::open(path)?, Some(Folder::of(path)?), &options);
+        let read =
+            || Model::new(&mut load::open(path)?, External::Folder(Folder::of(path)?), &options);
         read().map_err(|error| within(format_args!("cannot load {}", path.display()), &error))
     }
 
@@ -78,11 +79,29 @@ impl Model {
     /// assert_eq!(error.kind(), ErrorKind::Format);
     /// ```
     pub fn from_bytes(bytes: &[u8], options: impl IntoOptions) -> Result<Model> {
-        Model::new(&mut Cursor::new(bytes), None, &options.into_options()?)
+        Model::from_parts(bytes, BTreeMap::new(), options)
+    }
+
+    /// As [`from_bytes`](Model::from_bytes), with the weights that the file marks as external data,
+    /// by their names. In a browser, those of up to 64 elements must be on the CPU.
+    ///
+    /// ```no_run
+    /// # use situ::prelude::*;
+    /// # let bytes = Vec::new();
+    /// let weights = [("w".to_owned(), Tensor::ones([8, 64], "gpu")?)];
+    /// let model = situ_onnx::Model::from_parts(&bytes, weights.into(), "gpu")?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn from_parts(
+        bytes: &[u8],
+        external: BTreeMap<String, Tensor>,
+        options: impl IntoOptions,
+    ) -> Result<Model> {
+        Model::new(&mut Cursor::new(bytes), External::Given(external), &options.into_options()?)
             .map_err(|error| within("cannot load the model", &error))
     }
 
-    fn new(source: &mut dyn Source, folder: Option<Folder>, options: &Options) -> Result<Model> {
+    fn new(source: &mut dyn Source, external: External, options: &Options) -> Result<Model> {
         ensure!(
             options.dtype.is_none(),
             Argument,
@@ -90,7 +109,7 @@ impl Model {
         );
         let device = options.device.clone().map_or_else(situ::default_device, Ok)?;
         host::scope(|| {
-            let mut loaded = load::model(source, folder, &device)?;
+            let mut loaded = load::model(source, external, &device)?;
             if options.grad == Some(true) {
                 loaded.make_trainable(&device)?;
             }

@@ -129,6 +129,8 @@ pub mod prelude {
 /// For Situ's own crates and tests. It is not part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod __private {
+    #[cfg(target_family = "wasm")]
+    pub use crate::device::browser;
     #[cfg(not(target_family = "wasm"))]
     pub use crate::kernel::limits::excess;
     pub use crate::kernel::run_shader;

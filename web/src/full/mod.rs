@@ -1,6 +1,8 @@
 //! The calls that only `situ/full` has.
 
 mod held;
+mod language;
+mod onnx;
 mod ops;
 mod profile;
 
@@ -8,4 +10,4 @@ pub use ops::METHODS;
 
 use crate::calls::Call;
 
-pub const CALLS: &[&[Call]] = &[profile::CALLS];
+pub const CALLS: &[&[Call]] = &[onnx::CALLS, language::CALLS, profile::CALLS];

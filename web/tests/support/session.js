@@ -21,10 +21,10 @@ export async function startSession({ gpu = true } = {}) {
 
   const visit = (path = "/blank") => open(browser, server.url + path);
   /** `failure(work)` in the page gives the kind and the message of what `work` throws. */
-  const withSitu = async () => {
+  const withSitu = async (build = "situ") => {
     const page = await visit();
-    await page.evaluate(async () => {
-      globalThis.situ = await import("/web/dist/situ.js");
+    await page.evaluate(async (build) => {
+      globalThis.situ = await import(`/web/dist/${build}.js`);
       await situ.init();
       globalThis.failure = async (work) => {
         try {
@@ -34,7 +34,7 @@ export async function startSession({ gpu = true } = {}) {
           return `${error.kind}: ${error.message}`;
         }
       };
-    });
+    }, build);
     return page;
   };
   return { server, browser, visit, withSitu };

@@ -88,6 +88,12 @@ impl Engine {
         }
     }
 
+    /// Counts bytes that pass between the host and the back end without the engine's help.
+    pub fn count_transfer(&self, bytes_in: usize, bytes_out: usize) {
+        self.bytes_in.add(bytes_in);
+        self.bytes_out.add(bytes_out);
+    }
+
     /// Limits live and cached bytes together.
     pub fn set_memory_budget(&self, bytes: Option<usize>) {
         self.pool.set_budget(bytes);

@@ -73,7 +73,8 @@ impl Value {
         fill: impl FnOnce(&Buffer) -> Result<Event>,
     ) -> Result<Value> {
         let bytes = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
-        let mut stored = engine.allocate(bytes)?;
+        let storage = Arc::new(engine.pool.allocate_snug(bytes)?);
+        let mut stored = Stored { storage, causes: Causes::default() };
         stored.causes.add(&fill(&stored.storage.buffer)?);
         Ok(Value::whole(engine, dtype, shape, State::Stored(stored)))
     }

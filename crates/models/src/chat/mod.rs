@@ -1,13 +1,17 @@
 //! A conversation that keeps its cache between turns.
 
+mod reply;
 mod template;
+
+use std::sync::Arc;
 
 use situ::Result;
 use situ::nn::Sampler;
 
+pub use self::reply::{Ending, Reply};
 pub use self::template::Template;
-use crate::decoder::{Cache, Canceller, Generation};
-use crate::{LanguageModel, TextStream, error};
+use crate::decoder::{Cache, Canceller};
+use crate::{LanguageModel, error};
 
 /// Old turns are forgotten until a reply has room for this many tokens, or a quarter of the context.
 const REPLY_ROOM: usize = 512;
@@ -30,18 +34,6 @@ impl Message {
     }
 }
 
-/// Why a [`Reply`] has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ending {
-    /// The model had said all.
-    Finished,
-    /// The context had no room for more.
-    ContextFull,
-    /// It was cancelled.
-    Cancelled,
-}
-
 /// A conversation with a model.
 ///
 /// ```no_run
@@ -59,17 +51,28 @@ pub struct Chat {
     pub messages: Vec<Message>,
     /// How tokens are drawn. It starts as the model's own way, or else llama.cpp's default.
     pub sampler: Sampler,
-    model: LanguageModel,
+    model: Arc<LanguageModel>,
     cache: Cache,
     /// It starts with the tokens that the cache holds.
     tokens: Vec<u32>,
     canceller: Canceller,
+    render: fn(&Template, &[Message]) -> Result<String>,
 }
 
 impl Chat {
     /// Takes the memory for `context` tokens, or for as many as the model can see if that is less.
-    pub fn new(model: LanguageModel, context: usize) -> Result<Chat> {
-        template_of(&model)?;
+    pub fn new(model: impl Into<Arc<LanguageModel>>, context: usize) -> Result<Chat> {
+        Chat::with_renderer(model, context, Template::render)
+    }
+
+    /// As [`new`](Chat::new), with `render` in place of [`Template::render`]. A program that calls
+    /// only this one leaves the Jinja engine out.
+    pub fn with_renderer(
+        model: impl Into<Arc<LanguageModel>>,
+        context: usize,
+        render: fn(&Template, &[Message]) -> Result<String>,
+    ) -> Result<Chat> {
+        let model = model.into();
         let usual = Sampler::new().temperature(0.8).top_k(40).top_p(0.95).min_p(0.05);
         let cache = model.decoder.cache(1, context.min(model.decoder.config().context))?;
         let (messages, tokens, canceller) = Default::default();
@@ -80,6 +83,7 @@ impl Chat {
             cache,
             tokens,
             canceller,
+            render,
         })
     }
 
@@ -98,26 +102,43 @@ impl Chat {
     /// If the context is nearly full, the oldest turns are forgotten. A message that does not fit
     /// even then is an error, which changes nothing.
     pub fn reply(&mut self, text: &str) -> Result<Reply<'_>> {
-        self.canceller.reset();
         let mut messages = self.messages.clone();
         messages.push(Message::new("user", text));
         let (count, prompt) = (messages.len(), self.fit(&mut messages)?);
         let forgotten = count - messages.len();
+        messages.push(Message::new("assistant", ""));
+        Ok(Reply { forgotten, ..self.start(prompt, Some(messages))? })
+    }
 
+    /// Continues plain text, given as tokens, with no template. The messages stay as they are.
+    pub fn complete(&mut self, prompt: &[u32]) -> Result<Reply<'_>> {
+        self.start(prompt.to_vec(), None)
+    }
+
+    /// The last of the new `messages` receives the reply.
+    fn start(&mut self, prompt: Vec<u32>, messages: Option<Vec<Message>>) -> Result<Reply<'_>> {
+        self.canceller.reset();
         let shared = self.tokens.iter().zip(&prompt).take_while(|(old, new)| old == new).count();
         self.cache.truncate(shared);
         let reused = self.cache.len().min(prompt.len().saturating_sub(1));
         let generation = self.model.decoder.generate(&mut self.cache, &prompt, self.sampler)?;
-        (self.tokens, self.messages) = (prompt, messages);
+        let said = messages.and_then(|messages| {
+            self.messages = messages;
+            self.messages.last_mut().map(|last| &mut last.content)
+        });
+        let tokenizer = &self.model.tokenizer;
+        self.tokens = prompt;
         Ok(Reply {
             generation: generation.cancelled_by(&self.canceller),
-            stream: self.model.tokenizer.stream(),
-            ends: self.model.tokenizer.ends(),
+            stream: if said.is_some() { tokenizer.stream() } else { tokenizer.sequel() },
+            ends: tokenizer.ends(),
             canceller: &self.canceller,
+            start: self.tokens.len(),
             tokens: &mut self.tokens,
-            said: &mut self.messages.push_mut(Message::new("assistant", "")).content,
+            most: usize::MAX,
+            said,
             ending: None,
-            forgotten,
+            forgotten: 0,
             reused,
         })
     }
@@ -163,74 +184,21 @@ impl Chat {
         let tokenizer = &self.model.tokenizer;
         let guard =
             |x: &Message| Message::new(&tokenizer.guarded(&x.role), &tokenizer.guarded(&x.content));
-        let text = template_of(&self.model)?.render(&messages.map(guard).collect::<Vec<_>>())?;
+        let text =
+            (self.render)(self.model.chat_template()?, &messages.map(guard).collect::<Vec<_>>())?;
         tokenizer.encode_with_controls(&text).map(Some)
     }
 }
 
-fn template_of(model: &LanguageModel) -> Result<&Template> {
-    let missing = || {
-        error!(Unsupported, "the model has no chat template; take its instruction-tuned version")
-    };
-    model.template.as_ref().ok_or_else(missing)
-}
-
-/// The text of one reply, in whole characters. What has been taken from it joins the conversation.
-pub struct Reply<'a> {
-    generation: Generation<'a>,
-    stream: TextStream<'a>,
-    ends: &'a [u32],
-    canceller: &'a Canceller,
-    tokens: &'a mut Vec<u32>,
-    said: &'a mut String,
-    ending: Option<Ending>,
-    forgotten: usize,
-    reused: usize,
-}
-
-impl Reply<'_> {
-    /// Why it has ended, once it has without an error.
-    pub fn ending(&self) -> Option<Ending> {
-        self.ending
-    }
-
-    /// How many old messages were forgotten to make room for it.
-    pub fn forgotten(&self) -> usize {
-        self.forgotten
-    }
-
-    /// How many tokens of its prompt the cache held already.
-    pub fn reused(&self) -> usize {
-        self.reused
-    }
-}
-
-impl Iterator for Reply<'_> {
-    type Item = Result<String>;
-
-    fn next(&mut self) -> Option<Result<String>> {
-        while self.ending.is_none() {
-            match self.generation.next() {
-                Some(Ok(token)) if self.ends.contains(self.tokens.push_mut(token)) => {
-                    self.ending = Some(Ending::Finished);
-                }
-                Some(Ok(token)) => {
-                    let text = self.stream.push(token);
-                    if !text.is_empty() {
-                        self.said.push_str(&text);
-                        return Some(Ok(text));
-                    }
-                }
-                Some(Err(error)) => {
-                    // The cache is of no use after a failure, so the next reply reads all again.
-                    self.tokens.clear();
-                    return Some(Err(error));
-                }
-                None if self.tokens.is_empty() => break,
-                None if self.canceller.is_cancelled() => self.ending = Some(Ending::Cancelled),
-                None => self.ending = Some(Ending::ContextFull),
-            }
-        }
-        None
+impl LanguageModel {
+    /// Its [`template`](LanguageModel::template), or an error that says what to do without one.
+    pub fn chat_template(&self) -> Result<&Template> {
+        let missing = || {
+            error!(
+                Unsupported,
+                "the model has no chat template; take its instruction-tuned version"
+            )
+        };
+        self.template.as_ref().ok_or_else(missing)
     }
 }

@@ -1,14 +1,10 @@
 //! A model's chat template, run as transformers runs it.
 
-use std::path::Path;
-
 use minijinja::{Environment, ErrorKind, context};
-use serde_json::Value;
 use situ::Result;
 use situ::files::Reader;
 
 use super::Message;
-use crate::decoder::folder::{Settings, read};
 use crate::error;
 
 /// The steps that a template may take for each message, and once more. Real ones take hundreds.
@@ -36,7 +32,12 @@ impl Template {
         Template { source, tokens: [bos_token.into(), eos_token.into()] }
     }
 
-    pub(crate) fn open(folder: &Path) -> Result<Option<Template>> {
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn open(folder: &std::path::Path) -> Result<Option<Template>> {
+        use serde_json::Value;
+
+        use crate::decoder::folder::{Settings, read};
+
         let settings = Settings::open(folder, "tokenizer_config.json")?;
         let source =
             match (read(&folder.join("chat_template.jinja"))?, settings.get("chat_template")?) {
@@ -66,6 +67,11 @@ impl Template {
             )
         };
         Ok(Some(Template::new(&source, spelling("bos")?, spelling("eos")?)))
+    }
+
+    /// Its Jinja source, and the values of `bos_token` and `eos_token`.
+    pub fn parts(&self) -> [&str; 3] {
+        [&self.source, &self.tokens[0], &self.tokens[1]]
     }
 
     /// The prompt for the reply to `messages`. Their texts go in as they are, so

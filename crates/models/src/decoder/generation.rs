@@ -1,7 +1,9 @@
 //! The loop that draws one token after another.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::Poll;
 
 use situ::DeviceKind;
 use situ::nn::Sampler;
@@ -43,6 +45,34 @@ pub struct Generation<'a> {
     /// The tokens to penalise.
     seen: Option<Tensor>,
     stage: Stage,
+}
+
+/// A thread that blocks does the CPU's work meanwhile, so that is not the same as awaiting.
+#[derive(Clone, Copy)]
+pub(crate) enum Waiting {
+    Blocking,
+    Async,
+}
+
+impl Waiting {
+    async fn item<T: situ::Element>(self, x: &Tensor) -> Result<T> {
+        match self {
+            Waiting::Blocking => x.item(),
+            Waiting::Async => x.item_async().await,
+        }
+    }
+}
+
+async fn give_way() {
+    let mut is_back = false;
+    poll_fn(|context| match std::mem::replace(&mut is_back, true) {
+        true => Poll::Ready(()),
+        false => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await
 }
 
 enum Stage {
@@ -126,10 +156,15 @@ impl Generation<'_> {
         Generation { canceller: canceller.clone(), ..self }
     }
 
-    fn advance(&mut self) -> Result<Option<u32>> {
+    /// As `next`, without blocking. It lets other tasks run between the parts of a long prompt.
+    pub async fn next_async(&mut self) -> Option<Result<u32>> {
+        self.advance(Waiting::Async).await.transpose()
+    }
+
+    pub(crate) async fn advance(&mut self, waiting: Waiting) -> Result<Option<u32>> {
         let token = match std::mem::replace(&mut self.stage, Stage::Ended) {
             _ if self.canceller.is_cancelled() => return Ok(None),
-            Stage::Prompt(tokens) => match self.read_prompt(&tokens)? {
+            Stage::Prompt(tokens) => match self.read_prompt(&tokens, waiting).await? {
                 Some(logits) => self.sampler.sample(&logits, self.seen.as_ref())?,
                 None => return Ok(None),
             },
@@ -143,21 +178,25 @@ impl Generation<'_> {
             true => Stage::Ahead(self.step(&token).inspect(|next| _ = next.is_ready())?),
             false => Stage::After(token),
         };
-        let id = arriving.item::<i64>()?;
+        let id: i64 = waiting.item(&arriving).await?;
         self.stage = stage;
         Ok(Some(id as u32))
     }
 
-    fn read_prompt(&mut self, tokens: &[u32]) -> Result<Option<Tensor>> {
+    async fn read_prompt(&mut self, tokens: &[u32], waiting: Waiting) -> Result<Option<Tensor>> {
         let mut logits = None;
         for chunk in tokens.chunks(self.decoder.chunk()) {
+            if logits.is_some() {
+                give_way().await;
+            }
             if self.canceller.is_cancelled() {
                 return Ok(None);
             }
             // Damaged weights would else give one token, again and again.
             let read = logits.insert(self.decoder.read(chunk, self.cache)?);
-            read.block_until_ready()?;
-            if !read.isfinite()?.all(..)?.item::<bool>()? {
+            // Computed by themselves, they serve both the check and the sampler.
+            read.start_computing()?;
+            if !waiting.item::<bool>(&read.isfinite()?.all(..)?).await? {
                 self.cache.truncate(0);
                 return Err(error!(
                     Format,
@@ -185,6 +224,6 @@ impl Iterator for Generation<'_> {
     type Item = Result<u32>;
 
     fn next(&mut self) -> Option<Result<u32>> {
-        self.advance().transpose()
+        pollster::block_on(self.advance(Waiting::Blocking)).transpose()
     }
 }

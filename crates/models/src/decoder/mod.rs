@@ -22,6 +22,8 @@ use situ::nn::{KvCache, Rotary, Rotation};
 use situ::prelude::*;
 use situ::quant::{Gate, QuantizedWeight};
 
+#[cfg(feature = "chat")]
+pub(crate) use self::generation::Waiting;
 pub use self::generation::{Canceller, Generation};
 pub use self::tuning::PROJECTIONS;
 use self::tuning::{Adapters, DOWN, GATE, OUT, UP};

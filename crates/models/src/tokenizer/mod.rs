@@ -1,8 +1,10 @@
 //! From text to tokens and back.
 
 mod gguf;
+#[cfg(not(target_family = "wasm"))]
 mod json;
 mod merging;
+mod pattern;
 mod spelling;
 mod words;
 
@@ -42,6 +44,7 @@ pub struct Tokenizer {
 
 enum Encoder {
     Gguf(Box<gguf::Vocabulary>),
+    #[cfg(not(target_family = "wasm"))]
     Json(Box<tokenizers::Tokenizer>),
 }
 
@@ -50,6 +53,7 @@ impl Tokenizer {
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
         match &self.encoder {
             Encoder::Gguf(vocabulary) => Ok(vocabulary.encode(text, false)),
+            #[cfg(not(target_family = "wasm"))]
             Encoder::Json(inner) => json::encode(inner, &self.guarded(text), true),
         }
     }
@@ -59,6 +63,7 @@ impl Tokenizer {
     pub fn encode_with_controls(&self, prompt: &str) -> Result<Vec<u32>> {
         match &self.encoder {
             Encoder::Gguf(vocabulary) => Ok(vocabulary.encode(prompt, true)),
+            #[cfg(not(target_family = "wasm"))]
             Encoder::Json(inner) => json::encode(inner, prompt, false),
         }
     }
@@ -89,6 +94,12 @@ impl Tokenizer {
     /// Decodes a new text one token at a time.
     pub fn stream(&self) -> TextStream<'_> {
         TextStream { tokenizer: self, waiting: Vec::new(), drops_space: self.adds_space }
+    }
+
+    /// As [`stream`](Tokenizer::stream), for text that goes on from other text.
+    #[cfg(feature = "chat")]
+    pub(crate) fn sequel(&self) -> TextStream<'_> {
+        TextStream { drops_space: false, ..self.stream() }
     }
 
     /// The tokens that end a text or a turn.

@@ -1,11 +1,11 @@
 //! Tensors that are stored beside the model.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 
-use situ::Result;
+use situ::{Result, Tensor};
 
 use super::{io_error, proto};
 use crate::within;
@@ -13,6 +13,13 @@ use crate::within;
 /// How many times over a file may be read. Tied weights share their bytes, but without a limit a
 /// small model could ask for any amount of memory.
 pub const PASSES: u64 = 4;
+
+/// Where a model's external data is.
+pub enum External {
+    Folder(Folder),
+    /// By the names of the weights.
+    Given(BTreeMap<String, Tensor>),
+}
 
 /// The folder of a model.
 pub struct Folder {

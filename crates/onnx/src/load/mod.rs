@@ -17,7 +17,7 @@ use prost::Message;
 use situ::quant::QuantizedWeight;
 use situ::{Device, Error, ErrorKind, Result};
 
-pub use external::Folder;
+pub use external::{External, Folder};
 use outline::Holder;
 use tensors::Store;
 pub use tensors::tensor_from_bytes;
@@ -63,8 +63,8 @@ impl Loaded {
     }
 }
 
-pub fn model(source: &mut dyn Source, folder: Option<Folder>, device: &Device) -> Result<Loaded> {
-    builder::build(&decode(Holder::Model, source)?, Store::new(source, folder)?, device)
+pub fn model(source: &mut dyn Source, external: External, device: &Device) -> Result<Loaded> {
+    builder::build(&decode(Holder::Model, source)?, Store::new(source, external)?, device)
 }
 
 pub fn open(path: &Path) -> Result<impl Source> {

@@ -1,11 +1,12 @@
 //! Stored tensors and their dtypes.
 
+use std::collections::BTreeMap;
 use std::io::{Cursor, SeekFrom};
 
 use situ::{DType, IntoOptions, Options, Result, Tensor};
 
 use super::external::PASSES;
-use super::{Folder, Holder, Source, io_error, proto};
+use super::{External, Holder, Source, io_error, proto};
 use crate::within;
 
 /// Reads one serialised `TensorProto`, such as the `.pb` files that come with ONNX's tests and with
@@ -20,7 +21,9 @@ use crate::within;
 pub fn tensor_from_bytes(bytes: &[u8], options: impl IntoOptions) -> Result<Tensor> {
     let (options, source) = (options.into_options()?, &mut Cursor::new(bytes));
     super::decode(Holder::Tensor, source)
-        .and_then(|stored| Store::new(source, None)?.tensor(&stored, &options))
+        .and_then(|stored| {
+            Store::new(source, External::Given(BTreeMap::new()))?.tensor(&stored, &options)
+        })
         .map_err(|error| within("cannot read the tensor", &error))
 }
 
@@ -67,15 +70,15 @@ pub fn count(stored: &proto::Tensor) -> Result<usize> {
 /// Where the elements of a model's tensors are.
 pub struct Store<'a> {
     source: &'a mut dyn Source,
-    folder: Option<Folder>,
+    external: External,
     /// How much more may be read of `source`. Each call of a function reads its constants again.
     allowance: u64,
 }
 
 impl<'a> Store<'a> {
-    pub fn new(source: &'a mut dyn Source, folder: Option<Folder>) -> Result<Store<'a>> {
+    pub fn new(source: &'a mut dyn Source, external: External) -> Result<Store<'a>> {
         let size = source.seek(SeekFrom::End(0)).map_err(io_error)?;
-        Ok(Store { source, folder, allowance: size.saturating_mul(PASSES).max(64 << 20) })
+        Ok(Store { source, external, allowance: size.saturating_mul(PASSES).max(64 << 20) })
     }
 
     pub fn tensor(&mut self, stored: &proto::Tensor, options: &Options) -> Result<Tensor> {
@@ -87,15 +90,23 @@ impl<'a> Store<'a> {
             Ok(())
         };
         if stored.is_external {
-            let Some(folder) = &mut self.folder else {
+            let given = match &mut self.external {
+                External::Folder(folder) => {
+                    let file = folder.open(&stored.external, length)?;
+                    return Tensor::from_reader(file, dtype, shape, options);
+                }
+                External::Given(given) => given.remove(&stored.name),
+            };
+            let Some(given) = given else {
                 bail!(Argument, "its data is in another file; load the model from its path")
             };
-            return Tensor::from_reader(
-                folder.open(&stored.external, length)?,
-                dtype,
-                shape,
-                options,
-            );
+            let fits = given.shape().iter().map(|&size| size as i64).eq(shape.iter().copied());
+            let (found, sizes) = (given.dtype(), given.shape());
+            ensure!(fits && found == dtype, Shape, "it is {dtype}{shape:?}, not {found}{sizes:?}");
+            return match options.device {
+                Some(_) => given.detach().to(options),
+                None => Tensor::from_bytes(&given.to_bytes()?, dtype, shape, options),
+            };
         }
         let suits = |it: &&proto::Extent| it.length > 0 && (!it.are_floats || dtype == DType::F32);
         let Some(extent) = stored.extent.as_ref().filter(suits) else {

@@ -26,7 +26,7 @@ impl Gpus {
     }
 }
 
-static GPUS: OnceLock<Gpus> = OnceLock::new();
+pub(super) static GPUS: OnceLock<Gpus> = OnceLock::new();
 static CUDAS: OnceLock<Gpus> = OnceLock::new();
 
 #[cfg(feature = "wgpu")]

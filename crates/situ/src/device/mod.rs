@@ -2,6 +2,8 @@
 
 #[cfg(feature = "wgpu")]
 pub(crate) mod adopted;
+#[cfg(target_family = "wasm")]
+pub mod browser;
 #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub(crate) mod cards;
 #[cfg(not(all(feature = "cuda", not(target_family = "wasm"))))]

@@ -22,6 +22,7 @@ mod replace;
 mod safetensors;
 mod shards;
 mod stored;
+mod streams;
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};

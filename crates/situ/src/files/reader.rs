@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::path::Path;
 
@@ -14,11 +14,11 @@ use super::detect::{self, Kind};
 use super::gguf::{self, Described};
 use super::matrices::Loaded;
 use super::stored::Stored;
-use super::{Format, io_error, npy, npz, safetensors, within};
+use super::{Format, npy, npz, safetensors, within};
 use crate::quant::QuantizedWeight;
 use crate::{DType, IntoOptions, Options, Result, Tensor};
 
-const ONE_OF_SEVERAL: &str = "it belongs with other files; open it by its path";
+pub(super) const ONE_OF_SEVERAL: &str = "it belongs with other files; open it by its path";
 
 /// An open safetensors, GGUF, `.npy` or `.npz` file, or a sharded checkpoint.
 ///
@@ -43,11 +43,11 @@ pub struct Reader<'a> {
 
 pub(super) struct Entry {
     pub file: usize,
-    bytes: Range<u64>,
-    header: Header,
+    pub bytes: Range<u64>,
+    pub header: Header,
 }
 
-enum Header {
+pub(super) enum Header {
     /// The bytes are the data alone. The error is that of a type that Situ lacks.
     Plain(Result<Described>),
     Npz(npz::Member),
@@ -83,52 +83,6 @@ impl Reader<'static> {
         };
         open().map_err(|error| within(format_args!("cannot load {label}"), error))?;
         Ok(reader)
-    }
-
-    /// Reads a file that cannot be searched, such as a download, to its end.
-    ///
-    /// The tensors of a GGUF file go to the device of `options` as they arrive, so the host never
-    /// holds the file. Any other format is held in memory.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`Reader::open`] and [`Reader::get`].
-    pub fn from_stream(stream: impl Read, options: impl IntoOptions) -> Result<Self> {
-        let (mut reader, mut stream) = (Reader::empty(), BufReader::new(stream));
-        let options = options.into_options()?.device_only();
-        let mut read = || {
-            let mut bytes = Vec::new();
-            (&mut stream).take(detect::HEAD_BYTES).read_to_end(&mut bytes).map_err(io_error)?;
-            let kind = detect::kind_of(&bytes)?;
-            if kind == Kind::Gguf {
-                return reader.add_arriving(&mut bytes.chain(&mut stream), &options);
-            }
-            stream.read_to_end(&mut bytes).map_err(io_error)?;
-            reader.add_alone("the stream", Content::Memory(bytes.into()), kind)
-        };
-        read().map_err(|error| within("cannot load the stream", error))?;
-        Ok(reader)
-    }
-
-    fn add_arriving(&mut self, stream: &mut dyn BufRead, options: &Options) -> Result<()> {
-        let header = gguf::parse(stream, u64::MAX)?;
-        ensure!(header.parts() == 1, Format, "{ONE_OF_SEVERAL}");
-        let mut position = header.len;
-        for (name, described, bytes) in header.tensors {
-            io::copy(&mut stream.take(bytes.start - position), &mut io::sink())
-                .map_err(io_error)?;
-            let load = |it: Described| {
-                it.load(&mut stream.take(bytes.end - bytes.start), options, it.fills_tiles())
-            };
-            let loaded = described
-                .and_then(load)
-                .map_err(|error| within(format_args!("{name:?}"), error))?;
-            position = bytes.end;
-            self.entries.insert(name, Entry { file: 0, bytes, header: Header::Arrived(loaded) });
-        }
-        self.files.push(("the stream".into(), Content::Memory(Vec::new().into())));
-        self.metadata = header.metadata;
-        Ok(())
     }
 }
 
@@ -209,7 +163,12 @@ impl<'a> Reader<'a> {
         Reader { files: Vec::new(), entries: BTreeMap::new(), metadata: BTreeMap::new() }
     }
 
-    fn add_alone(&mut self, label: &str, content: Content<'a>, kind: Kind) -> Result<()> {
+    pub(super) fn add_alone(
+        &mut self,
+        label: &str,
+        content: Content<'a>,
+        kind: Kind,
+    ) -> Result<()> {
         ensure!(
             kind != Kind::Json,
             Format,

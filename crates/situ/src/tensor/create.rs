@@ -13,7 +13,7 @@ use crate::{Sample, default_device, shape};
 const FIXED_ONE: f64 = (1i64 << 61) as f64;
 
 /// Where and how a new tensor is made.
-pub(super) struct Order {
+pub(crate) struct Order {
     op: &'static str,
     pub site: Site,
     /// That of the parts, if the tensor is to be complex.

@@ -12,6 +12,8 @@ use std::fmt;
 use situ_core::{DType, LEAN, Result, Value};
 
 use crate::{Device, Integer, Layout, Options, axes};
+#[cfg(target_family = "wasm")]
+pub(crate) use create::Order;
 
 /// An immutable array of any rank and dtype, on one device.
 ///

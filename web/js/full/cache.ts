@@ -1,0 +1,132 @@
+// Downloaded files in the browser's Cache Storage.
+//
+// A file is kept in pieces, so that it is never whole in memory, and a list of their hashes is written
+// last. So a file that was cut short has no list, and a piece that has rotted is found before its use.
+
+import { atMost } from "../checks.js";
+
+const BUCKET = "situ-files-1";
+const PIECE_BYTES = 4 << 20;
+
+/** What is known of a file that is cached whole. */
+export interface Listing {
+  /** Sets its pieces apart from those of another download of the address. */
+  id: string;
+  hashes: string[];
+  size: number;
+  /** What the server said of the file's version, if anything. */
+  version?: string;
+  /** The checksum that it was seen to have. */
+  sha256?: string;
+}
+
+export class DamagedCopy extends Error {}
+
+async function hash(bytes: BufferSource): Promise<string> {
+  return btoa(String.fromCharCode(...new Uint8Array(await crypto.subtle.digest("SHA-256", bytes))));
+}
+
+/** The cache's entries for one address. */
+export class Shelf {
+  readonly #cache: Cache;
+  /** Keys must be URLs. No request is ever made for these. */
+  readonly #key: string;
+
+  /** There is none in Node or on an insecure page, and a private window may refuse one. */
+  static async of(url: string | URL): Promise<Shelf | undefined> {
+    try {
+      const { href, protocol } = new URL(url, location.href);
+      return protocol.startsWith("http") ? new Shelf(await caches.open(BUCKET), href) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  private constructor(cache: Cache, href: string) {
+    [this.#cache, this.#key] = [cache, `https://situ.invalid/${encodeURIComponent(href)}/`];
+  }
+
+  async listing(): Promise<Listing | undefined> {
+    const listing = await this.#cache
+      .match(this.#key)
+      .then((entry) => entry?.json())
+      .catch(() => {});
+    return Array.isArray(listing?.hashes) ? listing : undefined;
+  }
+
+  async *pieces({ id, hashes }: Listing): AsyncGenerator<Uint8Array<ArrayBuffer>> {
+    for (const [index, wanted] of hashes.entries()) {
+      const entry = this.#cache.match(`${this.#key}${id}/${index}`);
+      const bytes = await entry.then((found) => found?.arrayBuffer()).catch(() => {});
+      if (!bytes || (await hash(bytes)) !== wanted) throw new DamagedCopy();
+      yield new Uint8Array(bytes);
+    }
+  }
+
+  /** Starts a new copy. With no room on the disk it does nothing, and the file is downloaded again. */
+  writer(version?: string, sha256?: string): Writer {
+    const listing: Listing = { id: crypto.randomUUID(), hashes: [], size: 0, version, sha256 };
+    const [folder, piece] = [`${this.#key}${listing.id}/`, new Uint8Array(PIECE_BYTES)];
+    let [filled, stored] = [0, Promise.resolve(true)];
+    // One piece is stored while the next arrives.
+    const store = async (): Promise<void> => {
+      const bytes = piece.slice(0, filled);
+      filled = 0;
+      if (!(await stored)) return;
+      const put = this.#cache.put(folder + listing.hashes.length, new Response(bytes));
+      stored = Promise.all([hash(bytes), put]).then(
+        ([own]) => listing.hashes.push(own) > 0,
+        () => false,
+      );
+    };
+    const isOwn = (key: string): boolean => key.startsWith(folder);
+    return {
+      add: async (chunk) => {
+        listing.size += chunk.length;
+        for (let rest = chunk; rest.length > 0;) {
+          const part = rest.subarray(0, PIECE_BYTES - filled);
+          piece.set(part, filled);
+          [filled, rest] = [filled + part.length, rest.subarray(part.length)];
+          if (filled === PIECE_BYTES) await store();
+        }
+      },
+      end: async (isGood) => {
+        if (isGood) await store();
+        // Another tab that finished first has cleared these pieces away.
+        const isWhole =
+          (await stored) && (await this.#keys()).filter(isOwn).length === listing.hashes.length;
+        if (!isGood || !isWhole) return this.clear(isOwn);
+        await this.#cache.put(this.#key, Response.json(listing));
+        await this.clear((key) => key !== this.#key && !isOwn(key));
+      },
+    };
+  }
+
+  async clear(isDoomed = (_key: string): boolean => true): Promise<void> {
+    await Promise.all((await this.#keys()).filter(isDoomed).map((key) => this.#cache.delete(key)));
+  }
+
+  async #keys(): Promise<string[]> {
+    return (await this.#cache.keys())
+      .map(({ url }) => url)
+      .filter((url) => url.startsWith(this.#key));
+  }
+}
+
+export interface Writer {
+  add(chunk: Uint8Array): Promise<void>;
+  /** Makes it the cached copy, or else removes it. */
+  end(isGood: boolean): Promise<void>;
+}
+
+/** Whether `download` has a copy of this file. */
+export async function isCached(url: string | URL): Promise<boolean> {
+  atMost(1, "isCached", arguments);
+  return (await (await Shelf.of(url))?.listing()) !== undefined;
+}
+
+/** Removes the copy of one file, or of all. */
+export async function clearCache(url?: string | URL): Promise<void> {
+  atMost(1, "clearCache", arguments);
+  await (url === undefined ? globalThis.caches?.delete(BUCKET) : (await Shelf.of(url))?.clear());
+}

@@ -1,0 +1,157 @@
+// Pictures as tensors, and tensors as pictures. On the GPU no pixel visits the host.
+
+import { atMost, expected, refuse } from "./checks.js";
+import { tensor } from "./create.js";
+import { defaultDevice, devices } from "./device.js";
+import { callAs } from "./engine.js";
+import { SituError } from "./error.js";
+import { capture, draw } from "./gpu/textures.js";
+import { tidy } from "./memory.js";
+import { reason } from "./stream.js";
+import { Tensor } from "./tensor.js";
+import type { OptionsLike, Browser } from "./types.js";
+
+/** What a tensor can be drawn on. */
+export type Canvas = Browser<"HTMLCanvasElement"> | Browser<"OffscreenCanvas">;
+
+/** What a picture can come from. */
+export type ImageSource =
+  | Canvas
+  | Browser<"HTMLImageElement">
+  | Browser<"HTMLVideoElement">
+  | Browser<"VideoFrame">
+  | Browser<"ImageBitmap">
+  | Browser<"ImageData">;
+
+const SOURCES =
+  /^\[object (HTML(Image|Video|Canvas)Element|OffscreenCanvas|VideoFrame|Image(Bitmap|Data))]/;
+/** WebGPU copies rows of whole multiples of this many pixels. */
+const ROW_STEP = 64;
+
+/** For pictures that pass through the host, and for those that a browser's WebGPU does not take. */
+let scratch: OffscreenCanvasRenderingContext2D | undefined;
+
+function sizeOf(source: ImageSource): [width: number, height: number] {
+  if (!SOURCES.test(Object.prototype.toString.call(source)))
+    expected(
+      "fromImage",
+      "source",
+      "an image, a canvas, a video, a VideoFrame, an ImageBitmap or ImageData",
+      source,
+    );
+  const any = source as unknown as Record<string, number | undefined>;
+  const [width, height] = ["Width", "Height"].map(
+    (side) =>
+      any[`natural${side}`] ??
+      any[`video${side}`] ??
+      any[`display${side}`] ??
+      any[side.toLowerCase()],
+  );
+  if (!width || !height)
+    refuse(
+      "fromImage",
+      "the picture is empty, closed or not loaded; await its `decode()` or its `loadeddata` event",
+    );
+  return [width, height];
+}
+
+function drawn(
+  source: CanvasImageSource,
+  width: number,
+  height: number,
+): OffscreenCanvasRenderingContext2D {
+  scratch ??= new OffscreenCanvas(1, 1).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  // Setting the size also clears it.
+  Object.assign(scratch.canvas, { width, height });
+  scratch.drawImage(source, 0, 0, width, height);
+  return scratch;
+}
+
+/**
+ * The picture that `source` shows now, as `u8` of shape `[height, width, 4]`: red, green, blue and
+ * alpha in sRGB, not premultiplied. A dtype in `options` converts the values, which stay 0 to 255.
+ */
+export function fromImage<S extends string>(source: ImageSource, options?: OptionsLike<S>): Tensor {
+  const call = "fromImage";
+  atMost(2, call, arguments);
+  const [width, height] = sizeOf(source);
+  const place = callAs<string | undefined>(call, "deviceIn", options) ?? defaultDevice().name;
+  try {
+    if (place === "cpu" || "data" in source) {
+      const image =
+        "data" in source ? source : drawn(source, width, height).getImageData(0, 0, width, height);
+      return tensor(image.data as Uint8ClampedArray, [height, width, 4], options);
+    }
+    const row = ROW_STEP * Math.ceil(width / ROW_STEP);
+    const fill = (id: number): void => {
+      try {
+        capture(source, id, width, height, row);
+      } catch (error) {
+        // Firefox's WebGPU takes no video.
+        if (!(error instanceof TypeError)) throw error;
+        capture(drawn(source, width, height).canvas, id, width, height, row);
+      }
+    };
+    return tidy(() =>
+      callAs<Tensor>(call, "filled", fill, "u8", [height, row, 4], options).narrow(1, 0, width),
+    );
+  } catch (cause) {
+    if (cause instanceof SituError) throw cause;
+    scratch = undefined;
+    const isForeign = (cause as Error).name === "SecurityError";
+    const advice = isForeign
+      ? "serve it with CORS, and set its `crossOrigin`"
+      : "wait until it has loaded";
+    throw new SituError("Argument", `${call}: ${reason(cause)}; ${advice}`, { cause });
+  }
+}
+
+/** `image` as bytes, in three axes. */
+function pixels(image: Tensor): Tensor {
+  if (!(image instanceof Tensor)) expected("toCanvas", "image", "a tensor", image);
+  const { shape, dtype } = image;
+  if (
+    !(shape.length === 2 || (shape.length === 3 && [1, 3, 4].includes(shape[2]))) ||
+    !image.size
+  ) {
+    const advice = "it must be [height, width], or have a last axis of 1, 3 or 4 channels";
+    throw new SituError("Shape", `toCanvas: the image is [${shape.join(", ")}], but ${advice}`);
+  }
+  const x = image.detach().reshape([shape[0], shape[1], -1]);
+  if (dtype === "u8") return x;
+  const isShare = /f|bool/.test(dtype);
+  return (isShare ? x.to("f32").mul(255).round() : x.to("f32")).clamp(0, 255).to("u8");
+}
+
+/**
+ * Shows an image of shape `[height, width]` or `[height, width, channels]`, with 1, 3 or 4 channels, and
+ * gives the canvas that size. Integers go from 0 to 255, and floats from 0 to 1; others are clamped.
+ */
+export async function toCanvas(image: Tensor, canvas: Canvas): Promise<void> {
+  atMost(2, "toCanvas", arguments);
+  if (!canvas?.getContext) expected("toCanvas", "canvas", "a canvas", canvas);
+  return tidy(() => show(pixels(image), canvas));
+}
+
+/** It takes all that it needs of `bytes` before it first waits. */
+async function show(bytes: Tensor, canvas: Canvas): Promise<void> {
+  const [height, width, channels] = bytes.shape;
+  // A canvas keeps the kind of context that it was first asked for.
+  const flat = (): OffscreenCanvasRenderingContext2D | null =>
+    (canvas as OffscreenCanvas).getContext("2d");
+  const gpu = bytes.device.kind === "gpu" ? bytes.device : flat() ? undefined : devices()[1];
+  const context = (gpu && (canvas.getContext("webgpu") as GPUCanvasContext | null)) || flat();
+  if (!context)
+    refuse(
+      "toCanvas",
+      'the canvas is in use by WebGL or the like; give one that is new, "2d" or "webgpu"',
+    );
+  if (gpu) return draw(bytes.to(gpu), context);
+  const [values, data] = [await bytes.data(), new Uint8ClampedArray(4 * width * height).fill(255)];
+  for (let from = 0, to = 0; to < data.length; from += channels, to += 4) {
+    for (let channel = 0; channel < Math.max(3, channels); channel++)
+      data[to + channel] = values[from + (channels > 1 ? channel : 0)] as number;
+  }
+  Object.assign(canvas, { width, height });
+  (context as OffscreenCanvasRenderingContext2D).putImageData(new ImageData(data, width), 0, 0);
+}

@@ -1,0 +1,96 @@
+// `download` in a page: its cache, its checks, and what stops it.
+
+import assert from "node:assert/strict";
+import { createHash } from "node:crypto";
+import { test } from "node:test";
+import { startSession } from "./support/session.js";
+
+const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
+const [OLD, NEW] = ["old file", "the new file"].map((text) => Buffer.alloc(9_000_001, text));
+
+const { server, withSitu } = await startSession({ gpu: false });
+const page = await withSitu("full");
+let requests;
+
+/** Serves `bytes` as this version. With `end` it sends only a part of them, and then calls that. */
+function offer(bytes, etag, end) {
+  requests = 0;
+  server.routes["/file"] = (_, response) => {
+    requests++;
+    response.writeHead(200, { etag, "content-length": bytes.length });
+    if (end) response.write(bytes.subarray(0, 5_000_000), () => end(response));
+    else response.end(bytes);
+  };
+}
+const goOffline = () => (server.routes["/file"] = (request) => request.socket.destroy());
+
+/** The hash of what `download` gave, or its error; and the entries of the cache afterwards. */
+const get = (options = {}) =>
+  page.evaluate(async ({ stopAt, refuses, ...options }) => {
+    const stop = new AbortController();
+    const read = async (response) => {
+      const hash = new Uint8Array(
+        await crypto.subtle.digest("SHA-256", await response.arrayBuffer()),
+      );
+      if (refuses) throw new Error("not a model");
+      return Array.from(hash, (byte) => byte.toString(16).padStart(2, "0")).join("");
+    };
+    const onProgress = ({ loaded }) => loaded > stopAt && stop.abort(new Error("stopped"));
+    const got = await situ
+      .download("/file", read, { ...options, onProgress, signal: stop.signal })
+      .catch(String);
+    return [got, (await (await caches.open("situ-files-1")).keys()).length];
+  }, options);
+
+/** Three pieces, and their list. */
+const WHOLE = 4;
+test.beforeEach(() => page.evaluate(() => situ.clearCache()));
+
+test("a copy serves while it is current and offline, and a new version replaces it", async () => {
+  offer(OLD, '"1"');
+  assert.deepEqual(await get(), [sha256(OLD), WHOLE]);
+  offer(NEW, '"1"');
+  assert.deepEqual(await get(), [sha256(OLD), WHOLE]);
+  offer(NEW, '"2"', (response) => response.socket.end());
+  assert.match(String(await get()), /broke off.*,4$/);
+  goOffline();
+  assert.deepEqual(await get(), [sha256(OLD), WHOLE]);
+  offer(NEW, '"2"');
+  assert.deepEqual(await get(), [sha256(NEW), WHOLE]);
+  assert.ok(await page.evaluate(() => situ.isCached("/file")));
+});
+
+test("a file that is wrong, refused or stopped is never kept", async () => {
+  offer(OLD, '"1"');
+  assert.match(String(await get({ sha256: sha256(NEW) })), /another SHA-256.*,0$/);
+  assert.deepEqual(await get({ refuses: true }), ["Error: not a model", 0]);
+  assert.deepEqual(await get({ stopAt: 6e6 }), ["Error: stopped", 0]);
+  assert.deepEqual(await get({ cache: false }), [sha256(OLD), 0]);
+  goOffline();
+  assert.match(String(await get()), /cannot fetch \/file.*,0$/);
+});
+
+test("a copy with the checksum needs no request, and one that has rotted is replaced", async () => {
+  offer(OLD, '"1"');
+  const options = { sha256: sha256(OLD) };
+  assert.deepEqual(
+    [await get(options), await get(options), requests],
+    [[sha256(OLD), WHOLE], [sha256(OLD), WHOLE], 1],
+  );
+  await page.evaluate(async () => {
+    const cache = await caches.open("situ-files-1");
+    const key = (await cache.keys()).find(({ url }) => url.endsWith("/1"));
+    await cache.put(key, new Response(new Uint8Array(4 << 20)));
+  });
+  assert.deepEqual([await get(options), requests], [[sha256(OLD), WHOLE], 2]);
+});
+
+test("a download that stalls fails", async () => {
+  // Its long wait ends once the server has gone silent, and the page has had nothing for a moment.
+  await page.evaluate(() => {
+    const { setTimeout: later } = globalThis;
+    globalThis.setTimeout = (act, ms) => later(act, globalThis.isSilent ? Math.min(ms, 200) : ms);
+  });
+  offer(OLD, '"1"', (response) => page.evaluate("isSilent = true").then(() => response.write("x")));
+  assert.match(String(await get()), /the download of \/file stalled for 30 s.*,0$/);
+});
