@@ -61,6 +61,14 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
         Argument,
         "cannot save {path:?}: end a checkpoint's name in .safetensors"
     );
+    files::save(path, contents(model, optimizer)?)
+}
+
+/// The tensors that a checkpoint's file holds.
+pub(crate) fn contents(
+    model: &dyn Place,
+    optimizer: &dyn Optimizer,
+) -> Result<Vec<(String, Tensor)>> {
     let members = place::members(model);
     if let Some(member) = members.iter().find(|member| member.name.starts_with(PREFIX)) {
         bail!(
@@ -89,7 +97,7 @@ pub fn save(path: impl AsRef<Path>, model: &dyn Place, optimizer: &dyn Optimizer
     for (label, device) in generators(&place::distinct_devices(&members)) {
         tensors.push((format!("{GENERATOR_PREFIX}{label}"), numbers(&device.generator_state())?));
     }
-    files::save(path, tensors)
+    Ok(tensors)
 }
 
 fn put_state(
@@ -128,7 +136,17 @@ pub fn load(
     optimizer: &mut dyn Optimizer,
 ) -> Result<()> {
     let path = path.as_ref();
-    let ((mut tensors, mut members), mut problems) = (read(path, model)?, Problems::default());
+    resume(&format!("{path:?}"), files::load(path, "cpu")?, model, optimizer)
+}
+
+/// [`load`], of a file's tensors on the CPU. Errors call the file `file`.
+pub(crate) fn resume(
+    file: &str,
+    mut tensors: Tensors,
+    model: &mut dyn Place,
+    optimizer: &mut dyn Optimizer,
+) -> Result<()> {
+    let (mut members, mut problems) = (takers(file, &mut tensors, model)?, Problems::default());
     let sources = problems.pair(&members, &mut tensors)?;
     let steps = problems.take(&mut tensors, STEPS_NAME, &[1]);
     let mut states =
@@ -136,7 +154,7 @@ pub fn load(
     let scale = take_scale(&mut tensors, &mut problems)?;
     let saved_generators: Tensors =
         tensors.extract_if(.., |name, _| name.starts_with(GENERATOR_PREFIX)).collect();
-    problems.verdict(&format!("{path:?}"), &tensors)?;
+    problems.verdict(file, &tensors)?;
 
     let steps = steps.map_or(Ok(0), |steps| read_count(STEPS_NAME, &steps))?;
     let mut restored = Vec::new();
@@ -181,28 +199,33 @@ pub fn load(
 /// # Ok::<(), Error>(())
 /// ```
 pub fn load_model(path: impl AsRef<Path>, model: &mut dyn Place) -> Result<()> {
-    let (mut tensors, members) = read(path.as_ref(), model)?;
-    tensors.retain(|name, _| !name.starts_with(PREFIX));
-    place::load(model, members, tensors, &format!("{:?}", path.as_ref()))
+    let path = path.as_ref();
+    restore_model(&format!("{path:?}"), files::load(path, "cpu")?, model)
 }
 
-/// The tensors of a checkpoint whose version is known, and the members that are to take them.
-fn read(path: &Path, model: &dyn Place) -> Result<(Tensors, Vec<Member>)> {
-    let mut tensors = files::load(path, "cpu")?;
+/// [`load_model`], as [`resume`] is to [`load`].
+pub(crate) fn restore_model(file: &str, mut tensors: Tensors, model: &mut dyn Place) -> Result<()> {
+    let members = takers(file, &mut tensors, model)?;
+    tensors.retain(|name, _| !name.starts_with(PREFIX));
+    place::load(model, members, tensors, file)
+}
+
+/// Removes and checks a checkpoint's version, and gives the members that are to take the rest.
+fn takers(file: &str, tensors: &mut Tensors, model: &dyn Place) -> Result<Vec<Member>> {
     let Some(version) = tensors.remove(VERSION_NAME) else {
-        bail!(Format, "{path:?} is not a checkpoint; for plain weights, use `load_tensors`");
+        bail!(Format, "{file} is not a checkpoint; for plain weights, use `load_tensors`");
     };
     let [version] = read_numbers(VERSION_NAME, &version)?;
     ensure!(
         (1..=VERSION).contains(&version),
         Format,
-        "{path:?} has format version {version}, and this Situ reads up to {VERSION}; upgrade it"
+        "{file} has format version {version}, and this Situ reads up to {VERSION}; upgrade it"
     );
     let mut members = place::members_and_replicas(model);
     if version == 1 {
-        untie_those_that_differ(&mut members[..place::members(model).len()], &tensors)?;
+        untie_those_that_differ(&mut members[..place::members(model).len()], tensors)?;
     }
-    Ok((tensors, members))
+    Ok(members)
 }
 
 /// In format 1, clones could hold values of their own. To keep them all, each value after the first

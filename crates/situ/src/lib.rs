@@ -135,6 +135,34 @@ pub mod __private {
     pub use crate::kernel::limits::excess;
     pub use crate::kernel::run_shader;
     pub use crate::kernel::text::{is_in_word, tokens};
+    pub use crate::replay::Recordings;
+
+    use crate::optim::state::Key;
+    use crate::optim::{LearningRate, Optimizer};
+    use crate::{Place, Result, Tensor, checkpoint};
+
+    pub fn checkpoint_contents(
+        model: &dyn Place,
+        optimizer: &dyn Optimizer,
+    ) -> Result<Vec<(String, Tensor)>> {
+        checkpoint::contents(model, optimizer)
+    }
+
+    pub fn load_checkpoint(
+        file: &str,
+        tensors: std::collections::BTreeMap<String, Tensor>,
+        model: &mut dyn Place,
+        optimizer: Option<&mut dyn Optimizer>,
+    ) -> Result<()> {
+        match optimizer {
+            Some(optimizer) => checkpoint::resume(file, tensors, model, optimizer),
+            None => checkpoint::restore_model(file, tensors, model),
+        }
+    }
+
+    pub fn schedule(optimizer: &dyn Optimizer) -> LearningRate {
+        optimizer.rule(Key).state().schedule.clone()
+    }
 
     pub fn engine(device: &crate::Device) -> crate::Result<std::sync::Arc<situ_core::Engine>> {
         device.engine()

@@ -1,23 +1,19 @@
 //! A step that is recorded once, and then launched again without running its code.
 
 mod notes;
+mod recordings;
 mod signature;
 mod take;
 mod trace;
 
-use situ_core::{Capture, Error, Result, Value};
+use situ_core::{Error, Result};
 
 pub(crate) use notes::{OptimizerStep, is_recording, note};
-use signature::Signature;
-use take::Take;
+pub use recordings::Recordings;
 pub use trace::Trace;
 
-use crate::place::{self, Member};
-use crate::site::Site;
+use crate::place::Member;
 use crate::{Place, Tensor};
-
-/// The recordings of this many kinds of input are kept.
-const MOST_RECORDINGS: usize = 32;
 
 /// A step of a loop, such as one of training, that costs the host little when it is repeated.
 ///
@@ -47,23 +43,13 @@ const MOST_RECORDINGS: usize = 32;
 pub struct Replay<S, const INPUTS: usize, const RESULTS: usize> {
     state: S,
     step: fn(&mut S, &[Tensor; INPUTS]) -> Result<[Tensor; RESULTS]>,
-    /// The one that was used last comes last.
-    recordings: Vec<Recording>,
-    replays: u64,
-    obstacle: Option<Error>,
-}
-
-struct Recording {
-    signature: Signature,
-    take: Take,
-    /// Whether the run before gave the same take.
-    is_confirmed: bool,
+    recordings: Recordings,
 }
 
 impl<S: Place, const INPUTS: usize, const RESULTS: usize> Replay<S, INPUTS, RESULTS> {
     /// `state` is what `step` changes or reads besides its inputs: models, optimizers and caches.
     pub fn new(state: S, step: fn(&mut S, &[Tensor; INPUTS]) -> Result<[Tensor; RESULTS]>) -> Self {
-        Replay { state, step, recordings: Vec::new(), replays: 0, obstacle: None }
+        Replay { state, step, recordings: Recordings::default() }
     }
 
     /// Takes one step, and does not wait for it. The results need no gradient.
@@ -76,52 +62,21 @@ impl<S: Place, const INPUTS: usize, const RESULTS: usize> Replay<S, INPUTS, RESU
     #[track_caller]
     pub fn run(&mut self, inputs: [&Tensor; INPUTS]) -> Result<[Tensor; RESULTS]> {
         let mut inputs = inputs.map(Tensor::clone);
-        if Capture::is_running() {
-            return Ok((self.step)(&mut self.state, &inputs)?.map(|result| result.detach()));
-        }
-        let members = place::members_and_replicas(&self.state);
-        let site = Site::of("Replay::run", given(&inputs, &members))?;
-        for input in &mut inputs {
-            // A slice of a data set would otherwise be another kind of input at each offset.
-            input.value = input.value.dense();
-            site.bring_any(input)?;
-        }
-        Value::start_all(given(&inputs, &members).map(|tensor| &tensor.value))?;
-        let signature = Signature::of(&site, &inputs, &members)?;
-        let place = self.recordings.iter().position(|known| known.signature == signature);
-        let known = place.map(|place| self.recordings.remove(place));
-
-        if let Some(Recording { take, is_confirmed: true, .. }) = &known
-            && let Some(numbers) = take.numbers(&mut self.state, &site).transpose()
-        {
-            let results = numbers.and_then(|numbers| {
-                take.replay(&mut self.state, &site, (&inputs, members, &numbers))
-            });
-            self.recordings.extend(known);
-            self.replays += 1;
-            return results.map(|results| std::array::from_fn(|i| results[i].clone()));
-        }
-
-        let step = |state: &mut S| Ok((self.step)(state, &inputs)?.map(|x| x.detach()).to_vec());
-        let (results, take) = Take::record(&mut self.state, &site, (&inputs, members), step)?;
-        self.obstacle = take.as_ref().err().cloned();
-        if let Ok(take) = take {
-            let is_confirmed = known.as_ref().is_some_and(|known| known.take == take);
-            self.obstacle = known.filter(|_| !is_confirmed).map(|_| take::unsteady());
-            self.recordings.push(Recording { signature, take, is_confirmed });
-            self.recordings.drain(..self.recordings.len().saturating_sub(MOST_RECORDINGS));
-        }
+        let step = |state: &mut S, inputs: &[Tensor]| {
+            Ok((self.step)(state, &std::array::from_fn(|i| inputs[i].clone()))?.to_vec())
+        };
+        let results = self.recordings.run(&mut self.state, &mut inputs, step)?;
         Ok(std::array::from_fn(|i| results[i].clone()))
     }
 
     /// How many runs have been replays.
     pub fn replays(&self) -> u64 {
-        self.replays
+        self.recordings.replays
     }
 
     /// Why the last run that was plain code cannot be replayed, if it cannot.
     pub fn obstacle(&self) -> Option<&Error> {
-        self.obstacle.as_ref()
+        self.recordings.obstacle.as_ref()
     }
 
     /// The state, as the last run left it.
@@ -143,7 +98,7 @@ impl<S: Place, const INPUTS: usize, const RESULTS: usize> Replay<S, INPUTS, RESU
 
 impl<S, const INPUTS: usize, const RESULTS: usize> std::fmt::Debug for Replay<S, INPUTS, RESULTS> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Replay").field("replays", &self.replays).finish_non_exhaustive()
+        f.debug_struct("Replay").field("replays", &self.recordings.replays).finish_non_exhaustive()
     }
 }
 
