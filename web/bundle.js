@@ -14,7 +14,7 @@ const FULL = {
   name: "full",
   source: "js/full",
   built: "build/full",
-  ops: ["js/ops.ts", "js/full/ops.ts"],
+  ops: ["js/ops.ts", "js/full/ops.ts", "js/full/layer-ops.ts"],
 };
 /** The passes that are left out make a module shorter, but worse to compress. */
 const OPTIMIZE = [

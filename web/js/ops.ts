@@ -1,12 +1,22 @@
 // The types of a tensor's methods. Each is one line of `src/ops.rs`, and one here, from which
 // `bundle.js` counts its arguments.
 
+import type { MoreInterpolations, MorePaddings } from "./more.js";
 import type { Tensor } from "./tensor.js";
 import type { Gradients } from "./training.js";
 import type { Axes, Operand, OptionsLike, Scalar, Shape } from "./types.js";
 
 /** One number for both of height and width, or one for each. */
 export type Pair = number | readonly number[];
+
+/** What padding holds. */
+export type Padding = Scalar | "reflect" | "replicate" | keyof MorePaddings;
+
+export type Interpolation =
+  | "nearest"
+  | "bilinear"
+  | "bilinearAlignCorners"
+  | keyof MoreInterpolations;
 
 export interface ConvOptions {
   stride?: Pair;
@@ -207,7 +217,7 @@ export interface Ops {
   flip(axes: Axes): Tensor;
   roll(shifts: Shape, axes?: Axes | null): Tensor;
   /** Pads both ends of each axis, from the last axis backwards: with zeros by default. */
-  pad(widths: readonly number[], padding?: Scalar | "reflect" | "replicate"): Tensor;
+  pad(widths: readonly number[], padding?: Padding): Tensor;
   tril(diagonal?: number): Tensor;
   triu(diagonal?: number): Tensor;
 
@@ -252,7 +262,7 @@ export interface Ops {
   /** `size` is the result's. */
   adaptiveAvgPool2d(size: Pair): Tensor;
   /** Resizes the last two axes. The default mode is `"nearest"`. */
-  interpolate(size: Pair, mode?: "nearest" | "bilinear" | "bilinearAlignCorners"): Tensor;
+  interpolate(size: Pair, mode?: Interpolation): Tensor;
   mseLoss(target: Tensor, options?: LossOptions): Tensor;
   crossEntropy(target: Tensor, options?: LossOptions): Tensor;
   binaryCrossEntropyWithLogits(target: Tensor, options?: LossOptions): Tensor;

@@ -14,6 +14,7 @@ import { callAs } from "./engine.js";
 import { SituError } from "./error.js";
 import { members } from "./members.js";
 import { dispose } from "./memory.js";
+import { SIZES } from "./sizes.js";
 import { ByteReader, diagnose, type FileSource } from "./stream.js";
 import { Tensor } from "./tensor.js";
 import type { OptionsLike } from "./types.js";
@@ -25,21 +26,6 @@ const MAX_UNSYNCED_BYTES = 32 << 20;
 const LOAD = "loadSafetensors";
 const SAVE = "saveSafetensors";
 const METADATA = "__metadata__";
-/** The bytes of each element type that Situ has. A file writes the names in capitals. */
-const SIZES = new Map(
-  Object.entries({
-    bool: 1,
-    u8: 1,
-    i8: 1,
-    i32: 4,
-    u32: 4,
-    i64: 8,
-    f16: 2,
-    bf16: 2,
-    f32: 4,
-    f64: 8,
-  }),
-);
 
 export interface LoadProgress {
   /** The bytes read so far. */

@@ -54,7 +54,7 @@ export class Tensor extends Resource {
     const dtype = callAs<DType>("data", "dtype", this);
     const isHalf = dtype === "f16" || dtype === "bf16";
     const bytes = await tidy(() => (isHalf ? this.detach().to("f32") : this).bytes());
-    return new ARRAYS[isHalf ? "f32" : dtype](bytes.buffer) as T;
+    return new ARRAYS[(isHalf ? "f32" : dtype) as keyof typeof ARRAYS](bytes.buffer) as T;
   }
 
   /** The elements as nested arrays, of booleans for `bool` and of numbers for every other dtype. */

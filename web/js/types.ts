@@ -1,9 +1,11 @@
 import type { Device } from "./device.js";
+import type { MoreDTypes } from "./more.js";
 import type { Tensor } from "./tensor.js";
 import type { CheckedDevice, CheckedOptions, OptionWords } from "./words.js";
 
 /** The type of a tensor's elements. A browser's GPU has all but `f64`. */
-export type DType = "bool" | "u8" | "i8" | "i32" | "u32" | "i64" | "f16" | "bf16" | "f32" | "f64";
+export type DType = RealDType | keyof MoreDTypes;
+type RealDType = "bool" | "u8" | "i8" | "i32" | "u32" | "i64" | "f16" | "bf16" | "f32" | "f64";
 
 /** The typed arrays that have a matching dtype. */
 export type TypedArray =

@@ -1,5 +1,6 @@
 // Reads the strings that name devices and options as the engine does, so that a wrong one is a type error.
 
+import type { MoreDTypes } from "./more.js";
 import type { DeviceName, DType, MemoryFormat } from "./types.js";
 
 /** The words that set each option, with their other spellings. */
@@ -7,6 +8,7 @@ interface Words {
   device: DeviceName;
   dtype:
     | DType
+    | MoreDTypes[keyof MoreDTypes]
     | `${"int" | "uint"}${8 | 32}`
     | `float${"" | 16 | 32 | 64}`
     | `bfloat${"" | 16}`

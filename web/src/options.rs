@@ -3,7 +3,9 @@
 use situ::{
     AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, DType, Device, Guard,
 };
-use situ::{Interpolation, IntoOptions, LossOptions, MemoryFormat, Options, PadMode, PoolOptions};
+#[cfg(not(feature = "full"))]
+use situ::{Interpolation, PadMode};
+use situ::{IntoOptions, LossOptions, MemoryFormat, Options, PoolOptions};
 use situ::{Reduction, Slice};
 
 use crate::arguments::{Argument, FromJs, Held, Integers, conversions};
@@ -31,15 +33,24 @@ macro_rules! build {
 }
 pub(crate) use build;
 
+/// The fields after a `+` are those that only `situ/full` has.
 macro_rules! builders {
-    ($($type:ty: |$so_far:ident| $fields:tt)*) => {$(
+    ($($type:ty: |$so_far:ident| {$($fields:tt)*} $(+ {$($more:tt)*})?)*) => {$(
         impl FromJs for $type {
+            #[cfg(not(feature = "full"))]
             fn from_js(argument: Argument<'_>) -> Result<$type> {
-                Ok(build!(argument, <$type>::default(), |$so_far| $fields))
+                Ok(build!(argument, <$type>::default(), |$so_far| { $($fields)* }))
+            }
+
+            #[cfg(feature = "full")]
+            fn from_js(argument: Argument<'_>) -> Result<$type> {
+                Ok(build!(argument, <$type>::default(), |$so_far| { $($fields)* $($($more)*)? }))
             }
         }
     )*};
 }
+#[cfg(feature = "full")]
+pub(crate) use builders;
 
 builders! {
     ConvOptions: |options| {
@@ -60,6 +71,8 @@ builders! {
         mask(mask: Held) => options.mask(&mask),
         causal(causal: bool) => options.causal(causal),
         scale(scale: f64) => options.scale(scale),
+    } + {
+        position(position: u64) => options.position(position.try_into().unwrap_or(usize::MAX)),
     }
     BatchNormOptions: |options| {
         runningMean(mean: Held) => options.running_mean(&mean),
@@ -75,6 +88,12 @@ builders! {
         posWeight(weight: Held) => options.pos_weight(&weight),
         ignoreIndex(index: i64) => options.ignore_index(index),
         labelSmoothing(share: f64) => options.label_smoothing(share),
+    } + {
+        logTarget(is_log: bool) => options.log_target(is_log),
+        p(p: f64) => options.p(p),
+        swap(swap: bool) => options.swap(swap),
+        blank(class: i64) => options.blank(class),
+        zeroInfinity(zero: bool) => options.zero_infinity(zero),
     }
     BackwardOptions: |options| {
         retainGraph(retain: bool) => options.retain_graph(retain),
@@ -114,7 +133,7 @@ impl FromJs for Options {
 }
 
 impl Argument<'_> {
-    fn word<T: Copy>(self, words: &[(&str, T)]) -> Option<T> {
+    pub fn word<T: Copy>(self, words: &[(&str, T)]) -> Option<T> {
         let given = self.value.as_string()?;
         words.iter().find(|(word, _)| *word == given).map(|&(_, value)| value)
     }
@@ -134,6 +153,11 @@ conversions! {
         x.option_word().and_then(|options| options.memory_format)
     };
     Guard, r#""deny" or "allow""#, |x| x.word(&[("deny", Guard::Deny), ("allow", Guard::Allow)]);
+}
+
+// `full/options.rs` has longer lists.
+#[cfg(not(feature = "full"))]
+conversions! {
     Reduction, r#""mean", "sum" or "none""#, |x| {
         x.word(&[("mean", Reduction::Mean), ("sum", Reduction::Sum), ("none", Reduction::None)])
     };
