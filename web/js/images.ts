@@ -28,9 +28,6 @@ const SOURCES =
 /** WebGPU copies rows of whole multiples of this many pixels. */
 const ROW_STEP = 64;
 
-/** For pictures that pass through the host, and for those that a browser's WebGPU does not take. */
-let scratch: OffscreenCanvasRenderingContext2D | undefined;
-
 function sizeOf(source: ImageSource): [width: number, height: number] {
   if (!SOURCES.test(Object.prototype.toString.call(source)))
     expected(
@@ -60,9 +57,7 @@ function drawn(
   width: number,
   height: number,
 ): OffscreenCanvasRenderingContext2D {
-  scratch ??= new OffscreenCanvas(1, 1).getContext("2d") as OffscreenCanvasRenderingContext2D;
-  // Setting the size also clears it.
-  Object.assign(scratch.canvas, { width, height });
+  const scratch = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
   scratch.drawImage(source, 0, 0, width, height);
   return scratch;
 }
@@ -87,8 +82,8 @@ export function fromImage<S extends string>(source: ImageSource, options?: Optio
       try {
         capture(source, id, width, height, row);
       } catch (error) {
-        // Firefox's WebGPU takes no video.
-        if (!(error instanceof TypeError)) throw error;
+        if (error instanceof SituError) throw error;
+        // Firefox's WebGPU takes no video, and Chromium's not every frame.
         capture(drawn(source, width, height).canvas, id, width, height, row);
       }
     };
@@ -97,7 +92,6 @@ export function fromImage<S extends string>(source: ImageSource, options?: Optio
     );
   } catch (cause) {
     if (cause instanceof SituError) throw cause;
-    scratch = undefined;
     const isForeign = (cause as Error).name === "SecurityError";
     const advice = isForeign
       ? "serve it with CORS, and set its `crossOrigin`"

@@ -2,9 +2,10 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { WITH_CANVASES } from "./support/browser.js";
 import { startSession } from "./support/session.js";
 
-const { visit, withSitu } = await startSession();
+const { visit, withSitu } = await startSession({ args: WITH_CANVASES });
 const page = await withSitu();
 test.afterEach(() => assert.deepEqual(page.complaints, []));
 

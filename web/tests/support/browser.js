@@ -17,6 +17,14 @@ const OFFLINE = [
   "--disable-quic",
 ];
 
+/** Without these, a headless Chromium loses its GPU when that first draws on a canvas. */
+export const WITH_CANVASES = [
+  "--enable-features=Vulkan",
+  "--use-vulkan=swiftshader",
+  "--use-angle=swiftshader",
+  "--use-webgpu-adapter=swiftshader",
+];
+
 /** Puppeteer turns off updates and telemetry. Without DNS, whatever is left can reach no host. */
 const FIREFOX_OFFLINE = {
   "network.dns.disabled": true,

@@ -10,13 +10,13 @@ export const inRepository = (path) => fileURLToPath(new URL(`../../../${path}`, 
 
 const BLANK = '<!doctype html><title>Test</title><link rel="icon" href="data:,">';
 
-export async function startSession({ gpu = true } = {}) {
+export async function startSession(options) {
   const server = await serve({
     "/": inRepository(""),
     "/blank": (_, response) => response.writeHead(200, { "content-type": "text/html" }).end(BLANK),
   });
   after(server.close);
-  const browser = await launch({ gpu });
+  const browser = await launch(options);
   after(() => browser.close());
 
   const visit = (path = "/blank") => open(browser, server.url + path);
