@@ -129,7 +129,6 @@ conversions! {
     Function, "a function", |x| x.value.dyn_ref().cloned();
     Uint8Array, "a Uint8Array", |x| x.value.dyn_ref().cloned();
     Tensor, "a tensor", |x| x.tensor()?;
-    Held, "a tensor", |x| x.tensor()?.map(Box::new);
     Kernel, "a kernel", |x| held!(x as Kernel);
     Object, "a tensor", |x| x.object()?;
     Shared<Param>, "a parameter", |x| held!(x as Param);
@@ -168,9 +167,6 @@ impl FromJs for Integers {
         }
     }
 }
-
-/// A tensor argument. A pointer takes far less code than a tensor to pass on, in each of the calls.
-pub type Held = Box<Tensor>;
 
 impl<T: FromJs> FromJs for Vec<T> {
     fn from_js(argument: Argument<'_>) -> Result<Vec<T>> {

@@ -8,7 +8,7 @@ use situ::{LossOptions, Options, PadMode, PoolOptions, Scalar, Slice, Tensor, Va
 use situ_core::error;
 use wasm_bindgen::JsValue;
 
-use crate::arguments::{Argument, FromJs, Held, Integers, Operand, either};
+use crate::arguments::{Argument, FromJs, Integers, Operand, either};
 use crate::calls::{Arguments, Call};
 use crate::gpu::interop;
 use crate::host::Result;
@@ -60,92 +60,92 @@ pub const METHODS: &[Call] = calls! {
         all = over_axes!(all, all_keepdim), logsumexp = over_axes!(logsumexp, logsumexp_keepdim),
         argmax = over_axes!(argmax, argmax_keepdim), argmin = over_axes!(argmin, argmin_keepdim)];
 
-    to(this: Held, options: Options) => this.to(options);
-    copyTo(this: Held, options: Options) => this.copy_to(options);
-    clone(this: Held) => *this;
-    storageId(this: Held) => this.storage_id();
-    isReady(this: Held) => this.is_ready();
-    ready(this: Held) => promise(async move { this.ready().await });
-    bytes(this: Held) => promise(async move { interop::download(&this).await.map(JsValue::from) });
-    detach(this: Held) => this.detach();
-    backward(this: Held, options: BackwardOptions) => this.backward_with(options);
+    to(this: Tensor, options: Options) => this.to(options);
+    copyTo(this: Tensor, options: Options) => this.copy_to(options);
+    clone(this: Tensor) => this;
+    storageId(this: Tensor) => this.storage_id();
+    isReady(this: Tensor) => this.is_ready();
+    ready(this: Tensor) => promise(async move { this.ready().await });
+    bytes(this: Tensor) => promise(async move { interop::download(&this).await.map(JsValue::from) });
+    detach(this: Tensor) => this.detach();
+    backward(this: Tensor, options: BackwardOptions) => this.backward_with(options);
 
-    leakyRelu(this: Held, slope: f64 = 0.01) => this.leaky_relu(slope);
-    softplus(this: Held, beta: f64 = 1.0, threshold: f64 = 20.0) => this.softplus_with(beta, threshold);
-    clamp(this: Held, min: Option<Scalar>, max: Option<Scalar>) => {
+    leakyRelu(this: Tensor, slope: f64 = 0.01) => this.leaky_relu(slope);
+    softplus(this: Tensor, beta: f64 = 1.0, threshold: f64 = 20.0) => this.softplus_with(beta, threshold);
+    clamp(this: Tensor, min: Option<Scalar>, max: Option<Scalar>) => {
         let [min, max] = [min, max].map(|bound| bound.map(|it| numbers::beside(this.dtype(), it)));
         this.clamp(min, max)
     };
-    maskedFill(this: Held, mask: Held, value: Scalar) => this.masked_fill(&mask, value);
+    maskedFill(this: Tensor, mask: Tensor, value: Scalar) => this.masked_fill(&mask, value);
 
-    var(this: Held, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.var_with(&or_all(axes, &this)[..], spread(keep, correction));
-    std(this: Held, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.std_with(&or_all(axes, &this)[..], spread(keep, correction));
-    norm(this: Held, p: f64 = 2.0, axes: Axes, keep: bool = false) => {
+    var(this: Tensor, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.var_with(&or_all(axes, &this)[..], spread(keep, correction));
+    std(this: Tensor, axes: Axes, keep: bool = false, correction: f64 = 1.0) => this.std_with(&or_all(axes, &this)[..], spread(keep, correction));
+    norm(this: Tensor, p: f64 = 2.0, axes: Axes, keep: bool = false) => {
         let axes = &or_all(axes, &this)[..];
         if keep { this.norm_keepdim(p, axes) } else { this.norm(p, axes) }
     };
-    cumsum(this: Held, axis: i64) => this.cumsum(axis);
-    cumprod(this: Held, axis: i64) => this.cumprod(axis);
-    sort(this: Held, axis: i64 = -1, descending: bool = false) => this.sort(axis, descending);
-    argsort(this: Held, axis: i64 = -1, descending: bool = false) => this.argsort(axis, descending);
-    topk(this: Held, k: i64, axis: i64 = -1, largest: bool = true) => this.topk(k, axis, largest);
+    cumsum(this: Tensor, axis: i64) => this.cumsum(axis);
+    cumprod(this: Tensor, axis: i64) => this.cumprod(axis);
+    sort(this: Tensor, axis: i64 = -1, descending: bool = false) => this.sort(axis, descending);
+    argsort(this: Tensor, axis: i64 = -1, descending: bool = false) => this.argsort(axis, descending);
+    topk(this: Tensor, k: i64, axis: i64 = -1, largest: bool = true) => this.topk(k, axis, largest);
 
-    reshape(this: Held, shape: Integers) => this.reshape(&*shape);
-    flatten(this: Held, first: i64 = 0, last: i64 = -1) => this.flatten(first, last);
-    squeeze(this: Held, axes: Axes) => axes.map_or_else(|| this.squeeze(..), |axes| this.squeeze(&*axes));
-    unsqueeze(this: Held, axis: i64) => this.unsqueeze(axis);
-    permute(this: Held, axes: Integers) => this.permute(&*axes);
-    transpose(this: Held, a: i64, b: i64) => this.transpose(a, b);
-    expand(this: Held, shape: Integers) => this.expand(&*shape);
-    narrow(this: Held, axis: i64, start: i64, length: i64) => this.narrow(axis, start, length);
-    slice(this: Held, axis: i64, start: i64 = 0, end: i64 = i64::MAX, step: i64 = 1) => this.slice(axis, Slice::from(start..end).step(step));
-    at(this: Held, index: i64, axis: i64 = 0) => at(&this, index, axis);
-    split(this: Held, size: Sizes, axis: i64 = 0) => match size {
+    reshape(this: Tensor, shape: Integers) => this.reshape(&*shape);
+    flatten(this: Tensor, first: i64 = 0, last: i64 = -1) => this.flatten(first, last);
+    squeeze(this: Tensor, axes: Axes) => axes.map_or_else(|| this.squeeze(..), |axes| this.squeeze(&*axes));
+    unsqueeze(this: Tensor, axis: i64) => this.unsqueeze(axis);
+    permute(this: Tensor, axes: Integers) => this.permute(&*axes);
+    transpose(this: Tensor, a: i64, b: i64) => this.transpose(a, b);
+    expand(this: Tensor, shape: Integers) => this.expand(&*shape);
+    narrow(this: Tensor, axis: i64, start: i64, length: i64) => this.narrow(axis, start, length);
+    slice(this: Tensor, axis: i64, start: i64 = 0, end: i64 = i64::MAX, step: i64 = 1) => this.slice(axis, Slice::from(start..end).step(step));
+    at(this: Tensor, index: i64, axis: i64 = 0) => at(&this, index, axis);
+    split(this: Tensor, size: Sizes, axis: i64 = 0) => match size {
         Sizes::Equal(size) => this.split(size, axis),
         Sizes::Each(sizes) => this.split_with_sizes(&*sizes, axis),
     };
-    chunk(this: Held, chunks: i64, axis: i64 = 0) => this.chunk(chunks, axis);
-    repeat(this: Held, repeats: Integers) => this.repeat(&*repeats);
-    flip(this: Held, axes: Integers) => this.flip(&*axes);
-    roll(this: Held, shifts: Integers, axes: Axes) => match axes {
+    chunk(this: Tensor, chunks: i64, axis: i64 = 0) => this.chunk(chunks, axis);
+    repeat(this: Tensor, repeats: Integers) => this.repeat(&*repeats);
+    flip(this: Tensor, axes: Integers) => this.flip(&*axes);
+    roll(this: Tensor, shifts: Integers, axes: Axes) => match axes {
         Some(axes) => this.roll(&*shifts, &*axes),
         None => this.roll(&*shifts, ..),
     };
-    pad(this: Held, widths: Integers, padding: PadMode = 0.into()) => this.pad(&*widths, padding);
-    tril(this: Held, diagonal: i64 = 0) => this.tril(diagonal);
-    triu(this: Held, diagonal: i64 = 0) => this.triu(diagonal);
+    pad(this: Tensor, widths: Integers, padding: PadMode = 0.into()) => this.pad(&*widths, padding);
+    tril(this: Tensor, diagonal: i64 = 0) => this.tril(diagonal);
+    triu(this: Tensor, diagonal: i64 = 0) => this.triu(diagonal);
 
-    indexSelect(this: Held, axis: i64, index: Held) => this.index_select(axis, &index);
-    embedding(this: Held, weight: Held) => this.embedding(&weight);
-    gather(this: Held, axis: i64, index: Held) => this.gather(axis, &index);
-    scatter(this: Held, axis: i64, index: Held, source: Operand) => either!(source => this.scatter(axis, &index, source));
-    scatterAdd(this: Held, axis: i64, index: Held, source: Held) => this.scatter_add(axis, &index, &source);
-    indexAdd(this: Held, axis: i64, index: Held, source: Held) => this.index_add(axis, &index, &source);
-    sliceAssign(this: Held, axis: i64, range: Slice, source: Held) => this.slice_assign(axis, range, &source);
-    oneHot(this: Held, classes: i64) => this.one_hot(classes);
-    nonzero(this: Held) => promise(this.nonzero_async());
-    maskedSelect(this: Held, mask: Held) => promise(this.masked_select_async(&mask));
-    multinomial(this: Held, samples: i64, replacement: bool = false) => this.multinomial(samples, replacement);
+    indexSelect(this: Tensor, axis: i64, index: Tensor) => this.index_select(axis, &index);
+    embedding(this: Tensor, weight: Tensor) => this.embedding(&weight);
+    gather(this: Tensor, axis: i64, index: Tensor) => this.gather(axis, &index);
+    scatter(this: Tensor, axis: i64, index: Tensor, source: Operand) => either!(source => this.scatter(axis, &index, source));
+    scatterAdd(this: Tensor, axis: i64, index: Tensor, source: Tensor) => this.scatter_add(axis, &index, &source);
+    indexAdd(this: Tensor, axis: i64, index: Tensor, source: Tensor) => this.index_add(axis, &index, &source);
+    sliceAssign(this: Tensor, axis: i64, range: Slice, source: Tensor) => this.slice_assign(axis, range, &source);
+    oneHot(this: Tensor, classes: i64) => this.one_hot(classes);
+    nonzero(this: Tensor) => promise(this.nonzero_async());
+    maskedSelect(this: Tensor, mask: Tensor) => promise(this.masked_select_async(&mask));
+    multinomial(this: Tensor, samples: i64, replacement: bool = false) => this.multinomial(samples, replacement);
 
-    matmul(this: Held, other: Held) => this.matmul(&other);
-    linear(this: Held, weight: Held, bias: Maybe) => this.linear(&weight, bias.as_deref());
-    softmax(this: Held, axis: i64 = -1) => this.softmax(axis);
-    logSoftmax(this: Held, axis: i64 = -1) => this.log_softmax(axis);
-    layerNorm(this: Held, shape: Integers, weight: Maybe, bias: Maybe, eps: f64 = EPS) => this.layer_norm(&*shape, weight.as_deref(), bias.as_deref(), eps);
-    rmsNorm(this: Held, shape: Integers, weight: Maybe, eps: f64 = EPS) => this.rms_norm(&*shape, weight.as_deref(), eps);
-    groupNorm(this: Held, groups: i64, weight: Maybe, bias: Maybe, eps: f64 = EPS) => this.group_norm(groups, weight.as_deref(), bias.as_deref(), eps);
-    batchNorm(this: Held, options: BatchNormOptions) => this.batch_norm(options);
-    attention(this: Held, keys: Held, values: Held, options: AttentionOptions) => this.attention(&keys, &values, options);
-    conv1d(this: Held, weight: Held, bias: Maybe, options: ConvOptions) => this.conv1d(&weight, bias.as_deref(), options);
-    conv2d(this: Held, weight: Held, bias: Maybe, options: ConvOptions) => this.conv2d(&weight, bias.as_deref(), options);
-    convTranspose2d(this: Held, weight: Held, bias: Maybe, options: ConvOptions) => this.conv_transpose2d(&weight, bias.as_deref(), options);
-    maxPool2d(this: Held, size: Integers, options: PoolOptions) => this.max_pool2d(&*size, options);
-    avgPool2d(this: Held, size: Integers, options: PoolOptions) => this.avg_pool2d(&*size, options);
-    adaptiveAvgPool2d(this: Held, size: Integers) => this.adaptive_avg_pool2d(&*size);
-    interpolate(this: Held, size: Integers, mode: Interpolation = Interpolation::Nearest) => this.interpolate(&*size, mode);
-    mseLoss(this: Held, target: Held, options: LossOptions) => this.mse_loss(&target, options);
-    crossEntropy(this: Held, target: Held, options: LossOptions) => this.cross_entropy(&target, options);
-    binaryCrossEntropyWithLogits(this: Held, target: Held, options: LossOptions) => this.binary_cross_entropy_with_logits(&target, options);
+    matmul(this: Tensor, other: Tensor) => this.matmul(&other);
+    linear(this: Tensor, weight: Tensor, bias: Maybe) => this.linear(&weight, bias.as_ref());
+    softmax(this: Tensor, axis: i64 = -1) => this.softmax(axis);
+    logSoftmax(this: Tensor, axis: i64 = -1) => this.log_softmax(axis);
+    layerNorm(this: Tensor, shape: Integers, weight: Maybe, bias: Maybe, eps: f64 = EPS) => this.layer_norm(&*shape, weight.as_ref(), bias.as_ref(), eps);
+    rmsNorm(this: Tensor, shape: Integers, weight: Maybe, eps: f64 = EPS) => this.rms_norm(&*shape, weight.as_ref(), eps);
+    groupNorm(this: Tensor, groups: i64, weight: Maybe, bias: Maybe, eps: f64 = EPS) => this.group_norm(groups, weight.as_ref(), bias.as_ref(), eps);
+    batchNorm(this: Tensor, options: BatchNormOptions) => this.batch_norm(options);
+    attention(this: Tensor, keys: Tensor, values: Tensor, options: AttentionOptions) => this.attention(&keys, &values, options);
+    conv1d(this: Tensor, weight: Tensor, bias: Maybe, options: ConvOptions) => this.conv1d(&weight, bias.as_ref(), options);
+    conv2d(this: Tensor, weight: Tensor, bias: Maybe, options: ConvOptions) => this.conv2d(&weight, bias.as_ref(), options);
+    convTranspose2d(this: Tensor, weight: Tensor, bias: Maybe, options: ConvOptions) => this.conv_transpose2d(&weight, bias.as_ref(), options);
+    maxPool2d(this: Tensor, size: Integers, options: PoolOptions) => this.max_pool2d(&*size, options);
+    avgPool2d(this: Tensor, size: Integers, options: PoolOptions) => this.avg_pool2d(&*size, options);
+    adaptiveAvgPool2d(this: Tensor, size: Integers) => this.adaptive_avg_pool2d(&*size);
+    interpolate(this: Tensor, size: Integers, mode: Interpolation = Interpolation::Nearest) => this.interpolate(&*size, mode);
+    mseLoss(this: Tensor, target: Tensor, options: LossOptions) => this.mse_loss(&target, options);
+    crossEntropy(this: Tensor, target: Tensor, options: LossOptions) => this.cross_entropy(&target, options);
+    binaryCrossEntropyWithLogits(this: Tensor, target: Tensor, options: LossOptions) => this.binary_cross_entropy_with_logits(&target, options);
 };
 
 pub const FUNCTIONS: &[Call] = calls! {
@@ -166,22 +166,22 @@ pub const FUNCTIONS: &[Call] = calls! {
     cat(tensors: Vec<Tensor>, axis: i64 = 0) => Tensor::cat(tensors, axis);
     stack(tensors: Vec<Tensor>, axis: i64 = 0) => Tensor::stack(tensors, axis);
     einsum(equation: String, operands: Vec<Tensor>) => Tensor::einsum(&equation, operands);
-    where(condition: Held, yes: Operand, no: Operand) => {
+    where(condition: Tensor, yes: Operand, no: Operand) => {
         let (yes, no) = numbers::choices(yes, no);
         either!(yes => either!(no => condition.where_cond(yes, no)))
     };
 
-    shape(this: Held) => this.shape().to_vec();
-    dtype(this: Held) => this.dtype();
-    deviceOf(this: Held) => this.device().clone();
-    committed(this: Held) => this.is_committed();
-    requiresGrad(this: Held) => this.requires_grad();
+    shape(this: Tensor) => this.shape().to_vec();
+    dtype(this: Tensor) => this.dtype();
+    deviceOf(this: Tensor) => this.device().clone();
+    committed(this: Tensor) => this.is_committed();
+    requiresGrad(this: Tensor) => this.requires_grad();
     dtypeIn(options: Options) => options.dtype;
     deviceIn(options: Options) => options.device;
 };
 
 type Axes = Option<Integers>;
-type Maybe = Option<Held>;
+type Maybe = Option<Tensor>;
 
 /// A scalar whose number is a float even if it is whole, so that it gives f32 as in `tensor`.
 struct Filling(Scalar);

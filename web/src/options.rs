@@ -1,5 +1,6 @@
 //! JavaScript's words and option objects as Rust's enums and builders.
 
+use situ::Tensor;
 use situ::{
     AttentionOptions, BackwardOptions, BatchNormOptions, ConvOptions, DType, Device, Guard,
 };
@@ -8,7 +9,7 @@ use situ::{Interpolation, PadMode};
 use situ::{IntoOptions, LossOptions, MemoryFormat, Options, PoolOptions};
 use situ::{Reduction, Slice};
 
-use crate::arguments::{Argument, FromJs, Held, Integers, conversions};
+use crate::arguments::{Argument, FromJs, Integers, conversions};
 use crate::host::{Result, host};
 
 /// Sets the fields of an argument on `$start`, by lines of `name => |so_far, value: Type| next`.
@@ -68,24 +69,24 @@ builders! {
         countIncludePad(include: bool) => options.count_include_pad(include),
     }
     AttentionOptions: |options| {
-        mask(mask: Held) => options.mask(&mask),
+        mask(mask: Tensor) => options.mask(&mask),
         causal(causal: bool) => options.causal(causal),
         scale(scale: f64) => options.scale(scale),
     } + {
         position(position: u64) => options.position(position.try_into().unwrap_or(usize::MAX)),
     }
     BatchNormOptions: |options| {
-        runningMean(mean: Held) => options.running_mean(&mean),
-        runningVar(var: Held) => options.running_var(&var),
-        weight(weight: Held) => options.weight(&weight),
-        bias(bias: Held) => options.bias(&bias),
+        runningMean(mean: Tensor) => options.running_mean(&mean),
+        runningVar(var: Tensor) => options.running_var(&var),
+        weight(weight: Tensor) => options.weight(&weight),
+        bias(bias: Tensor) => options.bias(&bias),
         training(training: bool) => options.training(training),
         eps(eps: f64) => options.eps(eps),
     }
     LossOptions: |options| {
         reduction(reduction: Reduction) => options.reduction(reduction),
-        weight(weight: Held) => options.weight(&weight),
-        posWeight(weight: Held) => options.pos_weight(&weight),
+        weight(weight: Tensor) => options.weight(&weight),
+        posWeight(weight: Tensor) => options.pos_weight(&weight),
         ignoreIndex(index: i64) => options.ignore_index(index),
         labelSmoothing(share: f64) => options.label_smoothing(share),
     } + {

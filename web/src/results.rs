@@ -1,6 +1,6 @@
 //! Rust's results as JavaScript's values.
 
-use js_sys::{Array, Reflect, Uint8Array};
+use js_sys::{Array, Reflect};
 use situ::{DType, Device, Gradients, Tensor};
 use wasm_bindgen::JsValue;
 
@@ -23,9 +23,6 @@ macro_rules! results {
     )*};
 }
 
-/// Bytes that become a `Uint8Array`.
-pub struct Bytes(pub Vec<u8>);
-
 results! {
     () => |()| JsValue::UNDEFINED;
     JsValue => |value| value;
@@ -36,7 +33,6 @@ results! {
     String => |text| text;
     DType => |dtype| dtype.to_string();
     Device => |device| device.to_string();
-    Bytes => |Bytes(bytes)| Uint8Array::from(&bytes[..]);
     Tensor => |tensor| host().tensor(objects::insert(Object::Tensor(share(tensor))));
     (Tensor, Tensor) => |(first, second)| vec![first, second].to_js()?;
     Gradients => |gradients| host().gradients(objects::insert(Object::Gradients(share(gradients))));

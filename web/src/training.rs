@@ -1,12 +1,13 @@
 //! The calls of `js/training.ts`.
 
 use js_sys::Function;
+use situ::Tensor;
 use situ::nn::Param;
 use situ::optim::{Adam, AdamW, Optimizer, Sgd};
 use situ::{Gradients, Options, PlaceExt};
 use wasm_bindgen::JsValue;
 
-use crate::arguments::{Argument, Held};
+use crate::arguments::Argument;
 use crate::calls::Call;
 use crate::host::Result;
 use crate::objects::{Object, Shared, share};
@@ -31,14 +32,14 @@ macro_rules! adam {
 
 pub const CALLS: &[Call] = calls! {
     noGrad(work: Function) => situ::no_grad(|| work.call0(&JsValue::UNDEFINED));
-    gradient(this: Grads, leaf: Held) => this.borrow().get(&leaf);
-    hasGradient(this: Grads, leaf: Held) => this.borrow().contains(&leaf);
+    gradient(this: Grads, leaf: Tensor) => this.borrow().get(&leaf);
+    hasGradient(this: Grads, leaf: Tensor) => this.borrow().contains(&leaf);
     accumulate(this: Grads, other: Grads) => accumulate(&this, &other);
     clipNorm(this: Grads, max: f64) => this.borrow_mut().clip_norm(max);
     clipValue(this: Grads, max: f64) => this.borrow_mut().clip_value(max);
 
-    newParam(value: Held) => Object::Param(share(Param::new(&value)?));
-    setParam(this: Shared<Param>, value: Held) => this.borrow_mut().set(&value);
+    newParam(value: Tensor) => Object::Param(share(Param::new(&value)?));
+    setParam(this: Shared<Param>, value: Tensor) => this.borrow_mut().set(&value);
     moveTo(model: Vec<Object>, options: Options) => move_to(&model, options);
 
     newSgd(rate: f64, options: JsValue) => sgd(rate, &options);

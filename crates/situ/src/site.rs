@@ -126,7 +126,7 @@ impl Site {
     }
 
     pub fn tensor(&self, value: Value) -> Tensor {
-        Tensor { value, device: self.device.clone(), committed: self.committed, complex: false }
+        Tensor::of(value, self.device.clone(), self.committed)
     }
 }
 

@@ -41,7 +41,7 @@ impl Trial {
                 suspects.extract_if(.., |x| Arc::ptr_eq(x.engine(), engine)).collect();
             if !here.is_empty() {
                 let (value, verdict) = Value::verdict(engine, here);
-                let sound = Tensor { committed: true, ..tensor.with(value) };
+                let sound = tensor.with(value).committing(true);
                 verdicts.push(verdict);
                 all_sound = Some(match all_sound {
                     Some(others) => others.bitwise_and(sound.to(others.device())?)?,

@@ -5,7 +5,6 @@ use situ::{Options, Tensor};
 use wasm_bindgen::JsValue;
 
 use super::ops::{Axes, Made, or_all};
-use crate::arguments::Held;
 use crate::calls::{Arguments, Call};
 use crate::host::Result;
 use crate::results::ToJs;
@@ -21,10 +20,10 @@ pub const CALLS: &[Call] = calls! {
     kaiserWindow(length: i64, periodic: bool = true, beta: f64 = 12.0, options: Options) => fft::kaiser_window(length, periodic, beta, options);
     fftfreq(length: i64, spacing: f64 = 1.0, options: Options) => fft::fftfreq(length, spacing, options);
     rfftfreq(length: i64, spacing: f64 = 1.0, options: Options) => fft::rfftfreq(length, spacing, options);
-    fftshift(x: Held, axes: Axes) => fft::fftshift(&x, &or_all(axes, &x)[..]);
-    ifftshift(x: Held, axes: Axes) => fft::ifftshift(&x, &or_all(axes, &x)[..]);
-    stft(signal: Held, size: i64, options: StftOptions) => fft::stft(&signal, size, options);
-    istft(spectra: Held, size: i64, options: StftOptions) => fft::istft(&spectra, size, options);
+    fftshift(x: Tensor, axes: Axes) => fft::fftshift(&x, &or_all(axes, &x)[..]);
+    ifftshift(x: Tensor, axes: Axes) => fft::ifftshift(&x, &or_all(axes, &x)[..]);
+    stft(signal: Tensor, size: i64, options: StftOptions) => fft::stft(&signal, size, options);
+    istft(spectra: Tensor, size: i64, options: StftOptions) => fft::istft(&spectra, size, options);
 };
 
 #[inline(never)]

@@ -8,7 +8,7 @@ use situ_core::{bail, ensure};
 
 use super::held::{Handle, hold};
 use super::ops::{Made, Maybe};
-use crate::arguments::{Argument, FromJs, Held, Integers};
+use crate::arguments::{Argument, FromJs, Integers};
 use crate::calls::Call;
 use crate::host::Result;
 use crate::objects::{Object, Shared};
@@ -18,19 +18,19 @@ type Params = Vec<Shared<Param>>;
 
 pub const CALLS: &[Call] = calls! {
     initialValue(shape: Integers, kind: String, number: f64, to: Options) => initial(&shape, &kind, number, to);
-    trainBatchNorm(x: Held, affine: Params, statistics: Vec<Object>, momentum: f64, eps: f64) => train_batch_norm(&x, &affine, &statistics, [momentum, eps]);
-    runLstm(x: Held, layer: Stack, state: Option<Vec<Tensor>>, lengths: Maybe) => {
+    trainBatchNorm(x: Tensor, affine: Params, statistics: Vec<Object>, momentum: f64, eps: f64) => train_batch_norm(&x, &affine, &statistics, [momentum, eps]);
+    runLstm(x: Tensor, layer: Stack, state: Option<Vec<Tensor>>, lengths: Maybe) => {
         let lstm = Lstm::from_weights(layer.weights, layer.options)?.dropout(layer.dropout)?;
-        let (y, (hidden, cell)) = lstm.run(&x, hidden_and_cell(&state)?, lengths.as_deref())?;
+        let (y, (hidden, cell)) = lstm.run(&x, hidden_and_cell(&state)?, lengths.as_ref())?;
         vec![y, hidden, cell]
     };
-    runGru(x: Held, layer: Stack, state: Maybe, lengths: Maybe) => {
+    runGru(x: Tensor, layer: Stack, state: Maybe, lengths: Maybe) => {
         let gru = Gru::from_weights(layer.weights, layer.options)?.dropout(layer.dropout)?;
-        gru.run(&x, state.as_deref(), lengths.as_deref())
+        gru.run(&x, state.as_ref(), lengths.as_ref())
     };
-    rotate(x: Held, size: usize, base: f64, interleaved: bool, position: usize = 0) => {
+    rotate(x: Tensor, size: usize, base: f64, interleaved: bool, position: usize = 0) => {
         let rotary = Rotary::new(size, base)?.interleaved(interleaved);
-        rotary.at(position, x.size(-2)?, &*x)?.forward(&x)
+        rotary.at(position, x.size(-2)?, &x)?.forward(&x)
     };
 
     newKvCache(shape: Vec<usize>, options: Options) => new_cache(&shape, options);
@@ -38,8 +38,8 @@ pub const CALLS: &[Call] = calls! {
     cacheCapacity(this: Handle<KvCache>) => this.0.borrow().capacity();
     cacheContents(this: Handle<KvCache>) => this.0.borrow().contents().to_vec();
     cacheTruncate(this: Handle<KvCache>, length: usize) => this.0.borrow_mut().truncate(length);
-    cacheAppend(this: Handle<KvCache>, keys: Held, values: Held) => this.0.borrow_mut().append(&keys, &values);
-    cacheAttend(this: Handle<KvCache>, queries: Held, keys: Held, values: Held, options: AttentionOptions) => this.0.borrow_mut().attend(&queries, &keys, &values, options);
+    cacheAppend(this: Handle<KvCache>, keys: Tensor, values: Tensor) => this.0.borrow_mut().append(&keys, &values);
+    cacheAttend(this: Handle<KvCache>, queries: Tensor, keys: Tensor, values: Tensor, options: AttentionOptions) => this.0.borrow_mut().attend(&queries, &keys, &values, options);
 };
 
 /// A recurrent layer.

@@ -5,7 +5,6 @@ use situ::linalg::{self, MatrixNorm, Triangle};
 use wasm_bindgen::JsValue;
 
 use super::ops::{Axes, or_all};
-use crate::arguments::Held;
 use crate::calls::{Arguments, Call};
 use crate::host::Result;
 use crate::results::ToJs;
@@ -17,17 +16,17 @@ pub const CALLS: &[Call] = calls! {
         svdvals = linalg::svdvals, eigh = linalg::eigh, eigvalsh = linalg::eigvalsh,
         eig = linalg::eig, eigvals = linalg::eigvals, cond = linalg::cond];
 
-    solve(a: Held, b: Held) => linalg::solve(&a, &b);
-    solveTriangular(a: Held, b: Held, triangle: Triangle) => linalg::solve_triangular(&a, &b, triangle);
-    choleskySolve(b: Held, l: Held) => linalg::cholesky_solve(&b, &l);
-    lstsq(a: Held, b: Held, rtol: Option<f64>) => linalg::lstsq(&a, &b, rtol);
-    pinv(a: Held, rtol: Option<f64>) => linalg::pinv(&a, rtol);
-    matrixRank(a: Held, rtol: Option<f64>) => linalg::matrix_rank(&a, rtol);
-    matrixPower(a: Held, power: i64) => linalg::matrix_power(&a, power);
-    matrixNorm(a: Held, norm: MatrixNorm = MatrixNorm::Frobenius) => linalg::matrix_norm(&a, norm);
-    vectorNorm(x: Held, p: f64 = 2.0, axes: Axes) => linalg::vector_norm(&x, p, &or_all(axes, &x)[..]);
-    cross(a: Held, b: Held, axis: i64 = -1) => linalg::cross(&a, &b, axis);
-    vecdot(a: Held, b: Held, axis: i64 = -1) => linalg::vecdot(&a, &b, axis);
+    solve(a: Tensor, b: Tensor) => linalg::solve(&a, &b);
+    solveTriangular(a: Tensor, b: Tensor, triangle: Triangle) => linalg::solve_triangular(&a, &b, triangle);
+    choleskySolve(b: Tensor, l: Tensor) => linalg::cholesky_solve(&b, &l);
+    lstsq(a: Tensor, b: Tensor, rtol: Option<f64>) => linalg::lstsq(&a, &b, rtol);
+    pinv(a: Tensor, rtol: Option<f64>) => linalg::pinv(&a, rtol);
+    matrixRank(a: Tensor, rtol: Option<f64>) => linalg::matrix_rank(&a, rtol);
+    matrixPower(a: Tensor, power: i64) => linalg::matrix_power(&a, power);
+    matrixNorm(a: Tensor, norm: MatrixNorm = MatrixNorm::Frobenius) => linalg::matrix_norm(&a, norm);
+    vectorNorm(x: Tensor, p: f64 = 2.0, axes: Axes) => linalg::vector_norm(&x, p, &or_all(axes, &x)[..]);
+    cross(a: Tensor, b: Tensor, axis: i64 = -1) => linalg::cross(&a, &b, axis);
+    vecdot(a: Tensor, b: Tensor, axis: i64 = -1) => linalg::vecdot(&a, &b, axis);
 };
 
 impl ToJs for (Tensor, Tensor, Tensor) {

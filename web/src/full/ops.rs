@@ -10,7 +10,7 @@ use wasm_bindgen::JsValue;
 
 use super::layers::hidden_and_cell;
 use super::options::{Combining, Index};
-use crate::arguments::{Held, Integers, Operand, either};
+use crate::arguments::{Integers, Operand, either};
 use crate::calls::{Arguments, Call};
 use crate::host::Result;
 use crate::numbers;
@@ -18,7 +18,7 @@ use crate::results::{ToJs, promise, record};
 
 pub type Made = situ::Result<Tensor>;
 pub type Axes = Option<Integers>;
-pub type Maybe = Option<Held>;
+pub type Maybe = Option<Tensor>;
 
 macro_rules! operand {
     ($op:ident) => {
@@ -81,124 +81,124 @@ pub const METHODS: &[Call] = calls! {
         softMarginLoss = Tensor::soft_margin_loss,
         multilabelSoftMarginLoss = Tensor::multilabel_soft_margin_loss];
 
-    explain(this: Held) => this.explain();
-    isComplex(this: Held) => this.is_complex();
-    isContiguous(this: Held) => this.is_contiguous();
-    bitcast(this: Held, dtype: DType) => this.bitcast(dtype);
-    nanToNum(this: Held, nan: f64 = 0.0, posInf: Option<f64>, negInf: Option<f64>) => {
+    explain(this: Tensor) => this.explain();
+    isComplex(this: Tensor) => this.is_complex();
+    isContiguous(this: Tensor) => this.is_contiguous();
+    bitcast(this: Tensor, dtype: DType) => this.bitcast(dtype);
+    nanToNum(this: Tensor, nan: f64 = 0.0, posInf: Option<f64>, negInf: Option<f64>) => {
         let largest = situ::finfo(this.dtype()).map_or(0.0, |limits| limits.max);
         this.nan_to_num_with(nan, posInf.unwrap_or(largest), negInf.unwrap_or(-largest))
     };
-    clip(this: Held, min: Option<Operand>, max: Option<Operand>) => clip(&this, min, max);
-    lerp(this: Held, end: Operand, weight: Operand) => either!(end => either!(weight => this.lerp(end, weight)));
-    isClose(this: Held, other: Held, options: CloseOptions) => this.isclose(&other, options);
-    allClose(this: Held, other: Held, options: CloseOptions) => everywhere(this.isclose(&other, options));
-    equal(this: Held, other: Held) => everywhere(if this.shape() == other.shape() { this.eq(&*other) } else { Tensor::new(false) });
+    clip(this: Tensor, min: Option<Operand>, max: Option<Operand>) => clip(&this, min, max);
+    lerp(this: Tensor, end: Operand, weight: Operand) => either!(end => either!(weight => this.lerp(end, weight)));
+    isClose(this: Tensor, other: Tensor, options: CloseOptions) => this.isclose(&other, options);
+    allClose(this: Tensor, other: Tensor, options: CloseOptions) => everywhere(this.isclose(&other, options));
+    equal(this: Tensor, other: Tensor) => everywhere(if this.shape() == other.shape() { this.eq(&other) } else { Tensor::new(false) });
 
-    median(this: Held, axes: Axes, keepDim: bool = false) => middle!(this.median or median_keepdim, axes, keepDim);
-    nanmedian(this: Held, axes: Axes, keepDim: bool = false) => middle!(this.nanmedian or nanmedian_keepdim, axes, keepDim);
-    quantile(this: Held, q: Operand, axes: Axes, keepDim: bool = false, mode: QuantileMode = QuantileMode::Linear) => {
+    median(this: Tensor, axes: Axes, keepDim: bool = false) => middle!(this.median or median_keepdim, axes, keepDim);
+    nanmedian(this: Tensor, axes: Axes, keepDim: bool = false) => middle!(this.nanmedian or nanmedian_keepdim, axes, keepDim);
+    quantile(this: Tensor, q: Operand, axes: Axes, keepDim: bool = false, mode: QuantileMode = QuantileMode::Linear) => {
         let axes = &or_all(axes, &this)[..];
         either!(q => if keepDim { this.quantile_keepdim(q, axes, mode) } else { this.quantile(q, axes, mode) })
     };
-    nanquantile(this: Held, q: Operand, axes: Axes, keepDim: bool = false, mode: QuantileMode = QuantileMode::Linear) => {
+    nanquantile(this: Tensor, q: Operand, axes: Axes, keepDim: bool = false, mode: QuantileMode = QuantileMode::Linear) => {
         let axes = &or_all(axes, &this)[..];
         either!(q => if keepDim { this.nanquantile_keepdim(q, axes, mode) } else { this.nanquantile(q, axes, mode) })
     };
-    kthvalue(this: Held, k: i64, axis: i64 = -1) => this.kthvalue(k, axis);
-    mode(this: Held, axis: i64 = -1) => this.mode(axis);
-    cummax(this: Held, axis: i64) => this.cummax(axis);
-    cummin(this: Held, axis: i64) => this.cummin(axis);
-    logcumsumexp(this: Held, axis: i64) => this.logcumsumexp(axis);
-    diff(this: Held, n: i64 = 1, axis: i64 = -1) => this.diff(n, axis);
-    trapezoid(this: Held, spacing: Operand = Operand::Scalar(1.into()), axis: i64 = -1) => either!(spacing => this.trapezoid(spacing, axis));
-    histc(this: Held, bins: i64 = 100, min: f64 = 0.0, max: f64 = 0.0) => this.histc(bins, min, max);
-    bincount(this: Held, weights: Maybe, minLength: i64 = 0) => promise(this.bincount_async(weights.as_deref(), minLength));
-    unique(this: Held, axis: Option<i64>) => match axis {
+    kthvalue(this: Tensor, k: i64, axis: i64 = -1) => this.kthvalue(k, axis);
+    mode(this: Tensor, axis: i64 = -1) => this.mode(axis);
+    cummax(this: Tensor, axis: i64) => this.cummax(axis);
+    cummin(this: Tensor, axis: i64) => this.cummin(axis);
+    logcumsumexp(this: Tensor, axis: i64) => this.logcumsumexp(axis);
+    diff(this: Tensor, n: i64 = 1, axis: i64 = -1) => this.diff(n, axis);
+    trapezoid(this: Tensor, spacing: Operand = Operand::Scalar(1.into()), axis: i64 = -1) => either!(spacing => this.trapezoid(spacing, axis));
+    histc(this: Tensor, bins: i64 = 100, min: f64 = 0.0, max: f64 = 0.0) => this.histc(bins, min, max);
+    bincount(this: Tensor, weights: Maybe, minLength: i64 = 0) => promise(this.bincount_async(weights.as_ref(), minLength));
+    unique(this: Tensor, axis: Option<i64>) => match axis {
         Some(axis) => promise(this.unique_along_async(axis)),
         None => promise(this.unique_async()),
     };
-    uniqueConsecutive(this: Held) => promise(this.unique_consecutive_async());
-    searchsorted(this: Held, values: Operand, right: bool = false) => either!(values => this.searchsorted(values, right));
-    bucketize(this: Held, boundaries: Held, right: bool = false) => this.bucketize(&boundaries, right);
+    uniqueConsecutive(this: Tensor) => promise(this.unique_consecutive_async());
+    searchsorted(this: Tensor, values: Operand, right: bool = false) => either!(values => this.searchsorted(values, right));
+    bucketize(this: Tensor, boundaries: Tensor, right: bool = false) => this.bucketize(&boundaries, right);
 
-    movedim(this: Held, source: Integers, destination: Integers) => this.movedim(&*source, &*destination);
-    unflatten(this: Held, axis: i64, sizes: Integers) => this.unflatten(axis, &*sizes);
-    unbind(this: Held, axis: i64 = 0) => this.unbind(axis);
-    tensorSplit(this: Held, parts: i64, axis: i64 = 0) => this.tensor_split(parts, axis);
-    tile(this: Held, repeats: Integers) => this.tile(&*repeats);
-    repeatInterleave(this: Held, repeats: i64, axis: i64) => this.repeat_interleave(repeats, axis);
-    repeatInterleaveBy(this: Held, counts: Held, axis: i64) => promise(this.repeat_interleave_by_async(&counts, axis));
-    rot90(this: Held, k: i64 = 1, axes: Integers = [0, 1].into()) => this.rot90(k, &*axes);
-    unfold(this: Held, axis: i64, size: i64, step: i64) => this.unfold(axis, size, step);
-    diag(this: Held, offset: i64 = 0) => this.diag(offset);
-    diagEmbed(this: Held, offset: i64 = 0) => this.diag_embed(offset);
-    diagonal(this: Held, offset: i64 = 0, rows: i64 = 0, columns: i64 = 1) => this.diagonal(offset, rows, columns);
-    tensordot(this: Held, other: Held, axes: Integers, otherAxes: Integers) => this.tensordot(&other, &*axes, &*otherAxes);
+    movedim(this: Tensor, source: Integers, destination: Integers) => this.movedim(&*source, &*destination);
+    unflatten(this: Tensor, axis: i64, sizes: Integers) => this.unflatten(axis, &*sizes);
+    unbind(this: Tensor, axis: i64 = 0) => this.unbind(axis);
+    tensorSplit(this: Tensor, parts: i64, axis: i64 = 0) => this.tensor_split(parts, axis);
+    tile(this: Tensor, repeats: Integers) => this.tile(&*repeats);
+    repeatInterleave(this: Tensor, repeats: i64, axis: i64) => this.repeat_interleave(repeats, axis);
+    repeatInterleaveBy(this: Tensor, counts: Tensor, axis: i64) => promise(this.repeat_interleave_by_async(&counts, axis));
+    rot90(this: Tensor, k: i64 = 1, axes: Integers = [0, 1].into()) => this.rot90(k, &*axes);
+    unfold(this: Tensor, axis: i64, size: i64, step: i64) => this.unfold(axis, size, step);
+    diag(this: Tensor, offset: i64 = 0) => this.diag(offset);
+    diagEmbed(this: Tensor, offset: i64 = 0) => this.diag_embed(offset);
+    diagonal(this: Tensor, offset: i64 = 0, rows: i64 = 0, columns: i64 = 1) => this.diagonal(offset, rows, columns);
+    tensordot(this: Tensor, other: Tensor, axes: Integers, otherAxes: Integers) => this.tensordot(&other, &*axes, &*otherAxes);
 
-    index(this: Held, index: Index) => this.i(unmasked("index", index)?);
-    indexAsync(this: Held, index: Index) => promise(this.i_async(index.selectors));
-    indexPut(this: Held, index: Index, values: Operand, accumulate: bool = false) => {
+    index(this: Tensor, index: Index) => this.i(unmasked("index", index)?);
+    indexAsync(this: Tensor, index: Index) => promise(this.i_async(index.selectors));
+    indexPut(this: Tensor, index: Index, values: Operand, accumulate: bool = false) => {
         let index = unmasked("indexPut", index)?;
         either!(values => this.index_put(index, values, accumulate))
     };
-    indexPutAsync(this: Held, index: Index, values: Operand, accumulate: bool = false) => match values {
+    indexPutAsync(this: Tensor, index: Index, values: Operand, accumulate: bool = false) => match values {
         Operand::Tensor(values) => promise(this.index_put_async(index.selectors, values, accumulate)),
         Operand::Scalar(value) => promise(this.index_put_async(index.selectors, value, accumulate)),
     };
-    take(this: Held, index: Held) => this.take(&index);
-    takeAlongDim(this: Held, index: Held, axis: i64) => this.take_along_dim(&index, axis);
-    indexCopy(this: Held, axis: i64, index: Held, source: Held) => this.index_copy(axis, &index, &source);
-    indexFill(this: Held, axis: i64, index: Held, value: Scalar) => this.index_fill(axis, &index, value);
-    maskedScatter(this: Held, mask: Held, source: Held) => this.masked_scatter(&mask, &source);
-    scatterReduce(this: Held, axis: i64, index: Held, source: Held, reduce: Combining) => this.scatter_reduce(axis, &index, &source, reduce.0, reduce.1);
-    indexReduce(this: Held, axis: i64, index: Held, source: Held, reduce: Combining) => this.index_reduce(axis, &index, &source, reduce.0, reduce.1);
+    take(this: Tensor, index: Tensor) => this.take(&index);
+    takeAlongDim(this: Tensor, index: Tensor, axis: i64) => this.take_along_dim(&index, axis);
+    indexCopy(this: Tensor, axis: i64, index: Tensor, source: Tensor) => this.index_copy(axis, &index, &source);
+    indexFill(this: Tensor, axis: i64, index: Tensor, value: Scalar) => this.index_fill(axis, &index, value);
+    maskedScatter(this: Tensor, mask: Tensor, source: Tensor) => this.masked_scatter(&mask, &source);
+    scatterReduce(this: Tensor, axis: i64, index: Tensor, source: Tensor, reduce: Combining) => this.scatter_reduce(axis, &index, &source, reduce.0, reduce.1);
+    indexReduce(this: Tensor, axis: i64, index: Tensor, source: Tensor, reduce: Combining) => this.index_reduce(axis, &index, &source, reduce.0, reduce.1);
 
-    elu(this: Held, alpha: f64 = 1.0) => this.elu(alpha);
-    celu(this: Held, alpha: f64 = 1.0) => this.celu(alpha);
-    hardtanh(this: Held, min: f64 = -1.0, max: f64 = 1.0) => this.hardtanh(min, max);
-    hardshrink(this: Held, lambda: f64 = 0.5) => this.hardshrink(lambda);
-    softshrink(this: Held, lambda: f64 = 0.5) => this.softshrink(lambda);
-    threshold(this: Held, threshold: Scalar, value: Scalar) => this.threshold(threshold, value);
-    prelu(this: Held, weight: Held) => this.prelu(&weight);
-    glu(this: Held, axis: i64 = -1) => this.glu(axis);
-    softmin(this: Held, axis: i64 = -1) => this.softmin(axis);
-    dropout(this: Held, probability: f64 = 0.5) => Dropout::new(probability)?.forward(&this);
-    instanceNorm(this: Held, weight: Maybe, bias: Maybe, eps: f64 = 1e-5) => this.instance_norm(weight.as_deref(), bias.as_deref(), eps);
-    normalize(this: Held, p: f64 = 2.0, axes: Integers = [1].into(), eps: f64 = 1e-12) => this.normalize(p, &*axes, eps);
-    cosineSimilarity(this: Held, other: Held, axis: i64 = 1, eps: f64 = 1e-8) => this.cosine_similarity(&other, axis, eps);
-    pairwiseDistance(this: Held, other: Held, p: f64 = 2.0, eps: f64 = 1e-6) => this.pairwise_distance(&other, p, eps);
+    elu(this: Tensor, alpha: f64 = 1.0) => this.elu(alpha);
+    celu(this: Tensor, alpha: f64 = 1.0) => this.celu(alpha);
+    hardtanh(this: Tensor, min: f64 = -1.0, max: f64 = 1.0) => this.hardtanh(min, max);
+    hardshrink(this: Tensor, lambda: f64 = 0.5) => this.hardshrink(lambda);
+    softshrink(this: Tensor, lambda: f64 = 0.5) => this.softshrink(lambda);
+    threshold(this: Tensor, threshold: Scalar, value: Scalar) => this.threshold(threshold, value);
+    prelu(this: Tensor, weight: Tensor) => this.prelu(&weight);
+    glu(this: Tensor, axis: i64 = -1) => this.glu(axis);
+    softmin(this: Tensor, axis: i64 = -1) => this.softmin(axis);
+    dropout(this: Tensor, probability: f64 = 0.5) => Dropout::new(probability)?.forward(&this);
+    instanceNorm(this: Tensor, weight: Maybe, bias: Maybe, eps: f64 = 1e-5) => this.instance_norm(weight.as_ref(), bias.as_ref(), eps);
+    normalize(this: Tensor, p: f64 = 2.0, axes: Integers = [1].into(), eps: f64 = 1e-12) => this.normalize(p, &*axes, eps);
+    cosineSimilarity(this: Tensor, other: Tensor, axis: i64 = 1, eps: f64 = 1e-8) => this.cosine_similarity(&other, axis, eps);
+    pairwiseDistance(this: Tensor, other: Tensor, p: f64 = 2.0, eps: f64 = 1e-6) => this.pairwise_distance(&other, p, eps);
 
-    intConv2d(this: Held, weight: Held, options: ConvOptions) => this.int_conv2d(&weight, options);
-    unfold2d(this: Held, size: Integers, options: ConvOptions) => this.unfold2d(&*size, options);
-    fold2d(this: Held, outputSize: Integers, size: Integers, options: ConvOptions) => this.fold2d(&*outputSize, &*size, options);
-    pixelShuffle(this: Held, factor: i64) => this.pixel_shuffle(factor);
-    pixelUnshuffle(this: Held, factor: i64) => this.pixel_unshuffle(factor);
-    gridSample(this: Held, grid: Held, options: GridOptions) => this.grid_sample(&grid, options);
-    affineGrid(this: Held, shape: Integers, alignCorners: bool = false) => this.affine_grid(&*shape, alignCorners);
-    lstm(this: Held, weights: Vec<Tensor>, state: Option<Vec<Tensor>>, lengths: Maybe, options: RnnOptions) => {
-        let (y, (hidden, cell)) = this.lstm(&weights, hidden_and_cell(&state)?, lengths.as_deref(), options)?;
+    intConv2d(this: Tensor, weight: Tensor, options: ConvOptions) => this.int_conv2d(&weight, options);
+    unfold2d(this: Tensor, size: Integers, options: ConvOptions) => this.unfold2d(&*size, options);
+    fold2d(this: Tensor, outputSize: Integers, size: Integers, options: ConvOptions) => this.fold2d(&*outputSize, &*size, options);
+    pixelShuffle(this: Tensor, factor: i64) => this.pixel_shuffle(factor);
+    pixelUnshuffle(this: Tensor, factor: i64) => this.pixel_unshuffle(factor);
+    gridSample(this: Tensor, grid: Tensor, options: GridOptions) => this.grid_sample(&grid, options);
+    affineGrid(this: Tensor, shape: Integers, alignCorners: bool = false) => this.affine_grid(&*shape, alignCorners);
+    lstm(this: Tensor, weights: Vec<Tensor>, state: Option<Vec<Tensor>>, lengths: Maybe, options: RnnOptions) => {
+        let (y, (hidden, cell)) = this.lstm(&weights, hidden_and_cell(&state)?, lengths.as_ref(), options)?;
         vec![y, hidden, cell]
     };
-    gru(this: Held, weights: Vec<Tensor>, state: Maybe, lengths: Maybe, options: RnnOptions) => this.gru(&weights, state.as_deref(), lengths.as_deref(), options);
+    gru(this: Tensor, weights: Vec<Tensor>, state: Maybe, lengths: Maybe, options: RnnOptions) => this.gru(&weights, state.as_ref(), lengths.as_ref(), options);
 
-    smoothL1Loss(this: Held, target: Held, beta: f64 = 1.0, options: LossOptions) => this.smooth_l1_loss(&target, beta, options);
-    huberLoss(this: Held, target: Held, delta: f64 = 1.0, options: LossOptions) => this.huber_loss(&target, delta, options);
-    hingeEmbeddingLoss(this: Held, target: Held, margin: f64 = 1.0, options: LossOptions) => this.hinge_embedding_loss(&target, margin, options);
-    multiMarginLoss(this: Held, target: Held, margin: f64 = 1.0, options: LossOptions) => this.multi_margin_loss(&target, margin, options);
-    marginRankingLoss(this: Held, other: Held, target: Held, margin: f64 = 0.0, options: LossOptions) => this.margin_ranking_loss(&other, &target, margin, options);
-    cosineEmbeddingLoss(this: Held, other: Held, target: Held, margin: f64 = 0.0, options: LossOptions) => this.cosine_embedding_loss(&other, &target, margin, options);
-    tripletMarginLoss(this: Held, positive: Held, negative: Held, margin: f64 = 1.0, options: LossOptions) => this.triplet_margin_loss(&positive, &negative, margin, options);
-    ctcLoss(this: Held, targets: Held, inputLengths: Integers, targetLengths: Integers, options: LossOptions) => this.ctc_loss(&targets, &*inputLengths, &*targetLengths, options);
+    smoothL1Loss(this: Tensor, target: Tensor, beta: f64 = 1.0, options: LossOptions) => this.smooth_l1_loss(&target, beta, options);
+    huberLoss(this: Tensor, target: Tensor, delta: f64 = 1.0, options: LossOptions) => this.huber_loss(&target, delta, options);
+    hingeEmbeddingLoss(this: Tensor, target: Tensor, margin: f64 = 1.0, options: LossOptions) => this.hinge_embedding_loss(&target, margin, options);
+    multiMarginLoss(this: Tensor, target: Tensor, margin: f64 = 1.0, options: LossOptions) => this.multi_margin_loss(&target, margin, options);
+    marginRankingLoss(this: Tensor, other: Tensor, target: Tensor, margin: f64 = 0.0, options: LossOptions) => this.margin_ranking_loss(&other, &target, margin, options);
+    cosineEmbeddingLoss(this: Tensor, other: Tensor, target: Tensor, margin: f64 = 0.0, options: LossOptions) => this.cosine_embedding_loss(&other, &target, margin, options);
+    tripletMarginLoss(this: Tensor, positive: Tensor, negative: Tensor, margin: f64 = 1.0, options: LossOptions) => this.triplet_margin_loss(&positive, &negative, margin, options);
+    ctcLoss(this: Tensor, targets: Tensor, inputLengths: Integers, targetLengths: Integers, options: LossOptions) => this.ctc_loss(&targets, &*inputLengths, &*targetLengths, options);
 };
 
 /// The calls of `js/full/create.ts`.
 pub const FUNCTIONS: &[Call] = calls! {
-    zerosLike(x: Held) => x.zeros_like();
-    onesLike(x: Held) => x.ones_like();
-    fullLike(x: Held, value: Scalar) => x.full_like(value);
-    randLike(x: Held) => x.rand_like();
-    randnLike(x: Held) => x.randn_like();
+    zerosLike(x: Tensor) => x.zeros_like();
+    onesLike(x: Tensor) => x.ones_like();
+    fullLike(x: Tensor, value: Scalar) => x.full_like(value);
+    randLike(x: Tensor) => x.rand_like();
+    randnLike(x: Tensor) => x.randn_like();
     logspace(start: f64, end: f64, steps: i64, base: f64 = 10.0, options: Options) => Tensor::logspace(start, end, steps, base, options);
     hstack(tensors: Vec<Tensor>) => Tensor::hstack(tensors);
     vstack(tensors: Vec<Tensor>) => Tensor::vstack(tensors);
@@ -296,7 +296,7 @@ fn convolution(
 ) -> Result<JsValue> {
     let (this, weight) = (arguments.next("this")?, arguments.next("weight")?);
     let bias: Maybe = arguments.next("bias")?;
-    op(&this, &weight, bias.as_deref(), arguments.next("options")?).to_js()
+    op(&this, &weight, bias.as_ref(), arguments.next("options")?).to_js()
 }
 
 #[inline(never)]

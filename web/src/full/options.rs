@@ -1,12 +1,13 @@
 //! The words and option objects that only `situ/full` reads.
 
+use situ::Tensor;
 use situ::fft::{FftNorm, FftOptions, StftOptions};
 use situ::linalg::{MatrixNorm, Triangle};
 use situ::quant::Format;
 use situ::{AnySelector, CloseOptions, GridMode, GridOptions, GridPadding, Interpolation, PadMode};
 use situ::{QuantileMode, Reduction, RnnOptions, ScatterReduce, Slice};
 
-use crate::arguments::{Argument, FromJs, Held, Integers, conversions};
+use crate::arguments::{Argument, FromJs, Integers, conversions};
 use crate::host::{Result, host};
 use crate::options::{build, builders};
 
@@ -74,7 +75,7 @@ builders! {
     }
     StftOptions: |options| {
         hopLength(hop: i64) => options.hop_length(hop),
-        window(window: Held) => options.window(&window),
+        window(window: Tensor) => options.window(&window),
         center(center: bool) => options.center(center),
         padMode(mode: PadMode) => options.pad_mode(mode),
         normalized(normalized: bool) => options.normalized(normalized),

@@ -1,20 +1,20 @@
 //! The calls of `js/full/quantized.ts`.
 
 use js_sys::Uint8Array;
+use situ::Tensor;
 use situ::quant::{Format, QuantizedWeight};
 use situ::{Options, PlaceExt};
 use situ_core::bail;
 
 use super::held::{Handle, hold};
 use super::ops::Maybe;
-use crate::arguments::Held;
 use crate::calls::Call;
 use crate::objects::Object;
 
 type Weight = Handle<QuantizedWeight>;
 
 pub const CALLS: &[Call] = calls! {
-    quantize(matrix: Held, format: Format) => hold(QuantizedWeight::quantize(&matrix, format)?);
+    quantize(matrix: Tensor, format: Format) => hold(QuantizedWeight::quantize(&matrix, format)?);
     quantizedFromBytes(bytes: Uint8Array, format: Format, shape: Vec<usize>, options: Options) => from_bytes(&bytes.to_vec(), format, &shape, options);
     quantizedTo(this: Weight, device: situ::Device) => {
         let mut moved = this.0.borrow().clone();
@@ -25,8 +25,8 @@ pub const CALLS: &[Call] = calls! {
     quantizedFormat(this: Weight) => this.0.borrow().format().to_string();
     quantizedDevice(this: Weight) => this.0.borrow().device().clone();
     quantizedBytes(this: Weight) => this.0.borrow().byte_len();
-    quantizedLinear(this: Weight, x: Held, bias: Maybe) => this.0.borrow().linear(&x, bias.as_deref());
-    quantizedEmbedding(this: Weight, index: Held) => this.0.borrow().embedding(&index);
+    quantizedLinear(this: Weight, x: Tensor, bias: Maybe) => this.0.borrow().linear(&x, bias.as_ref());
+    quantizedEmbedding(this: Weight, index: Tensor) => this.0.borrow().embedding(&index);
     dequantize(this: Weight) => this.0.borrow().dequantize();
 };
 

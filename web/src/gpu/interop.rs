@@ -9,7 +9,7 @@ use situ_core::{Backend, Buffer, Engine, Value, Waiting, lock};
 use wasm_bindgen::JsValue;
 
 use super::{Gpu, number};
-use crate::arguments::{Held, Integers};
+use crate::arguments::Integers;
 use crate::calls::Call;
 use crate::host::Thrown;
 use crate::results::promise;
@@ -32,7 +32,7 @@ pub const CALLS: &[Call] = calls! {
         })
     };
     // `take` is given the number of a buffer and an offset, and queues a read of it.
-    lend(tensor: Held, take: Function) => promise(lend(tensor, take));
+    lend(tensor: Tensor, take: Function) => promise(lend(tensor, take));
 };
 
 fn gpu(engine: &Engine) -> &Gpu {
@@ -78,7 +78,7 @@ pub async fn download(tensor: &Tensor) -> Result<Uint8Array> {
     settle(&value, readback.event).await.map(|()| readback.bytes)
 }
 
-async fn lend(tensor: Held, take: Function) -> Result<()> {
+async fn lend(tensor: Tensor, take: Function) -> Result<()> {
     let mut value = browser::value(&tensor)?.detached().contiguous();
     let offset = |value: &Value| value.layout().offset * value.dtype().size();
     if !offset(&value).is_multiple_of(ALIGNMENT) {

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
-use rustfft::{Fft, FftNum, FftPlanner};
+use rustfft::algorithm::{BluesteinsAlgorithm, Radix4};
+use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 use situ_core::{Along, DType, Lane, Result, Transform, lock};
 
 use super::{Cuts, Launch, TASK};
@@ -26,6 +27,9 @@ const WIDENED: usize = 1024;
 const MOST_PLANS: usize = 64;
 const MOST_PLANNED_LEN: usize = 1 << 23;
 
+/// RustFFT's planner brings all its algorithms, which would add 70 KB to a page's download.
+const FEW_ALGORITHMS: bool = cfg!(target_family = "wasm");
+
 type Key = (Transform, usize, DType);
 
 /// The one that was used last comes last.
@@ -36,6 +40,8 @@ enum Plan<T> {
     Complex(Arc<dyn Fft<T>>),
     /// Of real signals, as complex ones.
     Widened(Arc<dyn Fft<T>>),
+    /// To real signals, as complex ones.
+    Narrowed(Arc<dyn Fft<T>>),
     FromReal(Arc<dyn RealToComplex<T>>),
     ToReal(Arc<dyn ComplexToReal<T>>),
 }
@@ -91,6 +97,15 @@ fn run<T: Element + FftNum>(launch: Launch<'_>, transform: Transform, along: Alo
     })
 }
 
+fn plan_complex<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
+    let radix4 = |len| Arc::new(Radix4::new(len, direction));
+    match FEW_ALGORITHMS {
+        false => FftPlanner::new().plan_fft(len, direction),
+        true if len.is_power_of_two() => radix4(len),
+        true => Arc::new(BluesteinsAlgorithm::new(len, radix4((2 * len - 1).next_power_of_two()))),
+    }
+}
+
 /// Packs `count` matrices of numbers, whose rows are `pitch` apart, by columns.
 fn transpose<T: Element>(
     [count, rows, cols]: [usize; 3],
@@ -128,10 +143,13 @@ impl<T: Element + FftNum> Plan<T> {
         let plan = known.and_then(|plan| plan.downcast_ref().cloned());
         // A planner keeps all that it has made, so each plan has its own.
         let plan = plan.unwrap_or_else(|| match transform {
-            Transform::Forward => Plan::Complex(FftPlanner::new().plan_fft_forward(len)),
-            Transform::Backward => Plan::Complex(FftPlanner::new().plan_fft_inverse(len)),
-            Transform::FromReal if len <= LONGEST_WIDENED => {
-                Plan::Widened(FftPlanner::new().plan_fft_forward(len))
+            Transform::Forward => Plan::Complex(plan_complex(len, FftDirection::Forward)),
+            Transform::Backward => Plan::Complex(plan_complex(len, FftDirection::Inverse)),
+            Transform::FromReal if FEW_ALGORITHMS || len <= LONGEST_WIDENED => {
+                Plan::Widened(plan_complex(len, FftDirection::Forward))
+            }
+            Transform::ToReal if FEW_ALGORITHMS => {
+                Plan::Narrowed(plan_complex(len, FftDirection::Inverse))
             }
             Transform::FromReal => Plan::FromReal(RealFftPlanner::new().plan_fft_forward(len)),
             Transform::ToReal => Plan::ToReal(RealFftPlanner::new().plan_fft_inverse(len)),
@@ -148,7 +166,9 @@ impl<T: Element + FftNum> Plan<T> {
     fn spare_len(&self) -> usize {
         match self {
             Plan::Complex(plan) => plan.get_outofplace_scratch_len(),
-            Plan::Widened(plan) => WIDENED + plan.get_inplace_scratch_len(),
+            Plan::Widened(plan) | Plan::Narrowed(plan) => {
+                WIDENED.max(plan.len()) + plan.get_inplace_scratch_len()
+            }
             Plan::FromReal(plan) => plan.get_scratch_len(),
             Plan::ToReal(plan) => plan.get_scratch_len(),
         }
@@ -162,9 +182,10 @@ impl<T: Element + FftNum> Plan<T> {
                 plan.process_outofplace_with_scratch(signals, results, spare);
             }
             Plan::Widened(plan) => {
-                let ((wide, spare), len) = (spare.split_at_mut(WIDENED), plan.len());
+                let ((wide, spare), len) =
+                    (spare.split_at_mut(WIDENED.max(plan.len())), plan.len());
                 let mut spectra = cast_slice_mut(results).chunks_exact_mut(len / 2 + 1);
-                for signals in signals.chunks(WIDENED / len * len) {
+                for signals in signals.chunks(wide.len() / len * len) {
                     let wide = &mut wide[..signals.len()];
                     wide.iter_mut().zip(signals).for_each(|(to, &re)| *to = Complex::from(re));
                     plan.process_with_scratch(wide, spare);
@@ -172,6 +193,20 @@ impl<T: Element + FftNum> Plan<T> {
                         half.copy_from_slice(&whole[..=len / 2]);
                         half[0] = Complex::from(whole[0].re);
                     }
+                }
+            }
+            Plan::Narrowed(plan) => {
+                let (len, (wide, spare)) = (plan.len(), spare.split_at_mut(plan.len()));
+                let spectra = cast_slice::<T, Complex<T>>(signals).chunks_exact(len / 2 + 1);
+                for (half, signal) in spectra.zip(results.chunks_exact_mut(len)) {
+                    for (at, to) in wide.iter_mut().enumerate() {
+                        *to = match half.get(at) {
+                            Some(real) if (2 * at).is_multiple_of(len) => real.re.into(),
+                            own => own.copied().unwrap_or_else(|| half[len - at].conj()),
+                        };
+                    }
+                    plan.process_with_scratch(wide, spare);
+                    signal.iter_mut().zip(&*wide).for_each(|(to, from)| *to = from.re);
                 }
             }
             Plan::FromReal(plan) => {

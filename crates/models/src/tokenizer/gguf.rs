@@ -1,6 +1,8 @@
 //! The tokenizer in a GGUF file's metadata. It gives llama.cpp's tokens.
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::MatchKind;
+use aho_corasick::automaton::Automaton;
+use aho_corasick::nfa::noncontiguous::NFA;
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use situ::Result;
@@ -22,7 +24,7 @@ pub(super) struct Vocabulary {
     ids: FxHashMap<Box<str>, u32>,
     method: Method,
     /// The tokens that are found whole in a text: without the control tokens, and with them.
-    whole: [AhoCorasick; 2],
+    whole: [NFA; 2],
     start: Option<u32>,
     end: Option<u32>,
 }
@@ -133,7 +135,9 @@ impl Vocabulary {
             true => self.encode_plain(&text.replace(GUARD, ""), tokens),
             false => self.encode_plain(text, tokens),
         };
-        for found in self.whole[usize::from(finds_controls)].find_iter(text) {
+        for found in
+            self.whole[usize::from(finds_controls)].try_find_iter(text.into()).into_iter().flatten()
+        {
             plain(&text[done..found.start()], &mut tokens);
             // A template may start the text by itself.
             let id = self.ids.get(&text[found.range()]).copied();

@@ -10,7 +10,8 @@ mod words;
 
 use std::borrow::Cow;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::automaton::Automaton;
+use aho_corasick::nfa::noncontiguous::NFA;
 use situ::Result;
 
 use crate::error;
@@ -36,7 +37,7 @@ pub struct Tokenizer {
     /// The bytes of each token. A control token has none.
     pieces: Vec<Box<[u8]>>,
     /// Finds the spellings of the control tokens.
-    controls: AhoCorasick,
+    controls: NFA,
     /// Whether encoding puts a space before a text.
     adds_space: bool,
     pub(crate) ends: Vec<u32>,
@@ -71,8 +72,13 @@ impl Tokenizer {
     /// `text` in a form that [`encode_with_controls`](Tokenizer::encode_with_controls) takes as text.
     pub fn guarded<'t>(&self, text: &'t str) -> Cow<'t, str> {
         let after_first = |start: usize| text.ceil_char_boundary(start + 1);
-        let mut places: Vec<_> =
-            self.controls.find_overlapping_iter(text).map(|x| after_first(x.start())).collect();
+        let mut places: Vec<_> = self
+            .controls
+            .try_find_overlapping_iter(text.into())
+            .into_iter()
+            .flatten()
+            .map(|x| after_first(x.start()))
+            .collect();
         if places.is_empty() {
             return text.into();
         }
@@ -115,8 +121,8 @@ impl Tokenizer {
 fn finder<'t>(
     spellings: impl Iterator<Item = &'t str>,
     kind: aho_corasick::MatchKind,
-) -> Result<AhoCorasick> {
-    let built = AhoCorasick::builder().match_kind(kind).build(spellings);
+) -> Result<NFA> {
+    let built = NFA::builder().prefilter(false).match_kind(kind).build(spellings);
     built.map_err(|cause| error!(Format, "the tokenizer's special tokens cannot be used: {cause}"))
 }
 

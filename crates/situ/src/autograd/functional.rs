@@ -148,7 +148,7 @@ fn matrix(
         true => call.transposed()?.rows()?.t()?.to(input)?,
         false => call.rows()?,
     };
-    Ok(input.with(whole.reshaped(&shape).value))
+    Ok(input.with(whole.reshaped(&shape).into_value()))
 }
 
 /// A function that has been recorded, from stand-ins for its `N` inputs.
@@ -193,10 +193,10 @@ impl<const N: usize, const M: usize> Call<N, M> {
 impl Call<1, 1> {
     /// The Jacobian as a matrix, with a row for each element of the result.
     fn rows(&self) -> Result<Tensor> {
-        let y = Tensor { committed: true, ..self.outputs[0].detach() };
+        let y = self.outputs[0].detach().committing(true);
         let row = |place: usize| {
             let [row] = self.backward([&y.positions(y.numel()).eq(place)?.reshaped(y.shape())])?;
-            Ok(Tensor { committed: true, ..row.reshaped(&[row.numel()]) })
+            Ok(row.reshaped(&[row.numel()]).committing(true))
         };
         Tensor::stack((0..y.numel()).map(row).collect::<Result<Vec<_>>>()?, 0)
     }

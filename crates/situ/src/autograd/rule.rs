@@ -39,7 +39,9 @@ pub fn with_gradient<const OUTPUTS: usize, const INPUTS: usize>(
     // An uncommitted input followed the others to where the function ran, and so must for the rule.
     let follow = |input: &Tensor| match input.committed || input.device == first.device {
         true => Ok(input.value.clone()),
-        false => site::gather_any("with_gradient", [input, first]).map(|[input, _]| input.value),
+        false => {
+            site::gather_any("with_gradient", [input, first]).map(|[input, _]| input.into_value())
+        }
     };
     let saved = inputs.into_iter().map(follow).collect::<Result<Vec<Value>>>()?;
 

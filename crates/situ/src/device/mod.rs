@@ -46,15 +46,7 @@ pub use queue::{Submission, sync, sync_async};
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Device(Arc<Slot>, #[allow(dead_code)] Spare);
-
-/// A word with room for the tag of a `Result<Tensor>`. Without it the tag shares a byte with a bool,
-/// and each `?` copies the tensor in pieces, which makes a wasm module much larger.
-#[derive(Clone)]
-#[cfg_attr(target_family = "wasm", repr(u32))]
-enum Spare {
-    Unused,
-}
+pub struct Device(Arc<Slot>);
 
 #[cfg(not(target_family = "wasm"))]
 type Opening = Pin<Box<dyn Future<Output = Result<Arc<dyn Backend>>> + Send>>;
@@ -90,7 +82,7 @@ impl Device {
     }
 
     fn of(slot: Arc<Slot>) -> Device {
-        Device(slot, Spare::Unused)
+        Device(slot)
     }
 
     /// The CPU, which is always there.

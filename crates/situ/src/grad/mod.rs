@@ -180,7 +180,7 @@ fn no_rule<T>() -> Result<T> {
 
 /// Rules work on committed tensors, so that no default device can move them.
 fn committed(value: Value) -> Result<Tensor> {
-    Ok(Tensor { device: Device::owning(value.engine())?, value, committed: true, complex: false })
+    Device::owning(value.engine()).map(|device| Tensor::of(value, device, true))
 }
 
 /// Takes `shares` back to the leaves, or only as far as the tapes whose ids are among `ends`. Those

@@ -119,7 +119,7 @@ impl Step<'_> {
     /// Input 0 is what was written, and the last is what it was written into.
     pub(super) fn in_place(&self, op: Primitive, region: &Layout, input: usize) -> Result<Tensor> {
         let g = self.g.with(self.g.value.dense());
-        let nothing = self.zeros(&region.shape).value;
+        let nothing = self.zeros(&region.shape).into_value();
         Ok(match (op, input) {
             (Primitive::Scatter { combine: Some(op), .. }, _) if !LEAN && op != ReduceOp::Sum => {
                 return no_rule();

@@ -71,7 +71,7 @@ impl Probes {
                 if records && !gradient.requires_grad() {
                     gradient = gradient.flat_in(&[&pairs])?;
                 }
-                Ok(probe.with(gradient.value))
+                Ok(probe.with(gradient.into_value()))
             };
             let gradients: Vec<Tensor> =
                 self.tensors.iter().map(gradient).collect::<Result<_>>()?;

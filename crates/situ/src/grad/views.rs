@@ -67,7 +67,7 @@ impl Sum {
         let Some((_, like)) = parts.first() else { return Ok(()) };
         let canvas = match parts.iter().map(|(region, _)| region.numel()).sum::<usize>() == len {
             true => Value::uninitialised(like.value.engine(), like.dtype(), &[len]),
-            false => like.constant(0, like.dtype(), &[len]).value,
+            false => like.constant(0, like.dtype(), &[len]).into_value(),
         };
         let fill = |canvas: Value, (region, part): &(Layout, Tensor)| {
             canvas.fill(region.clone(), &part.value)

@@ -138,7 +138,7 @@ impl KernelCall {
         for (mut input, variable) in self.inputs.into_iter().zip(&declared.inputs) {
             variable.require_dtype(&op, &input)?;
             site.bring(&mut input)?;
-            inputs.push(input.converted(variable.dtype).value);
+            inputs.push(input.converted(variable.dtype).into_value());
         }
         let mut outputs = Vec::new();
         for (shape, Variable { dtype, .. }) in shapes.iter().zip(&declared.outputs) {

@@ -23,7 +23,7 @@ pub fn run_shader(
     ensure!(!is_empty, Shape, "{op}: it needs an output and a workgroup, and no empty array");
     let site = Site::of("kernel", all.iter())?;
     all.iter_mut().try_for_each(|tensor| site.bring(tensor))?;
-    let mut values: Vec<Value> = all.into_iter().map(|tensor| tensor.value).collect();
+    let mut values: Vec<Value> = all.into_iter().map(|tensor| tensor.into_value()).collect();
     let starts = values.split_off(inputs.len());
     let (shader, params) = (Arc::new(text::shader(name.into(), wgsl)?), uniform.into());
     let kernel = CustomKernel { shader, params, groups, flops: 0, inputs: vec![], outputs: vec![] };

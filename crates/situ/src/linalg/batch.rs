@@ -136,7 +136,7 @@ pub(super) fn assembled(blocks: &[(&Tensor, [usize; 2])], [rows, cols]: [usize; 
             )
         }));
     }
-    let zero = has_gaps.then(|| first.constant(0, dtype.to_real(), &[]).value);
+    let zero = has_gaps.then(|| first.constant(0, dtype.to_real(), &[]).into_value());
     let parts: Vec<(Value, Dims)> = blocks.iter().map(place).collect();
     first.with(Value::assembled(&parts, zero, &shape::stored(&shape, dtype)))
 }

@@ -102,7 +102,7 @@ impl Param {
         let wide = if dtype.is_float() { situ_core::Lane::of(dtype).dtype() } else { dtype };
         let draw = Tensor::rand(shape, options.clone().dtype(wide).grad(false))?;
         // The draw is committed for now, so that no default device takes it elsewhere.
-        let value = ((Tensor { committed: true, ..draw.clone() } * (2.0 * bound))? - bound)?;
+        let value = ((draw.clone().committing(true) * (2.0 * bound))? - bound)?;
         Param::made(&draw.with(value.value.cast(dtype)), options)
     }
 

@@ -79,7 +79,7 @@ impl Rotary {
         }
         let site = site::Site::named("Rotary", &options.into_options()?)?;
         let shares = Tensor::from_vec(shares, [2, count, 2 * pairs])?.to(&site.device)?;
-        Ok(Rotation { shares: site.tensor(shares.value), interleaved: self.interleaved })
+        Ok(Rotation { shares: site.tensor(shares.into_value()), interleaved: self.interleaved })
     }
 }
 

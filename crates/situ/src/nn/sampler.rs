@@ -96,7 +96,7 @@ impl Sampler {
         // The largest score after Gumbel noise is a draw from their softmax. Scaling the noise and
         // not the scores keeps a tiny temperature from overflowing.
         let uniform =
-            scores.with(Tensor::rand(scores.shape(), (scores.device(), DType::F32))?.value);
+            scores.with(Tensor::rand(scores.shape(), (scores.device(), DType::F32))?.into_value());
         let noisy = (gaps - (uniform.log()?.neg()?.log()? * temperature)?)?;
         is_kept.where_cond(noisy, f64::NEG_INFINITY)?.argmax(-1)
     }

@@ -275,7 +275,7 @@ async fn repeated([x, counts]: [Tensor; 2], axis: i64, waiting: Waiting) -> Resu
     let dtype = source.positions(len).dtype();
     let (none, ones) = (source.constant(0, dtype, &[total + 1]), source.constant(1, dtype, &[len]));
     let ended = none.scattered(REPEAT_BY, 0, &ends, &ones, true)?.part(0, 0, total);
-    Ok(x.with(source.select(REPEAT_BY, axis, &ended.running(ReduceOp::Sum, 0))?.value))
+    Ok(x.with(source.select(REPEAT_BY, axis, &ended.running(ReduceOp::Sum, 0))?.into_value()))
 }
 
 fn require_few(op: &str, parts: usize) -> Result<usize> {

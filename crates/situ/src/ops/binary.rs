@@ -109,7 +109,7 @@ impl Binary {
             (Argument::Complex(_), _) | (_, Argument::Complex(_)) => None,
             _ => map([&x.value, &y.value]),
         }?;
-        Some(Tensor { value, device: x.device.clone(), committed, complex: false })
+        Some(Tensor::of(value, x.device.clone(), committed))
     }
 
     fn dtype(&self, [a, b]: &[Argument; 2]) -> Result<DType> {
@@ -227,7 +227,7 @@ impl Argument {
     /// Broadcasts first, so that the cast fuses with the op.
     fn spread(self, site: &Site, dtype: DType, shape: &[usize]) -> Value {
         let value = match self {
-            Argument::Tensor(tensor) => tensor.value,
+            Argument::Tensor(tensor) => tensor.into_value(),
             Argument::Scalar(scalar) => Value::scalar(&site.engine, scalar.0, dtype),
             Argument::Complex(_) => unreachable!("a complex number is split into its parts first"),
         };

@@ -187,7 +187,7 @@ impl Selected {
         }
         let Lookup { layout, axis, index, shape } = self.lookup(waiting).await?;
         let source = self.view.element_view(layout).held_in_place();
-        Ok(self.whole.with(source.select(self.op, axis, &index)?.reshaped(&shape).value))
+        Ok(self.whole.with(source.select(self.op, axis, &index)?.reshaped(&shape).into_value()))
     }
 
     async fn write(mut self, values: Tensor, accumulate: bool, waiting: Waiting) -> Result<Tensor> {

@@ -329,7 +329,7 @@ impl Tensor {
         }
         let (is_set, at) = (self.converted(DType::Bool).reshaped(&[len]), self.positions(len));
         let running = Primitive::Scan(ReduceOp::Sum, Along { outer: 1, len, inner: 1 });
-        let ones = is_set.converted(at.dtype()).value;
+        let ones = is_set.converted(at.dtype()).into_value();
         let seen = at.with(Value::apply(running, &[&ones], at.dtype(), &[len]));
         seen.value.start()?;
         let count: i64 =
@@ -354,7 +354,7 @@ impl Tensor {
 
     /// This tensor, committed. After a wait, or in a gradient, the default device may be another.
     pub(crate) fn held_in_place(&self) -> Tensor {
-        Tensor { committed: true, ..self.clone() }
+        self.clone().committing(true)
     }
 
     async fn coordinates(&self, waiting: Waiting) -> Result<Tensor> {
@@ -363,7 +363,7 @@ impl Tensor {
         let Layout { shape, strides, .. } = Layout::contiguous(self.shape());
         let table = |sizes: Dims| pinned.table(sizes.iter().map(|&size| size as i64).collect());
         Ok(self
-            .with(flat.floor_divide(table(strides))?.remainder(table(shape))?.value)
+            .with(flat.floor_divide(table(strides))?.remainder(table(shape))?.into_value())
             .paired(false))
     }
 }

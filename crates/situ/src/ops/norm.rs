@@ -235,7 +235,7 @@ impl Tensor {
             let (x, others) = (&inputs[0], g.all_but_channels());
             let [mean, var] = match x.requires_grad() {
                 true => x.channel_moments()?,
-                false => moments.clone().map(|moment| x.with(moment.value)),
+                false => moments.clone().map(|moment| x.with(moment.into_value())),
             };
             let (scale, count) = ((var + eps)?.rsqrt()?, x.count_along(&others));
             let centred = || x.widened() - &mean;
@@ -309,7 +309,7 @@ impl Tensor {
 
     /// Runs a primitive on each run of `cols` elements, widened.
     fn by_rows(&self, cols: usize, primitive: impl FnOnce(Rows) -> Primitive) -> Tensor {
-        let (x, rows) = (self.widened().value, self.numel() / cols.max(1));
+        let (x, rows) = (self.widened().into_value(), self.numel() / cols.max(1));
         self.with(Value::apply(primitive(Rows { rows, cols }), &[&x], x.dtype(), x.shape()))
     }
 

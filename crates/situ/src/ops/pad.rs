@@ -109,8 +109,8 @@ impl Tensor {
         if kept.shape() == &shape[..] {
             return kept;
         }
-        let background = self.constant(value, self.dtype(), &[]).value;
-        self.with(Value::assembled(&[(kept.value, corner)], Some(background), shape))
+        let background = self.constant(value, self.dtype(), &[]).into_value();
+        self.with(Value::assembled(&[(kept.into_value(), corner)], Some(background), shape))
     }
 
     /// Zeroes each matrix above a diagonal: 0 is the main one, and positive ones lie above it.

@@ -227,7 +227,7 @@ impl Tensor {
         together: bool,
         work: impl FnOnce(Value, &[usize]) -> Value,
     ) -> Tensor {
-        let value = self.widened().value;
+        let value = self.widened().into_value();
         let mut order = value.layout().memory_order();
         if together && let Some(last) = order.iter().rposition(|axis| axes.contains(axis)) {
             let (gone, kept): (Dims, Dims) =

@@ -117,7 +117,7 @@ impl Tensor {
             let rows = parts.axes_last(&(0..parts.rank()).filter(|&x| x != axis).collect::<Dims>());
             let order = if matches!(of, Of::Runs) { None } else { rows.lexical_order(op)? };
             let [indices, inverse, counts] = rows.runs(op, order, waiting).await?;
-            let values = x.with(slices.select(op, axis, &indices)?.value);
+            let values = x.with(slices.select(op, axis, &indices)?.into_value());
             let [indices, inverse, counts] = [indices, inverse.reshaped(inverse_shape), counts]
                 .map(|found| x.pairs().with(found.value.cast(DType::I64)));
             Ok(Unique { values, indices, inverse, counts })

@@ -30,7 +30,7 @@ impl Rehearsal {
         let of_cohort = |(ids, dtype, schedule): &(Vec<u64>, DType, LearningRate)| {
             let count = shared_count(state, ids)?.settled();
             let like = site.tensor(Value::scalar(&site.engine, Number::Int(0), *dtype));
-            let like = Tensor { committed: true, ..like };
+            let like = like.committing(true);
             Some(numbers((schedule, &steps), (self.betas, &count), &like).and_then(stored))
         };
         self.cohorts.iter().map(of_cohort).collect()

@@ -120,7 +120,7 @@ impl Step<'_> {
         gradient: &Tensor,
     ) -> Result<(Tensor, ParamState)> {
         // It is committed for now, so that no default device takes it elsewhere.
-        let stored = Tensor { committed: true, complex: false, ..member.tensor.detach() };
+        let stored = member.tensor.detach().committing(true).paired(false);
         let mut state = self.rule.state().params.get(id).cloned().unwrap_or_default();
         let weight = state.exact_weight(&stored)?;
         let mut old = state.kept_beside(&weight, self.rule.kept())?;

@@ -43,7 +43,10 @@ pub trait PlaceExt: Place {
     /// # Ok::<(), Error>(())
     /// ```
     fn devices(&self) -> Vec<(String, Device)> {
-        members(self).into_iter().map(|member| (member.name, member.tensor.device)).collect()
+        members(self)
+            .into_iter()
+            .map(|member| (member.name, member.tensor.device.clone()))
+            .collect()
     }
 
     /// Every tensor by its dotted name, detached: PyTorch's `state_dict`.

@@ -51,7 +51,7 @@ pub(super) fn together(members: &[Member], options: &Options) -> Result<Vec<Tens
             return Err(error);
         }
         let committed = options.target().map_or(tensor.committed, |(_, committed)| committed);
-        let moved = Tensor { committed, ..view.clone() };
+        let moved = view.clone().committing(committed);
         Ok(key
             .filter(|_| dtype.to_real().is_float())
             .map_or(moved.clone(), |key| moved.leaf(key))

@@ -151,8 +151,8 @@ impl QuantizedWeight {
             self.unpacked("dequantize", matrix, words, &words.positions(matrix.rows))
         };
         // Being committed, the parts are joined where they are.
-        let parts = self.matrices().map(whole).map(|part| Tensor { committed: true, ..part });
-        Ok(self.shards[0].with(Tensor::cat(parts, 0)?.value))
+        let parts = self.matrices().map(whole).map(|part| part.committing(true));
+        Ok(self.shards[0].with(Tensor::cat(parts, 0)?.into_value()))
     }
 
     /// The f32 rows that `index` names, in a new last axis, as [`Tensor::embedding`] gives them.

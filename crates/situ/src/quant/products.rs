@@ -114,9 +114,7 @@ fn project(
     let mut rows = x.widened().reshaped(&[x.numel() / depth, depth]);
     if depth < weights[0].depth() {
         // Being committed, it is padded where it is.
-        rows = x.with(
-            Tensor { committed: true, ..rows }.pad([0, weights[0].depth() - depth], 0)?.value,
-        );
+        rows = x.with(rows.committing(true).pad([0, weights[0].depth() - depth], 0)?.into_value());
     }
     if let Some(y) = in_one_kernel(&weights, gate, &rows, &shape) {
         return Ok(y);

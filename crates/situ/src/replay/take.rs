@@ -154,10 +154,8 @@ impl Take {
         };
         let mut outputs = self.script.run(&values, is_spent, &keys)?.into_iter();
 
-        let tensor = |output: Replayed, [committed, complex]: [bool; 2]| Tensor {
-            committed,
-            complex,
-            ..site.tensor(output.value)
+        let tensor = |output: Replayed, [committed, complex]: [bool; 2]| {
+            site.tensor(output.value).committing(committed).paired(complex)
         };
         let results = self.results.iter().zip(&mut outputs).map(|(&flag, x)| tensor(x, flag));
         let results = results.collect();
@@ -175,7 +173,7 @@ impl Take {
         }
 
         let trial = |Replayed { value, verdict }| {
-            Trial::answered(Tensor { committed: true, ..site.tensor(value) }, verdict)
+            Trial::answered(site.tensor(value).committing(true), verdict)
         };
         let mut trials: Vec<Trial> = outputs.map(trial).collect();
         trials.iter().for_each(Trial::watch);

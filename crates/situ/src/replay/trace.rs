@@ -74,10 +74,8 @@ impl Trace {
         };
         let values = Vec::from_iter(inputs.iter().map(|input| &input.value));
         let outputs = self.script.run(&values, |_| false, &[])?.into_iter().zip(&self.results);
-        let tensors = outputs.map(|(output, &[committed, complex])| Tensor {
-            committed,
-            complex,
-            ..site.tensor(output.value)
+        let tensors = outputs.map(|(output, &[committed, complex])| {
+            site.tensor(output.value).committing(committed).paired(complex)
         });
         Ok(Some(tensors.collect()))
     }
@@ -91,7 +89,7 @@ fn started(inputs: &[Tensor]) -> Option<(Site, Signature, Vec<Tensor>)> {
         |x: &Tensor| std::sync::Arc::ptr_eq(x.value.engine(), &site.engine) && !x.requires_grad();
     inputs.iter().all(suits).then_some(())?;
     Value::start_all(inputs.iter().map(|input| &input.value)).ok()?;
-    let twin = |x: &Tensor| Some(Tensor { value: x.value.twin()?, ..x.clone() });
+    let twin = |x: &Tensor| Some(x.with(x.value.twin()?).paired(x.complex));
     let twins: Vec<Tensor> = inputs.iter().map(twin).collect::<Option<_>>()?;
     let signature = Signature::of(&site, &twins, &[]).ok()?;
     Some((site, signature, twins))

@@ -44,7 +44,7 @@ impl Order {
     /// A tensor to build the result from. It is committed, so that ops on it stay at the site.
     pub fn source(&self, op: Elementwise, dtype: DType, shape: &[usize]) -> Tensor {
         let value = Value::source(&self.site.engine, op, dtype, shape);
-        Tensor { committed: true, ..self.site.tensor(value) }
+        self.site.tensor(value).committing(true)
     }
 
     /// `0..len` in `dtype`.

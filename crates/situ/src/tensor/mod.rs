@@ -9,6 +9,8 @@ mod read;
 
 use std::fmt;
 
+use std::ops::{Deref, DerefMut};
+
 use situ_core::{DType, LEAN, Result, Value};
 
 use crate::{Device, Integer, Layout, Options, axes};
@@ -33,12 +35,58 @@ pub(crate) use create::Order;
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Tensor {
+pub struct Tensor(Held<Parts>);
+
+/// Each `?` copies its tensor, so in a page, which downloads that code, a tensor is one pointer.
+#[cfg(target_family = "wasm")]
+type Held<T> = Box<T>;
+#[cfg(not(target_family = "wasm"))]
+type Held<T> = T;
+
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Parts {
     pub(crate) value: Value,
     pub(crate) device: Device,
     pub(crate) committed: bool,
     /// Whether `value` has one more axis, last, of the real and the imaginary part.
     pub(crate) complex: bool,
+}
+
+#[doc(hidden)]
+impl Deref for Tensor {
+    type Target = Parts;
+
+    #[inline(always)]
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+#[doc(hidden)]
+impl DerefMut for Tensor {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Parts {
+        &mut self.0
+    }
+}
+
+impl Tensor {
+    #[inline]
+    pub(crate) fn of(value: Value, device: Device, committed: bool) -> Tensor {
+        Tensor(Held::from(Parts { value, device, committed, complex: false }))
+    }
+
+    #[inline]
+    pub(crate) fn committing(mut self, committed: bool) -> Tensor {
+        self.committed = committed;
+        self
+    }
+
+    #[inline]
+    pub(crate) fn into_value(self) -> Value {
+        self.0.value
+    }
 }
 
 impl Tensor {
@@ -187,12 +235,7 @@ impl Tensor {
 
     /// Another value of the same device, with the same commitment. It is complex if this is.
     pub(crate) fn with(&self, value: Value) -> Tensor {
-        Tensor {
-            value,
-            device: self.device.clone(),
-            committed: self.committed,
-            complex: self.is_complex(),
-        }
+        Tensor::of(value, self.device.clone(), self.committed).paired(self.is_complex())
     }
 
     /// Another view of the same storage.

@@ -44,9 +44,7 @@ impl Tensor {
             // The card writes pinned memory by itself, so it also makes any change.
             let changed = self.with(self.value.cast(dtype)).formatted("to", format)?;
             if let Some(value) = changed.value.pin(&device.engine()?, self.value.engine())? {
-                return Ok(
-                    Tensor { value, device, committed, complex: false }.with_grad(options.grad)
-                );
+                return Ok(Tensor::of(value, device, committed).with_grad(options.grad));
             }
         }
 
@@ -65,7 +63,7 @@ impl Tensor {
         if options.device.is_some() && value.is_on_host() {
             value.start()?;
         }
-        let tensor = Tensor { value, device, committed, complex: false }.formatted("to", format)?;
+        let tensor = Tensor::of(value, device, committed).formatted("to", format)?;
         Ok(tensor.with_pin(pin)?.with_grad(options.grad))
     }
 

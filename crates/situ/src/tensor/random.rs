@@ -232,6 +232,6 @@ impl Tensor {
         };
         let drawn = is_sound.logical_and(has_enough)?.where_cond(drawn, -1)?;
         let op = "multinomial (weights must be finite, not negative, and enough of them positive)";
-        Ok(weights.with(drawn.checked_indices(op, classes)?.converted(DType::I64).value))
+        Ok(weights.with(drawn.checked_indices(op, classes)?.converted(DType::I64).into_value()))
     }
 }

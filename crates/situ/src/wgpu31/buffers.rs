@@ -49,7 +49,7 @@ pub fn wrap_buffer(
     let stored = if dtype == DType::Bool { DType::U8 } else { dtype.to_real() };
     let (value, loan) = Loan::start(&engine, buffer, &check, stored, &shape::stored(&shape, dtype));
     let (value, complex) = (value.cast(dtype.to_real()), dtype.is_complex());
-    let tensor = Tensor { value, device: device.clone(), committed: true, complex };
+    let tensor = Tensor::of(value, device.clone(), true).paired(complex);
     Ok(WrappedBuffer { tensor, loan })
 }
 

@@ -31,7 +31,7 @@ pub fn from_texture(device: &Device, texture: &wgpu::Texture) -> Result<Tensor> 
         })
     })?;
     let value = rows.with_layout(texels.layout());
-    texels.reordered(Tensor { value, device: device.clone(), committed: true, complex: false })
+    texels.reordered(Tensor::of(value, device.clone(), true))
 }
 
 /// Copies a tensor into the first mip level of a texture, ahead of the commands submitted later.
@@ -55,7 +55,7 @@ pub fn to_texture(tensor: &Tensor, texture: &wgpu::Texture) -> Result<Submission
     let gpu = backend(OP, engine)?;
     let texels = Texels::of(OP, texture, TextureUsages::COPY_DST)?;
     // Committed, so that the ops below run beside it whatever the default device is.
-    let image = texels.fitted(OP, Tensor { committed: true, ..tensor.detach() })?;
+    let image = texels.fitted(OP, tensor.detach().committing(true))?;
     let image = texels.converted(OP, &texels.reordered(image)?)?;
     let rows = match texels.layout().is_contiguous() {
         true => packed(OP, &image)?,

@@ -123,8 +123,9 @@ impl Tensor {
     }
 
     #[inline]
-    pub(crate) fn paired(self, complex: bool) -> Tensor {
-        Tensor { complex, ..self }
+    pub(crate) fn paired(mut self, complex: bool) -> Tensor {
+        self.complex = complex;
+        self
     }
 
     pub(crate) fn parts(&self) -> [Tensor; 2] {
