@@ -18,7 +18,7 @@ step_wasm() (
     scripts/build-web
     use_cross_targets
     cargo clippy --locked --target wasm32-unknown-unknown --package situ-web \
-        --package situ-web-conformance --package situ-example-wasm -- -D warnings
+        --package situ-web-conformance --package situ-example-wasm --features situ-web/full -- -D warnings
     CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER="node $PWD/web/run-rust-test.js" \
         CARGO_PROFILE_DEV_DEBUG=false cargo test --locked --target wasm32-unknown-unknown \
         --package situ-cpu --test wasm
@@ -31,11 +31,12 @@ step_wasm() (
 step_web() (
     use_chromium
     use_firefox
+    use_python
     [[ -d web/build/conformance ]] || scripts/build-web
     use_node web
     cd web
     node --test --test-reporter=spec tests/*.test.js
-    SITU_TEST_BROWSER=firefox node --test --test-reporter=spec tests/{corpus,faults,parameters,webgpu}.test.js
+    SITU_TEST_BROWSER=firefox node --test --test-reporter=spec tests/{corpus,faults,interop,models,parameters,webgpu}.test.js
 )
 
 step_playground() (

@@ -3,7 +3,6 @@
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { build } from "vite";
-import config from "../playground/vite.config.js";
 import { launch, open } from "../tests/support/browser.js";
 import { serve } from "../tests/support/server.js";
 
@@ -19,7 +18,8 @@ if (!Number.isInteger(rounds) || rounds < 1)
 const isWanted = (name) => words.length === 0 || words.some((word) => name.includes(word));
 
 const root = fileURLToPath(new URL(".", import.meta.url));
-await build({ ...config, root, publicDir: false, logLevel: "error" });
+const alias = { situ: fileURLToPath(new URL("../dist/situ.js", import.meta.url)) };
+await build({ root, resolve: { alias }, build: { target: "es2023" }, logLevel: "error" });
 const server = await serve({ "/": `${root}dist` });
 const browser = await launch();
 

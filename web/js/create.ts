@@ -1,20 +1,11 @@
 // Functions that make a tensor, or take several.
 
 import { flatten } from "./arrays.js";
+import { bind } from "./bind.js";
 import { atMost } from "./checks.js";
 import { call, callAs } from "./engine.js";
 import { Tensor } from "./tensor.js";
 import type { DType, TensorData, Operand, OptionsLike, Scalar, Shape } from "./types.js";
-
-/** Gives a type to one of the engine's calls, which takes `most` arguments. */
-const op = <F extends (...args: never[]) => Tensor>(
-  name: string,
-  most: Required<Parameters<F>>["length"],
-): F =>
-  ((...args: unknown[]): unknown => {
-    atMost(most, name, args);
-    return call(name, ...args);
-  }) as unknown as F;
 
 /**
  * A tensor with a copy of `data`: a scalar, a typed array or nested arrays. Unless `options` name a
@@ -50,7 +41,7 @@ export function tensor(data: TensorData, second?: unknown, third?: unknown): Ten
 }
 
 /** A tensor with a copy of these little-endian elements of `dtype`. */
-export const fromBytes = op<
+export const fromBytes = bind<
   <S extends string>(
     bytes: Uint8Array,
     dtype: DType,
@@ -59,55 +50,55 @@ export const fromBytes = op<
   ) => Tensor
 >("fromBytes", 4);
 /** Zeros, in `f32` by default. */
-export const zeros = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+export const zeros = bind<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
   "zeros",
   2,
 );
 /** Ones, in `f32` by default. */
-export const ones = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+export const ones = bind<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
   "ones",
   2,
 );
 /** `value` everywhere. A number gives `f32` by default. */
-export const full = op<
+export const full = bind<
   <S extends string>(shape: Shape, value: Scalar, options?: OptionsLike<S>) => Tensor
 >("full", 3);
 /** Ones on the diagonal of a square, or of `[rows, columns]`. */
-export const eye = op<<S extends string>(size: Shape, options?: OptionsLike<S>) => Tensor>(
+export const eye = bind<<S extends string>(size: Shape, options?: OptionsLike<S>) => Tensor>(
   "eye",
   2,
 );
 /** `steps` evenly spaced values, with both ends. */
-export const linspace = op<
+export const linspace = bind<
   <S extends string>(start: number, end: number, steps: number, options?: OptionsLike<S>) => Tensor
 >("linspace", 4);
 /** Uniform in `[0, 1)`. One seed gives the same values on every device. */
-export const rand = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+export const rand = bind<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
   "rand",
   2,
 );
 /** Standard normal values. */
-export const randn = op<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
+export const randn = bind<<S extends string>(shape: Shape, options?: OptionsLike<S>) => Tensor>(
   "randn",
   2,
 );
 /** Uniform integers in `[low, high)`. */
-export const randint = op<
+export const randint = bind<
   <S extends string>(low: number, high: number, shape: Shape, options?: OptionsLike<S>) => Tensor
 >("randint", 4);
 /** The integers below `n`, shuffled. */
-export const randperm = op<<S extends string>(n: number, options?: OptionsLike<S>) => Tensor>(
+export const randperm = bind<<S extends string>(n: number, options?: OptionsLike<S>) => Tensor>(
   "randperm",
   2,
 );
 /** Joins tensors along an axis that they have, by default the first. */
-export const cat = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("cat", 2);
+export const cat = bind<(tensors: readonly Tensor[], axis?: number) => Tensor>("cat", 2);
 /** Joins tensors along a new axis, by default the first. */
-export const stack = op<(tensors: readonly Tensor[], axis?: number) => Tensor>("stack", 2);
+export const stack = bind<(tensors: readonly Tensor[], axis?: number) => Tensor>("stack", 2);
 /** Einstein summation, as in `einsum("ij,jk->ik", [a, b])`. */
-export const einsum = op<(equation: string, operands: readonly Tensor[]) => Tensor>("einsum", 2);
+export const einsum = bind<(equation: string, operands: readonly Tensor[]) => Tensor>("einsum", 2);
 /** `yes` where `condition` holds, and `no` elsewhere. */
-export const where = op<(condition: Tensor, yes: Operand, no: Operand) => Tensor>("where", 3);
+export const where = bind<(condition: Tensor, yes: Operand, no: Operand) => Tensor>("where", 3);
 
 /** `0, 1, …` below `end`: in `i64` by default if all arguments are whole, and in `f32` if not. */
 export function arange<S extends string>(end: number | bigint, options?: OptionsLike<S>): Tensor;

@@ -57,7 +57,9 @@ function drawn(
   width: number,
   height: number,
 ): OffscreenCanvasRenderingContext2D {
-  const scratch = new OffscreenCanvas(width, height).getContext("2d") as OffscreenCanvasRenderingContext2D;
+  const scratch = new OffscreenCanvas(width, height).getContext(
+    "2d",
+  ) as OffscreenCanvasRenderingContext2D;
   scratch.drawImage(source, 0, 0, width, height);
   return scratch;
 }

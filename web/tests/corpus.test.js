@@ -6,6 +6,7 @@ import { availableParallelism } from "node:os";
 import { test } from "node:test";
 import { FAMILIES } from "../build/conformance/conformance.js";
 import { IS_FIREFOX, launch, open } from "./support/browser.js";
+import { BASIC_FAMILIES, FURTHER_FAMILIES } from "./support/corpus-pass.js";
 import { inRepository, startSession } from "./support/session.js";
 
 const RUNNER = "/web/build/conformance/conformance.js";
@@ -13,10 +14,10 @@ const folder = inRepository("crates/conformance/cases");
 const lines = FAMILIES.flatMap((name) =>
   readFileSync(`${folder}/${name}.jsonl`, "utf8").trim().split("\n"),
 );
-/** Firefox's GPU gets one case in this many. */
-const STRIDE = IS_FIREFOX && process.env.SITU_TEST_CORPUS !== "all" ? 11 : 1;
+/** The GPU gets one case in this many, since each new shader takes a software adapter long to compile. */
+const STRIDE = process.env.SITU_TEST_CORPUS === "all" ? 1 : IS_FIREFOX ? 23 : 11;
 
-const { server, visit } = await startSession();
+const { server, visit, withSitu } = await startSession();
 
 /** Runs the cases of every `parts`th op, in a browser of their own. */
 async function run(t, device, part = 0, parts = 1) {
@@ -50,7 +51,7 @@ test("the corpus passes on the wasm CPU", async (t) => {
   assert.match(report.device, /SIMD128/);
 });
 
-test("the corpus passes on WebGPU, but for f64", async (t) => {
+test("the corpus passes on WebGPU through wgpu, but for f64", async (t) => {
   // Nearly all the time goes to compiling shaders, which a browser does on one thread.
   const parts = Math.min(availableParallelism(), 4);
   const reports = await Promise.all(
@@ -60,6 +61,22 @@ test("the corpus passes on WebGPU, but for f64", async (t) => {
   assert.equal(total("passed") + total("skipped"), Math.ceil(lines.length / STRIDE));
   assert.ok(total("skipped") <= lines.filter((line) => line.includes("f64")).length);
   assert.ok(total("passed") > 10 * total("skipped"));
+});
+
+test("the corpus passes on WebGPU through the package's own back end", async (t) => {
+  const page = await withSitu("full");
+  for (const family of [...BASIC_FAMILIES, ...FURTHER_FAMILIES]) {
+    const { passed, skipped, failures } = await page.evaluate(
+      async ([family, every]) => {
+        const { passFamily } = await import("/web/tests/support/corpus-pass.js");
+        const read = (file) => fetch(`/crates/conformance/cases/${file}`);
+        return passFamily(situ, situ.device("gpu"), read, family, { every });
+      },
+      [family, STRIDE],
+    );
+    t.diagnostic(`${family}: ${passed} passed, ${skipped} skipped`);
+    assert.deepEqual([failures, page.complaints, passed > 0], [[], [], true]);
+  }
 });
 
 test("every shader variant compiles with no error or warning", async (t) => {

@@ -1,4 +1,4 @@
-// The types of `situ/full`, and the programs of its guide.
+// The types of `situ/full`, and the programs of its guides.
 
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
@@ -14,8 +14,9 @@ const inPackage = (path) => fileURLToPath(new URL(`../${path}`, import.meta.url)
 const folder = mkdtempSync(inPackage("build/types-"));
 after(() => rmSync(folder, { recursive: true }));
 
-test("the guide's programs type-check, wrong uses do not, and `situ` has none of these types", () => {
-  const examples = [...String(read("docs/javascript-full.md")).matchAll(/^```ts\n(.*?)^```/gms)];
+test("the guides' programs type-check, wrong uses do not, and `situ` has none of these types", () => {
+  const guides = read("docs/javascript-full.md") + read("docs/browser-models.md");
+  const examples = [...guides.matchAll(/^```ts\n(.*?)^```/gms)];
   assert.ok(examples.length > 2);
   examples.forEach(([, code], i) => writeFileSync(join(folder, `example${i}.ts`), code));
   writeFileSync(join(folder, "uses.ts"), read("web/tests/types/full.ts"));

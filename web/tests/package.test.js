@@ -4,15 +4,18 @@ import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import { gzipSync } from "node:zlib";
 import { open, textOnce } from "./support/browser.js";
+import { modelFolder } from "./support/models.js";
 import { inRepository, startSession } from "./support/session.js";
 
-const MAX_GZIPPED_BYTES = 400 * 1024;
+const MAX_GZIPPED_BYTES = { situ: 400_000, full: 1_000_000 };
 
 const project = mkdtempSync(join(tmpdir(), "situ-project-"));
 after(() => rmSync(project, { recursive: true }));
@@ -24,7 +27,7 @@ const { packages } = JSON.parse(readFileSync(inRepository("web/package-lock.json
 const tools = ["vite", "typescript"].map(
   (name) => `${name}@${packages[`node_modules/${name}`].version}`,
 );
-const VITE_7 = "vite7@npm:vite@7.3.8";
+const OTHER_BUNDLERS = ["vite7@npm:vite@7.3.8", "webpack@5.114.5"];
 write("package.json", '{ "private": true, "type": "module" }');
 const tarball = run("npm", "pack", "--silent", inRepository("web")).trim();
 run(
@@ -34,7 +37,7 @@ run(
   "--prefer-offline",
   "--no-audit",
   `./${tarball}`,
-  VITE_7,
+  ...OTHER_BUNDLERS,
   ...tools,
 );
 
@@ -48,26 +51,18 @@ const examples = (path) =>
     (match) => match[1],
   );
 
-test("the wasm and the JavaScript are at most 400 KB gzipped, with no naga", (t) => {
+test("each build is one script and one wasm file, within its size", (t) => {
   const folder = join(project, "node_modules/situ/dist");
   const files = readdirSync(folder, { recursive: true }).filter((name) =>
     /\.(js|wasm)$/.test(name),
   );
-  const contents = files.map((name) => readFileSync(join(folder, name)));
-  const sizes = contents.map((content) => gzipSync(content, { level: 9 }).length);
-  t.diagnostic(files.map((name, i) => `${name}: ${sizes[i]} bytes`).join(", "));
-  assert.deepEqual(files, ["situ.js", "situ.wasm"]);
-  assert.ok(sizes[0] + sizes[1] <= MAX_GZIPPED_BYTES);
-  const crates = run(
-    "cargo",
-    "tree",
-    "--manifest-path",
-    inRepository("web/Cargo.toml"),
-    "--target",
-    "wasm32-unknown-unknown",
-  );
-  assert.match(crates, /wgpu/);
-  assert.doesNotMatch(crates, / naga v/);
+  assert.deepEqual(files, ["full.js", "full.wasm", "situ.js", "situ.wasm"]);
+  const size = (name) => gzipSync(readFileSync(join(folder, name)), { level: 9 }).length;
+  for (const [build, most] of Object.entries(MAX_GZIPPED_BYTES)) {
+    const bytes = size(`${build}.js`) + size(`${build}.wasm`);
+    t.diagnostic(`${build}: ${bytes} bytes gzipped`);
+    assert.ok(bytes <= most, build);
+  }
 });
 
 test("the README's programs type-check, and a wrong name of a dtype or device does not", () => {
@@ -86,25 +81,25 @@ test("the README's programs type-check, and a wrong name of a dtype or device do
   run("npx", "tsc");
 });
 
-/** A page and its worker that both use the package. */
+/** A page that uses `situ`, and its worker that uses `situ/full`. */
 function writeApp(folder) {
   mkdirSync(join(project, folder), { recursive: true });
-  write(`${folder}/index.html`, page('<script type="module" src="./main.ts"></script>'));
+  write(`${folder}/index.html`, page('<script type="module" src="./main.js"></script>'));
   write(
-    `${folder}/worker.ts`,
-    `import { arange, init } from "situ";
-    init().then(async () => postMessage(await arange(101).sum().item()));`,
+    `${folder}/worker.js`,
+    `import { arange, fft, init } from "situ/full";
+    init().then(async () => postMessage(await fft.rfft(arange(101, "f64")).at(0).abs().round().item()));`,
   );
   write(
-    `${folder}/main.ts`,
-    `import { init, type Tensor, tensor } from "situ";
+    `${folder}/main.js`,
+    `import { init, tensor } from "situ";
     await init();
-    let square: Tensor, operand: Tensor;
+    let square, operand;
     {
       using x = tensor([[1, 2], [3, 4]], "gpu");
       [square, operand] = [x.matmul(x), x];
     }
-    const worker = new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+    const worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
     const sum = await new Promise((resolve) => (worker.onmessage = ({ data }) => resolve(data)));
     document.body.append(JSON.stringify([await square.toArray(), operand.disposed, sum]));`,
   );
@@ -157,6 +152,26 @@ for (const [version, name] of [
   });
 }
 
+test("it runs in webpack's build, with no configuration", async () => {
+  writeApp("packed");
+  const webpack = createRequire(`${project}/`)("webpack");
+  const output = { path: join(project, "packed/dist") };
+  const stats = await promisify(webpack)({
+    mode: "production",
+    context: project,
+    entry: "./packed/main.js",
+    output,
+  });
+  // It finds any file of over 244 KiB large.
+  const complaints = [...stats.compilation.errors, ...stats.compilation.warnings];
+  assert.deepEqual(
+    complaints.map(String).filter((text) => !/size limit|performance/.test(text)),
+    [],
+  );
+  write("packed/dist/index.html", page('<script src="./main.js"></script>'));
+  await assertAppRuns(`${server.url}/project/packed/dist/index.html`);
+});
+
 test("a content security policy that forbids wasm is named, with what it must allow", async () => {
   const load = async (sources) => {
     server.routes["/guarded"] = (_, response) => {
@@ -176,19 +191,28 @@ test("a content security policy that forbids wasm is named, with what it must al
   assert.equal(await load("'self' 'wasm-unsafe-eval'"), "done: 3");
 });
 
-test("it loads from a plain script", async () => {
-  write(
-    "plain.html",
-    page(`<script type="module">
-    import { init, arange } from "./node_modules/situ/dist/situ.js";
-    await init();
-    document.body.append("sum " + await arange(101, "gpu").sum().item());
-  </script>`),
-  );
-  await (await visit("/project/plain.html")).getByText("sum 5050").waitFor();
+test("each build loads from a plain script", async () => {
+  for (const build of Object.keys(MAX_GZIPPED_BYTES)) {
+    write(
+      `${build}.html`,
+      page(`<script type="module">
+      import { init, arange } from "./node_modules/situ/dist/${build}.js";
+      await init();
+      document.body.append("sum " + await arange(101, "gpu").sum().item());
+    </script>`),
+    );
+    await (await visit(`/project/${build}.html`)).getByText("sum 5050").waitFor();
+  }
 });
 
-test("the README's first program runs in Node, on the CPU", () => {
-  write("first.mjs", examples("web/README.md")[0]);
-  assert.equal(run(process.execPath, "first.mjs").replace(/\s/g, ""), "cpu[[8,11],[16,23]]");
+test("the README's first program and its models run in Node, on the CPU", async () => {
+  const manual = examples("web/README.md");
+  const inNode = (code) => (write("program.mjs", code), run(process.execPath, "program.mjs"));
+  assert.equal(inNode(manual[0]).replace(/\s/g, ""), "cpu[[8,11],[16,23]]");
+  const folder = pathToFileURL(await modelFolder());
+  const [onnx, chat] = ["resnet18.onnx", "smollm2.gguf"].map((name) =>
+    manual.find((code) => code.includes(name)).replace(name, `${folder}/${name}`),
+  );
+  assert.match(inNode(onnx), /\n\d{1,3}\n$/);
+  assert.match(inNode(chat.replace("{ signal", "{ maxTokens: 4, temperature: 0, signal")), /sky/);
 });

@@ -13,7 +13,9 @@ async function situOnnx(url, device, inputs) {
   const given = feed(situ, inputs);
   return async () => {
     const outputs = await model.run(given);
-    return Object.values(outputs)[0].data().finally(() => situ.dispose(outputs));
+    return Object.values(outputs)[0]
+      .data()
+      .finally(() => situ.dispose(outputs));
   };
 }
 
@@ -22,10 +24,17 @@ const onnxRuntime = (build) => async (url, device, inputs) => {
   const ort = await import(`${PEERS}/onnxruntime-web/dist/${build}.min.mjs`);
   Object.assign(ort.env, { logLevel: "error" }).wasm.numThreads = 1;
   const executionProviders = [device === "gpu" ? "webgpu" : "wasm"];
-  const session = await ort.InferenceSession.create(url, { executionProviders, logSeverityLevel: 3 });
+  const session = await ort.InferenceSession.create(url, {
+    executionProviders,
+    logSeverityLevel: 3,
+  });
   const given = {};
   for (const [name, { dtype, data, shape }] of Object.entries(inputs))
-    given[name] = new ort.Tensor(dtype, ARRAYS[dtype].from(dtype === "int64" ? data.map(BigInt) : data), shape);
+    given[name] = new ort.Tensor(
+      dtype,
+      ARRAYS[dtype].from(dtype === "int64" ? data.map(BigInt) : data),
+      shape,
+    );
   return async () => Object.values(await session.run(given))[0].data;
 };
 

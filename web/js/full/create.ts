@@ -2,7 +2,7 @@
 
 import type { Tensor } from "../tensor.js";
 import type { OptionsLike, Scalar } from "../types.js";
-import { bind } from "./bind.js";
+import { bind } from "../bind.js";
 
 /** Zeros with the shape, dtype and device of `x`. */
 export const zerosLike = bind<(x: Tensor) => Tensor>("zerosLike", 1);

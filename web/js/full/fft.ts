@@ -3,7 +3,7 @@
 import type { Padding } from "../ops.js";
 import type { Tensor } from "../tensor.js";
 import type { Axes, OptionsLike, Shape } from "../types.js";
-import { bind } from "./bind.js";
+import { bind } from "../bind.js";
 
 export interface FftOptions {
   /** The axis to transform, or several. By default they are the last ones. */

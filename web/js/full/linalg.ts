@@ -5,7 +5,7 @@
 
 import type { Tensor } from "../tensor.js";
 import type { Axes } from "../types.js";
-import { bind } from "./bind.js";
+import { bind } from "../bind.js";
 
 /** The part of a matrix that counts. A unit triangle has ones on its diagonal. */
 export type Triangle = "lower" | "upper" | "unitLower" | "unitUpper";

@@ -1,4 +1,4 @@
-// Passes the conformance corpus through the bindings of `situ/full`. It runs in a page as in Node.
+// Passes the conformance corpus through the bindings of either build. It runs in a page as in Node.
 
 import { corpusCaller } from "./corpus-calls.js";
 
@@ -63,7 +63,7 @@ class Trial {
       await this.hold(() => this.apply(op, inputs.map(viewed).map(asPython), args)),
     ].flat();
     this.held.push(outputs);
-    return this.hold(() => outputs.map((y) => (y.isComplex() ? y.viewAsReal() : y)));
+    return this.hold(() => outputs.map((y) => (y.isComplex?.() ? y.viewAsReal() : y)));
   }
 
   async compare(role, tensors, expectations) {

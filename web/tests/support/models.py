@@ -41,7 +41,7 @@ def resnet18(weights: Feed) -> onnx.ModelProto:
 
     def conv(x: str, name: str, norm: str, stride: int) -> str:
         pads = [weights[f"{name}.weight"].shape[-1] // 2] * 4
-        x = node("Conv", x, f"{name}.weight", pads=pads, strides=[stride] * 2)
+        x = node("Conv", x, f"{name}.weight", pads=pads, strides=[stride] * 2, dilations=[1, 1])
         parts = ["weight", "bias", "running_mean", "running_var"]
         return node("BatchNormalization", x, *(f"{norm}.{part}" for part in parts))
 
@@ -74,6 +74,19 @@ def small() -> onnx.ModelProto:
     return model
 
 
+def huge(weights: int = 68, size: int = 1 << 24) -> onnx.ModelProto:
+    """Adds up the same elements of weights that take 4.25 GiB, in a file that the test makes up."""
+    picks = [f"p{n} = Gather(w{n}, at)" for n in range(weights)]
+    total = ", ".join(f"p{n}" for n in range(weights))
+    model = parse(f"(int64[2] at) => (float[2] y) {{ {' '.join(picks)} y = Sum({total}) }}")
+    for n in range(weights):
+        weight = model.graph.initializer.add(name=f"w{n}", data_type=1, dims=[size])
+        weight.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in {"location": "huge", "offset": 4 * size * n, "length": 4 * size}.items():
+            weight.external_data.add(key=key, value=str(value))
+    return model
+
+
 def write_answers(path: Path, feed: Feed) -> None:
     session = onnxruntime.InferenceSession(str(path))
     names = [output.name for output in session.get_outputs()]
@@ -95,6 +108,7 @@ if __name__ == "__main__":
     (folder / "below").mkdir()
     apart = {"save_as_external_data": True, "location": "below/apart data", "size_threshold": 64}
     onnx.save(small(), folder / "apart.onnx", **apart)
+    (folder / "huge.onnx").write_bytes(huge().SerializeToString())
     unknown = parse("(float[2] x) => (float[2] y) { a = Fly(x) y = Swim(a) }")
     onnx.save(unknown, folder / "unknown.onnx")
 

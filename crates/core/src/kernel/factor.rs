@@ -77,6 +77,9 @@ impl Factoring {
     /// The most columns that an `Lu` step takes.
     pub const MOST_ELIMINATED: usize = 32;
 
+    /// Whether the CPU's steps take only f64, which spares a page half of their code.
+    pub const CPU_WIDENS: bool = cfg!(target_family = "wasm");
+
     /// When an iteration gives up. It usually takes about `cols²`.
     pub const fn most_rotations(self) -> usize {
         self.cols.saturating_mul(6 * self.cols + 300)

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use bytemuck::{cast_slice, cast_slice_mut};
 use num_complex::Complex;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
+use rustfft::algorithm::butterflies::{Butterfly1, Butterfly2};
 use rustfft::algorithm::{BluesteinsAlgorithm, Radix4};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner};
 use situ_core::{Along, DType, Lane, Result, Transform, lock};
@@ -98,7 +99,13 @@ fn run<T: Element + FftNum>(launch: Launch<'_>, transform: Transform, along: Alo
 }
 
 fn plan_complex<T: FftNum>(len: usize, direction: FftDirection) -> Arc<dyn Fft<T>> {
-    let radix4 = |len| Arc::new(Radix4::new(len, direction));
+    let radix4 = |len: usize| {
+        let base: Arc<dyn Fft<T>> = match len.ilog2() % 2 {
+            0 => Arc::new(Butterfly1::new(direction)),
+            _ => Arc::new(Butterfly2::new(direction)),
+        };
+        Arc::new(Radix4::new_with_base(len.ilog2() / 2, base))
+    };
     match FEW_ALGORITHMS {
         false => FftPlanner::new().plan_fft(len, direction),
         true if len.is_power_of_two() => radix4(len),

@@ -7,8 +7,9 @@ use crate::element::{Element, with_lane};
 use crate::quant::add_byte_products;
 use crate::simd::{baseline, load, prefetch, store, vectorized};
 
-/// Six rows of two vectors fit in 16 registers, and six of four fit in 32.
-pub const TILE_ROWS: usize = 6;
+/// Six rows of two vectors fit in 16 registers, and six of four fit in 32. Wasm has no fused
+/// multiply-add, and its runtime keeps registers back, so there six would spill and take twice as long.
+pub const TILE_ROWS: usize = if cfg!(target_family = "wasm") { 4 } else { 6 };
 
 /// What the elements of a product are.
 #[derive(Clone, Copy)]
@@ -138,7 +139,9 @@ impl Tile {
             unsafe {
                 match (const { has_32_registers::<S>() }, tile.rows) {
                     (true, _) => tile.compute::<S, T, PLAIN, TILE_ROWS, 4>(simd, starts),
-                    (false, ..=4) => tile.compute::<S, T, PLAIN, 4, 2>(simd, starts),
+                    (false, ..=4) if TILE_ROWS > 4 => {
+                        tile.compute::<S, T, PLAIN, 4, 2>(simd, starts)
+                    }
                     (false, _) => tile.compute::<S, T, PLAIN, TILE_ROWS, 2>(simd, starts),
                 }
             }
@@ -182,7 +185,9 @@ impl Tile {
         unsafe {
             match self.rows {
                 ..=2 => self.compute::<S, T, FORM, 2, VECTORS>(simd, self.packed()),
-                3..=4 => self.compute::<S, T, FORM, 4, VECTORS>(simd, self.packed()),
+                3..=4 if TILE_ROWS > 4 => {
+                    self.compute::<S, T, FORM, 4, VECTORS>(simd, self.packed())
+                }
                 _ => self.compute::<S, T, FORM, TILE_ROWS, VECTORS>(simd, self.packed()),
             }
         }

@@ -23,7 +23,11 @@ pub struct Member {
     method: CompressionMethod,
     length: u64,
     crc: u32,
+    /// Only `parse` names it, so that a program that opens no archive is linked without zlib's tables.
+    unpack: fn(&Member, &mut dyn Read, u64, Load<'_>) -> Result<Tensor>,
 }
+
+type Load<'a> = &'a dyn Fn(&Stored, &mut dyn Read) -> Result<Tensor>;
 
 /// Returns each array with its place in `file`.
 pub fn parse(file: &Content) -> Result<Listing<Member>> {
@@ -47,7 +51,7 @@ pub fn parse(file: &Content) -> Result<Listing<Member>> {
             archive.get_entry(record.wayfinder()).map_err(damaged)?.compressed_data_range();
         ensure!(end <= file.len(), Format, "it is damaged: {name:?} runs past its end");
         let (method, length) = (record.compression_method(), record.uncompressed_size_hint());
-        let member = Member { method, length, crc: record.crc32() };
+        let member = Member { method, length, crc: record.crc32(), unpack: Member::inflate };
         members.push((name.to_owned(), member, start..end));
     }
     let listed = archive.entries_hint();
@@ -58,12 +62,11 @@ pub fn parse(file: &Content) -> Result<Listing<Member>> {
 
 impl Member {
     /// Has `load` read the array's data as it is unpacked from its `size` bytes in the archive.
-    pub fn unpack(
-        &self,
-        packed: impl Read,
-        size: u64,
-        load: impl FnOnce(&Stored, &mut dyn Read) -> Result<Tensor>,
-    ) -> Result<Tensor> {
+    pub fn unpack(&self, packed: &mut dyn Read, size: u64, load: Load<'_>) -> Result<Tensor> {
+        (self.unpack)(self, packed, size, load)
+    }
+
+    fn inflate(&self, packed: &mut dyn Read, size: u64, load: Load<'_>) -> Result<Tensor> {
         let (file, ratio): (Box<dyn Read>, _) = match self.method {
             CompressionMethod::STORE => (Box::new(packed), 1),
             CompressionMethod::DEFLATE => (Box::new(DeflateDecoder::new(packed)), MAX_RATIO),

@@ -259,7 +259,7 @@ impl<'a> Reader<'a> {
             Header::Npz(member) => {
                 let load =
                     |it: &Stored, data: &mut dyn Read| it.load(data, options(it.element.dtype));
-                finish(&Loaded::Tensor(member.unpack(data, size, load)?))
+                finish(&Loaded::Tensor(member.unpack(&mut data, size, &load)?))
             }
             Header::Arrived(loaded) => finish(loaded),
         });

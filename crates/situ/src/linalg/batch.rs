@@ -98,15 +98,22 @@ pub(super) fn run<const N: usize>(
     if last.numel() == 0 {
         return std::array::from_fn(|i| last.constant(0, results[i].0, &shapes[i]));
     }
-    let entries = |x: &&Tensor| x.value.reshaped(&[&x.sizes()[..], &[parts]].concat());
+    let widens = Factoring::CPU_WIDENS && last.device().kind() == DeviceKind::Cpu;
+    let working = |dtype: DType| if widens && dtype.is_float() { DType::F64 } else { dtype };
+    let entries = |x: &&Tensor| {
+        x.value.cast(working(x.value.dtype())).reshaped(&[&x.sizes()[..], &[parts]].concat())
+    };
     let operands: Vec<Value> = operands.iter().map(entries).collect();
     let stored: [Dims; N] = std::array::from_fn(|i| shape::stored(&shapes[i], results[i].0));
     let values: [Value; N] = Value::apply_several(
         Primitive::Factor(Factoring { step, batch, rows, cols, parts }),
         &operands.iter().collect::<Vec<_>>(),
-        std::array::from_fn(|i| (results[i].0.to_real(), &stored[i][..])),
+        std::array::from_fn(|i| (working(results[i].0.to_real()), &stored[i][..])),
     );
-    std::array::from_fn(|i| last.with(values[i].clone()).paired(results[i].0.is_complex()))
+    let dtypes = results.map(|(dtype, _)| dtype);
+    std::array::from_fn(|i| {
+        last.with(values[i].cast(dtypes[i].to_real())).paired(dtypes[i].is_complex())
+    })
 }
 
 /// Matrices of `rows` and `cols` with each block at its corner, and zeros wherever there is none.

@@ -10,8 +10,9 @@ use num_traits::{Float, NumAssign, NumCast, Zero};
 use super::Given;
 use crate::simd::{load_short, store_short};
 
-/// The entries in a run, which the compiler makes whole vectors of.
-pub const RUN: usize = 16;
+/// The entries in a run, which the compiler makes whole vectors of. Wasm's are narrow, and its code
+/// is downloaded.
+pub const RUN: usize = if cfg!(target_family = "wasm") { 4 } else { 16 };
 
 pub type Run<T> = [T; RUN];
 pub type Vector<S, T> = <<T as Entry>::Real as SimdFloatElement>::Native<S>;
@@ -243,7 +244,7 @@ pub fn dot<T: Entry>(simd: impl Simd, a: &[Run<T>], b: &[Run<T>]) -> T {
 
 #[inline(always)]
 pub fn total<T: Entry>(mut run: Run<T>) -> T {
-    for half in [8, 4, 2, 1] {
+    for half in (0..RUN.ilog2()).rev().map(|level| 1 << level) {
         (0..half).for_each(|lane| run[lane] += run[half + lane]);
     }
     run[0]

@@ -23,8 +23,8 @@ use crate::threads;
 pub(super) fn factor(launch: Launch<'_>, factoring: Factoring) -> Result<()> {
     let job = Job { launch, factoring };
     match launch.kernel.output.dtype {
-        DType::F64 => job.run::<f64, Complex<f64>>(),
-        _ => job.run::<f32, Complex<f32>>(),
+        DType::F32 if !Factoring::CPU_WIDENS => job.run::<f32, Complex<f32>>(),
+        _ => job.run::<f64, Complex<f64>>(),
     }
 }
 

@@ -1,5 +1,5 @@
-import { atMost } from "../checks.js";
-import { call } from "../engine.js";
+import { atMost } from "./checks.js";
+import { call } from "./engine.js";
 
 /** Gives a type to one of the engine's calls, which takes `most` arguments. */
 export const bind = <F extends (...args: never[]) => unknown>(
