@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use situ_core::{BinaryOp, CustomShader, DType, Error, Lane, Program, UnaryOp, error};
 
+use crate::pass::Quads;
 use crate::prelude::Prelude;
 use crate::{Compiler, Target, aliases, custom};
 
@@ -126,6 +127,8 @@ pub(crate) enum Part {
     AnyLayout,
     /// Positions by flat index, over this many axes. With none, they are the flat index.
     Walk(Name, usize),
+    /// How each quad of this walk lies within one row, so that it need not be tested.
+    KnownQuads(Name, Quads),
     /// Elements by flat index, from the storage and the walk of the same name.
     Input(Name),
     /// Positions by flat index, through these axes from the innermost.

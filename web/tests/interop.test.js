@@ -102,7 +102,7 @@ test("a 1080p frame is filtered with no byte to or from the host, and memory is 
     const play = async (source, frames) => {
       for (let frame = 0; frame < frames; frame++) {
         await situ.tidy(() =>
-          situ.toCanvas(situ.fromImage(source, gpu).narrow(2, 0, 3).neg().add(255), target),
+          situ.toCanvas(situ.fromImage(source, gpu).narrow(2, 0, 3).mul(-1).add(255), target),
         );
       }
       const { bytesIn, bytesOut, liveBytes, cachedBytes, allocations } = gpu.stats();

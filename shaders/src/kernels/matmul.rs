@@ -256,6 +256,8 @@ impl<'a> Planner<'a> {
         let few_rows = m <= if software { 1 } else { 4 };
         if (few_rows && !product.transpose) || (lane == Lane::I64 && !self.target.int64) {
             let (quads, splits) = match product.b_quads {
+                // SwiftShader makes coroutines of the threads of a shader that has a barrier.
+                _ if software && self.target.browser => (8, 1),
                 Quads::AlongSide if software => (2, 4),
                 _ if software => (4, 2),
                 Quads::AlongSide => (8, self.threads(256) / 8),
@@ -270,8 +272,8 @@ impl<'a> Planner<'a> {
         }
         if software {
             let (threads, most_blocks, rows) = match self.target.subgroup_sizes {
-                Some((lanes @ 8.., most)) if lanes == most && lane.dtype().size() == 4 => {
-                    (lanes as usize, 8, wgsl!("matmul_rows_subgroup"))
+                Some((lanes @ 4.., most)) if lanes == most && lane.dtype().size() == 4 => {
+                    (lanes.max(8) as usize, lanes.min(8) as usize, wgsl!("matmul_rows_subgroup"))
                 }
                 _ => (8, 4, wgsl!("matmul_rows_uniform")),
             };

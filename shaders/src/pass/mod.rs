@@ -7,6 +7,7 @@ mod views;
 
 use situ_core::{BinaryOp, DType, Lane, Result, UnaryOp, ensure};
 
+pub(crate) use self::views::Quads;
 use crate::cost::slowness;
 use crate::planner::MAX_ELEMENTS;
 use crate::shader::{File, Name, Part, wgsl};

@@ -13,8 +13,8 @@ use crate::shader::{Name, Part, Storage, wgsl};
 use crate::{Binding, Target};
 
 /// How a walk's aligned quads lie in memory. The values are those of `common.wgsl`.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Quads {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
+pub(crate) enum Quads {
     Scattered = 0,
     Repeated = 1,
     Whole = 2,
@@ -104,6 +104,9 @@ impl Pass<'_> {
             self.add(Part::Walk(name, 0));
         } else {
             self.walk(name, &view.layout).param(name.field("quads"), quads as usize);
+            if aligned && self.runs_both_branches() && quads_lie_within_rows(&view.layout) {
+                self.add(Part::KnownQuads(name, quads));
+            }
         }
         let only_scalars = quads == Quads::Scattered && self.runs_both_branches();
         self.read(name, view, aligned && !only_scalars).add(Part::Input(name))
@@ -187,11 +190,15 @@ impl Pass<'_> {
 }
 
 /// How the quads at flat indices 0, 4, 8... of `layout` lie in memory.
-fn quads(layout: &Layout) -> Quads {
+fn quads_lie_within_rows(layout: &Layout) -> bool {
     let layout = layout.coalesced();
+    layout.rank() == 1 || layout.shape.last().is_some_and(|size| size % 4 == 0)
+}
+
+fn quads(layout: &Layout) -> Quads {
+    let (within_rows, layout) = (quads_lie_within_rows(layout), layout.coalesced());
     let mut axes = layout.axes().rev();
-    let (size, stride) = axes.next().unwrap_or((1, 1));
-    let within_rows = layout.rank() == 1 || size % 4 == 0;
+    let (_, stride) = axes.next().unwrap_or((1, 1));
     let rows_aligned = layout.offset.is_multiple_of(4) && axes.all(|(_, stride)| stride % 4 == 0);
     match stride {
         0 if within_rows => Quads::Repeated,

@@ -108,6 +108,7 @@ impl Prelude<'_> {
                 }
             }
             Part::Storage(name, storage) => self.storage(name, storage),
+            Part::KnownQuads(..) => {}
             Part::Walk(name, rank) => self.walk(name, rank),
             Part::Input(name) => self.input(name),
             Part::IndexMap(..) | Part::MappedInput(..) if LEAN => {}

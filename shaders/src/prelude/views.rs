@@ -3,6 +3,7 @@
 use situ_core::Lane;
 
 use super::{Prelude, emit, four};
+use crate::pass::Quads;
 use crate::shader::{Name, Part, Storage};
 
 impl Prelude<'_> {
@@ -196,6 +197,20 @@ fn {name}_positions(i: u32, n: u32) -> vec4<u32> {{
             return;
         }
         emit!(self, "    let start = {name}_position(i);");
+        let lie = |quads| self.parts.contains(&Part::KnownQuads(name, quads));
+        let known = if lie(Quads::Whole) && storage.quads {
+            Some(format!("return {name}_read4(start);"))
+        } else if lie(Quads::Repeated) {
+            Some(format!("return {quad}({name}_read(start));"))
+        } else {
+            let reads = four(|lane| format!("{name}_read(p[{lane}])"));
+            let places = format!("let p = start + lanes(n) * params.{name}_axis0.stride;");
+            lie(Quads::Scattered).then(|| format!("{places} return {quad}({reads});"))
+        };
+        if let Some(body) = known {
+            emit!(self, "    {body}\n}}");
+            return;
+        }
         if storage.quads {
             emit!(self, "    if params.{name}_quads >= WHOLE {{ return {name}_read4(start); }}");
         }

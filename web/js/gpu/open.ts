@@ -5,7 +5,7 @@ import { SituError } from "../error.js";
 import { reason } from "../stream.js";
 import { Queue } from "./queue.js";
 
-const FEATURES = ["shader-f16", "timestamp-query"] as const;
+const FEATURES = ["shader-f16", "subgroups", "timestamp-query"] as const;
 /** The limits that Situ can use more of, with the least that it needs. A browser refuses a name that it lacks. */
 const LIMITS = {
   maxBufferSize: 16 << 20,

@@ -95,6 +95,12 @@ export class Queue {
     return this.device.limits[name] as number;
   }
 
+  /** The fewest or the most lanes of a subgroup. A browser that does not tell may have any that WebGPU allows. */
+  lanes(most: boolean): number {
+    const info = this.device.adapterInfo;
+    return most ? (info?.subgroupMaxSize ?? 128) : (info?.subgroupMinSize ?? 4);
+  }
+
   has(feature: string): boolean {
     return this.device.features.has(feature);
   }
@@ -242,10 +248,8 @@ export class Queue {
   }
 
   finish(): Check {
-    const [batch, counter] = [this.#batch, this.#seal.words[3]];
-    const receipt = this.read(counter, 0, 4);
+    const [batch, receipt] = [this.#batch, this.read(this.#seal.words[3], 0, 4)];
     this.send();
-    this.write(counter, 0, new Uint8Array(4));
     this.#batch = new Batch();
     const earlier = Promise.all([this.#landed, this.#held]);
     return (this.#landed = earlier.then(async (): Check => {
@@ -283,6 +287,7 @@ export class Queue {
     const [{ queue }, encoder] = [this.device, this.device.createCommandEncoder()];
     let isRefused = false;
     try {
+      if (batch.passes === 0) encoder.clearBuffer(this.#seal.buffers[0]);
       for (const step of steps) {
         if (!Array.isArray(step)) step(encoder);
         else if (step.some(({ pipeline }) => !pipeline.raw)) isRefused = true;

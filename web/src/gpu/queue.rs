@@ -18,6 +18,9 @@ extern "C" {
     fn limit(this: &Queue, name: &str) -> f64;
 
     #[wasm_bindgen(method)]
+    fn lanes(this: &Queue, most: bool) -> u32;
+
+    #[wasm_bindgen(method)]
     pub fn has(this: &Queue, feature: &str) -> bool;
 
     #[wasm_bindgen(method, getter, js_name = isSoftware)]
@@ -83,6 +86,7 @@ impl Queue {
             software: self.is_software(),
             browser: true,
             f16: self.has("shader-f16"),
+            subgroup_sizes: self.has("subgroups").then(|| (self.lanes(false), self.lanes(true))),
             workgroup_threads: limit("maxComputeInvocationsPerWorkgroup")
                 .min(limit("maxComputeWorkgroupSizeX")),
             workgroup_bytes: limit("maxComputeWorkgroupStorageSize"),

@@ -161,6 +161,6 @@ export function corpusCaller(situ) {
     if (name in situ.Tensor.prototype)
       return x[name](...(ARGUMENTS[op]?.(rest, a) ?? [...rest, ...Object.values(a)]));
     if ("norm" in a) return situ.fft[name](x, { length: a.s, axis: a.dim, norm: a.norm });
-    return (situ.fft[name] ?? situ.linalg[name] ?? situ[name])(...inputs, ...Object.values(a));
+    return (situ.fft?.[name] ?? situ.linalg?.[name] ?? situ[name])(...inputs, ...Object.values(a));
   };
 }
