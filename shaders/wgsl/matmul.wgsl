@@ -1,8 +1,9 @@
 
 // What the matrix products share. They multiply operands `a` and `b`, which give 4x4 blocks.
 //
-// Prelude: T, RAGGED (the depth is no multiple of 4), TRANSPOSE, multiply_add, store4,
-//          and for each operand: open(batch, first) -> Cursor, block(cursor, k) -> Block
+// Prelude: T, RAGGED (the depth is no multiple of 4), TRIMMED (then 4, or else 0), TRANSPOSE,
+//          multiply_add, store4, and for each operand:
+//          open(batch, first) -> Cursor, block(cursor, k) -> Block
 
 // Element [d][l] is at depth d of line l. A line is a row of `a`, or a column of `b`.
 alias Block = array<T4, 4>;
@@ -45,11 +46,10 @@ fn transposed(b: Block) -> Block {
 // `block` with zeros past the last depth. Both operands need it, since 0 * inf is NaN.
 fn trimmed(block: Block, k: u32) -> Block {
     var kept = block;
-    if RAGGED {
-        for (var d = 0u; d < 4u; d++) { // unrolled
-            for (var l = 0u; l < 4u; l++) { // unrolled
-                kept[d][l] = select(T(), block[d][l], k + d < params.depth);
-            }
+    // A loop of no turns leaves no text. A dead branch here would slow compiling by a quarter.
+    for (var d = 0u; d < TRIMMED; d++) { // unrolled
+        for (var l = 0u; l < 4u; l++) { // unrolled
+            kept[d][l] = select(T(), block[d][l], k + d < params.depth);
         }
     }
     return kept;

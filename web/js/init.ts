@@ -6,6 +6,7 @@ import { type Device, defaultDevice, setDefaultDevice } from "./device.js";
 import { table } from "./engine.js";
 import { SituError } from "./error.js";
 import { adoptGpu, openGpu, queue } from "./gpu/open.js";
+import { isFirefox } from "./gpu/readback.js";
 import { host } from "./host.js";
 import { reason, respond, type FileSource } from "./stream.js";
 import { Tensor } from "./tensor.js";
@@ -94,7 +95,9 @@ async function compile(wasm: NonNullable<InitOptions["wasm"]>): Promise<WebAssem
   const response = await respond(wasm, WASM_FILE.slice(2));
   try {
     // Only a streamed module is cached by the browser, but streaming needs the right media type.
-    if (response.headers.get("content-type") === "application/wasm")
+    // In Firefox 150, ending a worker while it streams one hangs all later ones of the page.
+    const mayHang = isFirefox() && !globalThis.document;
+    if (response.headers.get("content-type") === "application/wasm" && !mayHang)
       return await WebAssembly.compileStreaming(response);
     return await WebAssembly.compile(await response.arrayBuffer());
   } catch (cause) {

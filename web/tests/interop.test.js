@@ -29,6 +29,40 @@ await page.evaluate(() => {
   globalThis.differs = (a, b) => a.length !== b.length || a.some((value, at) => value !== b[at]);
 });
 
+// It comes first, so that the collector has no earlier test's tensors to free meanwhile.
+test("a 1080p frame is filtered with no byte to or from the host, and memory is flat", async (t) => {
+  // A software adapter takes minutes over a thousand large frames.
+  const isLong = process.env.SITU_TEST_CORPUS === "all";
+  const seen = await page.evaluate(async (isLong) => {
+    const [gpu, target] = [situ.device("gpu"), canvas(1, 1)];
+    const play = async (source, frames) => {
+      for (let frame = 0; frame < frames; frame++) {
+        await situ.tidy(() =>
+          situ.toCanvas(situ.fromImage(source, gpu).narrow(2, 0, 3).mul(-1).add(255), target),
+        );
+      }
+      const { bytesIn, bytesOut, liveBytes, cachedBytes, allocations } = gpu.stats();
+      return { bytesIn, bytesOut, liveBytes, cachedBytes, allocations, ...situ.memory() };
+    };
+    const [[large, data], { bytesIn, bytesOut }] = [picture(1920, 1080), gpu.stats()];
+    const first = await play(large, 2);
+    const wanted = data.map((value, at) => (at % 4 === 3 ? 255 : 255 - value));
+    const [isWrong, [source]] = [
+      differs(shown(target), wanted),
+      isLong ? [large] : picture(70, 20),
+    ];
+    const moved = [first.bytesIn - bytesIn, first.bytesOut - bytesOut];
+    return {
+      isWrong,
+      moved,
+      early: await play(source, 5),
+      late: await play(source, isLong ? 1000 : 100),
+    };
+  }, isLong);
+  t.diagnostic(JSON.stringify(seen.late));
+  assert.deepEqual([seen.isWrong, seen.moved, seen.late], [false, [0, 0], seen.early]);
+});
+
 for (const device of ["gpu", "cpu"]) {
   test(`every kind of picture becomes its pixels on the ${device}, as it was at the call`, async () => {
     const wrong = await page.evaluate(async (device) => {
@@ -93,39 +127,6 @@ for (const device of ["gpu", "cpu"]) {
     assert.deepEqual(seen, [...wanted, ...wanted, ...wanted]);
   });
 }
-
-test("a 1080p frame is filtered with no byte to or from the host, and memory is flat", async (t) => {
-  // A software adapter takes minutes over a thousand large frames.
-  const isLong = process.env.SITU_TEST_CORPUS === "all";
-  const seen = await page.evaluate(async (isLong) => {
-    const [gpu, target] = [situ.device("gpu"), canvas(1, 1)];
-    const play = async (source, frames) => {
-      for (let frame = 0; frame < frames; frame++) {
-        await situ.tidy(() =>
-          situ.toCanvas(situ.fromImage(source, gpu).narrow(2, 0, 3).mul(-1).add(255), target),
-        );
-      }
-      const { bytesIn, bytesOut, liveBytes, cachedBytes, allocations } = gpu.stats();
-      return { bytesIn, bytesOut, liveBytes, cachedBytes, allocations, ...situ.memory() };
-    };
-    const [[large, data], { bytesIn, bytesOut }] = [picture(1920, 1080), gpu.stats()];
-    const first = await play(large, 2);
-    const wanted = data.map((value, at) => (at % 4 === 3 ? 255 : 255 - value));
-    const [isWrong, [source]] = [
-      differs(shown(target), wanted),
-      isLong ? [large] : picture(70, 20),
-    ];
-    const moved = [first.bytesIn - bytesIn, first.bytesOut - bytesOut];
-    return {
-      isWrong,
-      moved,
-      early: await play(source, 5),
-      late: await play(source, isLong ? 1000 : 100),
-    };
-  }, isLong);
-  t.diagnostic(JSON.stringify(seen.late));
-  assert.deepEqual([seen.isWrong, seen.moved, seen.late], [false, [0, 0], seen.early]);
-});
 
 test("a page's own device shares its buffers, keeps its handler, and can be replaced", async () => {
   const own = await visit();

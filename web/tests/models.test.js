@@ -28,10 +28,11 @@ const inWorker = (args) =>
   });
 
 // Each browser takes its share, unless all are asked for.
+const IS_ALL = process.env.SITU_TEST_CORPUS === "all";
 const SHARE = IS_FIREFOX ? ["gpu page"] : ["gpu worker", "cpu page"];
 const ALL = ["gpu page", "gpu worker", "cpu page", "cpu worker"];
 
-for (const way of process.env.SITU_TEST_CORPUS === "all" ? ALL : SHARE) {
+for (const way of IS_ALL ? ALL : SHARE) {
   const [device, place] = way.split(" ");
   test(`MiniLM, ResNet-18, Piper and SmolLM2 are right on the ${device}, in a ${place}`, async (t) => {
     const page = await visit();
@@ -48,7 +49,7 @@ for (const way of process.env.SITU_TEST_CORPUS === "all" ? ALL : SHARE) {
   });
 }
 
-test("a model that is larger than wasm's memory loads on the GPU, and runs", async () => {
+test("a model that is larger than wasm's memory loads on the GPU, and runs", { skip: IS_FIREFOX && !IS_ALL }, async () => {
   const page = await withSitu("full");
   const seen = await page.evaluate(async () => {
     // Weight `n` starts with `n` and ends with `2 n`.

@@ -200,6 +200,7 @@ impl<'a> Planner<'a> {
         pass.include(wgsl!("matmul")).alias("T", lane).multiply_add(lane);
         pass.axis("tiles_down", down, 0).axis("tiles_across", across, 0).param("groups", groups);
         pass.axis("batches", batches, 0).flag("RAGGED", depth % 4 != 0);
+        pass.constant("TRIMMED", if depth % 4 != 0 { 4 } else { 0 });
         pass.param("depth", depth).param("slice_depth", slice_depth);
         product.store(&mut pass, first.as_ref().unwrap_or(kernel), slices);
         self.run(pass, groups, outputs as u64 * depth as u64)?;

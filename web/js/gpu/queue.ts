@@ -237,7 +237,7 @@ export class Queue {
     const [submission, batch, { pipeline }] = [this.#open, this.#batch, this.#seal];
     if (submission.steps.length + submission.afterwards.length === 0) return;
     this.#open = new Submission();
-    if (!pipeline.raw) submission.awaited.add(pipeline);
+    if (!pipeline.raw && submission.steps.some(Array.isArray)) submission.awaited.add(pipeline);
     this.#inOrder(() => {
       try {
         batch.checks.add(checked(this.device, () => this.#submit(submission, batch))[1]);

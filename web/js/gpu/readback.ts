@@ -7,7 +7,7 @@ const [MAP_READ, COPY_DST] = [1, 8];
 /** Chromium looks for finished mappings only after 2 ms, and at each message from the page. */
 const QUICK_MS = 4;
 /** Firefox looks for finished mappings only every 100 ms, and at each submission. */
-const isFirefox = (): boolean => navigator.userAgent.includes("Firefox/");
+export const isFirefox = (): boolean => /Firefox\//.test(globalThis.navigator?.userAgent);
 
 export class Readback {
   readonly #device: GPUDevice;
