@@ -3,6 +3,9 @@
 import * as situ from "situ";
 import { byId, element, messageOf, say } from "./dom.ts";
 
+const ONLY_SOFTWARE =
+  "This browser’s only GPU is imitated in software, which is slow, so the page starts on the CPU. “Run on” can choose it.";
+
 const notice = byId("notice");
 const chooser = byId<HTMLSelectElement>("runs-on");
 const listeners: ((lost: boolean) => void)[] = [];
@@ -21,7 +24,9 @@ export async function start(): Promise<void> {
   say(notice, "Loading Situ…");
   const first = await situ.init();
   const why = situ.whyNoGpu();
-  say(notice, why ? `Everything runs on the CPU here. ${why}` : "");
+  if (why) announce(`Everything runs on the CPU here. ${why}`);
+  else if (first.kind === "cpu") announce(ONLY_SOFTWARE);
+  else say(notice, "");
   for (const device of situ.devices()) {
     const label =
       device.kind.toUpperCase() + (device.info.type === "software" ? " (software)" : "");
@@ -31,6 +36,12 @@ export async function start(): Promise<void> {
   }
   chooser.value = first.name;
   chooser.onchange = () => choose(false);
+}
+
+function announce(text: string): void {
+  const dismiss = element("button", { type: "button" }, "Dismiss");
+  dismiss.onclick = () => say(notice, "");
+  notice.replaceChildren(`${text} `, dismiss);
 }
 
 function choose(lost: boolean): void {
@@ -43,12 +54,10 @@ async function recover(gpu: situ.Device, option: HTMLOptionElement): Promise<voi
   say(notice, "The GPU was lost. Reopening it…");
   try {
     await gpu.reopen();
-    const dismiss = element("button", { type: "button" }, "Dismiss");
-    dismiss.onclick = () => say(notice, "");
-    notice.replaceChildren("The GPU was lost, and is back. ", dismiss);
+    announce("The GPU was lost, and is back.");
   } catch (error) {
     option.remove();
-    say(notice, `The GPU was lost, so everything now runs on the CPU. ${messageOf(error)}`);
+    announce(`The GPU was lost, so everything now runs on the CPU. ${messageOf(error)}`);
   }
   choose(wasChosen);
 }

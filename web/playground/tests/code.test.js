@@ -6,9 +6,9 @@ const { visit } = await setUp({ gpu: true });
 
 const OUTPUTS = {
   Placement: [
-    /^gpu:0 is /,
     /^\[1, 42, 31337\] {2}i32\[3\] on gpu:0 committed: false$/,
     "[2, 84, 62674]  i32[3] on cpu",
+    /^gpu:0 is /,
     "[2, 84, 62674]  i32[3] on gpu:0",
     /^IncompatibleDevices: add: left is i32\[3\] on gpu:0 but right is i32\[3\] on cpu/,
     "[2, 84, 62674]  i32[3] on gpu:0",
@@ -101,10 +101,22 @@ test("a program that never ends can be stopped, and its output is bounded", asyn
   await press(page, "Stop");
   await assertSays(page, "code-status", /Stopped/);
   assert.equal((await output(page)).length, 1001);
+});
 
-  await run(page, "const = 1");
-  await assertSays(page, "code-status", /Failed/);
-  assert.match((await output(page))[0], /^SyntaxError/);
+test("an error names its line, whenever it is found", async (t) => {
+  const page = await visit(t, "code");
+  const mistakes = [
+    ["const = 1", /^Line 3: SyntaxError/],
+    ['import { nothing } from "situ";', /^Line 3: SyntaxError: .*'situ' .*'nothing'/],
+    ["x.matmul(x);", /^Line 3: SituError: matmul/],
+    ['await tensor([7], "i32").embedding(x).data();', /^Line 3: SituError: /],
+    ['console.log(tensor([7], "i32").embedding(x));', /^Line 3: SituError: /],
+  ];
+  for (const [mistake, message] of mistakes) {
+    await run(page, `import { tensor } from "situ";\nconst x = tensor([[1, 2]]);\n${mistake}`);
+    await assertSays(page, "code-status", /Failed/);
+    assert.match((await output(page))[0], message);
+  }
 });
 
 test("a program is not finished while its timers and promises run", async (t) => {

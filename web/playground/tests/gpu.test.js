@@ -49,6 +49,20 @@ test("training", async (t) => {
     await destroyAndGoOn(/was lost, and is back/, "gpu:0");
   });
 
+  await t.test("goes on if the GPU is lost just after the net has left it", async () => {
+    await press(page, "Stop");
+    await assertSays(page, "train-status", /Stopped/);
+    await page.getByLabel("Run on").selectOption("cpu");
+    await press(page, "Dismiss");
+    await page.evaluate(() => globalThis.deviceInUse.destroy());
+    await assertSays(page, "notice", /was lost, and is back/);
+    await press(page, "Train");
+    await assertSays(page, "train-status", /this is a new net/);
+    assert.equal((await trainFor(page, 4)).device, "cpu");
+    await page.getByLabel("Run on").selectOption("gpu:0");
+    await trainFor(page, 4);
+  });
+
   await t.test("goes on on the CPU if no adapter is left", async () => {
     await page.evaluate(() => (navigator.gpu.requestAdapter = async () => null));
     await destroyAndGoOn(/now runs on the CPU/, "cpu");
@@ -67,11 +81,27 @@ test("the device panel shows the adapter's limits, and reports on a stopped corp
   );
 
   await press(page, "Run the corpus");
-  await assertSays(page, "check-status", /^\d\d+ passed/);
+  await assertSays(page, "check-status", /^On gpu:0: \d\d+ passed/);
   await press(page, "Stop");
   await page.getByLabel("Report").waitFor();
   const report = await page.getByLabel("Report").inputValue();
   assert.match(report, /^Situ [\d.]+ on gpu:0: \d+ passed, 0 failed, \d+ skipped, \d+ not run\n/);
+});
+
+test("with a software adapter, the page says why it chose the CPU, and reports on that", async (t) => {
+  const page = await visit(t, "device");
+  const isSoftware = (await page.locator("#runs-on").innerText()).includes("software");
+  if (!isSoftware) return t.skip("this adapter is hardware");
+  await assertSays(page, "notice", /imitated in software.*starts on the CPU/);
+  assert.match(await page.locator("#adapter").innerText(), /Kind\s+The CPU/);
+
+  await press(page, "Run the corpus");
+  await assertSays(page, "check-status", /^On cpu: /);
+  await press(page, "Stop");
+  await page.getByLabel("Report").waitFor();
+  const report = await page.getByLabel("Report").inputValue();
+  assert.match(report, /^Situ [\d.]+ on cpu: /);
+  assert.doesNotMatch(report, /swiftshader|workgroup/i);
 });
 
 test("the benchmark checks and charts every workload on both devices", async (t) => {

@@ -18,7 +18,8 @@ test("the page says why it uses the CPU, and every example runs there", async (t
   const titles = await page.locator("#examples button").allTextContents();
   const outputs = [];
   for (const title of titles) outputs.push(await runExample(page, title));
-  assert.equal(outputs[0].at(-1), "[2, 84, 62674]  i32[3] on cpu");
+  assert.equal(outputs[0][1], "[2, 84, 62674]  i32[3] on cpu");
+  assert.match(outputs[0].slice(2).join("\n"), /^The rest needs a second device.*WebGPU.*$/);
 });
 
 test("MiniLM gives PyTorch's embeddings", async (t) => {

@@ -7,6 +7,7 @@ import "prism-code-editor/prism/languages/javascript";
 import { defaultDevice } from "situ";
 import { byId, complain, element, say } from "../dom.ts";
 import { Draft } from "../drafts.ts";
+import { formatTime } from "../format.ts";
 import { showVersions } from "../versions.ts";
 import { type Example, EXAMPLES } from "./examples.ts";
 import type { Job, Message, Output } from "./worker.ts";
@@ -68,7 +69,7 @@ function receive(message: Message, shown: Map<number, HTMLElement>): void {
   } else if (running?.isStopped) return;
   else if (message.state === "running") say(status, "Running…");
   else if (message.state === "failed") complain(status, "Failed");
-  else say(status, `Finished in ${Math.round(message.ms)} ms`);
+  else say(status, `Finished in ${formatTime(message.ms)}`);
 }
 
 function render(shown: Output): HTMLElement {

@@ -1,6 +1,7 @@
 // Runs one program as a module, and sends what it prints and draws to the page.
 
 import * as situ from "situ";
+import { lineOf, watchLines } from "./lines.ts";
 import { track, watchPending } from "./pending.ts";
 import { describe, toImage } from "./print.ts";
 
@@ -24,6 +25,8 @@ let send: (message: Message) => void;
 let count = 0;
 let hasFailed = false;
 let programUrl = "no program";
+/** The name that the program gave for each module's address. */
+const linked = new Map<string, string>();
 
 /** Shows an output at once, so that none waits behind a tensor, and `whole` in its place later. */
 function emit(make: () => [now: Output, whole?: Promise<Output>]): void {
@@ -50,10 +53,12 @@ function draw(tensor: situ.Tensor): void {
   ]);
 }
 
-function failure(error: unknown): Output {
+function failure(error: unknown, event?: ErrorEvent): Output {
   hasFailed = true;
-  const line = (error as Error | null)?.stack?.split(`${programUrl}:`)[1]?.split(":")[0];
-  return { text: (line ? `Line ${line}: ` : "") + String(error), error: true };
+  const line = lineOf(error, programUrl, event);
+  let text = String(error);
+  for (const [url, name] of linked) text = text.replaceAll(url, name);
+  return { text: (line ? `Line ${line}: ` : "") + text, error: true };
 }
 
 function moduleUrl(source: string): string {
@@ -66,14 +71,16 @@ function link(source: string): string {
   Object.assign(globalThis, { playgroundModules: modules });
   return source.replace(/(?<=\b(?:from|import)[\s(]*)(["'])(situ|playground)\1/g, (_, __, name) => {
     const names = Object.keys(modules[name]).join();
-    return `"${moduleUrl(`export const { ${names} } = playgroundModules.${name};`)}"`;
+    const url = moduleUrl(`export const { ${names} } = playgroundModules["${name}"];`);
+    linked.set(url, name);
+    return `"${url}"`;
   });
 }
 
 /** An error is shown even past the limit on outputs. The worker goes on, as a page would. */
-function fail(error: unknown): void {
+function fail(error: unknown, event?: ErrorEvent): void {
   const isFirst = !hasFailed;
-  const output = failure(error);
+  const output = failure(error, event);
   if (isFirst && count >= MAX_OUTPUTS) send({ place: -1, output });
   else emit(() => [output]);
   // If the program seemed to be over, its state is told again.
@@ -88,6 +95,7 @@ async function run({ source, device, port }: Job): Promise<void> {
   const starting = situ.init().then(() => situ.setDefaultDevice(device));
   await Promise.allSettled([starting]);
 
+  watchLines();
   const start = performance.now();
   let wasBusy = true;
   watchPending((isBusy) => {
@@ -97,12 +105,12 @@ async function run({ source, device, port }: Job): Promise<void> {
     wasBusy = isBusy;
   });
   programUrl = moduleUrl(link(source));
-  await track(starting.then(() => import(/* @vite-ignore */ programUrl)).catch(fail));
+  await track(starting.then(() => import(/* @vite-ignore */ programUrl)).catch(reportError));
 }
 
 addEventListener("message", ({ data }) => run(data), { once: true });
 addEventListener("unhandledrejection", ({ reason }) => fail(reason));
 addEventListener("error", (event) => {
   event.preventDefault();
-  fail(event.error);
+  fail(event.error, event);
 });

@@ -1,6 +1,6 @@
 // Runs the conformance corpus, and writes a report to send with a bug.
 
-import { defaultDevice } from "situ";
+import { defaultDevice, type Device } from "situ";
 import type * as Conformance from "../../../js/conformance.ts";
 import { version } from "../../../package.json";
 import { byId, complain, say, toggles } from "../dom.ts";
@@ -17,23 +17,39 @@ function tally({ passed, failures, skipped, total }: Conformance.Report): string
   return left > 0 ? `${counts}, ${left} not run` : counts;
 }
 
+async function load(): Promise<typeof Conformance> {
+  const address = new URL("conformance.js", document.baseURI).href;
+  return import(/* @vite-ignore */ address).catch(() => {
+    throw new Error("Cannot download the corpus. Check your connection, and reload the page.");
+  });
+}
+
+/** A run that is stopped gives its report so far, but one that is still downloading has none. */
+function run(device: Device, signal: AbortSignal): Promise<Conformance.Report> {
+  return new Promise((resolve, reject) => {
+    signal.onabort = reject;
+    function onProgress(soFar: Conformance.Report): void {
+      if (signal.aborted) return;
+      signal.onabort = null;
+      progress.value = (soFar.passed + soFar.failures.length + soFar.skipped) / soFar.total;
+      say(status, `On ${device}: ${tally(soFar)}`);
+    }
+    load()
+      .then(({ runCorpus }) => runCorpus(device.kind, { signal, onProgress }))
+      .then(resolve, reject);
+  });
+}
+
 async function check(signal: AbortSignal): Promise<void> {
   const device = defaultDevice();
   const facts = { Browser: navigator.userAgent, ...adapterFacts(device), ...limitFacts(device) };
   say(status, "Loading the corpus…");
   progress.removeAttribute("value");
   progress.hidden = false;
+  text.hidden = copy.disabled = true;
   try {
-    const address = new URL("conformance.js", document.baseURI).href;
-    const { runCorpus }: typeof Conformance = await import(/* @vite-ignore */ address);
-    const report = await runCorpus(device.kind, {
-      signal,
-      onProgress(soFar) {
-        progress.value = (soFar.passed + soFar.failures.length + soFar.skipped) / soFar.total;
-        say(status, tally(soFar));
-      },
-    });
-    (report.failures.length > 0 ? complain : say)(status, tally(report));
+    const report = await run(device, signal);
+    (report.failures.length > 0 ? complain : say)(status, `On ${device}: ${tally(report)}`);
     text.value = [
       `Situ ${version} on ${device}: ${tally(report)}`,
       ...Object.entries(facts).map(([name, value]) => `${name}: ${value}`),

@@ -1,3 +1,4 @@
+import { defaultDevice } from "situ";
 import { onDeviceChange, usableDevices } from "../devices.ts";
 import { byId, showFacts } from "../dom.ts";
 import "./conformance.ts";
@@ -6,12 +7,13 @@ import { adapterFacts, limitFacts } from "./facts.ts";
 const lose = byId("lose-device");
 
 function show(): void {
-  const device = usableDevices().at(-1);
-  if (!device) return;
+  // The corpus runs on the chosen device, so no other's facts may stand beside its report.
+  const device = defaultDevice();
+  const gpu = usableDevices().find(({ kind }) => kind === "gpu");
   showFacts(byId("adapter"), adapterFacts(device));
   showFacts(byId("limits"), limitFacts(device));
-  lose.hidden = device.kind === "cpu";
-  lose.onclick = () => device.webgpu?.destroy();
+  lose.hidden = !gpu;
+  lose.onclick = () => gpu?.webgpu?.destroy();
 }
 
 onDeviceChange(show);

@@ -27,11 +27,18 @@ async function draw(): Promise<void> {
 }
 
 async function startOver(): Promise<void> {
-  current?.net.dispose();
   const points = makePoints(chooser.value);
-  current = { net: new Net(points), points, losses: [] };
+  const net = new Net(points);
+  current?.net.dispose();
+  current = { net, points, losses: [] };
   say(status, "");
   await draw();
+}
+
+/** While the GPU is still being reopened this fails quietly, and is called again. */
+async function replaceLostNet(): Promise<void> {
+  await startOver().catch((error) => isDeviceLost(error) || Promise.reject(error));
+  say(status, "The weights were lost with the GPU, so this is a new net.");
 }
 
 /** Takes one frame's steps, and tells whether they end a run. */
@@ -41,9 +48,10 @@ async function advance(): Promise<boolean> {
     losses.push(...(await net.train(STEPS_PER_FRAME)));
     await draw();
   } catch (error) {
-    // A new net is on its way, and the training goes on with that.
-    if (isDeviceLost(error)) return false;
-    throw error;
+    if (!isDeviceLost(error)) throw error;
+    // The GPU need not be the chosen device: the optimizer's state leaves it only at a step.
+    if (net === current.net) await replaceLostNet();
+    return false;
   }
   return losses.length % STEPS_PER_RUN === 0;
 }
@@ -58,12 +66,9 @@ async function train(signal: AbortSignal): Promise<void> {
 }
 
 async function followDevice(lost: boolean): Promise<void> {
-  if (!lost) {
-    current.net.moveTo(defaultDevice());
-    return draw();
-  }
-  await startOver();
-  say(status, "The weights were lost with the GPU, so this is a new net.");
+  if (lost) return replaceLostNet();
+  current.net.moveTo(defaultDevice());
+  return draw();
 }
 
 const report = (work: Promise<void>) => work.catch((error) => complain(status, error));
