@@ -1,10 +1,11 @@
 // The choice of device, which is Situ's default device, and recovery when the GPU is lost.
 
-import * as situ from "situ";
+import * as situ from "situ/full";
 import { byId, element, messageOf, say } from "./dom.ts";
+import { compile, wasm } from "./wasm.ts";
 
 const ONLY_SOFTWARE =
-  "This browser’s only GPU is imitated in software, which is slow, so the page starts on the CPU. “Run on” can choose it.";
+  "This browser’s only GPU is imitated in software, which is slow, so the page starts on the CPU. To try that GPU, choose it under “Run on”.";
 
 const notice = byId("notice");
 const chooser = byId<HTMLSelectElement>("runs-on");
@@ -22,7 +23,8 @@ export function usableDevices(): situ.Device[] {
 
 export async function start(): Promise<void> {
   say(notice, "Loading Situ…");
-  const first = await situ.init();
+  await compile();
+  const first = await situ.init({ wasm });
   const why = situ.whyNoGpu();
   if (why) announce(`Everything runs on the CPU here. ${why}`);
   else if (first.kind === "cpu") announce(ONLY_SOFTWARE);

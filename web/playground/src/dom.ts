@@ -20,8 +20,8 @@ export function element<Tag extends keyof HTMLElementTagNameMap>(
 }
 
 /** Fills a `<dl>`. */
-export function showFacts(list: HTMLElement, facts: Record<string, string>): void {
-  const pairs = Object.entries(facts).flatMap(([name, value]) => [
+export function showFacts(list: HTMLElement, facts: Record<string, string> | string[][]): void {
+  const pairs = (Array.isArray(facts) ? facts : Object.entries(facts)).flatMap(([name, value]) => [
     element("dt", {}, name),
     element("dd", {}, value),
   ]);

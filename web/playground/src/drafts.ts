@@ -6,7 +6,7 @@ const PREFIX = "situ-playground/1/";
 /** What the browser refused to store. It lasts as long as the page. */
 const unstored = new Map<string, string | null>();
 
-function read(key: string): string | null {
+export function read(key: string): string | null {
   if (unstored.has(key)) return unstored.get(key) ?? null;
   try {
     return localStorage.getItem(PREFIX + key);
@@ -16,7 +16,7 @@ function read(key: string): string | null {
 }
 
 /** Tells whether the browser stored it. `null` removes the key. */
-function write(key: string, text: string | null): boolean {
+export function write(key: string, text: string | null): boolean {
   try {
     if (text === null) localStorage.removeItem(PREFIX + key);
     else localStorage.setItem(PREFIX + key, text);

@@ -35,3 +35,8 @@ async function show(): Promise<void> {
 
 addEventListener("hashchange", show);
 void show();
+
+// Where the browser refuses a service worker, each visit needs the network.
+if (import.meta.env.PROD) {
+  started.then(() => navigator.serviceWorker.register("service-worker.js")).catch(() => {});
+}

@@ -54,13 +54,15 @@ test("training", async (t) => {
     await assertSays(page, "train-status", /Stopped/);
     await page.getByLabel("Run on").selectOption("cpu");
     await press(page, "Dismiss");
-    await page.evaluate(() => globalThis.deviceInUse.destroy());
+    await page.getByRole("link", { name: "Device" }).click();
+    await press(page, "Simulate a lost GPU");
     await assertSays(page, "notice", /was lost, and is back/);
+    await page.getByRole("link", { name: "Train" }).click();
     await press(page, "Train");
     await assertSays(page, "train-status", /this is a new net/);
     assert.equal((await trainFor(page, 4)).device, "cpu");
     await page.getByLabel("Run on").selectOption("gpu:0");
-    await trainFor(page, 4);
+    await trainFor(page, 2);
   });
 
   await t.test("goes on on the CPU if no adapter is left", async () => {

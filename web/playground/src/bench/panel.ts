@@ -35,8 +35,9 @@ function showEmptyChart(): Workload[] {
 async function run(signal: AbortSignal): Promise<void> {
   scale.disabled = true;
   try {
-    for (const [index, workload] of showEmptyChart().entries()) {
-      say(status, `Measuring ${workload.name}…`);
+    const all = showEmptyChart();
+    for (const [index, workload] of all.entries()) {
+      say(status, `Measuring ${workload.name}, ${index + 1} of ${all.length}…`);
       const problems = Array<Problem>(ROUNDS).fill(new Problem(workload));
       chart.rows[index].replaceWith(row(workload, await measure(engines(), problems, { signal })));
     }

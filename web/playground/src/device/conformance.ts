@@ -1,6 +1,6 @@
 // Runs the conformance corpus, and writes a report to send with a bug.
 
-import { defaultDevice, type Device } from "situ";
+import { defaultDevice, type Device } from "situ/full";
 import type * as Conformance from "../../../js/conformance.ts";
 import { version } from "../../../package.json";
 import { byId, complain, say, toggles } from "../dom.ts";

@@ -1,4 +1,4 @@
-import type { Device, DType } from "situ";
+import type { Device, DType } from "situ/full";
 
 const DTYPES: DType[] = ["bool", "u8", "i8", "i32", "u32", "i64", "f16", "bf16", "f32", "f64"];
 

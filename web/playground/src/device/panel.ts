@@ -1,4 +1,4 @@
-import { defaultDevice } from "situ";
+import { defaultDevice } from "situ/full";
 import { onDeviceChange, usableDevices } from "../devices.ts";
 import { byId, showFacts } from "../dom.ts";
 import "./conformance.ts";

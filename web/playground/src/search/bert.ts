@@ -1,6 +1,6 @@
 // all-MiniLM-L6-v2: a BERT encoder whose mean state, scaled to length 1, stands for a text.
 
-import { type Tensor, tensor, tidy } from "situ";
+import { type Tensor, tensor, tidy } from "situ/full";
 
 const [LAYERS, HEADS, EPSILON] = [6, 12, 1e-12];
 export const WIDTH = 384;

@@ -1,30 +1,47 @@
-import { defaultDevice } from "situ";
-import { byId, complain, element, isDeviceLost, say } from "../dom.ts";
-import { Draft } from "../drafts.ts";
-import { showVersions } from "../versions.ts";
-import { Embedder, type Embedding, WEIGHTS_FILE } from "./embedder.ts";
-import { clearCache, hub, isCached } from "./hub.ts";
+import { Activity } from "../activity.ts";
+import { Background } from "../background/background.ts";
+import { byId, element, say } from "../dom.ts";
+import { keepDraft, keepValue } from "../fields.ts";
+import { formatTime, plural } from "../format.ts";
+import { hub, hubUrl } from "../hub.ts";
+import { forget, isKept } from "./files.ts";
 import { MAX_TOKENS } from "./tokenizer.ts";
+import type { Embedding, jobs } from "./worker.ts";
 
 const [MAX_LINES, MAX_CHARACTERS, SHOWN] = [2000, 500_000, 8];
+const MODEL = "sentence-transformers/all-MiniLM-L6-v2";
+const FILES = {
+  tokenizer: {
+    url: hubUrl(MODEL, "tokenizer.json"),
+    sha256: "be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037",
+  },
+  weights: {
+    url: hubUrl(MODEL, "model.safetensors"),
+    sha256: "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
+  },
+};
 
-const query = byId<HTMLInputElement>("query");
+type Job = (signal: AbortSignal) => Promise<void>;
+
+const query = keepValue(byId<HTMLInputElement>("query"), "query");
 const lines = byId<HTMLTextAreaElement>("lines");
-const progress = byId<HTMLProgressElement>("search-progress");
 const save = byId<HTMLButtonElement>("save-embeddings");
-const status = byId("search-status");
 const matches = byId("matches");
-const forget = byId("forget-model");
-const embedder = new Embedder();
-const draft = new Draft("lines", lines.defaultValue);
+const forgetButton = byId("forget-model");
+const activity = new Activity("search");
+const { status } = activity;
+const spawn = () => new Worker(new URL("./worker.ts", import.meta.url), { type: "module" });
+const model = new Background<typeof jobs>(activity, spawn);
 /** What is to run next. A job that is asked for again while it waits runs once. */
-const jobs = new Set<() => Promise<void>>();
+const waiting = new Set<Job>();
+/** Whether typing searches. A download or a stopped search starts only when it is asked for. */
+let isLive = false;
 
-function report(text: string, share?: number): void {
-  if (status.textContent !== text) say(status, text);
-  progress.hidden = false;
-  if (share === undefined) progress.removeAttribute("value");
-  else progress.value = share;
+async function embed(texts: string[], signal: AbortSignal) {
+  isLive = false;
+  const answer = await model.run("embed", { texts, files: FILES }, signal);
+  isLive = true;
+  return answer;
 }
 
 /** The lines that are not blank, each with its number. */
@@ -45,37 +62,34 @@ function noteOnCuts(found: Embedding[]): string {
   return cut > 0 ? ` Only the first ${MAX_TOKENS} tokens count in ${cut} of them.` : "";
 }
 
-async function search(): Promise<void> {
+async function search(signal: AbortSignal): Promise<void> {
   const texts = [...new Set(readLines().map(({ text }) => text))];
   const question = query.value.trim();
   if (!question) {
     matches.replaceChildren();
     return say(status, "Type what to look for.");
   }
-  if (!embedder.isLoaded) report("Loading the model…");
-  const found = await embedder.embed(texts, report);
-  const start = performance.now();
-  const [{ vector: wanted }] = await embedder.embed([question], report);
+  const { found, ms, device } = await embed([...texts, question], signal);
+  const { vector: wanted } = found.pop() as Embedding;
   const ranked = found.map(({ vector }, index) => ({
     text: texts[index],
     score: vector.reduce((sum, value, at) => sum + value * wanted[at], 0),
   }));
   ranked.sort((a, b) => b.score - a.score);
 
-  const ms = Math.round(performance.now() - start);
-  const note = noteOnCuts(found);
-  say(status, `Ranked ${texts.length} lines in ${ms} ms on ${defaultDevice()}.${note}`);
+  const ranking = `Ranked ${plural(texts.length, "line")} in ${formatTime(ms)} on ${device}.`;
+  say(status, ranking + noteOnCuts(found));
   matches.replaceChildren(...ranked.slice(0, SHOWN).map(matchItem));
   save.disabled = false;
 }
 
 /** Saves the lines as they are now, which may be newer than the last search. */
-async function saveEmbeddings(): Promise<void> {
+async function saveEmbeddings(signal: AbortSignal): Promise<void> {
   const filled = readLines();
   const texts = filled.map(({ text }) => text);
-  const found = await embedder.embed(texts, report);
+  const { found } = await embed(texts, signal);
   saveJson(filled.map((each, at) => ({ ...each, embedding: [...found[at].vector] })));
-  say(status, `Saved the embeddings of ${filled.length} lines.${noteOnCuts(found)}`);
+  say(status, `Saved the embeddings of ${plural(filled.length, "line")}.${noteOnCuts(found)}`);
 }
 
 function matchItem({ text, score }: { text: string; score: number }): HTMLElement {
@@ -89,61 +103,46 @@ function saveJson(value: unknown): void {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Weights that were lost with the GPU come back from the cache. */
-function retryAfterLoss(job: () => Promise<void>, error: unknown): Promise<void> {
-  if (!isDeviceLost(error)) throw error;
-  embedder.unload();
-  return job();
-}
-
-function fail(error: unknown): void {
-  matches.replaceChildren();
-  complain(status, error);
-}
-
-/** Runs `wanted` now, or after the job that is running. */
-async function request(wanted: () => Promise<void>): Promise<void> {
-  jobs.add(wanted);
-  if (matches.ariaBusy) return;
-  matches.ariaBusy = "true";
-  for (const job of jobs) {
-    jobs.delete(job);
-    await job()
-      .catch((error) => retryAfterLoss(job, error))
-      .catch(fail);
+async function runWaiting(signal: AbortSignal): Promise<void> {
+  try {
+    for (const job of waiting) {
+      waiting.delete(job);
+      await job(signal);
+    }
+  } catch (error) {
+    waiting.clear();
+    matches.replaceChildren();
+    throw error;
   }
-  matches.ariaBusy = null;
-  progress.hidden = true;
-  forget.hidden = !(await isCached(WEIGHTS_FILE));
 }
 
-// A download of this size starts only when it is asked for.
-const refresh = () => embedder.isLoaded && request(search);
+/** Runs `job` now, or after the one that is running. */
+async function request(job: Job): Promise<void> {
+  waiting.add(job);
+  if (activity.isBusy) return;
+  await activity.run(runWaiting);
+  forgetButton.hidden = !(await isKept(FILES.weights));
+}
 
-lines.value = draft.load();
-lines.oninput = () => draft.save(lines.value);
-showVersions(byId("lines-versions"), draft, {
-  get: () => lines.value,
-  set(text) {
-    lines.value = text;
-    void refresh();
-  },
-});
+const refresh = () => (isLive || activity.isBusy) && request(search);
+
+keepDraft(lines, "lines", byId("lines-versions"), refresh);
 query.oninput = lines.onchange = refresh;
 save.onclick = () => request(saveEmbeddings);
 byId("search-form").onsubmit = (event) => {
   event.preventDefault();
   void request(search);
 };
-forget.onclick = async () => {
-  await clearCache();
-  forget.hidden = true;
+forgetButton.onclick = async () => {
+  for (const file of Object.values(FILES)) await forget(file);
+  isLive = false;
+  forgetButton.hidden = true;
   say(status, "The cached model is deleted.");
   query.focus();
 };
 
-forget.hidden = !(await isCached(WEIGHTS_FILE));
-const source = forget.hidden
+forgetButton.hidden = !(await isKept(FILES.weights));
+const source = forgetButton.hidden
   ? `downloads the model, 91 MB, from ${hub}`
   : "loads the model from this browser’s cache";
 say(status, `The first search ${source}.`);

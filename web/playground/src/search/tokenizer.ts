@@ -1,18 +1,22 @@
-import { load } from "./hub.ts";
+import type { DownloadOptions } from "situ/full";
+import { type HubFile, load } from "./files.ts";
 
 /** The model was trained on texts of at most this many tokens. */
 export const MAX_TOKENS = 256;
 
 export type Tokenize = (text: string) => { ids: number[]; cut: boolean };
 
-export async function loadTokenizer(): Promise<Tokenize> {
+export async function loadTokenizer(file: HubFile, options: DownloadOptions): Promise<Tokenize> {
   const { Tokenizer } = await import("@huggingface/tokenizers");
-  const tokenizer = await load("tokenizer.json", async (response) => {
-    const description = await response.json().catch(() => {
-      throw new Error("it is cut short, or is not JSON");
-    });
-    return new Tokenizer(description, {});
-  });
+  async function read(response: Response) {
+    const text = await response.text();
+    try {
+      return new Tokenizer(JSON.parse(text), {});
+    } catch {
+      throw new Error(`${file.url} is cut short, or is not a tokenizer`);
+    }
+  }
+  const tokenizer = await load(file, read, options);
   return (text) => {
     const { ids } = tokenizer.encode(text);
     // The last token marks the end, so it stays.

@@ -1,7 +1,7 @@
 // A small classifier of points in the plane, and its training.
 
-import * as situ from "situ";
-import { Param, type Tensor, tidy } from "situ";
+import * as situ from "situ/full";
+import { Param, type Tensor, tidy } from "situ/full";
 import type { Point } from "./points.ts";
 
 const SIZES = [2, 32, 32, 1];

@@ -1,4 +1,4 @@
-import { defaultDevice } from "situ";
+import { defaultDevice } from "situ/full";
 import { onDeviceChange } from "../devices.ts";
 import { byId, complain, element, isDeviceLost, say, showFacts, toggles } from "../dom.ts";
 import { Net } from "./net.ts";

@@ -7,37 +7,39 @@ import { after } from "node:test";
 import { fileURLToPath } from "node:url";
 import { launch, open, PATIENCE_MS } from "../../../tests/support/browser.js";
 import { serve } from "../../../tests/support/server.js";
-import { MODEL, modelFiles } from "./model.js";
+import { MODEL, modelFile, TALKER } from "./model.js";
 
 const at = (path) => fileURLToPath(new URL(path, import.meta.url));
 const reference = JSON.parse(
   readFileSync(at("../../../../crates/cli/tests/references/minilm.json")),
 );
 
+export const PHONE = { width: 340, height: 640 };
 export const MARKUP = '<img src="x" onerror="document.title = 1"><b>bold</b> &amp; </script>';
 
 /** `hub.faults[file]` answers in place of a file, and `hub.asked` lists the files requested. */
 async function startHub() {
   const hub = { asked: [], faults: {} };
-  let files;
+  const route = (read) => async (request, response) => {
+    const file = request.url.split("/").at(-1);
+    const bytes = await read(file);
+    hub.asked.push(file);
+    response.setHeader("access-control-allow-origin", "*");
+    if (hub.faults[file]) hub.faults[file](response, bytes);
+    else response.end(bytes);
+  };
   const server = await serve({
-    async [`/${MODEL}/resolve/main/`](request, response) {
-      const file = request.url.split("/").at(-1);
-      const bytes = (await (files ??= modelFiles()))[file];
-      hub.asked.push(file);
-      response.setHeader("access-control-allow-origin", "*");
-      if (hub.faults[file]) hub.faults[file](response, bytes);
-      else response.end(bytes);
-    },
+    [`/${MODEL}/resolve/main/`]: route(modelFile),
+    "/bartowski/SmolLM2-135M-Instruct-GGUF/resolve/main/": route(() => readFileSync(TALKER)),
   });
   return Object.assign(hub, server);
 }
 
 /** Starts all three for one file of tests. `visit` opens a panel, on a device, in a new profile. */
-export async function setUp({ gpu }) {
+export async function setUp({ gpu, args }) {
   // Not at the root, since the folder must work wherever it is put.
   const site = await serve({ "/any/folder/": at("../../dist") });
-  const [hub, browser] = [await startHub(), await launch({ gpu })];
+  const [hub, browser] = [await startHub(), await launch({ gpu, args })];
   after(() => Promise.all([browser, site, hub].map((each) => each.close())));
 
   async function visit(test, panel, { device, ...options } = {}) {
@@ -49,7 +51,7 @@ export async function setUp({ gpu }) {
     if (device) await page.getByLabel("Run on").selectOption(device);
     return page;
   }
-  return { hub, visit };
+  return { hub, site, visit };
 }
 
 export const press = (page, name) => page.getByRole("button", { name, exact: true }).click();
@@ -68,12 +70,25 @@ export async function assertSays(page, id, pattern) {
   assert.match(await outcome(page, id, pattern), pattern);
 }
 
+/** The panel is no wider than a phone, and its status is within sight of its main button. */
+export async function assertFitsPhone(page, panel) {
+  const [width, gap] = await page.locator(`[data-panel=${panel}]`).evaluate((section) => {
+    const status = section.querySelector("[role=status]");
+    status.textContent ||= "A status";
+    const top = (each) => each.getBoundingClientRect().top;
+    const button = section.querySelector(".primary");
+    return [document.documentElement.scrollWidth, top(status) - top(button)];
+  });
+  assert.ok(width <= PHONE.width, `${panel} is ${width} pixels wide`);
+  assert.ok(Math.abs(gap) < 120, `${panel}'s status is ${gap} pixels from its button`);
+}
+
 /** Searches, and gives the matching lines, best first. */
 export async function search(page, query, lines) {
   if (lines) await page.getByLabel("Your lines").fill(lines.join("\n"));
   await page.getByLabel("What to look for").fill(query);
   await press(page, "Search");
-  await page.locator("#matches[aria-busy]").waitFor({ state: "detached" });
+  await page.locator("#search-stop:disabled").waitFor();
   return page.locator("#matches span").allTextContents();
 }
 

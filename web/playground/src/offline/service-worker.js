@@ -1,0 +1,48 @@
+// Keeps a copy of the page, for visits with no network. `plugin.js` puts FILES and VERSION before it.
+
+/** Copies of the playground in other folders share the origin's caches. */
+const PREFIX = `situ-playground-page ${registration.scope} `;
+const CACHE = PREFIX + VERSION;
+const PAGE = new URL("index.html", location.href).href;
+const ASSETS = FILES.map((file) => new URL(file, location.href).href);
+const PATIENCE_MS = 4000;
+
+async function store() {
+  const cache = await caches.open(CACHE);
+  await cache.addAll([new Request(PAGE, { cache: "no-cache" }), ...ASSETS]);
+  await skipWaiting();
+}
+
+async function deleteOlder() {
+  for (const name of await caches.keys()) {
+    if (name.startsWith(PREFIX) && name !== CACHE) await caches.delete(name);
+  }
+  await clients.claim();
+}
+
+function stored(url) {
+  return caches.match(url, { cacheName: CACHE, ignoreVary: true });
+}
+
+/** The network comes first, so that a new release shows at once, unless it fails or is silent. */
+async function page(request) {
+  const copy = await stored(PAGE);
+  if (!copy) return fetch(request);
+  const silence = new Promise((resolve) => setTimeout(resolve, PATIENCE_MS));
+  const fresh = await Promise.race([fetch(request), silence]).catch(() => {});
+  // A navigation refuses a response that was redirected, as many servers do with `index.html`.
+  return fresh?.status < 500 ? fresh : new Response(copy.body, copy);
+}
+
+/** Its name holds a hash of its content, so a copy is never stale. */
+async function asset(request) {
+  return (await stored(request.url)) ?? fetch(request);
+}
+
+addEventListener("install", (event) => event.waitUntil(store()));
+addEventListener("activate", (event) => event.waitUntil(deleteOlder()));
+addEventListener("fetch", (event) => {
+  const [url] = event.request.url.split(/[?#]/);
+  if (url === PAGE || url === registration.scope) event.respondWith(page(event.request));
+  else if (ASSETS.includes(url)) event.respondWith(asset(event.request));
+});
