@@ -1,6 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertSays, MARKUP, press, runExample, setUp } from "./support/playground.js";
+import {
+  assertFitsPhone,
+  assertSays,
+  MARKUP,
+  PHONE,
+  press,
+  runExample,
+  setUp,
+} from "./support/playground.js";
 
 const { visit } = await setUp({ gpu: true });
 
@@ -52,7 +60,8 @@ const output = (page) => page.locator("#code-output pre").allTextContents();
 
 test("every example gives the right output on the GPU", async (t) => {
   const page = await visit(t, "code", { device: "gpu:0" });
-  assert.deepEqual(await page.locator("#examples button").allTextContents(), Object.keys(OUTPUTS));
+  const titles = await page.locator("#examples button").allTextContents();
+  assert.deepEqual(titles, [...Object.keys(OUTPUTS), "Video"]);
   for (const [title, expected] of Object.entries(OUTPUTS)) {
     const lines = await runExample(page, title);
     const fitting = expected.map((line, at) => (line.test?.(lines[at]) ? lines[at] : line));
@@ -83,7 +92,7 @@ test("long tensors are shortened, and odd values survive printing", async (t) =>
   const page = await visit(t, "code", { device: "cpu" });
   await run(
     page,
-    `const { arange } = await import("situ");
+    `const { arange } = await import("situ/full");
     const loop = [];
     loop.push(loop);
     console.log(arange(100), { odd: [NaN, 1n] }, loop);`,
@@ -177,7 +186,7 @@ test("a stopped program keeps all that it printed", async (t) => {
 });
 
 test("the keyboard passes through the editor and reaches each panel, which fits a phone", async (t) => {
-  const page = await visit(t, "code", { viewport: { width: 340, height: 700 } });
+  const page = await visit(t, "code", { viewport: PHONE });
   await page.getByLabel("Program", { exact: true }).press("Tab");
   assert.equal(await page.evaluate(() => document.activeElement.id), "code-output");
 
@@ -185,8 +194,7 @@ test("the keyboard passes through the editor and reaches each panel, which fits 
   for (const panel of ["code", "search", "train", "bench", "device"]) {
     await page.keyboard.press("Enter");
     await page.locator(`[data-panel=${panel}]`).waitFor();
-    const width = await page.evaluate(() => document.documentElement.scrollWidth);
-    assert.ok(width <= 340, `${panel} is ${width} pixels wide`);
+    await assertFitsPhone(page, panel);
     await page.keyboard.press("Tab");
   }
   assert.deepEqual(page.complaints, []);

@@ -9,15 +9,19 @@ import {
   trainingFigures,
 } from "./support/playground.js";
 
-const { visit } = await setUp({ gpu: false });
+const { site, visit } = await setUp({ gpu: false });
 
-test("the page says why it uses the CPU, and every example runs there", async (t) => {
+test("the page says why it uses the CPU, and the examples run there", async (t) => {
   const page = await visit(t, "code");
   await assertSays(page, "notice", /runs on the CPU here.*WebGPU/);
   assert.deepEqual(await page.locator("#runs-on option").allTextContents(), ["CPU"]);
   const titles = await page.locator("#examples button").allTextContents();
   const outputs = [];
-  for (const title of titles) outputs.push(await runExample(page, title));
+  const asked = [];
+  page.on("request", (request) => asked.push(request.url()));
+  // The last, Video, never finishes, and has a test of its own.
+  for (const title of titles.slice(0, -1)) outputs.push(await runExample(page, title));
+  assert.ok(!asked.some((url) => url.endsWith(".wasm")), "a worker loaded the engine again");
   assert.equal(outputs[0][1], "[2, 84, 62674]  i32[3] on cpu");
   assert.match(outputs[0].slice(2).join("\n"), /^The rest needs a second device.*WebGPU.*$/);
 });
@@ -40,6 +44,14 @@ test("the net learns the spirals, and its curve has every step", async (t) => {
 
 test("the whole corpus passes, and its report can be copied", async (t) => {
   const page = await visit(t, "device", { permissions: ["clipboard-read", "clipboard-write"] });
+  // A download of the corpus that never ends can be stopped too.
+  site.routes["/any/folder/cases/"] = () => {};
+  await press(page, "Run the corpus");
+  await press(page, "Stop");
+  await assertSays(page, "check-status", /Stopped/);
+  delete site.routes["/any/folder/cases/"];
+  await page.reload();
+
   await press(page, "Run the corpus");
   await assertSays(page, "check-status", /skipped$/);
   await press(page, "Copy the report");

@@ -11,6 +11,7 @@ const TITLES = {
   gradients: "Gradients",
   mandelbrot: "Mandelbrot",
   memory: "Memory",
+  video: "Video",
 };
 
 const sources = import.meta.glob<string>("./examples/*.js", {

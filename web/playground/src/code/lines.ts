@@ -1,6 +1,6 @@
 // Finds the line of a program that an error came from.
 
-import { Tensor } from "situ";
+import { Tensor } from "situ/full";
 
 /** The stack of the call that began each failed read. The read's own error has none of it. */
 const starts = new WeakMap<object, Error>();

@@ -1,6 +1,6 @@
 // Turns a program's values into text and pictures.
 
-import { Device, Tensor, tidy } from "situ";
+import { Device, Tensor, tidy } from "situ/full";
 
 /** Of a longer axis, this many elements show at each end. */
 const EDGE = 3;

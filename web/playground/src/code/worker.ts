@@ -1,22 +1,29 @@
 // Runs one program as a module, and sends what it prints and draws to the page.
 
-import * as situ from "situ";
+import * as situ from "situ/full";
 import { lineOf, watchLines } from "./lines.ts";
 import { track, watchPending } from "./pending.ts";
 import { describe, toImage } from "./print.ts";
 
 export interface Job {
   source: string;
+  wasm?: WebAssembly.Module;
   device: string;
   /** Takes the messages. The worker's own port would drop those on their way when it is stopped. */
   port: MessagePort;
+  /** Stands for a canvas of the page, which shows once the program asks for it. */
+  canvas: OffscreenCanvas;
 }
 
-export type Output = { text: string; error?: boolean; isPending?: boolean } | { image: ImageData };
+export type Output =
+  | { text: string; error?: boolean; isPending?: boolean }
+  | { image: ImageData }
+  | { screen: true };
 
 /** An output takes the place of an earlier one with the same `place`. */
 export type Message =
   | { place: number; output: Output }
+  | { wantsFrame: true }
   | { state: "running" }
   | { state: "finished" | "failed"; ms: number };
 
@@ -53,6 +60,25 @@ function draw(tensor: situ.Tensor): void {
   ]);
 }
 
+/** The module `playground`. The page answers each wish for a frame with one, in order. */
+function playground({ port, canvas }: Job): object {
+  const waiting: ((frame: ImageBitmap) => void)[] = [];
+  port.onmessage = ({ data }) => waiting.shift()?.(data);
+  let isShown = false;
+  return {
+    draw,
+    screen(): OffscreenCanvas {
+      if (!isShown) emit(() => [{ screen: true }]);
+      isShown = true;
+      return canvas;
+    },
+    nextFrame(): Promise<ImageBitmap> {
+      send({ wantsFrame: true });
+      return track(new Promise((resolve) => waiting.push(resolve)));
+    },
+  };
+}
+
 function failure(error: unknown, event?: ErrorEvent): Output {
   hasFailed = true;
   const line = lineOf(error, programUrl, event);
@@ -66,10 +92,10 @@ function moduleUrl(source: string): string {
 }
 
 /** A worker has no import map, so this points the program's imports at this bundle's modules. */
-function link(source: string): string {
-  const modules: Record<string, object> = { situ, playground: { draw } };
+function link(source: string, modules: Record<string, object>): string {
   Object.assign(globalThis, { playgroundModules: modules });
-  return source.replace(/(?<=\b(?:from|import)[\s(]*)(["'])(situ|playground)\1/g, (_, __, name) => {
+  const imported = /(?<=\b(?:from|import)[\s(]*)(["'])(situ|situ\/full|playground)\1/g;
+  return source.replace(imported, (_, __, name) => {
     const names = Object.keys(modules[name]).join();
     const url = moduleUrl(`export const { ${names} } = playgroundModules["${name}"];`);
     linked.set(url, name);
@@ -87,12 +113,12 @@ function fail(error: unknown, event?: ErrorEvent): void {
   void track(Promise.resolve());
 }
 
-async function run({ source, device, port }: Job): Promise<void> {
-  send = (message) => port.postMessage(message);
+async function run(job: Job): Promise<void> {
+  send = (message) => job.port.postMessage(message);
   for (const level of ["log", "info", "debug", "warn", "error"] as const) {
     console[level] = (...values) => emit(() => print(values, level === "error"));
   }
-  const starting = situ.init().then(() => situ.setDefaultDevice(device));
+  const starting = situ.init({ wasm: job.wasm }).then(() => situ.setDefaultDevice(job.device));
   await Promise.allSettled([starting]);
 
   watchLines();
@@ -104,7 +130,8 @@ async function run({ source, device, port }: Job): Promise<void> {
     else if (!wasBusy) send({ state: "running" });
     wasBusy = isBusy;
   });
-  programUrl = moduleUrl(link(source));
+  const modules = { situ, "situ/full": situ, playground: playground(job) };
+  programUrl = moduleUrl(link(job.source, modules));
   await track(starting.then(() => import(/* @vite-ignore */ programUrl)).catch(reportError));
 }
 
