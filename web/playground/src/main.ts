@@ -7,6 +7,8 @@ import { byId, complain } from "./dom.ts";
 const PANELS = new Map<string, () => Promise<unknown>>([
   ["code", () => import("./code/panel.ts")],
   ["search", () => import("./search/panel.ts")],
+  ["chat", () => import("./chat/panel.ts")],
+  ["model", () => import("./model/panel.ts")],
   ["train", () => import("./train/panel.ts")],
   ["bench", () => import("./bench/panel.ts")],
   ["device", () => import("./device/panel.ts")],

@@ -191,7 +191,7 @@ test("the keyboard passes through the editor and reaches each panel, which fits 
   assert.equal(await page.evaluate(() => document.activeElement.id), "code-output");
 
   await page.getByRole("link", { name: "Code" }).focus();
-  for (const panel of ["code", "search", "train", "bench", "device"]) {
+  for (const panel of ["code", "search", "chat", "model", "train", "bench", "device"]) {
     await page.keyboard.press("Enter");
     await page.locator(`[data-panel=${panel}]`).waitFor();
     await assertFitsPhone(page, panel);

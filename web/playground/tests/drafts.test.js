@@ -10,7 +10,8 @@ const version = (page, text) =>
   page.getByRole("list", { name: "Earlier versions" }).locator("li", { hasText: text });
 
 test("every draft of storage format 1 opens whole", async (t) => {
-  const stored = JSON.parse(readFileSync(new URL("fixtures/storage-1.json", import.meta.url)));
+  const fixture = (name) => JSON.parse(readFileSync(new URL(`fixtures/${name}`, import.meta.url)));
+  const stored = { ...fixture("storage-1.json"), ...fixture("storage-1-chat.json") };
   const page = await visit(t, "code");
   await page.evaluate((stored) => Object.assign(localStorage, stored), stored);
   await page.reload();
@@ -22,6 +23,12 @@ test("every draft of storage format 1 opens whole", async (t) => {
   await page.getByRole("link", { name: "Search" }).click();
   await lines(page).waitFor();
   assert.equal(await lines(page).inputValue(), stored["situ-playground/1/lines"]);
+  assert.equal(await page.getByLabel("What to look for").inputValue(), "kitten");
+  await page.getByRole("link", { name: "Chat" }).click();
+  await page.locator("#chat-log").waitFor();
+  const messages = await page.locator("#chat-log span").allTextContents();
+  assert.deepEqual(messages, ["größer 😀\n</script>", "Yes."]);
+  assert.equal(await page.locator("#message").inputValue(), "half a thou");
   assert.deepEqual(await page.evaluate(() => ({ ...localStorage })), stored);
 });
 

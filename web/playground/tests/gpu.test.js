@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { ONNX, talker } from "./support/model.js";
 import { assertSays, press, setUp, trainingFigures } from "./support/playground.js";
 
 const { visit } = await setUp({ gpu: true });
@@ -70,6 +71,25 @@ test("training", async (t) => {
     await destroyAndGoOn(/now runs on the CPU/, "cpu");
     assert.deepEqual(await page.locator("#runs-on option").allTextContents(), ["CPU"]);
   });
+});
+
+test("Your model and Chat run on the GPU", async (t) => {
+  const page = await visit(t, "model", { device: "gpu:0" });
+  await page.getByLabel("Choose or drop").setInputFiles([ONNX, `${ONNX}.data`]);
+  await page.getByLabel("Fill x").fill("1, 2, 3");
+  await press(page, "Run");
+  await assertSays(page, "model-status", /^Ran in .* on gpu:0/);
+  assert.match(await page.locator("#model-results").innerText(), /Values\s14, -14\s[^]*matmul/);
+
+  const [{ question, reply, reply_ids: ids }] = talker.turns;
+  await page.getByRole("link", { name: "Chat" }).click();
+  await page.getByLabel("Temperature").fill("0");
+  await page.getByLabel("Most tokens").fill(String(ids.length));
+  await page.getByLabel("Message", { exact: true }).fill(question);
+  await press(page, "Send");
+  await assertSays(page, "chat-status", /on gpu:0\. The reply reached its limit/);
+  assert.deepEqual(await page.locator("#chat-log span").allTextContents(), [question, reply]);
+  assert.deepEqual(page.complaints, []);
 });
 
 test("the device panel shows the adapter's limits, and reports on a stopped corpus", async (t) => {
