@@ -25,8 +25,9 @@ export async function start(): Promise<void> {
   say(notice, "Loading Situ…");
   await compile();
   const first = await situ.init({ wasm });
-  const why = situ.whyNoGpu();
-  if (why) announce(`Everything runs on the CPU here. ${why}`);
+  // A visitor needs only the reason, and not the names of devices around it.
+  const why = situ.whyNoGpu()?.replace(/^no device \S+: |; available: .*/g, "");
+  if (why) announce(`Everything runs on the CPU here, since ${why}.`);
   else if (first.kind === "cpu") announce(ONLY_SOFTWARE);
   else say(notice, "");
   for (const device of situ.devices()) {

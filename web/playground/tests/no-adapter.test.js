@@ -13,7 +13,7 @@ const { site, visit } = await setUp({ gpu: false });
 
 test("the page says why it uses the CPU, and the examples run there", async (t) => {
   const page = await visit(t, "code");
-  await assertSays(page, "notice", /runs on the CPU here.*WebGPU/);
+  await assertSays(page, "notice", /runs on the CPU here, since this browser .*WebGPU/);
   assert.deepEqual(await page.locator("#runs-on option").allTextContents(), ["CPU"]);
   const titles = await page.locator("#examples button").allTextContents();
   const outputs = [];
