@@ -71,7 +71,8 @@ export function fromGpuBuffer(
     const [offset, size] = checkBuffer(call, buffer, COPY_SRC, bytes, options);
     queue.fill(id, size, (target) => copy(call, buffer, offset, target, 0, size));
   };
-  if (!Array.isArray(shape)) expected(call, "shape", "an array", shape);
+  if (!Array.isArray(shape) || shape.includes(-1))
+    expected(call, "shape", "an array of all its sizes", shape);
   return callAs(call, "filled", fill, dtype, shape, device("gpu"));
 }
 

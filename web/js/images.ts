@@ -53,20 +53,22 @@ function sizeOf(source: ImageSource): [width: number, height: number] {
 }
 
 function drawn(
-  source: CanvasImageSource,
+  source: ImageSource,
   width: number,
   height: number,
 ): OffscreenCanvasRenderingContext2D {
   const scratch = new OffscreenCanvas(width, height).getContext(
     "2d",
   ) as OffscreenCanvasRenderingContext2D;
-  scratch.drawImage(source, 0, 0, width, height);
+  if ("data" in source) scratch.putImageData(source, 0, 0);
+  else scratch.drawImage(source, 0, 0, width, height);
   return scratch;
 }
 
 /**
  * The picture that `source` shows now, as `u8` of shape `[height, width, 4]`: red, green, blue and
  * alpha in sRGB, not premultiplied. A dtype in `options` converts the values, which stay 0 to 255.
+ * The CPU reads all but `ImageData` through a 2D canvas, which rounds the colours of nearly clear pixels.
  */
 export function fromImage<S extends string>(source: ImageSource, options?: OptionsLike<S>): Tensor {
   const call = "fromImage";
@@ -75,14 +77,21 @@ export function fromImage<S extends string>(source: ImageSource, options?: Optio
   const place = callAs<string | undefined>(call, "deviceIn", options) ?? defaultDevice().name;
   try {
     if (place === "cpu" || "data" in source) {
-      const image =
-        "data" in source ? source : drawn(source, width, height).getImageData(0, 0, width, height);
+      const isPlain =
+        "data" in source &&
+        source.data.BYTES_PER_ELEMENT === 1 &&
+        source.colorSpace !== "display-p3";
+      const image = isPlain
+        ? source
+        : drawn(source, width, height).getImageData(0, 0, width, height);
       return tensor(image.data as Uint8ClampedArray, [height, width, 4], options);
     }
     const row = ROW_STEP * Math.ceil(width / ROW_STEP);
     const fill = (id: number): void => {
       try {
-        capture(source, id, width, height, row);
+        // WebGPU copies the file's own pixels, which `srcset` makes more than the image's size says.
+        const isScaled = "srcset" in source && (source.srcset || source.currentSrc !== source.src);
+        capture(isScaled ? drawn(source, width, height).canvas : source, id, width, height, row);
       } catch (error) {
         if (error instanceof SituError) throw error;
         // Firefox's WebGPU takes no video, and Chromium's not every frame.
@@ -126,7 +135,10 @@ function pixels(image: Tensor): Tensor {
 export async function toCanvas(image: Tensor, canvas: Canvas): Promise<void> {
   atMost(2, "toCanvas", arguments);
   if (!canvas?.getContext) expected("toCanvas", "canvas", "a canvas", canvas);
-  return tidy(() => show(pixels(image), canvas));
+  return tidy(() => show(pixels(image), canvas)).catch((cause: Error) => {
+    if (cause.name !== "InvalidStateError") throw cause;
+    refuse("toCanvas", "the canvas has been transferred; draw on its OffscreenCanvas");
+  });
 }
 
 /** It takes all that it needs of `bytes` before it first waits. */

@@ -25,6 +25,18 @@ const nodeFiles = (): NodeFiles | undefined =>
     globalThis as { process?: { getBuiltinModule?(name: string): NodeFiles } }
   ).process?.getBuiltinModule?.("node:fs/promises");
 
+/** What `work` gives, or else the signal's reason as soon as it is aborted. */
+export function unlessAborted<T>(work: T | Promise<T>, signal?: AbortSignal | null): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal?.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    Promise.resolve(work)
+      .then(resolve, reject)
+      .finally(() => signal?.removeEventListener("abort", abort));
+  });
+}
+
 /** The response for `source`, if it is a success. `what` names the file until it has an address. */
 export async function respond(
   source: FileSource | Promise<FileSource>,
@@ -37,7 +49,7 @@ export async function respond(
     : "check the connection, the address, and that CORS and the page's `connect-src` allow it";
   let response: Response;
   try {
-    const given = await source;
+    const given = await unlessAborted(source, init?.signal);
     if (typeof given === "string" || given instanceof URL) {
       what = withoutQuery(String(given));
       const isLocal = what.startsWith("file:");

@@ -1,11 +1,11 @@
 // The engine's messages name Rust's functions and options. These become JavaScript's.
 
-const camelCase = (name: string): string =>
+export const camelCase = (name: string): string =>
   name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
 
 /** Only these are renamed past the first word, since a message may also quote the user's names. */
 const QUOTED =
-  /(?<!option )`(output_padding|conv_transpose2d|logical_not|running_\w+|no_grad|retain_graph|pos_weight|ignore_index|label_smoothing)`/g;
+  /(?<!option )`(output_padding|conv_transpose2d|logical_not|running_\w+|no_grad|retain_graph|pos_weight|ignore_index|label_smoothing|set_memory_budget)`/g;
 
 /** `caller` replaces the name at the start, where that is not what the user called. */
 export function reword(message: string, caller?: string): string {

@@ -85,6 +85,31 @@ test("a copy with the checksum needs no request, and one that has rotted is repl
   assert.deepEqual([await get(options), requests], [[sha256(OLD), WHOLE], 2]);
 });
 
+test("downloads of one file at once leave one whole copy, and a closed page leaves no pieces", async () => {
+  const other = await withSitu("full");
+  offer(OLD, '"1"', () => {});
+  await other.evaluate(async () => {
+    void situ.download("/file?abandoned", (response) => response.arrayBuffer());
+    while ((await (await caches.open("situ-files-1")).keys()).length === 0);
+  });
+  await other.reload();
+  offer(OLD, '"1"');
+  await other.evaluate(async () => {
+    const { download, init } = await import("/web/dist/full.js");
+    const read = (response) => response.arrayBuffer();
+    await init().then(() => Promise.all([download("/file", read), download("/file", read)]));
+  });
+  assert.equal(
+    await other.evaluate(async () => (await (await caches.open("situ-files-1")).keys()).length),
+    WHOLE,
+  );
+  await other.close();
+  await Promise.all([get(), get(), get()]);
+  goOffline();
+  assert.deepEqual(await get({ sha256: sha256(OLD) }), [sha256(OLD), WHOLE]);
+  assert.match(String(await get({ sha256: sha256(NEW) })), /another SHA-256/);
+});
+
 test("a download that stalls fails", async () => {
   // Its long wait ends once the server has gone silent, and the page has had nothing for a moment.
   await page.evaluate(() => {

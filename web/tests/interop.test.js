@@ -99,6 +99,22 @@ for (const device of ["gpu", "cpu"]) {
     assert.deepEqual(wrong, []);
   });
 
+  test(`a dense image is scaled and a wide gamut becomes sRGB on the ${device}`, async () => {
+    const seen = await page.evaluate(async (device) => {
+      const source = canvas(4, 2);
+      Object.assign(source.getContext("2d"), { fillStyle: "blue" }).fillRect(2, 0, 2, 2);
+      const dense = Object.assign(new Image(), { srcset: `${source.toDataURL()} 2x` });
+      await dense.decode();
+      const [, , blue] = (await situ.fromImage(dense, device).toArray())[0][1];
+      if (!("colorSpace" in ImageData.prototype)) return [blue, 255];
+      const wide = new ImageData(Uint8ClampedArray.of(234, 51, 35, 255), 1, 1, {
+        colorSpace: "display-p3",
+      });
+      return [blue, (await situ.fromImage(wide, device).data())[0]];
+    }, device);
+    assert.deepEqual(seen, [255, 255]);
+  });
+
   test(`grey, colour and clear images on the ${device} show on each kind of canvas`, async () => {
     const seen = await page.evaluate(async (device) => {
       const seen = [];
@@ -113,6 +129,7 @@ for (const device of ["gpu", "cpu"]) {
             .slice(0, 1)
             .reshape([1, 1, 4]),
         ]) {
+          if (kind === "webgpu") target.getContext(kind).unconfigure();
           await situ.toCanvas(image, target);
           seen.push(`${target.width}×${target.height}: ${shown(target)}`);
         }

@@ -82,7 +82,14 @@ test("a wrong file or input is refused by name, and leaves nothing behind", asyn
   ]) {
     await assert.rejects(load(source), { name: "SituError", kind, message });
   }
-  const model = await situ.loadOnnx(file("small.onnx"));
+  const externalData = { "below/apart data": new Blob(["<!DOCTYPE html>".padEnd(9999)]) };
+  await assert.rejects(situ.loadOnnx(file("apart.onnx"), { externalData }), /it is a web page/);
+  const stop = new AbortController();
+  const never = situ.loadOnnx(new Promise(() => {}), { signal: stop.signal });
+  stop.abort();
+  await assert.rejects(never, { name: "AbortError" });
+  const model = await situ.loadOnnx(file("small.onnx"), null);
+  await assert.rejects(model.warmUp({ row: 2 }), /no option `row`; there are: rows/);
   const run = (make) => situ.tidy(() => model.run(make()));
   await assert.rejects(
     run(() => ({ x: situ.ones([2, 3]) })),
@@ -153,4 +160,21 @@ test("a reply stops at a signal, when its loop is left, and when its model goes"
     for await (const _ of reply) if (act()) break;
     assert.deepEqual([reply.ending, reply.tokens.length < 3], ["cancelled", true]);
   }
+});
+
+test("a reply that waits its turn keeps its options and can be stopped, frozen or behind a proxy", async () => {
+  const model = Object.freeze(await situ.loadLanguageModel(TALKER, { context: 256 }));
+  const [options, stop] = [{ temperature: 0, maxTokens: 4 }, new AbortController()];
+  const first = new Proxy(model.generate(talker.continued.prompt, options), {});
+  const [stopped, orphan] = [model.generate("a", { signal: stop.signal }), model.generate("a")];
+  options.maxTokens = 1;
+  stop.abort();
+  assert.deepEqual(
+    [await stopped.text(), stopped.ending, first.ending],
+    ["", "cancelled", undefined],
+  );
+  await first.text();
+  model.dispose();
+  await orphan.text();
+  assert.deepEqual([first.tokens.length, orphan.ending], [4, "cancelled"]);
 });

@@ -49,23 +49,27 @@ for (const way of IS_ALL ? ALL : SHARE) {
   });
 }
 
-test("a model that is larger than wasm's memory loads on the GPU, and runs", { skip: IS_FIREFOX && !IS_ALL }, async () => {
-  const page = await withSitu("full");
-  const seen = await page.evaluate(async () => {
-    // Weight `n` starts with `n` and ends with `2 n`.
-    const values = new Float32Array(1 << 24);
-    let n = 0;
-    const pull = (into) => {
-      [values[0], values[values.length - 1]] = [n, 2 * n];
-      if (n++ < 68) into.enqueue(new Uint8Array(values.slice().buffer));
-      else into.close();
-    };
-    const externalData = { huge: new ReadableStream({ pull }) };
-    const model = await situ.loadOnnx("/models/huge.onnx", { device: "gpu", externalData });
-    const { y } = await model.run({ at: situ.tensor([0n, -1n]) });
-    return { y: await y.toArray(), ...situ.device("gpu").stats(), ...situ.memory() };
-  });
-  assert.deepEqual([seen.y, page.complaints], [[(67 * 68) / 2, 67 * 68], []]);
-  assert.ok(seen.liveBytes > 2 ** 32 && seen.wasmBytes < 48e6, JSON.stringify(seen));
-  await page.close();
-});
+test(
+  "a model that is larger than wasm's memory loads on the GPU, and runs",
+  { skip: IS_FIREFOX && !IS_ALL },
+  async () => {
+    const page = await withSitu("full");
+    const seen = await page.evaluate(async () => {
+      // Weight `n` starts with `n` and ends with `2 n`.
+      const values = new Float32Array(1 << 24);
+      let n = 0;
+      const pull = (into) => {
+        [values[0], values[values.length - 1]] = [n, 2 * n];
+        if (n++ < 68) into.enqueue(new Uint8Array(values.slice().buffer));
+        else into.close();
+      };
+      const externalData = { huge: new ReadableStream({ pull }) };
+      const model = await situ.loadOnnx("/models/huge.onnx", { device: "gpu", externalData });
+      const { y } = await model.run({ at: situ.tensor([0n, -1n]) });
+      return { y: await y.toArray(), ...situ.device("gpu").stats(), ...situ.memory() };
+    });
+    assert.deepEqual([seen.y, page.complaints], [[(67 * 68) / 2, 67 * 68], []]);
+    assert.ok(seen.liveBytes > 2 ** 32 && seen.wasmBytes < 48e6, JSON.stringify(seen));
+    await page.close();
+  },
+);

@@ -2,6 +2,7 @@
 //
 // A file is kept in pieces, so that it is never whole in memory, and a list of their hashes is written
 // last. So a file that was cut short has no list, and a piece that has rotted is found before its use.
+// A download holds a lock by its id, which the browser lets go of if the page is closed.
 
 import { atMost } from "../checks.js";
 
@@ -46,9 +47,9 @@ export class Shelf {
     [this.#cache, this.#key] = [cache, `https://situ.invalid/${encodeURIComponent(href)}/`];
   }
 
-  async listing(): Promise<Listing | undefined> {
+  async listing(key = this.#key): Promise<Listing | undefined> {
     const listing = await this.#cache
-      .match(this.#key)
+      .match(key)
       .then((entry) => entry?.json())
       .catch(() => {});
     return Array.isArray(listing?.hashes) ? listing : undefined;
@@ -67,7 +68,16 @@ export class Shelf {
   writer(version?: string, sha256?: string): Writer {
     const listing: Listing = { id: crypto.randomUUID(), hashes: [], size: 0, version, sha256 };
     const [folder, piece] = [`${this.#key}${listing.id}/`, new Uint8Array(PIECE_BYTES)];
-    let [filled, stored] = [0, Promise.resolve(true)];
+    let unlocked: Promise<void>;
+    let [filled, unlock] = [0, (): void => {}];
+    const locked = new Promise<boolean>((granted) => {
+      const hold = (): Promise<void> => new Promise((end) => ((unlock = end), granted(true)));
+      unlocked = navigator.locks.request(folder, hold).catch(() => granted(false));
+    });
+    let stored = this.#sweep().then(
+      () => locked,
+      () => false,
+    );
     // One piece is stored while the next arrives.
     const store = async (): Promise<void> => {
       const bytes = piece.slice(0, filled);
@@ -91,19 +101,35 @@ export class Shelf {
         }
       },
       end: async (isGood) => {
-        if (isGood) await store();
-        // Another tab that finished first has cleared these pieces away.
-        const isWhole =
-          (await stored) && (await this.#keys()).filter(isOwn).length === listing.hashes.length;
-        if (!isGood || !isWhole) return this.clear(isOwn);
-        await this.#cache.put(this.#key, Response.json(listing));
-        await this.clear((key) => key !== this.#key && !isOwn(key));
+        try {
+          if (isGood) await store();
+          // `clearCache` may have taken pieces away.
+          const isWhole =
+            (await stored) && (await this.#keys()).filter(isOwn).length === listing.hashes.length;
+          if (isGood && isWhole) await this.#cache.put(this.#key, Response.json(listing));
+        } finally {
+          await locked;
+          unlock();
+          await unlocked;
+          await this.#sweep();
+        }
       },
     };
   }
 
-  async clear(isDoomed = (_key: string): boolean => true): Promise<void> {
-    await Promise.all((await this.#keys()).filter(isDoomed).map((key) => this.#cache.delete(key)));
+  async clear(): Promise<void> {
+    await Promise.all((await this.#keys()).map((key) => this.#cache.delete(key)));
+  }
+
+  /** Removes the pieces, of any file, that are neither listed nor being written. */
+  async #sweep(): Promise<void> {
+    // In this order, since a download writes its list before it lets go of its lock.
+    const keys = (await this.#cache.keys()).map(({ url }) => url);
+    const live = new Set((await navigator.locks.query()).held?.map(({ name }) => name));
+    const folders = keys.map((key) => key.replace(/\d+$/, ""));
+    const lists = new Set(folders.map((folder) => folder.replace(/(?<=\.invalid\/[^/]*\/).*/, "")));
+    for (const list of lists) live.add(list).add(`${list}${(await this.listing(list))?.id}/`);
+    await Promise.all(keys.map((key, at) => live.has(folders[at]) || this.#cache.delete(key)));
   }
 
   async #keys(): Promise<string[]> {

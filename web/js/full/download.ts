@@ -48,6 +48,12 @@ export async function download<T>(
   return obtain("download", url, read, options ?? {});
 }
 
+/** @internal */
+export function checkProgress(caller: string, onProgress: unknown): void {
+  if (onProgress && typeof onProgress !== "function")
+    expected(caller, "onProgress", "a function", onProgress);
+}
+
 /** @internal As `download`, for a file from anywhere. Only one with an address is cached. */
 export async function obtain<T>(
   caller: string,
@@ -56,8 +62,7 @@ export async function obtain<T>(
   options: DownloadOptions,
 ): Promise<T> {
   const { onProgress, signal, cache = true } = options;
-  if (onProgress && typeof onProgress !== "function")
-    expected(caller, "onProgress", "a function", onProgress);
+  checkProgress(caller, onProgress);
   if (signal && !signal.throwIfAborted) expected(caller, "signal", "an AbortSignal", signal);
   if (!/^([\da-f]{64})?$/i.test(options.sha256 ?? ""))
     expected(caller, "sha256", "64 hexadecimal digits", options.sha256);
@@ -78,15 +83,17 @@ export async function obtain<T>(
   };
 
   let response: Response | undefined;
-  if (shelf && copy && (!sha256 || sha256 === copy.sha256)) {
-    if (!sha256) response = await ask(PATIENCE_WITH_COPY_MS).catch(() => undefined);
+  if (shelf && copy && (!sha256 || !copy.sha256 || sha256 === copy.sha256)) {
+    const unproven = copy.sha256 ? undefined : sha256;
+    if (!sha256 || unproven) response = await ask(PATIENCE_WITH_COPY_MS).catch(() => undefined);
     if (!response || (copy.version && copy.version === versionOf(response))) {
       void response?.body?.cancel();
       response = undefined;
       try {
         const pieces = shelf.pieces(copy);
         const next = async (): Promise<Uint8Array | undefined> => (await pieces.next()).value;
-        return await pour({ name, next, total: copy.size }, read, { onProgress, signal });
+        const file = { name, next, total: copy.size };
+        return await pour(file, read, { onProgress, signal, sha256: unproven });
       } catch (error) {
         if (!(error instanceof DamagedCopy)) throw error;
         await shelf.clear();
@@ -103,7 +110,8 @@ export async function obtain<T>(
   const total = Number(length) || (source as Blob).size || (source as Uint8Array).byteLength;
   const chunk = async (): Promise<Uint8Array | undefined> =>
     (await reader.isAtEnd()) ? undefined : reader.take((await reader.peek()).length);
-  const next = url ? () => within(PATIENCE_MS, chunk(), `the download of ${name} stalled`) : chunk;
+  const stalled = `the download of ${name ?? reader.name} stalled`;
+  const next = response.url ? () => within(PATIENCE_MS, chunk(), stalled) : chunk;
   let isGood = false;
   try {
     const file = { name: name ?? reader.name, next, total, writer };

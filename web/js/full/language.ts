@@ -1,12 +1,12 @@
 // Language models from GGUF files.
 
-import { atMost, expected } from "../checks.js";
+import { atMost, expected, isPlainObject } from "../checks.js";
 import type { Device } from "../device.js";
 import { call, callAs } from "../engine.js";
 import { SituError } from "../error.js";
 import { host } from "../host.js";
 import { Hold, Resource } from "../memory.js";
-import type { FileSource } from "../stream.js";
+import { type FileSource, unlessAborted } from "../stream.js";
 import { deviceFor, type ModelOptions, notA, pacer, readFile } from "./model-file.js";
 import { type Ending, Reply } from "./reply.js";
 import { render } from "./template.js";
@@ -36,6 +36,9 @@ export interface Message {
   content: string;
 }
 
+/** The end of each model's last reply. */
+const turns = new WeakMap<Hold, Promise<unknown>>();
+
 /** Lets the page paint and handle input. Unlike a timer, it is not slowed in a hidden tab. */
 function breathe(): Promise<void> {
   const { port1, port2 } = new MessageChannel();
@@ -54,8 +57,6 @@ export class LanguageModel extends Resource {
   readonly context: number;
   /** Whether it has a chat template. */
   readonly canChat: boolean;
-  /** @internal The end of the last reply. It is a field for the sake of frameworks' proxies. */
-  turn: Promise<unknown> = Promise.resolve();
 
   /** @internal */
   constructor(hold: Hold, device: Device, context: number) {
@@ -71,6 +72,7 @@ export class LanguageModel extends Resource {
     return call("encode", this, text);
   }
 
+  /** The text of `tokens`. Control tokens, and numbers that are no token, give none. */
   decode(tokens: readonly number[]): string {
     atMost(1, "decode", arguments);
     return call("decode", this, tokens);
@@ -116,17 +118,27 @@ function speak(
 ): Reply {
   const signal = options?.signal;
   if (signal && !signal.throwIfAborted) expected(caller, "signal", "an AbortSignal", signal);
+  // The reply may have to wait, and the caller may change its options meanwhile.
+  const settings = isPlainObject(options) ? { ...options } : options;
   return new Reply((hear, isLeft) => {
+    const isWanted = (): boolean => !isLeft() && !signal?.aborted && !model.disposed;
     const goesOn = async (): Promise<boolean> => {
       // The CPU works at the call, so nothing else would let the page in.
       if (model.device.kind === "cpu") await breathe();
-      return !isLeft() && !signal?.aborted && !model.disposed;
+      return isWanted();
     };
-    const start = (): Promise<Ending | undefined> =>
-      callAs(caller, "speak", model, prompt, options, hear, goesOn);
-    const ended = model.turn.then(start).then((ending) => ending ?? "cancelled");
-    model.turn = ended.catch(() => {});
-    return ended;
+    const start = (): Promise<Ending | undefined> | undefined =>
+      isWanted() ? callAs(caller, "speak", model, prompt, settings, hear, goesOn) : undefined;
+    const earlier = Promise.resolve(turns.get(model.hold()));
+    const ended = earlier.then(start).then((ending) => ending ?? "cancelled");
+    turns.set(
+      model.hold(),
+      ended.catch(() => {}),
+    );
+    return unlessAborted(earlier, signal).then(
+      () => ended,
+      () => "cancelled",
+    );
   });
 }
 
@@ -136,9 +148,10 @@ function speak(
  */
 export async function loadLanguageModel<S extends string>(
   source: FileSource | Promise<FileSource>,
-  options: LanguageModelOptions<S> = {},
+  options?: LanguageModelOptions<S>,
 ): Promise<LanguageModel> {
   atMost(2, LOAD, arguments);
+  options ??= {};
   const [device, { context = 2048 }] = [deviceFor(LOAD, options, ["context"]), options];
   if (!Number.isInteger(context) || context < 2)
     expected(LOAD, "context", "a count of tokens", context);

@@ -104,6 +104,10 @@ export class OnnxFile {
 
   /** Reads the weights that lie in one file of external data. */
   async readExternal(reader: ByteReader, externals: External[]): Promise<void> {
+    const first = await reader.peek();
+    // Weights may start with any byte, so only whole words count.
+    if (/^\s*(<!doctype|<html|<\?xml|version https:)/i.test(text(first.subarray(0, 64))))
+      throw notA("a weights", reader, first);
     let last: [External, Tensor] | undefined;
     for (const weight of externals.toSorted((a, b) => a.offset - b.offset)) {
       if (weight.offset >= reader.position) {

@@ -1,6 +1,6 @@
 // ONNX models.
 
-import { atMost, expected, isPlainObject, refuse } from "../checks.js";
+import { atMost, checkOptions, expected, isPlainObject, refuse } from "../checks.js";
 import { zeros } from "../create.js";
 import type { Device } from "../device.js";
 import { call, callAs } from "../engine.js";
@@ -9,7 +9,7 @@ import { dispose, Hold, Resource, tidy } from "../memory.js";
 import type { FileSource } from "../stream.js";
 import type { Tensor } from "../tensor.js";
 import type { DType } from "../types.js";
-import type { DownloadProgress } from "./download.js";
+import { checkProgress, type DownloadProgress } from "./download.js";
 import { deviceFor, type ModelOptions, readFile } from "./model-file.js";
 import { OnnxFile } from "./onnx-file.js";
 
@@ -48,6 +48,8 @@ export class OnnxModel extends Resource {
     atMost(1, "run", arguments);
     if (!isPlainObject(inputs))
       expected("run", "inputs", "an object with a tensor for each name", inputs);
+    for (const [name, input] of Object.entries(inputs))
+      if (!((input as unknown) instanceof Resource)) expected("run", name, "a tensor", input);
     const running = callAs<Promise<Tensor[]>>(
       "run",
       "runOnnx",
@@ -64,6 +66,10 @@ export class OnnxModel extends Resource {
    */
   async warmUp(sizes: Record<string, number> = {}): Promise<void> {
     atMost(1, "warmUp", arguments);
+    const named = this.inputs
+      .flatMap(({ shape = [] }) => shape)
+      .filter((it) => typeof it === "string");
+    checkOptions("warmUp", sizes, [...new Set(named)]);
     const input = ({ name, dtype, shape = [] }: Port): [string, Tensor] => {
       const axes = shape.map((size) =>
         typeof size === "number" ? size : (sizes[size ?? ""] ?? 1),
@@ -81,9 +87,11 @@ export class OnnxModel extends Resource {
  */
 export async function loadOnnx<S extends string>(
   source: FileSource | Promise<FileSource>,
-  options: OnnxOptions<S> = {},
+  options?: OnnxOptions<S>,
 ): Promise<OnnxModel> {
   atMost(2, LOAD, arguments);
+  options ??= {};
+  checkProgress(LOAD, options.onProgress);
   const device = deviceFor(LOAD, options, ["externalData"]);
   // Progress counts on through the files of external data.
   let [before, seen] = [0, 0];

@@ -1,6 +1,7 @@
 // The Rust names that only the messages of `situ/full` hold. These become JavaScript's.
 
 import { host } from "../host.js";
+import { camelCase } from "../wording.js";
 
 const QUOTED =
   /(?<!option )`(binary_cross_entropy_with_logits|diag_embed|from_bytes|load_tensors|log_target|move_to|qr_complete|svd_full|vector_norm|view_as_real|zero_infinity)`/g;
@@ -21,6 +22,11 @@ host.error = (kind, message) =>
     kind,
     message
       .replace(/^\w+(?=:)/, (op) => (Object.hasOwn(RENAMED, op) && RENAMED[op]) || op)
-      .replace(QUOTED, (name) => name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()))
+      .replace(QUOTED, camelCase)
+      .replace(/^sample: (\w+)/, (_, name: string) => `generate: ${camelCase(name)}`)
+      .replace(
+        "load the model from its path",
+        "only the main graph's weights may be, so save the model with the others inside it",
+      )
       .replace(", or untie them with `deep_clone`", ", or give each a `Param` of its own"),
   );

@@ -28,7 +28,6 @@ interface Kept {
 }
 
 const kept = new WeakMap<GPUDevice, Kept>();
-const configured = new WeakMap<GPUCanvasContext, GPUDevice>();
 
 function keptFor(call: string, device: GPUDevice, ...sides: number[]): Kept {
   const most = device.limits.maxTextureDimension2D;
@@ -82,9 +81,9 @@ export async function draw(
     "configure" in target
       ? target
       : (own.between ??= new OffscreenCanvas(1, 1).getContext("webgpu") as GPUCanvasContext);
-  if (configured.get(context) !== device)
+  const known = context.getConfiguration?.();
+  if (known?.device !== device || known.format !== format || !(known.usage! & RENDER_ATTACHMENT))
     context.configure({ device, format, alphaMode: "premultiplied" });
-  configured.set(context, device);
 
   await callAs("toCanvas", "lend", bytes, (id: number, offset: number): void => {
     const entries = [{ binding: 0, resource: { buffer: queue.use(id), offset, size } }];

@@ -236,7 +236,10 @@ pub fn select(lane: Lane, block: &Block) {
     }
     match lane {
         Lane::Bool => run::<u8>(block),
-        Lane::I32 | Lane::U32 | Lane::F32 => vectorized!(_ => run::<u32>(block)),
+        // With a mask, since wasm's runtimes make a branch of a `select`.
+        Lane::I32 | Lane::U32 | Lane::F32 => vectorized!(_ => {
+            block.ternary(|holds: u8, a: u32, b: u32| b ^ ((a ^ b) & u32::from(holds).wrapping_neg()));
+        }),
         Lane::I64 | Lane::F64 => run::<i64>(block),
     }
 }
