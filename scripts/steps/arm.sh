@@ -30,7 +30,8 @@ step_arm() (
     QEMU_LOG_FILENAME=$(mktemp)
     trap 'rm -f "$QEMU_LOG_FILENAME"' EXIT
     local tests=(cargo test --locked --target "$arm_target" --package situ-cpu --package situ-conformance)
-    "${tests[@]}" --test cpu
+    # The model checker finds the same on any processor.
+    "${tests[@]}" --test cpu -- --skip door::
     local count
     count=$(grep -cE 'fmla +v[0-9]+\.4s' "$QEMU_LOG_FILENAME") ||
         fail "the CPU's tests ran no NEON multiply-add"

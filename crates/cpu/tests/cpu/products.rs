@@ -6,7 +6,7 @@ use crate::support::*;
 fn matmul_is_right_at_tile_and_block_edges() {
     let mut rng = Rng(9 << 32);
     let sizes = [1, 1, 2, 3, 5, 6, 7, 16, 17, 47, 49, 64, 65, 100, 257, 600, 1025, 2100, 8200];
-    for _ in 0..400 {
+    for _ in 0..share_of(400) {
         let (dtype, batch) =
             (if rng.flip() { DType::F32 } else { rng.pick(&NUMBERS) }, rng.pick(&[1, 1, 3]));
         let [m, k, n] = loop {
@@ -66,7 +66,7 @@ fn convolution_is_right_with_channels_side_by_side() {
 #[test]
 fn products_of_bytes_do_not_saturate() {
     let mut rng = Rng(44 << 32);
-    for _ in 0..60 {
+    for _ in 0..share_of(60) {
         let [m, k, n] = rng.sizes(&[1, 3, 4, 16, 20, 68, 200, 4200], 1_000_000);
         let a = interleaved(&mut rng, DType::U8, &[m, k]);
         let mut b = interleaved(&mut rng, DType::I8, &[n, k]);
@@ -99,7 +99,7 @@ fn check_convolutions(
     array: impl Fn(&mut Rng, DType, &[usize]) -> Array,
 ) {
     let mut done = 0;
-    while done < cases {
+    while done < share_of(cases) {
         let ([of_image, of_filters, dtype], channels_last) = (dtypes(&mut rng), rng.flip());
         let [n, groups] = [rng.pick(&[1, 2]), rng.pick(&[1, 1, 2, 19])];
         let [inputs, outputs] = [rng.pick(channels), rng.pick(&[1, 2, 7, 50, 110])];
@@ -165,7 +165,7 @@ fn check_convolutions(
 #[test]
 fn attention_is_right_with_masks_and_shared_heads() {
     let mut rng = Rng(12 << 32);
-    for _ in 0..200 {
+    for _ in 0..share_of(200) {
         let (dtype, scale) = (rng.pick(&FLOATS), rng.pick(&[0.125, -0.25, 0.0]));
         let causal = rng.pick(&[None, None, Some(0), Some(50)]);
         let [batch, kv_heads, sharing] = rng.sizes(&[1, 2, 3], 6);
@@ -190,7 +190,7 @@ fn attention_is_right_with_masks_and_shared_heads() {
 #[test]
 fn one_query_is_right_over_a_cache_of_any_length() {
     let mut rng = Rng(41 << 32);
-    for _ in 0..40 {
+    for _ in 0..share_of(40) {
         let [batch, kv_heads, sharing] = rng.sizes(&[1, 2, 3, 4, 7], 14);
         let (keys, dtype) =
             (rng.pick(&[1, 15, 17, 256, 257, 700]), rng.pick(&[DType::F16, DType::F32]));

@@ -7,7 +7,7 @@ const SIZES: [usize; 13] = [1, 1, 2, 3, 7, 12, 16, 17, 33, 64, 130, 1025, 9000];
 #[test]
 fn copies_are_exact_for_any_dtype_and_layout() {
     let mut rng = Rng(1 << 32);
-    for _ in 0..300 {
+    for _ in 0..share_of(300) {
         let (dtype, shape) = (rng.pick(&DTYPES), rng.sizes::<3>(&SIZES, 150_000));
         let x = rng.array(dtype, &shape);
         let same_lane: Vec<_> =
@@ -22,7 +22,7 @@ fn copies_are_exact_for_any_dtype_and_layout() {
 #[test]
 fn random_programs_match_a_scalar_walk() {
     let mut rng = Rng(2 << 32);
-    for _ in 0..200 {
+    for _ in 0..share_of(200) {
         let (dtype, shape) = (rng.pick(&NUMBERS), rng.sizes::<3>(&SIZES, 30_000));
         let (lane, count) = (Lane::of(dtype), shape.iter().product());
         let mut case = Case::new(Primitive::Map, &[], dtype, count);
@@ -74,7 +74,7 @@ fn random_bits_follow_the_flat_index() {
 #[test]
 fn a_write_changes_only_its_view() {
     let mut rng = Rng(3 << 32);
-    for _ in 0..200 {
+    for _ in 0..share_of(200) {
         let (dtype, shape) = (rng.pick(&DTYPES), rng.sizes::<3>(&SIZES, 100_000));
         let layout = rng.layout(&shape, false);
         let (output, x) = (rng.filled(dtype, layout), rng.array(dtype, &shape));

@@ -39,7 +39,7 @@ fn operand(rng: &mut Rng, op: ReduceOp, dtype: DType, shape: &[usize]) -> Array 
 #[test]
 fn reductions_are_right_along_any_axis() {
     let mut rng = Rng(4 << 32);
-    for _ in 0..500 {
+    for _ in 0..share_of(500) {
         let op = rng.pick(&[Sum, Sum, Prod, Max, Min, ArgMax, ArgMin]);
         let dtype = rng.pick(if matches!(op, Max | Min) { &DTYPES } else { &NUMBERS[..] });
         let shape @ [outer, len, inner] = rng.sizes(&SIZES, 150_000);
@@ -76,7 +76,7 @@ fn long_sums_stay_accurate() {
 #[test]
 fn scans_are_right_along_any_axis() {
     let mut rng = Rng(5 << 32);
-    for _ in 0..150 {
+    for _ in 0..share_of(150) {
         let (op, dtype) = (rng.pick(&[Sum, Prod]), rng.pick(&NUMBERS));
         let shape @ [outer, len, inner] = rng.sizes(&SIZES, 70_000);
         let x = operand(&mut rng, op, dtype, &shape);
@@ -93,7 +93,7 @@ fn scans_are_right_along_any_axis() {
 #[test]
 fn argsort_is_stable_and_puts_nan_highest() {
     let mut rng = Rng(6 << 32);
-    for _ in 0..120 {
+    for _ in 0..share_of(120) {
         let (dtype, descending, [rows, cols]) =
             (rng.pick(&NUMBERS), rng.flip(), rng.sizes(&SIZES, 40_000));
         let keep = if rng.flip() { cols } else { 1 + rng.below(cols) };
@@ -114,7 +114,7 @@ fn argsort_is_stable_and_puts_nan_highest() {
 #[test]
 fn softmax_is_right_with_infinities_and_nan() {
     let mut rng = Rng(7 << 32);
-    for _ in 0..150 {
+    for _ in 0..share_of(150) {
         let (dtype, log, shape @ [rows, cols]) =
             (rng.pick(&FLOATS), rng.flip(), rng.sizes(&SIZES, 70_000));
         let mut x = operand(&mut rng, Max, dtype, &shape);
@@ -141,7 +141,7 @@ fn softmax_is_right_with_infinities_and_nan() {
 #[test]
 fn normalising_survives_a_large_mean() {
     let mut rng = Rng(8 << 32);
-    for _ in 0..150 {
+    for _ in 0..share_of(150) {
         let (dtype, center, shape @ [rows, cols]) =
             (rng.pick(&FLOATS), rng.flip(), rng.sizes(&SIZES, 70_000));
         let mut x = rng.array(dtype, &shape);

@@ -27,7 +27,7 @@ fn windows(rng: &mut Rng) -> (Pooling, Vec<[usize; 3]>) {
 #[test]
 fn pooling_and_its_gradient_are_right_in_any_layout() {
     let mut rng = Rng(31 << 32);
-    for _ in 0..60 {
+    for _ in 0..share_of(60) {
         let ((pooling, meetings), dtype) = (windows(&mut rng), rng.pick(&FLOATS));
         let ([height, width], [rows, columns]) = (pooling.input, pooling.windows.output);
         let (channels, lane) = (rng.pick(&[1, 5, 18]), Lane::of(dtype).dtype());
@@ -55,7 +55,7 @@ fn pooling_and_its_gradient_are_right_in_any_layout() {
 #[test]
 fn the_gradient_of_a_filter_is_right_in_any_layout() {
     let mut rng = Rng(32 << 32);
-    for _ in 0..40 {
+    for _ in 0..share_of(40) {
         let ((Pooling { taps, input, windows }, meetings), dtype) =
             (windows(&mut rng), rng.pick(&FLOATS));
         let [groups, inputs, outputs] = [rng.pick(&[1, 3]), rng.pick(&[1, 4]), rng.pick(&[1, 7])];
@@ -80,7 +80,7 @@ fn the_gradient_of_a_filter_is_right_in_any_layout() {
 #[test]
 fn the_gradient_of_a_norm_is_right_in_any_layout() {
     let mut rng = Rng(33 << 32);
-    for _ in 0..60 {
+    for _ in 0..share_of(60) {
         let (dtype, center, eps) = (rng.pick(&FLOATS), rng.flip(), 0.5);
         let (lane, [rows, cols]) =
             (Lane::of(dtype).dtype(), rng.sizes(&[1, 3, 16, 37, 2500], 50_000));

@@ -22,6 +22,12 @@ pub const FLOATS: [DType; 6] = {
     [F32, F32, F32, F16, BF16, F64]
 };
 
+/// How many of a test's seeded cases to run. Emulation is slow, so there CI takes the first sixth.
+pub fn share_of(cases: usize) -> usize {
+    let wants_all = std::env::var("SITU_TEST_CORPUS").is_ok_and(|x| x == "all");
+    if std::env::var_os("QEMU_CPU").is_some() && !wants_all { cases.div_ceil(6) } else { cases }
+}
+
 pub struct Rng(pub u64);
 
 impl Rng {
