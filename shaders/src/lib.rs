@@ -24,6 +24,8 @@ mod text;
 pub mod tuning;
 
 #[cfg(not(target_family = "wasm"))]
+pub use aliases::custom::write_out as without_aliases;
+#[cfg(not(target_family = "wasm"))]
 pub use cache::Cache;
 pub use custom::plan_custom;
 pub use maths::Maths;

@@ -17,7 +17,7 @@ mod workloads;
 pub use baseline::{Change, Verdict};
 pub use engine::{Engine, Situ, Suite};
 pub use page::Text;
-pub use results::{Hardware, Results, Row, Work};
+pub use results::{Findings, Hardware, Pass, Results, Row, Work};
 pub use table::{Table, duration, figure, share, spread};
 pub use timing::{Pace, Timer, Timing, race, seconds};
 pub use workloads::peaks::is_ceiling;

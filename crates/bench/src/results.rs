@@ -61,6 +61,59 @@ pub struct Row {
     pub seconds: Option<Timing>,
     /// Why it has none.
     pub error: Option<String>,
+    /// What else is known of a shader.
+    #[serde(flatten)]
+    pub findings: Findings,
+}
+
+/// What the bench has found out about a shader. The JSON leaves out what is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Findings {
+    /// The parts of a pipeline's time.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<Pass>,
+    /// What may be a bug, and may be meant.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Whether it runs wherever WebGPU does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub portable: Option<bool>,
+    /// Why it does not.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub obstacles: Vec<String>,
+    /// A PNG of where its result is wrong.
+    #[serde(skip)]
+    pub difference: Option<Vec<u8>>,
+}
+
+/// One pass of a pipeline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pass {
+    /// Its entry point.
+    pub name: String,
+    /// How often it runs in one run of the pipeline.
+    pub dispatches: usize,
+    /// The median time of all those together.
+    pub seconds: f64,
+}
+
+impl Findings {
+    /// A pass's part of the time of them all.
+    pub fn percent(&self, pass: &Pass) -> f64 {
+        let all: f64 = self.passes.iter().map(|pass| pass.seconds).sum();
+        100.0 * pass.seconds / all.max(f64::MIN_POSITIVE)
+    }
+}
+
+impl Pass {
+    /// Such as `sort ×55`.
+    pub fn label(&self) -> String {
+        match self.dispatches {
+            1 => self.name.clone(),
+            count => format!("{} ×{count}", self.name),
+        }
+    }
 }
 
 /// What one run amounts to.
@@ -109,7 +162,8 @@ impl Row {
     pub fn new(names: [&str; 3], work: Work, outcome: Result<Timing>) -> Row {
         let [name, shape, device] = names.map(String::from);
         let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
-        Row { name, shape, device, work, checked: true, seconds: outcome.ok(), error }
+        let (seconds, findings) = (outcome.ok(), Findings::default());
+        Row { name, shape, device, work, checked: true, seconds, error, findings }
     }
 
     /// The work done in a second, in its unit.

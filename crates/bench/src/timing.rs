@@ -47,7 +47,8 @@ pub struct Timing {
 }
 
 impl Timing {
-    fn of(mut samples: Vec<f64>) -> Timing {
+    /// The quartiles of one sample or more.
+    pub fn of(mut samples: Vec<f64>) -> Timing {
         samples.sort_by(f64::total_cmp);
         let quantile = |fraction: f64| {
             let at = fraction * (samples.len() - 1) as f64;

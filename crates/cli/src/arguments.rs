@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use situ::Device;
 use situ::nn::Sampler;
+pub use situ_shader_bench::not_negative;
 
 /// The `--device` option of several commands.
 #[derive(clap::Args)]
@@ -65,11 +66,6 @@ fn share(text: &str) -> Result<f64, &'static str> {
 
 fn positive(text: &str) -> Result<f64, &'static str> {
     not_negative(text).ok().filter(|&number| number > 0.0).ok_or("it must be above 0")
-}
-
-pub fn not_negative(text: &str) -> Result<f64, &'static str> {
-    let number = text.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0);
-    number.ok_or("it must be a number from 0 up, with no unit")
 }
 
 /// Joins clap's message and tips, without its usage text.

@@ -10,6 +10,7 @@ mod classify;
 mod devices;
 mod embed;
 mod generate;
+mod picture;
 mod run;
 mod settings;
 mod source;

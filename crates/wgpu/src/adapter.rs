@@ -171,7 +171,8 @@ impl Adapter {
 
     /// Opens a device of its own, however many are open already.
     pub async fn open(&self, limits: Limits) -> Result<Gpu> {
-        let opened = catch_async(self.request_device(limits)).await.flatten();
+        let opened =
+            catch_async(self.request_device(limits, wgpu::Features::empty())).await.flatten();
         let (device, queue) = opened.map_err(|cause| {
             let (name, cause) = (&self.name, one_line(&cause));
             error!(NoSuchDevice, "cannot open {name}: {cause}; update its driver or use `cpu`")
@@ -179,16 +180,23 @@ impl Adapter {
         Gpu::new(Context::owning(device, queue), Request::new(&self.raw, limits).matrix_side)
     }
 
-    async fn request_device(&self, limits: Limits) -> Result<(wgpu::Device, wgpu::Queue), String> {
+    /// A bare wgpu device. Unless it is held to WebGPU's limits, it also has those of the `extra`
+    /// features that the adapter offers.
+    pub async fn request_device(
+        &self,
+        limits: Limits,
+        extra: wgpu::Features,
+    ) -> Result<(wgpu::Device, wgpu::Queue), String> {
         let adapter = match WEB {
             // A browser's adapter makes one device only.
             true => browser_adapter(&self.instance).await.ok_or("the browser withdrew it")?,
             false => self.raw.clone(),
         };
         let request = Request::new(&adapter, limits);
+        let extra = if limits == Limits::Adapter { extra } else { wgpu::Features::empty() };
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("situ"),
-            required_features: request.features,
+            required_features: request.features | (extra & adapter.features()),
             required_limits: request.limits,
             // Situ pools buffers itself, so large blocks would only hold memory back.
             memory_hints: wgpu::MemoryHints::MemoryUsage,

@@ -1,7 +1,7 @@
 //! Compiles users' shaders, and finds the place of a mistake in their text.
 
 #[cfg(not(target_family = "wasm"))]
-mod lavapipe;
+pub mod lavapipe;
 
 use situ_core::{Error, Result};
 use situ_shaders::{Shader, Target};
@@ -54,7 +54,7 @@ fn compile_here(
 }
 
 /// What a user is told of a panic in the compiler.
-fn crash(panic: &str) -> String {
+pub fn crash(panic: &str) -> String {
     let advice = match panic.contains("is not cached") {
         true => {
             "if a function is given a pointer to a part of a variable, as in `f(&a[i])`, give it \

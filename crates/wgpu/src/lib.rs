@@ -22,6 +22,10 @@ mod stamps;
 use situ_core::exit;
 
 pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
+pub use context::catch;
+pub use custom::crash;
+#[cfg(not(target_family = "wasm"))]
+pub use custom::lavapipe::complaint as lavapipe_complaint;
 pub use gpu::Gpu;
 #[cfg(not(target_family = "wasm"))]
 pub use gpu::tuning::tuning_is_allowed;

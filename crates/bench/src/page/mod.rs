@@ -1,5 +1,6 @@
 //! Results as one HTML page, which loads nothing and has no script.
 
+mod findings;
 mod roofline;
 
 use std::fmt::{self, Display, Formatter, Write};
@@ -43,7 +44,7 @@ impl Display for Page<'_> {
             f,
             "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
              <meta http-equiv=Content-Security-Policy \
-             content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+             content=\"default-src 'none'; img-src data:; style-src 'unsafe-inline'\">\n\
              <meta name=viewport content=\"width=device-width\">\n\
              <title>Situ benchmark</title>\n<style>\n{style}</style>\n\
              <h1>Situ benchmark</h1>\n<p>Situ {version}. A wrong result has no time.</p>"
@@ -118,8 +119,14 @@ impl Page<'_> {
             for (index, row) in rows.iter().enumerate() {
                 self.names(f, row, index == 0)?;
                 let (Some(time), Some(rate)) = (row.seconds, row.rate()) else {
-                    let error = Text(row.error.as_deref().unwrap_or_default());
-                    writeln!(f, "<td colspan=6 class=\"text failed\">{error}")?;
+                    match (&row.error, row.checked) {
+                        (Some(error), _) => {
+                            writeln!(f, "<td colspan=6 class=\"text failed\">{}", Text(error))
+                        }
+                        (None, true) => writeln!(f, "<td colspan=6>checked, and not timed"),
+                        (None, false) => writeln!(f, "<td colspan=6>neither checked nor timed"),
+                    }?;
+                    findings::write(f, &row.findings, 0.0, &self.colour(&row.device))?;
                     continue;
                 };
                 let length = match has_rivals {
@@ -139,6 +146,7 @@ impl Page<'_> {
                     write!(f, "<td class={:?}>{}", change.verdict(), change.summary())?;
                 }
                 writeln!(f)?;
+                findings::write(f, &row.findings, length, &self.colour(&row.device))?;
             }
         }
         writeln!(f, "</table></section>")
@@ -203,6 +211,9 @@ mod tests {
         for row in &mut results.results {
             (row.name, row.shape, row.device) = (hostile(), hostile(), hostile());
             (row.work.unit, row.error) = (hostile(), Some(hostile()));
+            (row.findings.warnings, row.findings.obstacles) = (vec![hostile()], vec![hostile()]);
+            row.findings.passes =
+                vec![crate::Pass { name: hostile(), dispatches: 2, seconds: 0.0 }];
         }
         results.situ = hostile();
         results.ranked = true;

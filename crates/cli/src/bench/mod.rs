@@ -13,12 +13,13 @@ use situ::Device;
 use situ_bench::{Engine, Hardware, Pace, Results, Situ, Size, Suite, start};
 
 use self::baseline::Baseline;
+use self::shader::Bench;
 use crate::arguments::not_negative;
 use crate::terminal::{self, say};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Compute shaders to check, time and rank [default: the standard workloads]
+    /// Compute shaders, or .passes files that describe pipelines, to check, time and rank [default: the standard workloads]
     #[arg(value_name = "FILE.wgsl")]
     files: Vec<PathBuf>,
     /// Where to run: cpu, gpu, cuda, ... Repeat it to compare devices [default: the default
@@ -76,24 +77,31 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let out = Lines { is_json: args.json };
-    let results = match args.files.is_empty() {
-        true => run_workloads(args, devices, out)?,
-        false => shader::run(&args.files, &args.shader, devices, out)?,
+    let present = |results: &Results| present(results, args, baseline.as_ref(), out);
+    let results = match (args.files.is_empty(), args.shader.watch) {
+        (true, _) => run_workloads(args, devices, out)?,
+        (false, false) => Bench::new(&args.files, &args.shader, devices, out)?.run()?,
+        (false, true) => {
+            let bench = Bench::new(&args.files, &args.shader, devices, out)?;
+            return bench.watch(present).map(|()| ExitCode::SUCCESS);
+        }
     };
+    present(&results)?;
+    Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
 
-    let changes = baseline.as_ref().map(|old| old.changes(&results)).unwrap_or_default();
+/// Writes the report and the JSON, and compares with the baseline.
+fn present(results: &Results, args: &Args, baseline: Option<&Baseline>, out: Lines) -> Result<()> {
+    let changes = baseline.map(|old| old.changes(results)).unwrap_or_default();
     let written = args.report.as_deref().map(|path| {
         fs::write(path, results.page(&changes))
             .with_context(|| format!("cannot write {}", path.display()))
     });
     if args.json {
-        terminal::print_json(&results)?;
+        terminal::print_json(results)?;
     }
     written.transpose()?;
-    if let Some(baseline) = &baseline {
-        baseline.judge(&results, &changes, args.fail_above, out)?;
-    }
-    Ok(if results.has_failures() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    baseline.map_or(Ok(()), |baseline| baseline.judge(results, &changes, args.fail_above, out))
 }
 
 /// The output for people, which JSON replaces.
@@ -127,9 +135,12 @@ fn check_report_path(path: &Path) -> Result<()> {
     // `--report *.wgsl` must not write over a shader.
     let is_page = extension == "html" || extension == "htm";
     ensure!(is_page, "cannot write the report to {}: end its name in .html", path.display());
-    let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-    ensure!(folder.is_dir(), "cannot write {}: its folder does not exist", path.display());
+    ensure!(folder_of(path).is_dir(), "cannot write {}: its folder does not exist", path.display());
     Ok(())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."))
 }
 
 /// With a default, no driver is loaded only to choose one.

@@ -1,6 +1,10 @@
 //! `situ bench`. No test here depends on how long anything takes.
 
 mod approval;
+mod findings;
+mod pipelines;
+mod published;
+mod textures;
 mod uniformity;
 
 use std::fs;
@@ -41,6 +45,23 @@ fn bench(folder: &Folder, words: &str) -> Command {
     let mut command = situ(&["bench", "--device", "gpu"]);
     command.args(words.split_whitespace()).current_dir(folder.path());
     command
+}
+
+/// The same, with the CUDA stand-in as a second device. The whole workspace's build has the `cuda`
+/// feature, since its suite turns that on.
+#[cfg(target_os = "linux")]
+fn with_cuda(folder: &Folder, words: &str) -> Command {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cuda/standin/build.sh");
+    let standin = Command::new("sh").args([script, env!("CARGO_TARGET_TMPDIR")]).text();
+    let mut command = bench(folder, &format!("{words} --device cuda"));
+    command.env("SITU_CUDA_LIBRARIES", standin.trim_end()).env("SITU_CACHE", "off");
+    command.env_remove("CUDA_VISIBLE_DEVICES");
+    command
+}
+
+/// One of the files in `tests/shaders`.
+fn published(name: &str) -> String {
+    fs::read_to_string(format!("{}/tests/shaders/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 /// The JSON of a run that must fail.
@@ -216,19 +237,14 @@ fn a_mistake_gets_a_message_that_names_it() {
     assert!(bench(&folder, "--help").text().contains("--sweep"));
 }
 
-/// The whole workspace's build has the `cuda` feature, since its suite turns that on.
 #[test]
 #[cfg(target_os = "linux")]
 fn wgpu_and_the_cuda_stand_in_confirm_each_other() {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/cuda/standin/build.sh");
-    let standin = Command::new("sh").args([script, env!("CARGO_TARGET_TMPDIR")]).text();
     let folder = Folder::new();
     folder.write("s.wgsl", AS_SAVED);
-    let words = "s.wgsl --entry axpy --device cuda --json --length 96 --threads 32 --set count=32 \
+    let words = "s.wgsl --entry axpy --json --length 96 --threads 32 --set count=32 \
                  --set scale=1,2,3 --set shift=-3 --set tag=7 --set THREADS=16";
-    let mut command = bench(&folder, words);
-    command.env("SITU_CUDA_LIBRARIES", standin.trim_end()).env("SITU_CACHE", "off");
-    let run = command.env_remove("CUDA_VISIBLE_DEVICES").json();
+    let run = with_cuda(&folder, words).json();
     for index in 0..2 {
         let (row, device) = (&run["results"][index], &run["devices"][index]);
         assert!(row["checked"] == true && row["seconds"].is_object(), "{run}");

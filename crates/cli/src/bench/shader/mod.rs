@@ -1,42 +1,29 @@
 //! `situ bench FILE.wgsl`: runs users' shaders, rejects the wrong ones, and ranks the rest.
 
-mod analysis;
-mod arithmetic;
-mod compare;
-mod data;
-mod evidence;
-mod layout;
+mod cuda;
+mod disk;
 mod options;
-mod outcome;
-mod plan;
 mod ranking;
-mod seeds;
-mod source;
-mod text;
-mod variant;
-mod vote;
+mod save;
+mod watch;
 mod worker;
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::{panic, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use image::RgbImage;
+use pollster::block_on;
 use situ::{Device, DeviceKind};
-use situ_bench::{Hardware, Pace, Results, Row, Size, Suite, Timer, Work, race};
-use tempfile::TempDir;
+use situ_bench::{
+    Findings, Hardware, Pace, Pass, Results, Row, Size, Suite, Timer, Timing, Work, race,
+};
+use situ_shader_bench::{Contest, Picture, Runner, Verdict};
 
-use self::data::Given;
-use self::layout::Buffer;
+use self::disk::Disk;
 pub use self::options::Args;
-use self::outcome::{Entrant, Outcome};
-use self::plan::{Plan, Shared};
-use self::seeds::{Seeds, Values};
-use self::variant::{Variant, Variants};
-use self::vote::Vote;
 use self::worker::Worker;
-pub use self::worker::serve;
 use super::Lines;
 use crate::terminal;
 
@@ -46,71 +33,124 @@ const MAX_BUFFER_BYTES: u64 = 1 << 32;
 /// naga and the analyses recurse as deep as a shader may be. Only what is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
 
-/// Whether an entrant's result was compared with anything, and why it is rejected if it is.
-type Verdict = (bool, Result<()>);
-
-pub(super) fn run(
-    files: &[PathBuf],
-    args: &Args,
-    devices: Vec<Device>,
-    out: Lines,
-) -> Result<Results> {
+fn with_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     thread::scope(|scope| {
-        let thread = thread::Builder::new().stack_size(STACK_BYTES);
-        let thread = thread.spawn_scoped(scope, || rank(files, args, devices, out));
+        let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
         thread.context("cannot start a thread")?.join().unwrap_or_else(|x| panic::resume_unwind(x))
     })
 }
 
-fn rank(files: &[PathBuf], args: &Args, devices: Vec<Device>, out: Lines) -> Result<Results> {
-    let variants = variant::all(files, args)?;
-    let devices = gpus(devices)?;
-    let folder = TempDir::new().context("cannot make a temporary folder")?;
-    let mut shared = share(&variants, args, &devices, folder.path())?;
-    let size = |(name, made): (_, Result<_>)| (name, made.and_then(|x| plan::sized(x, &shared)));
-    let variants: Variants = variants.into_iter().map(size).collect();
-    // Expected values are for the seeded inputs as they are, whatever shader reads them.
-    if args.expect.is_empty() {
-        shared.seeds.suit(variants.iter().filter_map(|(_, variant)| variant.as_ref().ok()));
-    }
-    let (mut plans, mut refused) = (Vec::new(), Vec::new());
-    for (name, variant) in variants {
-        match variant.and_then(|variant| Plan::new(variant, &shared)) {
-            Ok(plan) => plans.push((name, plan)),
-            Err(error) => refused.push((name, error)),
-        }
-    }
-    if plans.is_empty() {
-        let (name, error) = refused.swap_remove(0);
-        return Err(error.context(name));
+/// Is the process that runs shaders.
+pub fn serve(device: &Device) -> Result<()> {
+    with_stack(|| worker::serve(device))
+}
+
+pub(super) struct Bench<'a> {
+    paths: Vec<PathBuf>,
+    args: &'a Args,
+    devices: Vec<Device>,
+    out: Lines,
+    /// The devices with their ceilings, once those are measured.
+    measured: Option<Vec<Hardware>>,
+}
+
+/// One run of all the variants.
+struct Round {
+    results: Results,
+    /// A hash of the outputs of each variant, by its name and device.
+    digests: BTreeMap<(String, String), Option<u64>>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        files: &[PathBuf],
+        args: &'a Args,
+        devices: Vec<Device>,
+        out: Lines,
+    ) -> Result<Self> {
+        let mut seen = BTreeSet::new();
+        // A file that is named twice must not confirm itself.
+        let paths =
+            files.iter().filter(|path| seen.insert(disk::identity(path))).cloned().collect();
+        Ok(Bench { paths, args, devices: gpus(devices)?, out, measured: None })
     }
 
-    let workers = devices.iter().map(|device| RefCell::new(Worker::new(device, args.time_limit())));
-    let (workers, mut entrants) = (workers.collect::<Vec<_>>(), Vec::new());
-    for (name, plan) in &plans {
-        for (device, worker) in devices.iter().zip(&workers) {
-            let shape = shape(plan, &plans);
-            entrants.push(Entrant { name, plan, shape, device, worker, shared: &shared });
-        }
-    }
-    let verdicts = check(&entrants, args);
-    let mut rows = time(&entrants, verdicts);
-    drop(entrants);
-    drop(workers);
-    for (name, error) in refused {
-        rows.push(Row { checked: false, ..Row::new([&name, "", ""], Work::default(), Err(error)) });
+    pub fn run(mut self) -> Result<Results> {
+        with_stack(|| Ok(self.round(&Disk::default())?.results))
     }
 
-    let mut results = Results::new(devices.iter().map(Hardware::of).collect());
-    if rows.iter().any(|row| row.seconds.is_some()) {
-        let (ceilings, mut engines) =
-            (Suite::ceilings(Size::of(&devices)), super::engines(&devices));
-        let brief = Pace { rounds: 3, ..Pace::default() };
-        results.devices = ceilings.run(&mut engines, brief, |_, _| Ok(()))?.devices;
+    pub fn watch(self, present: impl Fn(&Results) -> Result<()> + Send) -> Result<()> {
+        with_stack(|| watch::run(self, present))
     }
-    (results.ranked, results.results) = (true, ranking::sorted(rows));
-    ranking::print(&results, !args.expect.is_empty(), out)?;
-    Ok(results)
+
+    fn round(&mut self, disk: &Disk) -> Result<Round> {
+        let (args, largest) =
+            (self.args, self.devices.iter().map(|x| x.info().max_binding_bytes).max());
+        let max_bytes = largest.unwrap_or(0).min(MAX_BUFFER_BYTES);
+        let contest = Contest::new(&self.paths, &args.options, disk, max_bytes)?;
+        args.save.iter().try_for_each(|save| save::check(save, &contest, disk))?;
+        contest.notes().iter().for_each(|note| terminal::report("note", note));
+
+        let workers = self.devices.iter().map(|device| Worker::new(device, args.time_limit()));
+        let workers = workers.collect::<Result<Vec<_>>>()?;
+        let runners: Vec<&dyn Runner> = workers.iter().map(|worker| worker as _).collect();
+        let bar = terminal::progress("checking", contest.variants() * workers.len());
+        let verdicts = block_on(contest.check(&runners, &|| bar.inc(1)));
+        drop(bar);
+        let mut rows = time(&verdicts, &workers, args.untimed)?;
+        let saved = self.save(&contest, &verdicts, &rows, &workers);
+        drop(workers);
+
+        let keys = rows.iter().map(|row| (row.name.clone(), row.device.clone()));
+        let digests = keys.zip(verdicts.iter().map(|verdict| verdict.digest)).collect();
+        for (name, error) in &contest.refused {
+            let row = Row::new([name, "", ""], Work::default(), Err(anyhow!("{error:#}")));
+            rows.push(Row { checked: false, ..row });
+        }
+        let mut results =
+            Results::new(self.hardware(rows.iter().any(|row| row.seconds.is_some()))?);
+        (results.ranked, results.results) = (true, ranking::sorted(rows));
+        ranking::print(&results, !args.options.expect.is_empty(), self.out)?;
+        saved.map(|()| Round { results, digests })
+    }
+
+    /// Keeps the results of the fastest variant, or else of the first that ran. A wrong result is
+    /// worth a look too.
+    fn save(
+        &self,
+        contest: &Contest,
+        verdicts: &[Verdict],
+        rows: &[Row],
+        workers: &[Worker],
+    ) -> Result<()> {
+        if self.args.save.is_empty() {
+            return Ok(());
+        }
+        let rank = |row: &Row| (row.error.is_some(), row.seconds.map(|time| time.median.to_bits()));
+        let ran = verdicts.iter().zip(rows).filter(|(verdict, _)| verdict.digest.is_some());
+        let Some((verdict, row)) = ran.min_by_key(|(_, row)| rank(row)) else {
+            terminal::report("note", "nothing is saved, since no variant ran");
+            return Ok(());
+        };
+        let exports = block_on(contest.export(verdict, &workers[verdict.runner]))?;
+        self.args.save.iter().try_for_each(|save| save::write(save, &exports))?;
+        let doubt = if row.error.is_some() { ", which was rejected" } else { "" };
+        terminal::report(
+            "note",
+            &format!("saved the results of {} on {}{doubt}", row.name, row.device),
+        );
+        Ok(())
+    }
+
+    fn hardware(&mut self, needs_ceilings: bool) -> Result<Vec<Hardware>> {
+        if needs_ceilings && self.measured.is_none() {
+            let (ceilings, brief) =
+                (Suite::ceilings(Size::of(&self.devices)), Pace { rounds: 3, ..Pace::default() });
+            let results = ceilings.run(&mut super::engines(&self.devices), brief, |_, _| Ok(()))?;
+            self.measured = Some(results.devices);
+        }
+        Ok(self.measured.clone().unwrap_or_else(|| self.devices.iter().map(Hardware::of).collect()))
+    }
 }
 
 /// The named devices, or else the default one if it runs shaders, or else the first GPU.
@@ -124,128 +164,57 @@ fn gpus(mut devices: Vec<Device>) -> Result<Vec<Device>> {
     Ok(devices)
 }
 
-fn share<'a>(
-    variants: &Variants,
-    args: &Args,
-    devices: &[Device],
-    folder: &'a Path,
-) -> Result<Shared<'a>> {
-    let made: Vec<&Variant> = variants.iter().filter_map(|(_, made)| made.as_ref().ok()).collect();
-    if let ([], [(name, Err(error)), ..]) = (&made[..], &variants[..]) {
-        bail!("{name}: {error:#}");
-    }
-    let roles = |is_wanted: fn(&Buffer) -> bool| {
-        let all = made.iter().flat_map(|variant| variant.cast());
-        let mut roles: Vec<&str> =
-            all.filter(|(_, x)| is_wanted(x)).map(|(role, _)| role).collect();
-        roles.sort();
-        roles.dedup();
-        roles
-    };
-    let arrays = roles(|buffer| buffer.array.is_some());
-    for name in args.setup.length.iter().map(|length| length.name.as_str()) {
-        let is_own = made.iter().any(|variant| variant.buffers.iter().any(|x| x.name == name));
-        let all = arrays.join(", ");
-        ensure!(name.is_empty() || is_own, "--length names `{name}`, but the arrays are {all}");
-    }
-    // Expected values are for known inputs, so then no output starts from seeded ones.
-    let updated = roles(|buffer| buffer.is_writable && buffer.is_read);
-    let seeded = updated.into_iter().filter(|_| args.expect.is_empty());
-    let largest = devices.iter().map(|device| device.info().max_binding_bytes).max();
-    Ok(Shared {
-        inputs: Given::read("--input", &args.input, &roles(|_| true))?,
-        expected: Given::read("--expect", &args.expect, &roles(|buffer| buffer.is_written))?,
-        seeded_outputs: seeded.map(String::from).collect(),
-        seeds: Seeds::new(args.seed.unwrap_or(0)),
-        max_bytes: largest.unwrap_or(0).min(MAX_BUFFER_BYTES),
-        folder,
-    })
-}
-
-/// The lengths of the arrays that all the plans have, such as `a[1024] b[1024]`.
-fn shape(plan: &Plan, plans: &[(String, Plan)]) -> String {
-    let is_common = |role: &str| plans.iter().all(|(_, x)| x.variant.cast().any(|x| x.0 == role));
-    let arrays = plan.variant.cast().filter(|(role, x)| x.array.is_some() && is_common(role));
-    let lengths: BTreeMap<_, _> = arrays.map(|(role, buffer)| (role, buffer.length())).collect();
-    lengths.iter().map(|(role, length)| format!("{role}[{length}]")).collect::<Vec<_>>().join(" ")
-}
-
-/// Runs each entrant, and judges its result.
-fn check(entrants: &[Entrant], args: &Args) -> Vec<Verdict> {
-    let is_vote = args.expect.is_empty() && !args.unchecked;
-    let others = if is_vote { wider_values(entrants) } else { Vec::new() };
-    let (mut votes, bar) = (BTreeMap::new(), terminal::progress("checking", entrants.len()));
-    let mut verdicts = Vec::new();
-    for (id, entrant) in bar.wrap_iter(entrants.iter().enumerate()) {
-        verdicts.push(match Outcome::new(entrant, &others) {
-            Ok(outcome) if is_vote => {
-                let admitted = evidence::require(&outcome)
-                    .and_then(|()| require_every_output(entrant.plan, entrants));
-                if admitted.is_ok() {
-                    let vote = votes.entry(&entrant.shape);
-                    vote.or_insert_with(|| Vote::new(args.tolerance())).add(id, outcome);
-                }
-                (false, admitted)
-            }
-            Ok(outcome) if !args.unchecked => (true, outcome.require_expected(args.tolerance())),
-            ran => (false, ran.map(drop)),
-        });
-    }
-    for (id, verdict) in votes.values().flat_map(Vote::count) {
-        verdicts[id] = (!matches!(verdict, Ok(false)), verdict.map(drop));
-    }
-    verdicts
-}
-
-/// The sets of seeded values that differ from the plain ones. It notes which stay small.
-fn wider_values(entrants: &[Entrant]) -> Vec<Values> {
-    let (shared, mut seeded) = (entrants[0].shared, BTreeMap::new());
-    for (role, buffer) in entrants.iter().flat_map(|entrant| entrant.plan.variant.cast()) {
-        let slots = shared.seeded_slots(role, buffer).into_iter();
-        seeded.extend(slots.map(|slot| ((role, slot.is_float()), slot)));
-    }
-    for (role, _) in seeded.keys().filter(|(_, is_float)| !is_float) {
-        if let Some(bound) = shared.seeds.bound(role) {
-            let note = format!(
-                "`{role}` holds indices or counts, so it is seeded with numbers below {bound}; to \
-                 check others, add --input {role}=FILE"
-            );
-            terminal::report("note", &note);
-        }
-    }
-    let is_wider = |&values: &Values| {
-        seeded.iter().any(|(&(role, _), &slot)| shared.seeds.widens(values, role, slot))
-    };
-    [Values::AllBits, Values::Large, Values::Negative].into_iter().filter(is_wider).collect()
-}
-
-/// Refuses a shader that leaves a result out, since a vote compares only what both sides use. A
-/// buffer that it does not even declare may be the other's scratch space.
-fn require_every_output(plan: &Plan, entrants: &[Entrant]) -> Result<()> {
-    for other in entrants {
-        for Buffer { name, .. } in other.plan.variant.buffers.iter().filter(|x| x.is_written) {
-            ensure!(
-                !plan.variant.source.neglects(name),
-                "it never writes `{name}`, which {} does; if that is meant, do not declare it",
-                other.name
-            );
-        }
-    }
-    Ok(())
-}
-
-/// Times the entrants that were not rejected.
-fn time(entrants: &[Entrant], verdicts: Vec<Verdict>) -> Vec<Row> {
-    let (checked, verdicts): (Vec<_>, Vec<_>) = verdicts.into_iter().unzip();
-    let timers = entrants.iter().zip(verdicts).map(|(Entrant { plan, worker, .. }, verdict)| {
-        verdict.map(|()| Box::new(|runs| worker.borrow_mut().time(&plan.launch, runs)) as Timer)
+/// A row for each verdict. Those that were not rejected are timed.
+fn time(verdicts: &[Verdict], workers: &[Worker], is_untimed: bool) -> Result<Vec<Row>> {
+    let mut samples = vec![Vec::new(); verdicts.len()];
+    let timers = verdicts.iter().zip(&mut samples).map(|(verdict, samples)| {
+        ensure!(verdict.rejection.is_none() && !is_untimed);
+        Ok(Box::new(move |runs| {
+            let passes: &Vec<f64> =
+                samples.push_mut(workers[verdict.runner].time(&verdict.plan.launch, runs)?);
+            // A clock's tick may be longer than the shader.
+            Ok(passes.iter().sum::<f64>().max(1e-9) * runs as f64)
+        }) as Timer)
     });
-    let _bar = terminal::progress("timing", 1);
+    let bar = terminal::progress("timing", 1);
     let timings = race(timers.collect(), Pace::default());
-    let row = |((entrant, checked), timing): ((&Entrant, bool), _)| {
-        let Entrant { name, plan, shape, device, .. } = entrant;
-        let work = Work::costing(plan.flops, plan.bytes());
-        Row { checked, ..Row::new([name, shape, &device.to_string()], work, timing) }
+    drop(bar);
+    let row = |((verdict, timing), samples): ((&Verdict, _), Vec<_>)| {
+        let Verdict { name, shape, plan, rejection, .. } = verdict;
+        let names = [name, shape.as_str(), workers[verdict.runner].name()];
+        let mut row = Row::new(names, Work::costing(plan.flops, plan.bytes()), timing);
+        if rejection.is_some() || is_untimed {
+            row.error = rejection.as_ref().map(|rejection| rejection.reason.clone());
+        }
+        let findings = findings(verdict, if row.seconds.is_some() { &samples } else { &[] })?;
+        Ok(Row { checked: verdict.is_checked, findings, ..row })
     };
-    entrants.iter().zip(checked).zip(timings).map(row).collect()
+    verdicts.iter().zip(timings).zip(samples).map(row).collect()
+}
+
+/// Each of the `samples` has the seconds of every pass.
+fn findings(
+    Verdict { plan, rejection, warnings, .. }: &Verdict,
+    samples: &[Vec<f64>],
+) -> Result<Findings> {
+    let pass = |(index, (name, dispatches)): (usize, (&str, usize))| {
+        let seconds = Timing::of(samples.iter().map(|sample| sample[index]).collect()).median;
+        Pass { name: name.into(), dispatches, seconds }
+    };
+    let png = |Picture { width, height, rgb }| {
+        save::png(RgbImage::from_raw(width, height, rgb).expect("a pixel has three bytes").into())
+    };
+    Ok(Findings {
+        passes: plan
+            .passes()
+            .into_iter()
+            .enumerate()
+            .filter(|_| !samples.is_empty())
+            .map(pass)
+            .collect(),
+        warnings: warnings.clone(),
+        portable: Some(plan.obstacles.is_empty()),
+        obstacles: plan.obstacles.clone(),
+        difference: rejection.as_ref().and_then(|x| x.difference.clone()).map(png).transpose()?,
+    })
 }

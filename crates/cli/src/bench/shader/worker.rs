@@ -2,19 +2,25 @@
 //!
 //! Each request and each answer is a line of JSON. Buffers pass through files.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::time::Duration;
-use std::{fs, thread};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
+use pollster::block_on;
 use serde::{Deserialize, Serialize};
-use situ::__private::run_shader;
-use situ::{DType, Device, Tensor};
+use situ::{Device, DeviceKind};
+use situ_shader_bench::{Blob, Gpu, Launch, Runner};
+use situ_wgpu::Limits;
+use tempfile::TempDir;
 
+use super::cuda::Cuda;
 use crate::terminal::say;
 
 /// How long a device may take to open, which is no fault of the shader's.
@@ -23,33 +29,25 @@ const OPENING_SECONDS: f64 = 120.0;
 /// The device's clock is exact, so a sample needs no more runs than this however short they are.
 const MAX_RUNS: usize = 32;
 
-/// A shader with the bindings that [`run_shader`] wants.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Launch {
-    pub name: String,
-    pub wgsl: String,
-    pub groups: [u32; 3],
-    pub uniform: Vec<u32>,
-    pub inputs: Vec<PathBuf>,
-    pub outputs: Vec<Output>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Output {
-    pub start: PathBuf,
-    /// If so, every timed run starts from `start` again: a sort must not be timed on sorted data.
-    pub is_read: bool,
-}
-
 #[derive(Serialize, Deserialize)]
-enum Request {
-    /// Runs once, and writes each output to one of these files.
-    Run(Launch, Vec<PathBuf>),
-    /// Gets the seconds of so many runs.
-    Time(Launch, usize),
+struct Request {
+    launch: Launch,
+    /// Where the contents of the resources are, and where those of the outputs go.
+    folder: PathBuf,
+    /// How many runs to time. Without it, one is made for its outputs.
+    runs: Option<usize>,
 }
 
-type Answer = Result<f64, String>;
+/// The seconds of each pass.
+type Answer = Result<Vec<f64>, String>;
+
+fn start_path(folder: &Path, blob: &Blob) -> PathBuf {
+    folder.join(format!("{:016x}", blob.hash))
+}
+
+fn output_path(folder: &Path, index: usize) -> PathBuf {
+    folder.join(format!("output{index}"))
+}
 
 /// The lines of a pipe. `at_end` is called when it closes.
 fn lines(pipe: impl Read + Send + 'static, at_end: fn()) -> Receiver<String> {
@@ -65,7 +63,8 @@ fn lines(pipe: impl Read + Send + 'static, at_end: fn()) -> Receiver<String> {
 pub struct Worker {
     device: String,
     limit: f64,
-    child: Option<Running>,
+    child: RefCell<Option<Running>>,
+    folder: TempDir,
 }
 
 struct Running(Child, Receiver<String>);
@@ -92,30 +91,47 @@ impl Running {
     }
 }
 
+impl Runner for Worker {
+    fn name(&self) -> &str {
+        &self.device
+    }
+
+    fn run<'a>(&'a self, launch: &'a Launch) -> situ_shader_bench::Running<'a> {
+        Box::pin(async {
+            self.ask(launch, None)?;
+            let read = |index| fs::read(output_path(self.folder.path(), index));
+            Ok((0..launch.outputs.len()).map(read).collect::<io::Result<_>>()?)
+        })
+    }
+}
+
 impl Worker {
-    pub fn new(device: &Device, limit: f64) -> Worker {
-        Worker { device: device.to_string(), limit, child: None }
+    pub fn new(device: &Device, limit: f64) -> Result<Worker> {
+        let folder = TempDir::new().context("cannot make a temporary folder")?;
+        Ok(Worker { device: device.to_string(), limit, child: RefCell::new(None), folder })
     }
 
-    /// The outputs of one run.
-    pub fn run(&mut self, launch: &Launch, folder: &Path) -> Result<Vec<Vec<u8>>> {
-        let paths = (0..launch.outputs.len()).map(|index| folder.join(format!("output{index}")));
-        let paths: Vec<_> = paths.collect();
-        self.ask(&Request::Run(launch.clone(), paths.clone()))?;
-        Ok(paths.iter().map(fs::read).collect::<io::Result<_>>()?)
+    /// The mean seconds of each pass, over up to so many runs.
+    pub fn time(&self, launch: &Launch, runs: usize) -> Result<Vec<f64>> {
+        self.ask(launch, Some(runs.min(MAX_RUNS)))
     }
 
-    pub fn time(&mut self, launch: &Launch, runs: usize) -> Result<f64> {
-        self.ask(&Request::Time(launch.clone(), runs))
-    }
-
-    fn ask(&mut self, request: &Request) -> Result<f64> {
+    fn ask(&self, launch: &Launch, runs: Option<usize>) -> Result<Vec<f64>> {
+        let folder = self.folder.path();
+        for start in launch.resources.iter().map(|resource| &resource.start) {
+            let path = start_path(folder, start);
+            if !path.exists() {
+                fs::write(&path, &*start.bytes)
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
+        }
+        let request = Request { launch: launch.clone(), folder: folder.into(), runs };
         let mut running = self.child.take().map_or_else(|| self.start(), Ok)?;
         let pipe = running.0.stdin.as_mut().context("no pipe")?;
-        writeln!(pipe, "{}", serde_json::to_string(request)?).context("the worker has ended")?;
+        writeln!(pipe, "{}", serde_json::to_string(&request)?).context("the worker has ended")?;
         let answer = running.answer(self.limit)?;
         // A failure may have lost the device, and on CUDA only a new process gets it back.
-        self.child = answer.is_ok().then_some(running);
+        self.child.replace(answer.is_ok().then_some(running));
         answer.map_err(|error| anyhow!(error))
     }
 
@@ -133,84 +149,72 @@ impl Worker {
 
 /// The child's end.
 pub fn serve(device: &Device) -> Result<()> {
-    let answer = |answer: Result<f64>| {
+    let answer = |answer: Result<Vec<f64>>| {
         let answer: Answer = answer.map_err(|error| format!("{error:#}"));
         anyhow::Ok(say!("{}", serde_json::to_string(&answer)?)?)
     };
     // Without its parent, nothing would stop a shader that never ends.
     let requests = lines(io::stdin(), || process::exit(0));
-    answer(device.reopen().map(|()| 0.0).map_err(Into::into))?;
-    let mut bench = Bench { device, tensors: HashMap::new() };
-    for request in requests {
-        let outcome = match serde_json::from_str(&request)? {
-            Request::Run(launch, paths) => bench.run(&launch, &paths).map(|()| 0.0),
-            Request::Time(launch, runs) => bench.time(&launch, runs),
+    let mut server = match Server::open(device) {
+        Ok(server) => server,
+        Err(error) => return answer(Err(error)),
+    };
+    answer(Ok(Vec::new()))?;
+    requests.iter().try_for_each(|request| answer(server.answer(serde_json::from_str(&request)?)))
+}
+
+enum Backend {
+    Wgpu(Gpu),
+    Cuda(Cuda),
+}
+
+struct Server {
+    backend: Backend,
+    /// The contents of the last launch's resources, by their hashes.
+    blobs: HashMap<u64, Arc<Vec<u8>>>,
+}
+
+impl Server {
+    fn open(device: &Device) -> Result<Server> {
+        let backend = match device.kind() {
+            DeviceKind::Cuda => Backend::Cuda(Cuda::open(device)?),
+            _ => Backend::Wgpu(block_on(open_gpu(device))?),
         };
-        answer(outcome)?;
+        Ok(Server { backend, blobs: HashMap::new() })
     }
-    Ok(())
-}
 
-struct Bench<'a> {
-    device: &'a Device,
-    /// The buffers of the last launch, by their files.
-    tensors: HashMap<PathBuf, Tensor>,
-}
-
-impl Bench<'_> {
-    /// A launch's inputs, and the starts of its outputs.
-    fn load(&mut self, launch: &Launch) -> Result<[Vec<Tensor>; 2]> {
-        let starts = launch.outputs.iter().map(|output| &output.start);
-        let paths: Vec<_> = launch.inputs.iter().chain(starts).collect();
-        self.tensors.retain(|path, _| paths.contains(&path));
-        for &path in &paths {
-            if !self.tensors.contains_key(path) {
-                let bytes = fs::read(path)?;
-                let tensor =
-                    Tensor::from_bytes(&bytes, DType::U32, [bytes.len() / 4], self.device)?;
-                tensor.block_until_ready()?;
-                self.tensors.insert(path.clone(), tensor);
-            }
+    fn answer(&mut self, Request { mut launch, folder, runs }: Request) -> Result<Vec<f64>> {
+        let known = std::mem::take(&mut self.blobs);
+        for start in launch.resources.iter_mut().map(|resource| &mut resource.start) {
+            start.bytes = match known.get(&start.hash) {
+                Some(bytes) => bytes.clone(),
+                None => fs::read(start_path(&folder, start))?.into(),
+            };
+            self.blobs.insert(start.hash, start.bytes.clone());
         }
-        let mut inputs: Vec<_> = paths.iter().map(|&path| self.tensors[path].clone()).collect();
-        let starts = inputs.split_off(launch.inputs.len());
-        Ok([inputs, starts])
-    }
-
-    fn run(&mut self, launch: &Launch, paths: &[PathBuf]) -> Result<()> {
-        let [inputs, starts] = self.load(launch)?;
-        for (output, path) in launch.on(&inputs, starts)?.iter().zip(paths) {
-            fs::write(path, output.to_bytes()?)?;
+        let outputs = match (&mut self.backend, runs) {
+            (Backend::Wgpu(gpu), Some(runs)) => return block_on(gpu.time(&launch, runs)),
+            (Backend::Cuda(cuda), Some(runs)) => return cuda.time(&launch, runs),
+            (Backend::Wgpu(gpu), None) => block_on(gpu.run(&launch))?,
+            (Backend::Cuda(cuda), None) => cuda.run(&launch)?,
+        };
+        for (index, bytes) in outputs.iter().enumerate() {
+            fs::write(output_path(&folder, index), bytes)?;
         }
-        Ok(())
-    }
-
-    fn time(&mut self, launch: &Launch, runs: usize) -> Result<f64> {
-        let [inputs, starts] = self.load(launch)?;
-        let (_, profile) = self.device.profile(|| {
-            (0..runs.min(MAX_RUNS)).try_fold(starts.clone(), |mut outputs, _| {
-                for (index, _) in launch.outputs.iter().enumerate().filter(|(_, x)| x.is_read) {
-                    outputs[index] = starts[index].clone();
-                }
-                let outputs = launch.on(&inputs, outputs)?;
-                self.device.submit().map(|_| outputs)
-            })
-        })?;
-        // The other rows are the copies of the outputs' starts.
-        let row = profile.rows().iter().find(|row| row.name() == launch.label());
-        let row = row.context("the device did not time it")?;
-        // A clock's tick may be longer than the shader.
-        Ok((row.time().as_secs_f64() / row.calls() as f64).max(1e-9) * runs as f64)
+        Ok(Vec::new())
     }
 }
 
-impl Launch {
-    /// A name that none of Situ's own kernels has.
-    fn label(&self) -> String {
-        format!("fn {}", self.name)
-    }
-
-    fn on(&self, inputs: &[Tensor], starts: Vec<Tensor>) -> situ::Result<Vec<Tensor>> {
-        run_shader(&self.label(), &self.wgsl, &self.uniform, inputs, &starts, self.groups)
-    }
+/// Opens the adapter of `device` once more, with the features that textures need.
+async fn open_gpu(device: &Device) -> Result<Gpu> {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let info = device.info();
+    let mut alike = situ_wgpu::discover().await.adapters;
+    alike.retain(|x| x.name == info.adapter && format!("{:?}", x.api) == format!("{:?}", info.api));
+    let gpus = situ::devices_of(DeviceKind::Gpu);
+    let twins = gpus.iter().take(device.index()).filter(|earlier| earlier.info() == info).count();
+    let adapter = alike.get(twins).or(alike.last()).context("its adapter is gone")?;
+    let is_held = env::var("SITU_GPU_LIMITS").is_ok_and(|limits| !limits.trim().is_empty());
+    let limits = if is_held { Limits::WebGpu } else { Limits::Adapter };
+    Gpu::open(&device.to_string(), adapter, limits, || START.elapsed().as_secs_f64()).await
 }

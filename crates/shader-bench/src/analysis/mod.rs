@@ -1,0 +1,59 @@
+//! What can be told of a shader without running it.
+
+mod graph;
+pub mod uniformity;
+pub mod usage;
+
+use naga::{Expression, Function, Handle, ImageQuery, SampleLevel};
+
+/// The expressions that `expression` is computed from.
+fn operands(expression: &Expression) -> Vec<Handle<Expression>> {
+    use Expression as E;
+    match *expression {
+        E::Compose { ref components, .. } => components.clone(),
+        E::Access { base: left, index: right } | E::Binary { left, right, .. } => vec![left, right],
+        E::Select { condition, accept, reject } => vec![condition, accept, reject],
+        E::Math { arg, arg1, arg2, arg3, .. } => {
+            [Some(arg), arg1, arg2, arg3].into_iter().flatten().collect()
+        }
+        E::ImageLoad { image, coordinate, array_index, sample, level } => {
+            [Some(image), Some(coordinate), array_index, sample, level]
+                .into_iter()
+                .flatten()
+                .collect()
+        }
+        E::ImageSample { image, coordinate, array_index, level, depth_ref, .. } => {
+            let levels = match level {
+                SampleLevel::Exact(level) | SampleLevel::Bias(level) => vec![level],
+                SampleLevel::Gradient { x, y } => vec![x, y],
+                SampleLevel::Auto | SampleLevel::Zero => Vec::new(),
+            };
+            [image, coordinate]
+                .into_iter()
+                .chain(array_index)
+                .chain(depth_ref)
+                .chain(levels)
+                .collect()
+        }
+        E::ImageQuery { query: ImageQuery::Size { level: Some(only) }, .. }
+        | E::AccessIndex { base: only, .. }
+        | E::Splat { value: only, .. }
+        | E::Swizzle { vector: only, .. }
+        | E::Load { pointer: only }
+        | E::Unary { expr: only, .. }
+        | E::Relational { argument: only, .. }
+        | E::As { expr: only, .. }
+        | E::Bitcast { expr: only, .. } => vec![only],
+        _ => Vec::new(),
+    }
+}
+
+/// The variable or the argument that `pointer` points into.
+fn root(function: &Function, mut pointer: Handle<Expression>) -> Handle<Expression> {
+    while let Expression::Access { base, .. } | Expression::AccessIndex { base, .. } =
+        function.expressions[pointer]
+    {
+        pointer = base;
+    }
+    pointer
+}

@@ -1,0 +1,180 @@
+//! Gives each array its length, and each texture its format and size.
+
+use anyhow::{Context, Result, bail, ensure};
+use situ::DType;
+
+use crate::data::Data;
+use crate::layout::Buffer;
+use crate::options::{last, last_or_unnamed};
+use crate::plan::Shared;
+use crate::texture::{Format, Sample, Texture};
+use crate::variant::Variant;
+
+pub fn sized(mut variant: Variant, shared: &Shared) -> Result<Variant> {
+    let mut order: Vec<usize> = (0..variant.roles.len()).collect();
+    // A size may be given in terms of those that are known by then.
+    order.sort_by_cached_key(|&index| Own::new(&variant, index, shared).turn());
+    for index in order {
+        let own = Own::new(&variant, index, shared);
+        let texture = own.buffer.texture.map(|declared| own.texture(declared)).transpose()?;
+        let elements = if texture.is_none() { own.elements()? } else { 0 };
+        let buffer = &mut variant.pipeline.buffers[index];
+        buffer.array.iter_mut().for_each(|array| array.count = elements);
+        if let Some(texture) = texture {
+            (buffer.texture, buffer.array) = (Some(texture), Some(texture.array()));
+        }
+        let (name, bytes, most) = (&buffer.name, buffer.bytes(), shared.max_bytes);
+        ensure!(bytes as u64 <= most, "`{name}` takes {bytes} bytes, but a binding holds {most}");
+    }
+    for pair in &variant.pipeline.swaps {
+        let [a, b] = pair.map(|index| &variant.pipeline.buffers[index]);
+        let describe = |buffer: &Buffer| match buffer.texture {
+            Some(texture) => format!("{} texels of {}", texture.extent(), texture.format.name()),
+            None => format!("{} bytes", buffer.bytes()),
+        };
+        ensure!(
+            describe(a) == describe(b),
+            "`{}` has {} and `{}` has {}, so they cannot be swapped; make them alike",
+            a.name,
+            describe(a),
+            b.name,
+            describe(b)
+        );
+    }
+    Ok(variant)
+}
+
+/// What the options say of one buffer, or of those that it is swapped with.
+struct Own<'a> {
+    variant: &'a Variant,
+    shared: &'a Shared,
+    buffer: &'a Buffer,
+    partners: Vec<&'a Buffer>,
+    names: Vec<&'a str>,
+    input: Option<&'a Data>,
+    expected: Option<&'a Data>,
+}
+
+impl<'a> Own<'a> {
+    fn new(variant: &'a Variant, index: usize, shared: &'a Shared) -> Own<'a> {
+        let (buffers, all) = (&variant.pipeline.buffers, variant.pipeline.partners(index));
+        let roles = || all.iter().map(|&index| variant.roles[index].as_str());
+        let partners: Vec<&Buffer> = all.iter().map(|&index| &buffers[index]).collect();
+        let mut names: Vec<&str> = partners.iter().map(|x| &*x.name).chain(roles()).collect();
+        let own = [&*buffers[index].name, &variant.roles[index]];
+        if last(&variant.setup.length, &own).or(last(&variant.setup.texture, &own)).is_some() {
+            names = own.into();
+        }
+        let input = roles().find_map(|role| shared.inputs.get(role)?);
+        let expected = roles().find_map(|role| shared.expected.get(role)?);
+        Own { variant, shared, buffer: &buffers[index], partners, names, input, expected }
+    }
+
+    fn file(&self) -> Option<&'a Data> {
+        self.input.or(self.expected)
+    }
+
+    /// Files come first, then the textures whose sizes need no other's, and arrays last.
+    fn turn(&self) -> u8 {
+        let named = last(&self.variant.setup.texture, &self.names);
+        let is_plain = named.is_some_and(|text| self.variant.scope().extent(text).is_ok());
+        match self.buffer.texture {
+            _ if self.input.is_some() => 0,
+            Some(_) if is_plain => 1,
+            Some(_) if self.expected.is_some() => 2,
+            Some(_) => 3,
+            None => 4,
+        }
+    }
+
+    /// How many elements its last array has.
+    fn elements(&self) -> Result<usize> {
+        let Buffer { name, array: Some(array), .. } = self.buffer else { return Ok(0) };
+        let width = array.slots.len();
+        let numbers = match (self.file(), last_or_unnamed(&self.variant.setup.length, &self.names))
+        {
+            _ if array.count > 0 => return Ok(array.count),
+            (Some(data), _) => data.tensor.numel(),
+            (None, Some(text)) => (self.variant.scope().count(text))
+                .with_context(|| format!("the length of `{name}`, {text}"))?,
+            (None, None) => bail!(
+                "the size of `{name}` is missing; add --length {name}=COUNT or --input {name}=FILE"
+            ),
+        };
+        ensure!(
+            numbers > 0 && numbers.is_multiple_of(width),
+            "`{name}` has {numbers} numbers, which do not fill elements of {width}"
+        );
+        Ok(numbers / width)
+    }
+
+    fn texture(&self, declared: Texture) -> Result<Texture> {
+        let name = &self.buffer.name;
+        let stored = self.partners.iter().find_map(|x| x.texture.filter(|x| x.is_storage));
+        let format = self.format(declared, stored).with_context(|| format!("`{name}`"))?;
+        let size = declared.fit(&self.size(declared)?);
+        Ok(Texture { format, size, is_storage: stored.is_some(), ..declared })
+    }
+
+    fn format(&self, declared: Texture, stored: Option<Texture>) -> Result<Format> {
+        let formats = &self.variant.setup.format;
+        if let Some(Texture { format, .. }) = stored {
+            ensure!(
+                last(formats, &self.names).is_none_or(|name| name == format.name()),
+                "it is a storage texture of {}; change that in the shader, and drop its --format",
+                format.name()
+            );
+            return Ok(format);
+        }
+        let sample = declared.format.sample();
+        if let Some(name) = last_or_unnamed(formats, &self.names) {
+            let format = Format::named(name)?;
+            ensure!(
+                format.sample() == sample,
+                "{name} does not suit its type in the shader; give --format one like {}",
+                declared.format.name()
+            );
+            return Ok(format);
+        }
+        let Some(data) = self.input else { return Ok(declared.format) };
+        let channels = ["r", "rg", "rgba", "rgba"][data.texels(&declared)?.1 - 1];
+        let numbers = match (sample, data.tensor.dtype()) {
+            (Sample::Depth, _) => return Ok(declared.format),
+            (Sample::Uint, _) => "32uint",
+            (Sample::Sint, _) => "32sint",
+            (Sample::Float, DType::U8) => "8unorm",
+            (Sample::Float, DType::F16) => "16float",
+            (Sample::Float, _) => "32float",
+        };
+        Format::named(&format!("{channels}{numbers}"))
+    }
+
+    fn size(&self, declared: Texture) -> Result<Vec<u32>> {
+        let (Own { variant, shared, .. }, name) = (self, &self.buffer.name);
+        if let Some(data) = self.file() {
+            return Ok(data
+                .texels(&declared)
+                .with_context(|| format!("the file of `{name}`"))?
+                .0
+                .into());
+        }
+        let textures = variant.cast().filter_map(|(role, buffer)| Some((role, buffer.texture?)));
+        let known = textures.filter(|(_, texture)| texture.size[0] > 0);
+        let has_file = |role| shared.inputs.get(role).flatten().is_some();
+        let first = known.min_by_key(|&(role, _)| !has_file(role));
+        // A picture from the command line overrules the size that a shader gives itself.
+        let follows_file = first.is_some_and(|x| has_file(x.0)) && !shared.has_texture_size;
+        let unnamed = last(&variant.setup.texture, &[""]).filter(|_| !follows_file);
+        match (last(&variant.setup.texture, &self.names).or(unnamed), first) {
+            (Some(text), _) => variant
+                .scope()
+                .extent(text)
+                .with_context(|| format!("the size of `{name}`, {text}")),
+            (None, Some((_, first))) => Ok(first.size.into()),
+            (None, None) => bail!(
+                "the size of `{name}` is missing; add --texture {name}=WIDTH,HEIGHT or --input \
+                 {name}=FILE"
+            ),
+        }
+    }
+}
