@@ -18,7 +18,8 @@ step_wasm() (
     scripts/build-web
     use_cross_targets
     cargo clippy --locked --target wasm32-unknown-unknown --package situ-web \
-        --package situ-web-conformance --package situ-example-wasm --features situ-web/full -- -D warnings
+        --package situ-web-conformance --package situ-web-shader-bench --package situ-example-wasm \
+        --features situ-web/full -- -D warnings
     CARGO_TARGET_WASM32_UNKNOWN_UNKNOWN_RUNNER="node $PWD/web/run-rust-test.js" \
         CARGO_PROFILE_DEV_DEBUG=false cargo test --locked --target wasm32-unknown-unknown \
         --package situ-cpu --test wasm

@@ -105,8 +105,9 @@ impl<I: Iterator<Item = (Slot, Slot)>> Comparison<'_, I> {
         let sizes = floats.map(|pair| self.read(pair)).map(|(a, b)| a.abs().max(b.abs()));
         let mut sizes: Vec<f64> = sizes.filter(|&size| size.is_finite() && size > 0.0).collect();
         let Some(last) = sizes.len().checked_sub(1) else { return Sizes::default() };
-        let [small, median, largest] = [last / 10, last / 2, last]
-            .map(|at| *sizes.select_nth_unstable_by(at, f64::total_cmp).1);
+        // In a build for size, `select_nth_unstable` is quadratic if many are equal.
+        sizes.sort_unstable_by(f64::total_cmp);
+        let [small, median, largest] = [last / 10, last / 2, last].map(|at| sizes[at]);
         Sizes { small, median, largest }
     }
 

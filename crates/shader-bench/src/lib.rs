@@ -13,6 +13,7 @@ mod data;
 mod description;
 mod evidence;
 mod export;
+mod filler;
 mod gpu;
 mod launch;
 mod layout;

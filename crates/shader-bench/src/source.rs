@@ -56,8 +56,11 @@ impl Source {
         let info = validator.validate(&module).map_err(|error| {
             let causes =
                 std::iter::successors(Some(error.as_inner() as &dyn Error), |x| (*x).source());
-            let causes: Vec<_> = causes.map(ToString::to_string).collect();
-            at(error.spans().last().map(|span| span.0), causes.join(": "))
+            let mut message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+            if message.ends_with("can't be passed into functions.") {
+                message += " Chromium takes that and wgpu does not; use the variable by its name";
+            }
+            at(error.spans().last().map(|span| span.0), message)
         })?;
         let constants = constants(&text).map(|x| (x.name().1.into(), OnceCell::new())).collect();
         Ok(Source { text, module, info, enables_subgroups, constants })

@@ -9,6 +9,7 @@ const PANELS = new Map<string, () => Promise<unknown>>([
   ["search", () => import("./search/panel.ts")],
   ["train", () => import("./train/panel.ts")],
   ["bench", () => import("./bench/panel.ts")],
+  ["shaders", () => import("./shaders/panel.ts")],
   ["device", () => import("./device/panel.ts")],
 ]);
 

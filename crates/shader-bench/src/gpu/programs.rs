@@ -50,7 +50,8 @@ impl Gpu {
         if let Some(program) = self.programs.borrow().get(&key) {
             return Ok(program.clone());
         }
-        let compiled = self.checked(async { self.compile(shader, &types) }).await;
+        let module = self.module(shader).await?;
+        let compiled = self.checked(async { self.compile(shader, &module, &types) }).await;
         let program =
             Rc::new(compiled.map_err(|error| match error.to_string().contains("ilter") {
                 true => anyhow!("{error}; add --sampler nearest, or --format rgba16float"),
@@ -107,9 +108,36 @@ impl Gpu {
         }
     }
 
-    fn compile(&self, shader: &Shader, types: &[BindingType]) -> Result<Program> {
-        let (device, source) = (&self.device, wgpu::ShaderSource::Wgsl(self.wgsl(shader)?.into()));
-        let visibility = wgpu::ShaderStages::COMPUTE;
+    /// naga has passed the text, but this device may lack a feature, or a browser be stricter.
+    async fn module(&self, shader: &Shader) -> Result<wgpu::ShaderModule> {
+        let source = wgpu::ShaderSource::Wgsl(self.wgsl(shader)?.into());
+        let scope = self.device.push_error_scope(wgpu::ErrorFilter::Validation);
+        let module =
+            self.device.create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source });
+        let Some(complaint) = scope.pop().await else { return Ok(module) };
+        let mut messages = module.get_compilation_info().await.messages.into_iter();
+        let Some(error) = messages.find(|x| x.message_type == wgpu::CompilationMessageType::Error)
+        else {
+            bail!("the GPU refused it: {complaint}");
+        };
+        // naga gives the cause in a note below its excerpt.
+        let mut lines = error.message.trim().lines().map(str::trim);
+        let cause = lines.clone().rev().find_map(|line| line.strip_prefix("= ")).or(lines.next());
+        let line =
+            error.location.map(|at| format!("line {}: ", at.line_number)).unwrap_or_default();
+        bail!(
+            "{line}this GPU refused it: {}; write it without, or use another",
+            cause.unwrap_or_default()
+        )
+    }
+
+    fn compile(
+        &self,
+        shader: &Shader,
+        module: &wgpu::ShaderModule,
+        types: &[BindingType],
+    ) -> Result<Program> {
+        let (device, visibility) = (&self.device, wgpu::ShaderStages::COMPUTE);
         let entry =
             |(binding, &ty)| wgpu::BindGroupLayoutEntry { binding, visibility, ty, count: None };
         let entries: Vec<_> = (0..).zip(types).map(entry).collect();
@@ -126,8 +154,7 @@ impl Gpu {
             device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: None,
                 layout: Some(&groups),
-                module: &device
-                    .create_shader_module(wgpu::ShaderModuleDescriptor { label: None, source }),
+                module,
                 entry_point: Some("main"),
                 compilation_options: Default::default(),
                 cache: None,

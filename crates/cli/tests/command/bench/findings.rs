@@ -80,6 +80,10 @@ fn every_subgroup_function_of_the_standard_runs() {
     files::save_npy(folder.join("y.npy"), &Tensor::new([128u32; 14]).unwrap()).unwrap();
     bench(&folder, "s.wgsl --groups 1 --expect y.npy --untimed").text();
 
+    let mut held = bench(&folder, "s.wgsl --groups 1");
+    held.env("SITU_GPU_LIMITS", "webgpu");
+    assert_rejected(&failed(held), "s.wgsl", "SUBGROUP");
+
     folder.write("s.wgsl", wgsl.replace("let two", "if lane > 0 { _ = subgroupElect(); } let two"));
     bench(&folder, "s.wgsl").fails_with("`subgroupElect` is not in uniform control flow");
 }

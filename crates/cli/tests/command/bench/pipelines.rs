@@ -19,6 +19,7 @@ fn assert_ranked(run: &Value, count: usize) {
     assert!(medians.len() == count && medians.is_sorted(), "{run}");
     for row in rows.iter().filter(|row| row["error"].is_null()) {
         assert!(row["checked"] == true && row["shape"] == "input[500] output[500]", "{row}");
+        assert!(row["warnings"].is_null(), "{row}");
         let passes = row["passes"].as_array().into_iter().flatten();
         let timed =
             passes.filter(|pass| pass["seconds"].as_f64() > Some(0.0) && pass["dispatches"] == 1);
@@ -77,6 +78,55 @@ fn cuda_has_loops_swaps_and_indirect_passes_but_no_textures() {
     assert!(run["results"][0]["error"].is_null(), "{run}");
     let refusal = "`source` is a texture, and Situ has none on CUDA; use --device gpu";
     assert_eq!(run["results"][1]["error"], refusal);
+}
+
+#[test]
+fn seeded_sequences_of_passes_swaps_and_clears_do_what_plain_code_does() {
+    let folder = Folder::new();
+    let wgsl = "@group(0) @binding(0) var<storage> x: array<u32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<u32>;
+        @group(0) @binding(2) var<uniform> k: u32;
+        @compute @workgroup_size(1) fn main() { y[0] += 3 * x[0] + k; }";
+    folder.write("s.wgsl", wgsl);
+    let names = ["a", "b", "c"];
+    let tensors =
+        |values: [u32; 3]| names.into_iter().zip(values.map(|x| Tensor::new([x]).unwrap()));
+    files::save(folder.join("in.npz"), tensors([5, 7, 11])).unwrap();
+    let mut state = 1u64;
+    for _ in 0..6 {
+        // The last three steps give each buffer a pass.
+        let steps = [0, 1, 2, 3, 4, 5, 6, 7].map(|index: usize| {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1);
+            let [kind, x, by] = [40, 48, 56].map(|shift| (state >> shift) as usize);
+            if index < 5 {
+                (kind % 4, x % 3, (x + 1 + by % 2) % 3)
+            } else {
+                (3, index % 3, (index + 1) % 3)
+            }
+        });
+        let (mut lines, mut values) = (String::new(), [5u32, 7, 11]);
+        for (kind, x, y) in steps.map(|(kind, x, y)| (kind, names[x], names[y])) {
+            lines += &match kind {
+                0 => format!("clear {x}\n"),
+                1 | 2 => format!("swap {x} {y}\n"),
+                _ => format!("pass s.wgsl --groups 1 --bind x={x} --bind y={y} --set k=k*k\n"),
+            };
+        }
+        for (k, (kind, x, y)) in [5u32, 3, 1].into_iter().flat_map(|k| steps.map(|step| (k, step)))
+        {
+            match kind {
+                0 => values[x] = 0,
+                1 | 2 => values.swap(x, y),
+                _ => {
+                    values[y] =
+                        values[y].wrapping_add(values[x].wrapping_mul(3)).wrapping_add(k * k)
+                }
+            }
+        }
+        folder.write("p.passes", format!("for k from 5 to 0 by -2\n{lines}end"));
+        files::save(folder.join("out.npz"), tensors(values)).unwrap();
+        bench(&folder, "p.passes --input in.npz --expect out.npz --untimed").text();
+    }
 }
 
 #[test]
