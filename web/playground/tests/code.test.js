@@ -170,7 +170,7 @@ test("the keyboard passes through the editor and reaches each panel, which fits 
   assert.equal(await page.evaluate(() => document.activeElement.id), "code-output");
 
   await page.getByRole("link", { name: "Code" }).focus();
-  for (const panel of ["code", "search", "train", "bench", "device"]) {
+  for (const panel of ["code", "search", "train", "bench", "shaders", "device"]) {
     await page.keyboard.press("Enter");
     await page.locator(`[data-panel=${panel}]`).waitFor();
     const width = await page.evaluate(() => document.documentElement.scrollWidth);

@@ -21,6 +21,12 @@ test("the page says why it uses the CPU, and every example runs there", async (t
   assert.equal(outputs[0].at(-1), "[2, 84, 62674]  i32[3] on cpu");
 });
 
+test("the shader bench says that it needs WebGPU", async (t) => {
+  const page = await visit(t, "shaders");
+  await press(page, "Rank");
+  await assertSays(page, "shaders-status", /WebGPU/);
+});
+
 test("MiniLM gives PyTorch's embeddings", async (t) => {
   t.diagnostic(`largest error: ${await assertEmbeddingsMatch(await visit(t, "search"), "cpu")}`);
 });
