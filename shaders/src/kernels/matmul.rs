@@ -200,6 +200,7 @@ impl<'a> Planner<'a> {
         pass.include(wgsl!("matmul")).alias("T", lane).multiply_add(lane);
         pass.axis("tiles_down", down, 0).axis("tiles_across", across, 0).param("groups", groups);
         pass.axis("batches", batches, 0).flag("RAGGED", depth % 4 != 0);
+        pass.constant("TRIMMED", if depth % 4 != 0 { 4 } else { 0 });
         pass.param("depth", depth).param("slice_depth", slice_depth);
         product.store(&mut pass, first.as_ref().unwrap_or(kernel), slices);
         self.run(pass, groups, outputs as u64 * depth as u64)?;
@@ -256,6 +257,8 @@ impl<'a> Planner<'a> {
         let few_rows = m <= if software { 1 } else { 4 };
         if (few_rows && !product.transpose) || (lane == Lane::I64 && !self.target.int64) {
             let (quads, splits) = match product.b_quads {
+                // SwiftShader makes coroutines of the threads of a shader that has a barrier.
+                _ if software && self.target.browser => (8, 1),
                 Quads::AlongSide if software => (2, 4),
                 _ if software => (4, 2),
                 Quads::AlongSide => (8, self.threads(256) / 8),
@@ -270,8 +273,8 @@ impl<'a> Planner<'a> {
         }
         if software {
             let (threads, most_blocks, rows) = match self.target.subgroup_sizes {
-                Some((lanes @ 8.., most)) if lanes == most && lane.dtype().size() == 4 => {
-                    (lanes as usize, 8, wgsl!("matmul_rows_subgroup"))
+                Some((lanes @ 4.., most)) if lanes == most && lane.dtype().size() == 4 => {
+                    (lanes.max(8) as usize, lanes.min(8) as usize, wgsl!("matmul_rows_subgroup"))
                 }
                 _ => (8, 4, wgsl!("matmul_rows_uniform")),
             };

@@ -1,7 +1,11 @@
 // The choice of device, which is Situ's default device, and recovery when the GPU is lost.
 
-import * as situ from "situ";
+import * as situ from "situ/full";
 import { byId, element, messageOf, say } from "./dom.ts";
+import { compile, wasm } from "./wasm.ts";
+
+const ONLY_SOFTWARE =
+  "This browser’s only GPU is imitated in software, which is slow, so the page starts on the CPU. To try that GPU, choose it under “Run on”.";
 
 const notice = byId("notice");
 const chooser = byId<HTMLSelectElement>("runs-on");
@@ -19,9 +23,13 @@ export function usableDevices(): situ.Device[] {
 
 export async function start(): Promise<void> {
   say(notice, "Loading Situ…");
-  const first = await situ.init();
-  const why = situ.whyNoGpu();
-  say(notice, why ? `Everything runs on the CPU here. ${why}` : "");
+  await compile();
+  const first = await situ.init({ wasm });
+  // A visitor needs only the reason, and not the names of devices around it.
+  const why = situ.whyNoGpu()?.replace(/^no device \S+: |; available: .*/g, "");
+  if (why) announce(`Everything runs on the CPU here, since ${why}.`);
+  else if (first.kind === "cpu") announce(ONLY_SOFTWARE);
+  else say(notice, "");
   for (const device of situ.devices()) {
     const label =
       device.kind.toUpperCase() + (device.info.type === "software" ? " (software)" : "");
@@ -31,6 +39,12 @@ export async function start(): Promise<void> {
   }
   chooser.value = first.name;
   chooser.onchange = () => choose(false);
+}
+
+function announce(text: string): void {
+  const dismiss = element("button", { type: "button" }, "Dismiss");
+  dismiss.onclick = () => say(notice, "");
+  notice.replaceChildren(`${text} `, dismiss);
 }
 
 function choose(lost: boolean): void {
@@ -43,12 +57,10 @@ async function recover(gpu: situ.Device, option: HTMLOptionElement): Promise<voi
   say(notice, "The GPU was lost. Reopening it…");
   try {
     await gpu.reopen();
-    const dismiss = element("button", { type: "button" }, "Dismiss");
-    dismiss.onclick = () => say(notice, "");
-    notice.replaceChildren("The GPU was lost, and is back. ", dismiss);
+    announce("The GPU was lost, and is back.");
   } catch (error) {
     option.remove();
-    say(notice, `The GPU was lost, so everything now runs on the CPU. ${messageOf(error)}`);
+    announce(`The GPU was lost, so everything now runs on the CPU. ${messageOf(error)}`);
   }
   choose(wasChosen);
 }

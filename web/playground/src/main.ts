@@ -7,6 +7,8 @@ import { byId, complain } from "./dom.ts";
 const PANELS = new Map<string, () => Promise<unknown>>([
   ["code", () => import("./code/panel.ts")],
   ["search", () => import("./search/panel.ts")],
+  ["chat", () => import("./chat/panel.ts")],
+  ["model", () => import("./model/panel.ts")],
   ["train", () => import("./train/panel.ts")],
   ["bench", () => import("./bench/panel.ts")],
   ["shaders", () => import("./shaders/panel.ts")],
@@ -36,3 +38,8 @@ async function show(): Promise<void> {
 
 addEventListener("hashchange", show);
 void show();
+
+// Where the browser refuses a service worker, each visit needs the network.
+if (import.meta.env.PROD) {
+  started.then(() => navigator.serviceWorker.register("service-worker.js")).catch(() => {});
+}

@@ -1,14 +1,22 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { assertSays, MARKUP, press, runExample, setUp } from "./support/playground.js";
+import {
+  assertFitsPhone,
+  assertSays,
+  MARKUP,
+  PHONE,
+  press,
+  runExample,
+  setUp,
+} from "./support/playground.js";
 
 const { visit } = await setUp({ gpu: true });
 
 const OUTPUTS = {
   Placement: [
-    /^gpu:0 is /,
     /^\[1, 42, 31337\] {2}i32\[3\] on gpu:0 committed: false$/,
     "[2, 84, 62674]  i32[3] on cpu",
+    /^gpu:0 is /,
     "[2, 84, 62674]  i32[3] on gpu:0",
     /^IncompatibleDevices: add: left is i32\[3\] on gpu:0 but right is i32\[3\] on cpu/,
     "[2, 84, 62674]  i32[3] on gpu:0",
@@ -52,7 +60,8 @@ const output = (page) => page.locator("#code-output pre").allTextContents();
 
 test("every example gives the right output on the GPU", async (t) => {
   const page = await visit(t, "code", { device: "gpu:0" });
-  assert.deepEqual(await page.locator("#examples button").allTextContents(), Object.keys(OUTPUTS));
+  const titles = await page.locator("#examples button").allTextContents();
+  assert.deepEqual(titles, [...Object.keys(OUTPUTS), "Video"]);
   for (const [title, expected] of Object.entries(OUTPUTS)) {
     const lines = await runExample(page, title);
     const fitting = expected.map((line, at) => (line.test?.(lines[at]) ? lines[at] : line));
@@ -83,7 +92,7 @@ test("long tensors are shortened, and odd values survive printing", async (t) =>
   const page = await visit(t, "code", { device: "cpu" });
   await run(
     page,
-    `const { arange } = await import("situ");
+    `const { arange } = await import("situ/full");
     const loop = [];
     loop.push(loop);
     console.log(arange(100), { odd: [NaN, 1n] }, loop);`,
@@ -101,10 +110,22 @@ test("a program that never ends can be stopped, and its output is bounded", asyn
   await press(page, "Stop");
   await assertSays(page, "code-status", /Stopped/);
   assert.equal((await output(page)).length, 1001);
+});
 
-  await run(page, "const = 1");
-  await assertSays(page, "code-status", /Failed/);
-  assert.match((await output(page))[0], /^SyntaxError/);
+test("an error names its line, whenever it is found", async (t) => {
+  const page = await visit(t, "code");
+  const mistakes = [
+    ["const = 1", /^Line 3: SyntaxError/],
+    ['import { nothing } from "situ";', /^Line 3: SyntaxError: .*'situ' .*'nothing'/],
+    ["x.matmul(x);", /^Line 3: SituError: matmul/],
+    ['await tensor([7], "i32").embedding(x).data();', /^Line 3: SituError: /],
+    ['console.log(tensor([7], "i32").embedding(x));', /^Line 3: SituError: /],
+  ];
+  for (const [mistake, message] of mistakes) {
+    await run(page, `import { tensor } from "situ";\nconst x = tensor([[1, 2]]);\n${mistake}`);
+    await assertSays(page, "code-status", /Failed/);
+    assert.match((await output(page))[0], message);
+  }
 });
 
 test("a program is not finished while its timers and promises run", async (t) => {
@@ -165,16 +186,15 @@ test("a stopped program keeps all that it printed", async (t) => {
 });
 
 test("the keyboard passes through the editor and reaches each panel, which fits a phone", async (t) => {
-  const page = await visit(t, "code", { viewport: { width: 340, height: 700 } });
+  const page = await visit(t, "code", { viewport: PHONE });
   await page.getByLabel("Program", { exact: true }).press("Tab");
   assert.equal(await page.evaluate(() => document.activeElement.id), "code-output");
 
   await page.getByRole("link", { name: "Code" }).focus();
-  for (const panel of ["code", "search", "train", "bench", "shaders", "device"]) {
+  for (const panel of ["code", "search", "chat", "model", "train", "bench", "shaders", "device"]) {
     await page.keyboard.press("Enter");
     await page.locator(`[data-panel=${panel}]`).waitFor();
-    const width = await page.evaluate(() => document.documentElement.scrollWidth);
-    assert.ok(width <= 340, `${panel} is ${width} pixels wide`);
+    await assertFitsPhone(page, panel);
     await page.keyboard.press("Tab");
   }
   assert.deepEqual(page.complaints, []);

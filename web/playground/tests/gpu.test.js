@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { ONNX, talker } from "./support/model.js";
 import { assertSays, press, setUp, trainingFigures } from "./support/playground.js";
 
 const { visit } = await setUp({ gpu: true });
@@ -49,11 +50,46 @@ test("training", async (t) => {
     await destroyAndGoOn(/was lost, and is back/, "gpu:0");
   });
 
+  await t.test("goes on if the GPU is lost just after the net has left it", async () => {
+    await press(page, "Stop");
+    await assertSays(page, "train-status", /Stopped/);
+    await page.getByLabel("Run on").selectOption("cpu");
+    await press(page, "Dismiss");
+    await page.getByRole("link", { name: "Device" }).click();
+    await press(page, "Simulate a lost GPU");
+    await assertSays(page, "notice", /was lost, and is back/);
+    await page.getByRole("link", { name: "Train" }).click();
+    await press(page, "Train");
+    await assertSays(page, "train-status", /this is a new net/);
+    assert.equal((await trainFor(page, 4)).device, "cpu");
+    await page.getByLabel("Run on").selectOption("gpu:0");
+    await trainFor(page, 2);
+  });
+
   await t.test("goes on on the CPU if no adapter is left", async () => {
     await page.evaluate(() => (navigator.gpu.requestAdapter = async () => null));
     await destroyAndGoOn(/now runs on the CPU/, "cpu");
     assert.deepEqual(await page.locator("#runs-on option").allTextContents(), ["CPU"]);
   });
+});
+
+test("Your model and Chat run on the GPU", async (t) => {
+  const page = await visit(t, "model", { device: "gpu:0" });
+  await page.getByLabel("Choose or drop").setInputFiles([ONNX, `${ONNX}.data`]);
+  await page.getByLabel("Fill x").fill("1, 2, 3");
+  await press(page, "Run");
+  await assertSays(page, "model-status", /^Ran in .* on gpu:0/);
+  assert.match(await page.locator("#model-results").innerText(), /Values\s14, -14\s[^]*matmul/);
+
+  const [{ question, reply, reply_ids: ids }] = talker.turns;
+  await page.getByRole("link", { name: "Chat" }).click();
+  await page.getByLabel("Temperature").fill("0");
+  await page.getByLabel("Most tokens").fill(String(ids.length));
+  await page.getByLabel("Message", { exact: true }).fill(question);
+  await press(page, "Send");
+  await assertSays(page, "chat-status", /on gpu:0\. The reply reached its limit/);
+  assert.deepEqual(await page.locator("#chat-log span").allTextContents(), [question, reply]);
+  assert.deepEqual(page.complaints, []);
 });
 
 test("the device panel shows the adapter's limits, and reports on a stopped corpus", async (t) => {
@@ -67,11 +103,27 @@ test("the device panel shows the adapter's limits, and reports on a stopped corp
   );
 
   await press(page, "Run the corpus");
-  await assertSays(page, "check-status", /^\d\d+ passed/);
+  await assertSays(page, "check-status", /^On gpu:0: \d\d+ passed/);
   await press(page, "Stop");
   await page.getByLabel("Report").waitFor();
   const report = await page.getByLabel("Report").inputValue();
   assert.match(report, /^Situ [\d.]+ on gpu:0: \d+ passed, 0 failed, \d+ skipped, \d+ not run\n/);
+});
+
+test("with a software adapter, the page says why it chose the CPU, and reports on that", async (t) => {
+  const page = await visit(t, "device");
+  const isSoftware = (await page.locator("#runs-on").innerText()).includes("software");
+  if (!isSoftware) return t.skip("this adapter is hardware");
+  await assertSays(page, "notice", /imitated in software.*starts on the CPU/);
+  assert.match(await page.locator("#adapter").innerText(), /Kind\s+The CPU/);
+
+  await press(page, "Run the corpus");
+  await assertSays(page, "check-status", /^On cpu: /);
+  await press(page, "Stop");
+  await page.getByLabel("Report").waitFor();
+  const report = await page.getByLabel("Report").inputValue();
+  assert.match(report, /^Situ [\d.]+ on cpu: /);
+  assert.doesNotMatch(report, /swiftshader|workgroup/i);
 });
 
 test("the benchmark checks and charts every workload on both devices", async (t) => {

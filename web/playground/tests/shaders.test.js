@@ -28,7 +28,7 @@ test("shaders", async (t) => {
 
   await t.test("a picture fills a texture, and a bug is shown where it is", async () => {
     const picture = { name: "in.png", mimeType: "image/png", buffer: read("docs/desktop.png") };
-    await page.getByLabel("Files").setInputFiles(picture);
+    await page.locator("#shaders-files").setInputFiles(picture);
     const sobel = published("sobel.wgsl");
     const wrong = sobel.replace("length(slope)", "length(slope) + f32(all(id.xy == vec2(4, 2)))");
     await rank([sobel, wrong, "--input in.png"], /^0 timed, 2 rejected/);
