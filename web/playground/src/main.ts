@@ -11,6 +11,7 @@ const PANELS = new Map<string, () => Promise<unknown>>([
   ["model", () => import("./model/panel.ts")],
   ["train", () => import("./train/panel.ts")],
   ["bench", () => import("./bench/panel.ts")],
+  ["shaders", () => import("./shaders/panel.ts")],
   ["device", () => import("./device/panel.ts")],
 ]);
 

@@ -26,6 +26,12 @@ test("the page says why it uses the CPU, and the examples run there", async (t) 
   assert.match(outputs[0].slice(2).join("\n"), /^The rest needs a second device.*WebGPU.*$/);
 });
 
+test("the shader bench says that it needs WebGPU", async (t) => {
+  const page = await visit(t, "shaders");
+  await press(page, "Rank");
+  await assertSays(page, "shaders-status", /WebGPU/);
+});
+
 test("MiniLM gives PyTorch's embeddings", async (t) => {
   t.diagnostic(`largest error: ${await assertEmbeddingsMatch(await visit(t, "search"), "cpu")}`);
 });
