@@ -201,7 +201,7 @@ fn {name}_positions(i: u32, n: u32) -> vec4<u32> {{
         let known = if lie(Quads::Whole) && storage.quads {
             Some(format!("return {name}_read4(start);"))
         } else if lie(Quads::Repeated) {
-            Some(format!("return {quad}({name}_read(start));"))
+            Some(format!("let x = {name}_read(start); return {quad}(x, x, x, x);"))
         } else {
             let reads = four(|lane| format!("{name}_read(p[{lane}])"));
             let places = format!("let p = start + lanes(n) * params.{name}_axis0.stride;");

@@ -61,6 +61,8 @@ async function launchFirefox(gpu) {
       ...FIREFOX_OFFLINE,
       "dom.webgpu.enabled": gpu,
       "gfx.webgpu.ignore-blocklist": gpu,
+      // The benchmark's peers need it for WebGPU.
+      "javascript.options.wasm_js_promise_integration": true,
     },
   });
 }

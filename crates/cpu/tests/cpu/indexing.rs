@@ -52,7 +52,7 @@ impl Indexed {
 #[test]
 fn gather_reads_the_indexed_elements() {
     let mut rng = Rng(13 << 32);
-    for dtype in DTYPES.repeat(15) {
+    for dtype in DTYPES.repeat(share_of(15)) {
         let x = Indexed::new(&mut rng, dtype);
         let mut want: Vec<f64> = x.positions().map(|at| x.array.memory[at]).collect();
         x.gather().perhaps_biased(&mut rng, &x.index.layout.shape, &mut want).expect(&want);
@@ -62,7 +62,7 @@ fn gather_reads_the_indexed_elements() {
 #[test]
 fn scatter_applies_collisions_in_order() {
     let mut rng = Rng(14 << 32);
-    for dtype in DTYPES.repeat(20) {
+    for dtype in DTYPES.repeat(share_of(20)) {
         let (x, add) = (Indexed::new(&mut rng, dtype), rng.flip());
         let values = rng.array(dtype, &x.index.layout.shape);
         let mut want = x.array.memory.clone();

@@ -5,11 +5,13 @@ const PREFIX = `situ-playground-page ${registration.scope} `;
 const CACHE = PREFIX + VERSION;
 const PAGE = new URL("index.html", location.href).href;
 const ASSETS = FILES.map((file) => new URL(file, location.href).href);
+/** The shader bench is large and few visits need it, so it is kept only once it is used. */
+const EARLY = ASSETS.filter((url) => !/shader_bench.*\.wasm$/.test(url));
 const PATIENCE_MS = 4000;
 
 async function store() {
   const cache = await caches.open(CACHE);
-  await cache.addAll([new Request(PAGE, { cache: "no-cache" }), ...ASSETS]);
+  await cache.addAll([new Request(PAGE, { cache: "no-cache" }), ...EARLY]);
   await skipWaiting();
 }
 
@@ -36,7 +38,10 @@ async function page(request) {
 
 /** Its name holds a hash of its content, so a copy is never stale. */
 async function asset(request) {
-  return (await stored(request.url)) ?? fetch(request);
+  const copy = await stored(request.url);
+  const response = copy ?? (await fetch(request));
+  if (!copy && response.ok) await (await caches.open(CACHE)).put(request.url, response.clone());
+  return response;
 }
 
 addEventListener("install", (event) => event.waitUntil(store()));
