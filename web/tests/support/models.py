@@ -106,7 +106,11 @@ if __name__ == "__main__":
     onnx.save(resnet18(load_file(resnet)), folder / "resnet18.onnx")
     onnx.save(small(), folder / "small.onnx")
     (folder / "below").mkdir()
-    apart = {"save_as_external_data": True, "location": "below/apart data", "size_threshold": 64}
+    apart: dict[str, Any] = {
+        "save_as_external_data": True,
+        "location": "below/apart data",
+        "size_threshold": 64,
+    }
     onnx.save(small(), folder / "apart.onnx", **apart)
     (folder / "huge.onnx").write_bytes(huge().SerializeToString())
     unknown = parse("(float[2] x) => (float[2] y) { a = Fly(x) y = Swim(a) }")
