@@ -2,6 +2,7 @@
 
 mod adoption;
 mod buffers;
+mod fields;
 mod textures;
 
 use std::sync::{Arc, LazyLock, Mutex, mpsc};

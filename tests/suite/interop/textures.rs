@@ -8,7 +8,7 @@ use wgpu::TextureUsages as Usage;
 
 use super::{App, bytes};
 
-const COPYABLE: Usage = Usage::COPY_SRC.union(Usage::COPY_DST);
+pub const COPYABLE: Usage = Usage::COPY_SRC.union(Usage::COPY_DST);
 
 fn descriptor(
     format: TextureFormat,
@@ -43,12 +43,12 @@ impl App {
         self.device.create_texture(&descriptor(format, size, usage))
     }
 
-    fn paint(&self, texture: &wgpu::Texture, texels: &[u8]) {
+    pub fn paint(&self, texture: &wgpu::Texture, texels: &[u8]) {
         let layout = layout(texture, row_bytes(texture));
         self.queue.write_texture(texture.as_image_copy(), texels, layout, texture.size());
     }
 
-    fn texels(&self, texture: &wgpu::Texture) -> Vec<u8> {
+    pub fn texels(&self, texture: &wgpu::Texture) -> Vec<u8> {
         let row = row_bytes(texture).next_multiple_of(256);
         let size = row * texture.height() * texture.depth_or_array_layers();
         let padded = self.read(size as usize, |encoder, buffer| {
@@ -186,7 +186,7 @@ fn an_unusable_texture_is_refused_and_spoils_nothing() -> Result<()> {
         (stranger.texture(Rgba8Unorm, [8, 4, 1], COPYABLE), ErrorKind::Argument, "adopted device"),
         (texture(Rgba8Unorm, Usage::TEXTURE_BINDING), ErrorKind::Argument, "the usage COPY_"),
         (multisampled, ErrorKind::Argument, "4 samples"),
-        (texture(Rgb10a2Unorm, COPYABLE), ErrorKind::Unsupported, "Rgb10a2Unorm"),
+        (texture(Depth24Plus, COPYABLE), ErrorKind::Unsupported, "Depth24Plus"),
     ] {
         assert_fails(to_texture(&image, &bad), kind, &["to_texture", word]);
         assert_fails(from_texture(&app.gpu, &bad), kind, &["from_texture", word]);

@@ -27,6 +27,7 @@
 //! the [`Submission`](crate::Submission) that fails.
 
 mod buffers;
+mod fields;
 mod textures;
 
 use situ_core::{Engine, Result, ensure, error};

@@ -3,6 +3,7 @@
 use situ_core::{DType, Dims, Layout, Result, Value, bail, ensure};
 use wgpu::{TextureFormat, TextureUsages};
 
+use super::fields::Fields;
 use super::{backend, packed};
 use crate::{Device, Submission, Tensor};
 
@@ -11,13 +12,15 @@ use crate::{Device, Submission, Tensor};
 ///
 /// The tensor holds what the texture held after the commands submitted so far, and the texture is
 /// free at once. Channels are in RGBA order whatever the format, and values are as they are
-/// stored: `Rgba8Unorm` and `Bgra8UnormSrgb` both give u8, and `Rg16Float` gives f16.
+/// stored: `Rgba8Unorm` and `Bgra8UnormSrgb` both give u8, and `Rg16Float` gives f16. Channels
+/// that are no dtype, as in `Rgba16Unorm`, `Rgb10a2Unorm` and `Rg11b10Ufloat`, give the f32, u32 or
+/// i32 that a shader would read.
 ///
 /// # Errors
 ///
 /// [`Argument`](crate::ErrorKind::Argument) if the texture lacks the usage `COPY_SRC` or is
-/// multisampled. [`Unsupported`](crate::ErrorKind::Unsupported) for a format whose channels are no
-/// dtype, such as a packed or compressed one.
+/// multisampled. [`Unsupported`](crate::ErrorKind::Unsupported) for a compressed, planar or
+/// stencil format.
 pub fn from_texture(device: &Device, texture: &wgpu::Texture) -> Result<Tensor> {
     const OP: &str = "from_texture";
     let engine = device.engine()?;
@@ -30,8 +33,11 @@ pub fn from_texture(device: &Device, texture: &wgpu::Texture) -> Result<Tensor> 
             encoder.copy_texture_to_buffer(texture.as_image_copy(), target, texture.size());
         })
     })?;
-    let value = rows.with_layout(texels.layout());
-    texels.reordered(Tensor::of(value, device.clone(), true))
+    let stored = Tensor::of(rows.with_layout(texels.layout()), device.clone(), true);
+    match texels.fields {
+        Some(fields) => fields.unpack(&stored, &texels.shape()),
+        None => texels.reordered(stored),
+    }
 }
 
 /// Copies a tensor into the first mip level of a texture, ahead of the commands submitted later.
@@ -41,9 +47,10 @@ pub fn from_texture(device: &Device, texture: &wgpu::Texture) -> Result<Tensor> 
 ///
 /// | Format | Takes |
 /// |---|---|
-/// | `Unorm`, `UnormSrgb` | u8, or floats, which are clamped to 0..1 and scaled. No gamma is applied. |
-/// | `Float` | any float |
-/// | `Uint`, `Sint` | the channel's own dtype |
+/// | `Unorm`, `UnormSrgb` | floats, which are clamped to 0..1 and scaled, or u8 for 8 bits. No gamma is applied. |
+/// | `16Snorm` | floats, which are clamped to -1..1 and scaled |
+/// | `Float`, `Ufloat` | any float. A `Ufloat` is clamped to its range. |
+/// | `Uint`, `Sint` | the dtype that `from_texture` gives, which is clamped to the channel's range |
 ///
 /// # Errors
 ///
@@ -56,7 +63,10 @@ pub fn to_texture(tensor: &Tensor, texture: &wgpu::Texture) -> Result<Submission
     let texels = Texels::of(OP, texture, TextureUsages::COPY_DST)?;
     // Committed, so that the ops below run beside it whatever the default device is.
     let image = texels.fitted(OP, tensor.detach().committing(true))?;
-    let image = texels.converted(OP, &texels.reordered(image)?)?;
+    let image = match texels.fields {
+        Some(fields) => fields.pack(&texels.converted(OP, &image, fields.dtype())?)?,
+        None => texels.converted(OP, &texels.reordered(image)?, texels.dtype)?,
+    };
     let rows = match texels.layout().is_contiguous() {
         true => packed(OP, &image)?,
         false => Value::uninitialised(engine, texels.dtype, &texels.padded_rows())
@@ -73,7 +83,9 @@ pub fn to_texture(tensor: &Tensor, texture: &wgpu::Texture) -> Result<Submission
 /// A texture as a tensor sees it.
 struct Texels {
     format: TextureFormat,
+    /// Of the bytes that are copied. With `fields`, those are words.
     dtype: DType,
+    fields: Option<Fields>,
     layers: usize,
     height: usize,
     width: usize,
@@ -95,7 +107,9 @@ impl Texels {
             "{op}: the texture lacks the usage {}; create it with that",
             usage.iter_names().map(|flag| flag.0).collect::<String>()
         );
+        let fields = Fields::of(format);
         let dtype = match format {
+            _ if fields.is_some() => DType::U32,
             R8Unorm | Rg8Unorm | Rgba8Unorm | Rgba8UnormSrgb => DType::U8,
             Bgra8Unorm | Bgra8UnormSrgb | R8Uint | Rg8Uint | Rgba8Uint => DType::U8,
             R8Sint | Rg8Sint | Rgba8Sint => DType::I8,
@@ -107,28 +121,44 @@ impl Texels {
             Depth32Float if usage == TextureUsages::COPY_SRC => DType::F32,
             _ => bail!(
                 Unsupported,
-                "{op}: {format:?} is not supported; draw between it and a texture with 8-bit, \
-                 32-bit or f16 channels, such as Rgba8Unorm"
+                "{op}: {format:?} is not supported; draw between it and a texture such as \
+                 Rgba8Unorm or Rgba16Float"
             ),
         };
         let [layers, height, width] =
             [texture.depth_or_array_layers(), texture.height(), texture.width()]
                 .map(|n| n as usize);
-        Ok(Texels { format, dtype, layers, height, width, channels: format.components().into() })
+        let channels = format.components().into();
+        Ok(Texels { format, dtype, fields, layers, height, width, channels })
+    }
+
+    /// The shape of the tensor.
+    fn shape(&self) -> Dims {
+        let first = usize::from(self.layers == 1);
+        Dims::from_slice(&[self.layers, self.height, self.width, self.channels][first..])
+    }
+
+    /// The last two axes of what is copied: a row's texels and channels, or its words.
+    fn row(&self) -> [usize; 2] {
+        match self.fields {
+            Some(fields) => [fields.words(self.width * self.channels), 1],
+            None => [self.width, self.channels],
+        }
     }
 
     /// The shape of the buffer that wgpu copies through, whose rows are multiples of 256 bytes.
     fn padded_rows(&self) -> [usize; 2] {
         let step = wgpu::COPY_BYTES_PER_ROW_ALIGNMENT as usize / self.dtype.size();
-        let row = self.width.saturating_mul(self.channels).next_multiple_of(step);
+        let row = self.row().iter().product::<usize>().next_multiple_of(step);
         [self.layers.saturating_mul(self.height), row]
     }
 
     /// Where the texels lie in that buffer.
     fn layout(&self) -> Layout {
         let (row, first) = (self.padded_rows()[1], usize::from(self.layers == 1));
-        let shape = [self.layers, self.height, self.width, self.channels];
-        let strides = [self.height * row, row, self.channels, 1];
+        let [across, each] = self.row();
+        let shape = [self.layers, self.height, across, each];
+        let strides = [self.height * row, row, each, 1];
         let [shape, strides] = [shape, strides].map(|axes| Dims::from_slice(&axes[first..]));
         Layout { shape, strides, offset: 0 }
     }
@@ -153,7 +183,7 @@ impl Texels {
 
     /// `image` in the texture's shape.
     fn fitted(&self, op: &str, image: Tensor) -> Result<Tensor> {
-        let shape = self.layout().shape;
+        let shape = self.shape();
         match image.shape().strip_prefix(&shape[..shape.len() - 1]) {
             Some(&[channels]) if channels == self.channels => Ok(image),
             Some([]) if self.channels == 1 => image.unsqueeze(-1),
@@ -182,9 +212,9 @@ impl Texels {
         }
     }
 
-    /// `image` in the channels' dtype.
-    fn converted(&self, op: &str, image: &Tensor) -> Result<Tensor> {
-        let (given, wanted) = (image.dtype(), self.dtype);
+    /// `image` in the dtype that the channels want.
+    fn converted(&self, op: &str, image: &Tensor, wanted: DType) -> Result<Tensor> {
+        let given = image.dtype();
         if given == wanted || given.is_float() && wanted.is_float() {
             return image.to(wanted);
         }
