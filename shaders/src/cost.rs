@@ -14,6 +14,9 @@ pub(crate) fn turns(kernel: &Kernel, int64: bool) -> usize {
         (Binary(FloorDiv | Rem, ..), Lane::I64) if !int64 => 65,
         (Binary(Pow, ..), Lane::I32 | Lane::U32 | Lane::I64) => 65,
         (Unary(Sin | Cos, _), Lane::F64) => 6,
+        // Nothing tells how long a user's loop is.
+        #[cfg(not(target_family = "wasm"))]
+        (Function(id), _) if id.function().has_loops => 2048,
         _ => 0,
     };
     kernel.load.steps.iter().chain(&kernel.store.steps).map(turns).sum()

@@ -44,6 +44,8 @@ fn check(shader: &CustomShader, dispatch: &Dispatch, target: &Target) -> Result<
         (shader.uses_subgroups, target.subgroup_sizes.is_some(), "subgroups"),
         (shader.uses_i64, target.int64, "i64 in WGSL"),
         (shader.uses_f64, target.f64, "f64"),
+        #[cfg(not(target_family = "wasm"))]
+        (shader.uses_f16, target.f16, "f16 in WGSL"),
     ] {
         ensure!(
             !is_used || is_there,
@@ -82,26 +84,20 @@ fn check(shader: &CustomShader, dispatch: &Dispatch, target: &Target) -> Result<
 }
 
 impl Shader {
-    /// Calls `compile`. A user's shader gets a thread whose stack holds the deepest text that a
-    /// kernel may have, whatever the caller's stack is. Only the part that is used takes memory.
+    /// Calls `compile`, with a deep stack if a user wrote some of the shader.
     #[cfg(not(target_family = "wasm"))]
     pub fn with_stack<T: Send>(&self, compile: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        const STACK_BYTES: usize = 256 << 20;
-        if !self.is_custom() {
-            return compile();
-        }
-        std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-            let thread = thread.spawn_scoped(scope, compile).map_err(|cause| {
-                situ_core::error!(OutOfMemory, "cannot start a thread to compile a kernel: {cause}")
-            })?;
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+        if self.is_custom() { situ_core::with_deep_stack(compile) } else { compile() }
     }
 }
 
 /// What must open the shader. Browsers need the line for subgroups, and naga refuses it.
 pub(crate) fn enables(shader: &CustomShader, target: &Target) -> String {
     let subgroups = (shader.uses_subgroups && target.browser).then_some("enable subgroups;");
-    subgroups.into_iter().chain(shader.uses_f64.then_some("enable wgpu_f64;")).collect()
+    let mut lines: String =
+        subgroups.into_iter().chain(shader.uses_f64.then_some("enable wgpu_f64;")).collect();
+    if !crate::WASM && shader.uses_f16 {
+        lines += "enable f16;";
+    }
+    lines
 }

@@ -158,14 +158,37 @@ impl Shader {
         Shader { name: "custom", parts: Arc::default(), custom: Some(custom) }
     }
 
-    /// Whether a user wrote it, so that it must run with every safety check.
+    /// Whether a user wrote any of it, so that it must run with every safety check.
     pub fn is_custom(&self) -> bool {
+        #[cfg(not(target_family = "wasm"))]
+        if !self.functions().is_empty() {
+            return true;
+        }
         self.custom.is_some()
+    }
+
+    /// The users' functions that its programs call, once each.
+    #[cfg(not(target_family = "wasm"))]
+    fn functions(&self) -> Vec<Arc<situ_core::Function>> {
+        let mut ids = Vec::new();
+        for part in self.parts.iter() {
+            if let Part::Load(program) | Part::Store(program) | Part::Extra(_, program) = part {
+                for id in program.functions() {
+                    ids.extend((!ids.contains(&id)).then_some(id));
+                }
+            }
+        }
+        ids.into_iter().map(|id| id.function()).collect()
     }
 
     /// The error for a compiler's complaint about this byte of the [`source`](Shader::source).
     /// For a user's shader it gives the line and column of their own text.
     pub fn mistake(&self, target: &Target, offset: Option<usize>, message: &str) -> Error {
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(function) = self.functions().first() {
+            let name = &function.name;
+            return error!(Shader, "kernel `{name}`, fused into `{}`: {message}", self.name);
+        }
         let Some(custom) = &self.custom else {
             return error!(Shader, "shader `{}`: {message}; use `cpu`, and report this", self.name);
         };
@@ -237,10 +260,12 @@ impl Shader {
                 .any(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()));
         let subgroups = if subgroups { "enable subgroups;" } else { "" };
         let (enables, generated) = Prelude::generate(&self.parts, &files, target);
-        aliases::write_out(&format!(
-            "{subgroups}{enables}{}\n{generated}",
-            self.unroll(&files, target)
-        ))
+        let unrolled = self.unroll(&files, target);
+        let text = aliases::write_out(&format!("{subgroups}{enables}{unrolled}\n{generated}"));
+        #[cfg(not(target_family = "wasm"))]
+        let text = (self.functions().iter())
+            .fold(text, |text, user| text + "\n" + &aliases::custom::write_out(&user.source));
+        text
     }
 
     /// Writes out each loop that opens `for (var i = 0u; i < COUNT; i++) { // unrolled`.

@@ -108,7 +108,7 @@ fn bad_declarations_are_refused() {
     for name in ["", "2x", "z: u32; //"] {
         assert_fails(kernel().input(name, "f32").build(), Argument, &["not a WGSL name"]);
     }
-    assert_fails(kernel().output("z", "f16").build(), DType, &["`z`", "f16", "f32"]);
+    assert_fails(kernel().output("z", "bf16").build(), DType, &["`z`", "bf16", "f32"]);
     assert_fails(kernel().input("z", "atomic<u32>").build(), DType, &["`z`"]);
     assert_fails(kernel().param("z", "vec4f").build(), DType, &["`z`"]);
     assert_fails(Kernel::builder("none", each("")).build(), Argument, &["no output"]);

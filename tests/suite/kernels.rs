@@ -275,3 +275,95 @@ fn an_alias_is_the_same_type_and_moves_no_mistake() -> Result<()> {
     assert_fails(run(" + z"), ErrorKind::Shader, &["line 5, column 52"]);
     Ok(())
 }
+
+fn bump() -> Kernel {
+    let wgsl = each("if i < arrayLength(&x) { x[i] = 2.0 * x[i] + by[0]; }");
+    Kernel::builder("bump", wgsl).input("by", "f32").output("x", "f32").build().unwrap()
+}
+
+#[test]
+fn an_update_is_in_place_and_an_unzeroed_output_is_one_dispatch() {
+    alone(&[], || {
+        let (device, kernel) = (gpu(), bump());
+        let (one, mut x) = (Tensor::ones([1], &device)?, Tensor::ones([1 << 10], &device)?);
+        one.block_until_ready().and(x.block_until_ready())?;
+        let mut last = None;
+        let spent = cost(&device, || {
+            for _ in 0..3 {
+                [x] = kernel.call([&one]).update(x).workgroups(16).run()?;
+            }
+            last.insert(x).block_until_ready()
+        })?;
+        assert_eq!((spent.dispatches, spent.allocations), (3, 0));
+        let x = last.unwrap();
+        assert_eq!(x.to_vec::<f32>()?, [15.0; 1 << 10]);
+
+        let call = || axpy().call([&x, &x]).param("a", 1).unzeroed_output(x.shape());
+        let spent = cost(&device, || {
+            let [y] = call().workgroups(16).run()?;
+            y.to_vec::<f32>().inspect(|y| assert_eq!(*y, [30.0; 1 << 10]))
+        })?;
+        assert_eq!(spent.dispatches, 1);
+        let [idle] = call().workgroups(0).run()?;
+        assert_eq!(idle.to_vec::<f32>()?, [0.0; 1 << 10]);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_update_changes_nothing_that_is_held_and_has_a_gradient() -> Result<()> {
+    let fresh = || Tensor::new([[1.0, 2.0], [3.0, 4.0]])?.to(gpu())? + 0.0;
+    let (kernel, one) = (bump(), Tensor::ones([1], gpu())?);
+    let bumped = |by: &Tensor, x: Tensor| -> Result<Vec<f32>> {
+        let [y] = kernel.call([by]).update(x).workgroups(1).run()?;
+        y.to_vec()
+    };
+    let holders: [fn(&Tensor) -> Result<Tensor>; 3] =
+        [|x| Ok(x.clone()), |x| x.flatten(0, 1), |x| x * 1];
+    for hold in holders {
+        let x = fresh()?;
+        x.block_until_ready()?;
+        let held = hold(&x)?;
+        assert_eq!(bumped(&one, x)?, [3.0, 5.0, 7.0, 9.0]);
+        assert_eq!(held.to_vec::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
+    }
+    let x = fresh()?;
+    assert_eq!(bumped(&x.clone(), x)?, [3.0, 5.0, 7.0, 9.0]);
+    assert_eq!(bumped(&one, fresh()?.t()?)?, [3.0, 7.0, 5.0, 9.0]);
+
+    let x = fresh()?.to("grad")?;
+    let call = kernel.call([&one]).update(x.clone()).workgroups(1);
+    let [y] = call.gradient(|_, _, g| Ok([None, Some((&g[0] * 2)?)])).run()?;
+    assert_eq!(y.sum(..)?.backward()?.get(&x)?.to_vec::<f32>()?, [2.0; 4]);
+    Ok(())
+}
+
+/// An odd count leaves half a word, in which no shader may find an earlier tensor.
+pub fn check_halves(device: &Device) -> Result<()> {
+    let wgsl = each(
+        "if i < arrayLength(&y) { y[i] += x[i] * pair[0].y; }
+        if i == 0u { for (var k = 0u; k < arrayLength(&x); k++) { total[0] += f32(x[k]); } }",
+    );
+    let kernel = Kernel::builder("halves", wgsl).input("x", "f16").input("pair", "vec2h");
+    let kernel = kernel.output("y", DType::F16).output("total", "f32").build()?;
+    let all = Tensor::new([0.5, 1.5, -3.0, 100.0])?.to((device, "f16"))?;
+    for (count, total) in [(3, -1.0), (4, 99.0)] {
+        let (x, pair) = (all.i(..count)?, all.i(..2)?);
+        let [y, sum] = kernel.call([&x, &pair]).update(x.clone()).output(1).workgroups(1).run()?;
+        assert_eq!((y.dtype(), sum.item::<f32>()?), (DType::F16, total));
+        assert_eq!(values(&y)?, [1.25, 3.75, -7.5, 250.0][..count]);
+    }
+    Ok(())
+}
+
+#[test]
+fn halves_work_where_the_device_has_them() -> Result<()> {
+    if !is_alone() {
+        check_halves(&gpu())?;
+    }
+    alone(WEBGPU_LIMITS, || {
+        assert_fails(check_halves(&gpu()), ErrorKind::Unsupported, &["`halves`", "no f16"]);
+        Ok(())
+    });
+    Ok(())
+}

@@ -142,7 +142,9 @@ impl Cuda {
 
     /// The plan of a user's kernel, compiled and checked.
     fn plan_custom(&self, kernel: &CustomKernel) -> Result<Compiled<Arc<Function>>> {
-        let compiled = self.compile(situ_shaders::plan_custom(kernel, &TARGET)?)?;
+        // The translator has f16, though Situ's own shaders gain nothing by it.
+        let target = situ_shaders::Target { f16: true, ..TARGET };
+        let compiled = self.compile(situ_shaders::plan_custom(kernel, &target)?)?;
         compiled.steps.iter().try_for_each(|step| step.pipeline.check(&step.dispatch))?;
         Ok(compiled)
     }

@@ -86,6 +86,8 @@ pub use element::{Element, Sample, TensorData};
 pub use grad::{BackwardOptions, Gradients, no_grad};
 pub use guard::{Guard, with_transfer_guard};
 pub use half::{bf16, f16};
+#[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
+pub use kernel::{FunctionCall, KernelFunction, ShaderBuilder};
 pub use kernel::{Kernel, KernelBuilder, KernelCall};
 pub use num_complex::Complex;
 pub use ops::{AttentionOptions, ClampBound, ConvOptions, Interpolation, LossOptions, Operand};

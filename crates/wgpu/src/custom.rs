@@ -2,6 +2,8 @@
 
 #[cfg(not(target_family = "wasm"))]
 mod lavapipe;
+#[cfg(not(target_family = "wasm"))]
+pub mod parse;
 
 use situ_core::{Error, Result};
 use situ_shaders::{Shader, Target};
@@ -72,7 +74,9 @@ async fn diagnose(
     complaint: &wgpu::Error,
 ) -> Error {
     #[cfg(not(target_family = "wasm"))]
-    if let Some((offset, message)) = ask_naga(&shader.source(target)) {
+    if let Err((offset, message)) =
+        parse::parse(&shader.source(target), wgpu::naga::valid::Capabilities::all())
+    {
         return shader.mistake(target, offset, &message);
     }
     let mut messages = module.get_compilation_info().await.messages.into_iter();
@@ -86,28 +90,4 @@ async fn diagnose(
     let mut lines = complaint.trim().lines();
     let cause = if crate::WEB { lines.next() } else { lines.next_back() };
     shader.mistake(target, None, cause.unwrap_or("the GPU refused it"))
-}
-
-/// The offset and the words of a mistake. wgpu's own report points only to its function.
-#[cfg(not(target_family = "wasm"))]
-fn ask_naga(source: &str) -> Option<(Option<usize>, String)> {
-    use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
-
-    let module = match wgpu::naga::front::wgsl::parse_str(source) {
-        Ok(module) => module,
-        Err(error) => {
-            let offset = error.location(source).map(|location| location.offset as usize);
-            // Many notes are a list of overloads, too long for one line.
-            let notes = error.notes().take(if error.notes().len() > 2 { 0 } else { 2 });
-            let words: Vec<_> = std::iter::once(error.message()).chain(notes).collect();
-            return Some((offset, words.join("; ")));
-        }
-    };
-    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
-    let error = validator.validate(&module).err()?;
-    let innermost = error.spans().filter_map(|(span, _)| span.to_range()).last();
-    let outermost: &dyn std::error::Error = error.as_inner();
-    let causes = std::iter::successors(Some(outermost), |cause| cause.source());
-    let causes: Vec<_> = causes.map(ToString::to_string).collect();
-    Some((innermost.map(|span| span.start), causes.join(": ")))
 }

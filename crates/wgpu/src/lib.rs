@@ -22,10 +22,13 @@ mod stamps;
 use situ_core::exit;
 
 pub use adapter::{Adapter, AdapterKind, Api, Discovery, discover};
+#[cfg(not(target_family = "wasm"))]
+pub use custom::parse::parse;
 pub use gpu::Gpu;
 #[cfg(not(target_family = "wasm"))]
 pub use gpu::tuning::tuning_is_allowed;
 pub use limits::Limits;
+pub use situ_shaders::MAX_PARAMS_BYTES;
 pub use wgpu;
 
 /// Whether this build runs in a browser, where nothing may wait.

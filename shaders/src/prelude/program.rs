@@ -1,6 +1,6 @@
 //! Fused programs as `load` and `store` functions.
 
-use situ_core::{BinaryOp, Instruction, Lane, Program, Register};
+use situ_core::{BinaryOp, Instruction, Lane, Program, Register, Step};
 
 use super::{Prelude, emit, four, pinned};
 use crate::shader::{Name, Part};
@@ -56,8 +56,9 @@ impl Prelude<'_> {
     fn quad(&mut self, name: &str, program: &Program, quad: &str) {
         self.fetch(program);
         let values = four(|lane| {
-            let result = result_lane(program).map(|_| format!(", results[{lane}]"));
-            let inputs = inputs(program).into_iter().map(|(input, _)| format!(", {input}[{lane}]"));
+            let from = source_lane(program, lane);
+            let result = result_lane(program).map(|_| format!(", results[{from}]"));
+            let inputs = inputs(program).into_iter().map(|(input, _)| format!(", {input}[{from}]"));
             let arguments: String = result.into_iter().chain(inputs).collect();
             format!("{name}_value(i + lanes(n)[{lane}]{arguments})")
         });
@@ -99,20 +100,16 @@ impl Prelude<'_> {
             .map(|(name, lane): (Name, Lane)| format!(", {name}: {}", self.maths.type_name(lane)))
             .collect();
         emit!(self, "fn {name}_value(i: u32{arguments}) -> {} {{", self.maths.type_name(lane));
-        for (register, step) in program.steps.iter().enumerate() {
-            emit!(
-                self,
-                "    let r{register} = {};",
-                self.step(program, step.instruction, step.lane)
-            );
+        for register in 0..program.steps.len() {
+            emit!(self, "    let r{register} = {};", self.step(program, register));
         }
         emit!(self, "    return r{};\n}}", program.steps.len().saturating_sub(1));
         lane
     }
 
     /// What a step computes is pinned, so that it is rounded as it would be if it were stored.
-    fn step(&self, program: &Program, instruction: Instruction, lane: Lane) -> String {
-        let maths = &self.maths;
+    fn step(&self, program: &Program, register: usize) -> String {
+        let (maths, Step { instruction, lane }) = (&self.maths, program.steps[register]);
         let r = |register: Register| format!("r{register}");
         let lane_of = |register: Register| program.steps[usize::from(register)].lane;
         let value = match instruction {
@@ -138,9 +135,33 @@ impl Prelude<'_> {
             Instruction::Select(condition, a, b) => maths.select(lane, &r(condition), &r(a), &r(b)),
             Instruction::Cast(a) => maths.cast(lane_of(a), lane, &r(a)),
             Instruction::Narrow(dtype, a) => maths.narrow(dtype, &r(a)),
+            #[cfg(not(target_family = "wasm"))]
+            Instruction::Argument(a) => return r(a),
+            #[cfg(not(target_family = "wasm"))]
+            Instruction::Function(id) => {
+                let is_argument = |x: &&Step| matches!(x.instruction, Instruction::Argument(_));
+                let count = program.steps[..register].iter().rev().take_while(is_argument).count();
+                let arguments = (register - count..register).map(|a| r(a as Register));
+                format!("{}({})", id.function().symbol, super::list(arguments))
+            }
         };
         pinned(lane, &value)
     }
+}
+
+/// The lane of its inputs that this lane of a quad reads. A spare one holds padding, on which a
+/// user's loop might never end.
+#[cfg(not(target_family = "wasm"))]
+fn source_lane(program: &Program, lane: usize) -> String {
+    match program.functions().any(|id| id.function().has_loops) {
+        true => format!("lanes(n)[{lane}]"),
+        false => lane.to_string(),
+    }
+}
+
+#[cfg(target_family = "wasm")]
+fn source_lane(_: &Program, lane: usize) -> usize {
+    lane
 }
 
 /// The program's value at the flat index `i`.

@@ -40,6 +40,16 @@ fn a_users_kernel_cannot_stray_and_its_mistakes_are_placed() {
 }
 
 #[test]
+fn existing_shaders_halves_and_fused_functions_work() {
+    on_cuda(|| {
+        let device = Device::cuda(0)?;
+        crate::kernel_shaders::check_particles(&device)?;
+        crate::kernels::check_halves(&device)?;
+        crate::kernel_functions::check_escape_times(&device)
+    });
+}
+
+#[test]
 fn a_profile_reads_cuda_events_and_names_cublas() {
     on_cuda(|| {
         let device = Device::cuda(0)?;

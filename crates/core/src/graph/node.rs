@@ -73,6 +73,9 @@ pub enum Elementwise {
     Binary(BinaryOp),
     /// Takes a condition and two values.
     Select,
+    /// A user's function, whose arguments have their parameters' dtypes.
+    #[cfg(not(target_family = "wasm"))]
+    Function(crate::kernel::FunctionId),
 }
 
 #[derive(Clone)]

@@ -185,6 +185,9 @@ impl Needs {
         use {BinaryOp::*, Elementwise::*, UnaryOp::*};
         match op {
             Constant(_) | Index | Random(_) | Cast | Select => Needs::Nothing,
+            // It brings its own rule.
+            #[cfg(not(target_family = "wasm"))]
+            Function(_) => Needs::Nothing,
             Unary(Neg | Not | Floor | Ceil | Round | Trunc) => Needs::Nothing,
             Unary(Abs | Log | Log2 | Log1p | Sin | Cos | Erf) => Needs::Inputs,
             Unary(Sigmoid | Gelu | GeluTanh) => Needs::Inputs,

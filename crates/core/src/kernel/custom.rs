@@ -21,6 +21,8 @@ pub struct CustomShader {
     pub uses_i64: bool,
     /// Whether it needs WGSL's `f64`. The text need have no `enable` line for it.
     pub uses_f64: bool,
+    /// Whether it needs WGSL's `f16`. The same goes for that.
+    pub uses_f16: bool,
 }
 
 impl CustomShader {
@@ -59,6 +61,22 @@ pub struct CustomKernel {
     pub inputs: Vec<View>,
     /// Whole buffers, apart from each other and from the inputs. They hold their starting values.
     pub outputs: Vec<View>,
+}
+
+/// Calls `compile` on a thread whose stack holds the deepest text that a user may give, whatever
+/// the caller's stack is. Only the part that is used takes memory.
+#[cfg(not(target_family = "wasm"))]
+pub fn with_deep_stack<T: Send>(
+    compile: impl FnOnce() -> crate::Result<T> + Send,
+) -> crate::Result<T> {
+    const STACK_BYTES: usize = 256 << 20;
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let thread = thread.spawn_scoped(scope, compile).map_err(|cause| {
+            error!(OutOfMemory, "cannot start a thread to compile a kernel: {cause}")
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// Stands for a buffer where a kernel is only planned.

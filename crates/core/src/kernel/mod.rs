@@ -3,6 +3,8 @@
 mod custom;
 mod dtype;
 mod factor;
+#[cfg(not(target_family = "wasm"))]
+mod function;
 mod index_map;
 mod layout;
 mod primitive;
@@ -11,9 +13,13 @@ mod quant;
 mod random;
 
 pub(crate) use custom::placeholder;
+#[cfg(not(target_family = "wasm"))]
+pub use custom::with_deep_stack;
 pub use custom::{CustomKernel, CustomShader};
 pub use dtype::{DTYPES, DType, Lane, Number};
 pub use factor::{FactorStep, Factoring, Form};
+#[cfg(not(target_family = "wasm"))]
+pub use function::{Function, FunctionId};
 pub use index_map::{AxisMap, Beyond, IndexMap};
 pub use layout::{Dims, Layout, broadcast_shapes, inverse};
 pub use primitive::{

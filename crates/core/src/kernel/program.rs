@@ -56,6 +56,12 @@ pub enum Instruction {
     /// The value as it would be after a store in this narrow dtype and a load: 8-bit integers
     /// wrap, and half types round to nearest even and overflow to infinity.
     Narrow(DType, Register),
+    /// The same value, for the next `Function`.
+    #[cfg(not(target_family = "wasm"))]
+    Argument(Register),
+    /// A user's function of the run of `Argument` steps before it. Only a GPU has these.
+    #[cfg(not(target_family = "wasm"))]
+    Function(crate::kernel::FunctionId),
 }
 
 /// Functions of one value. They keep the lane, and take floats only unless noted.
@@ -148,6 +154,8 @@ impl Instruction {
             }
             Instruction::Binary(_, a, b) => ([a, b, 0], 2),
             Instruction::Select(condition, a, b) => ([condition, a, b], 3),
+            #[cfg(not(target_family = "wasm"))]
+            Instruction::Argument(a) => ([a, 0, 0], 1),
             _ => ([0; 3], 0),
         };
         registers.into_iter().take(count)
@@ -159,6 +167,15 @@ impl Program {
     pub fn push(&mut self, instruction: Instruction, lane: Lane) -> Register {
         self.steps.push(Step { instruction, lane });
         (self.steps.len() - 1) as Register
+    }
+
+    /// The users' functions that it calls.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn functions(&self) -> impl Iterator<Item = crate::kernel::FunctionId> {
+        self.steps.iter().filter_map(|step| match step.instruction {
+            Instruction::Function(id) => Some(id),
+            _ => None,
+        })
     }
 
     /// The lane of the program's value, unless it is empty.

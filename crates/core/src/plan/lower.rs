@@ -143,6 +143,14 @@ impl<'a> Writer<'a> {
                     Elementwise::Select => {
                         self.program.push(Instruction::Select(args[0], args[1], args[2]), lane)
                     }
+                    #[cfg(not(target_family = "wasm"))]
+                    Elementwise::Function(id) => {
+                        for &argument in &args {
+                            let lane = self.program.steps[usize::from(argument)].lane;
+                            self.program.push(Instruction::Argument(argument), lane);
+                        }
+                        self.program.push(Instruction::Function(id), lane)
+                    }
                     Elementwise::Cast => {
                         let from = self.outline.entries[inputs[0].entry].dtype;
                         must_narrow = from != dtype;

@@ -249,6 +249,10 @@ impl<'a> Interpreter<'a> {
                 Instruction::Cast(a) => steps::cast(lane_of(a), lane, &block(a, a, a)),
                 Instruction::Narrow(dtype, a) => steps::narrow(dtype, &block(a, a, a)),
                 Instruction::Constant(_) => {}
+                #[cfg(not(target_family = "wasm"))]
+                Instruction::Argument(_) | Instruction::Function(_) => {
+                    unreachable!("a user's function is refused at its call")
+                }
             }
             values[i] = value;
         }

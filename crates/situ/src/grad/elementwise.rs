@@ -17,6 +17,8 @@ impl Step<'_> {
             Elementwise::Select => self.input(0)?.where_cond(0.0, g),
             Elementwise::Cast => Ok(g.clone()),
             Elementwise::Constant(_) | Elementwise::Index | Elementwise::Random(_) => no_rule(),
+            #[cfg(not(target_family = "wasm"))]
+            Elementwise::Function(_) => no_rule(),
         }
     }
 

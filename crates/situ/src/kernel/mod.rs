@@ -3,6 +3,8 @@
 mod call;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod limits;
+#[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
+mod parsed;
 pub(crate) mod text;
 mod variable;
 mod whole;
@@ -14,15 +16,21 @@ use situ_core::{CustomShader, DType, Result, ensure};
 
 pub use call::KernelCall;
 pub(crate) use call::Rule;
+#[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
+pub use parsed::{FunctionCall, KernelFunction, ShaderBuilder};
 use variable::{Role, Variable, declarations};
 pub use whole::run_shader;
 
-use crate::Tensor;
+use crate::{Scalar, Tensor};
+
+/// A page does not download what only arrays of f16 and a shader's own types need.
+const NATIVE: bool = cfg!(not(target_family = "wasm"));
 
 /// A compute shader in WGSL that takes tensors and gives tensors. It is cheap to clone.
 ///
 /// The text has an entry point `main` and no bindings: Situ declares the inputs, the outputs and
-/// `params`. It runs with bounds checks, and its outputs and workgroup memory start as zeros.
+/// `params`. A shader that declares its own goes to [`Kernel::shader`]. Either runs with bounds
+/// checks, and its outputs and workgroup memory start as zeros.
 ///
 /// ```
 /// # use situ::{Kernel, prelude::*};
@@ -48,7 +56,13 @@ struct Declared {
     inputs: Vec<Variable>,
     outputs: Vec<Variable>,
     params: Vec<Variable>,
+    /// In a shader with its own bindings, this takes the place of `params`.
+    uniforms: Option<Box<Uniforms>>,
 }
+
+/// Gives the contents of the uniform from how errors open, numbers by name, and bytes by name.
+type Uniforms =
+    dyn Fn(&str, &[(String, Scalar)], &[(String, Vec<u8>)]) -> Result<Vec<u32>> + Send + Sync;
 
 /// The declarations of a [`Kernel`]. A type is WGSL's name for it, or a [`DType`].
 #[derive(Clone, Debug)]
@@ -86,7 +100,7 @@ impl KernelBuilder {
     /// Declares `var<storage, read> name: array<element>`, which holds a tensor in row-major order.
     ///
     /// The element is `f32`, `i32` or `u32`, a `vec2` or `vec4` of one, or `i64` or `f64` on devices
-    /// whose WGSL has them. A tensor of a dtype narrower than 32 bits is widened if that is exact.
+    /// whose WGSL has them. Outside a browser, so is `f16`, with its vectors. A tensor of a dtype narrower than 32 bits is widened if that is exact.
     pub fn input(self, name: impl Into<String>, element: impl fmt::Display) -> KernelBuilder {
         self.with(Role::Input, name.into(), element.to_string())
     }
@@ -138,10 +152,12 @@ impl KernelBuilder {
             declarations: declarations(&inputs, &outputs, &params),
             uses_i64: uses(DType::I64),
             uses_f64: uses(DType::F64),
+            uses_f16: NATIVE && uses(DType::F16),
             ..text::shader(self.name, &self.source)?
         };
         text::check(&shader)?;
-        Ok(Kernel(Arc::new(Declared { shader: Arc::new(shader), inputs, outputs, params })))
+        let shader = Arc::new(shader);
+        Ok(Kernel(Arc::new(Declared { shader, inputs, outputs, params, uniforms: None })))
     }
 }
 

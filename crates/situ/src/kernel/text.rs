@@ -41,8 +41,13 @@ fn is_declaration(word: &str) -> bool {
 pub(super) fn check(shader: &CustomShader) -> Result<()> {
     let tokens = tokens(&shader.source);
     if let Some(at) = find(&tokens, &["@", "group"]).or(find(&tokens, &["@", "binding"])) {
-        let advice = "Situ declares the bindings; remove this one, and name it with `input`, \
-                      `output` or `param`";
+        let advice = match super::NATIVE {
+            true => "`builder` declares the bindings; remove this one, or use `Kernel::shader`",
+            false => {
+                "Situ declares the bindings; remove this one, and name it with `input`, \
+                      `output` or `param`"
+            }
+        };
         return Err(shader.mistake(Some(tokens[at].0), advice));
     }
     let no_main = || shader.mistake(None, "it has no `fn main`; give its entry point that name");

@@ -1,8 +1,10 @@
 //! A kernel's arrays and parameters: their types, and the tensors that fit them.
 
-use situ_core::{DType, Result, bail, ensure};
+use situ_core::{DType, Number, Result, Value, bail, ensure};
 
-use crate::Tensor;
+use super::NATIVE;
+use crate::site::Site;
+use crate::{Scalar, Tensor};
 
 /// An array or a parameter.
 pub(super) struct Variable {
@@ -12,6 +14,10 @@ pub(super) struct Variable {
     pub dtype: DType,
     /// The numbers in one element.
     pub width: usize,
+    /// The numbers that the shader's type needs.
+    pub least: usize,
+    /// Whether it holds numbers of several types. It then takes any words as they are.
+    pub is_mixed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,13 +32,15 @@ impl Variable {
         let element: String = given.split_whitespace().collect();
         let is_array = role != Role::Param;
         let mut types = Vec::new();
-        for dtype in [DType::F32, DType::I32, DType::U32] {
+        let halves = (NATIVE && is_array).then_some(DType::F16);
+        for dtype in [DType::F32, DType::I32, DType::U32].into_iter().chain(halves) {
             let scalar = dtype.to_string();
             for width in [2, 4].into_iter().filter(|_| is_array) {
                 types.push((format!("vec{width}<{scalar}>"), dtype, width));
-                types.push((format!("vec{width}{}", &scalar[..1]), dtype, width));
+                let letter = if NATIVE && dtype == DType::F16 { "h" } else { &scalar[..1] };
+                types.push((format!("vec{width}{letter}"), dtype, width));
             }
-            if role == Role::Output && dtype != DType::F32 {
+            if role == Role::Output && !dtype.is_float() {
                 types.push((format!("atomic<{scalar}>"), dtype, 1));
             }
             types.push((scalar, dtype, 1));
@@ -46,12 +54,32 @@ impl Variable {
                 Role::Output => ", a vec2 or vec4 of one, atomic<i32>, atomic<u32>, i64 or f64",
                 Role::Param => "",
             };
-            bail!(DType, "{op}: `{name}` cannot be {given:?}; use f32, i32 or u32{others}");
+            let halves = if NATIVE && is_array { "f16, " } else { "" };
+            bail!(DType, "{op}: `{name}` cannot be {given:?}; use {halves}f32, i32 or u32{others}");
         };
-        Ok(Variable { name, element, dtype, width })
+        Ok(Variable { name, element, dtype, width, least: width, is_mixed: false })
     }
 
-    pub fn require_dtype(&self, op: &str, tensor: &Tensor) -> Result<()> {
+    /// `tensor` on the device of `site`, and in this dtype.
+    pub fn take(&self, op: &str, site: &Site, mut tensor: Tensor) -> Result<Value> {
+        let dtype = if NATIVE && self.is_mixed {
+            ensure!(
+                tensor.dtype().size() == 4,
+                DType,
+                "{op}: `{}` has numbers of several types, so it takes their bits as u32, i32 or \
+                 f32, not {}; use `bitcast`",
+                self.name,
+                tensor.summary()
+            );
+            tensor.dtype()
+        } else {
+            self.require_dtype(op, &tensor).map(|()| self.dtype)?
+        };
+        site.bring(&mut tensor)?;
+        Ok(tensor.converted(dtype).into_value())
+    }
+
+    fn require_dtype(&self, op: &str, tensor: &Tensor) -> Result<()> {
         use DType::*;
         let Variable { name, dtype, .. } = self;
         let widens = matches!(
@@ -68,7 +96,7 @@ impl Variable {
     }
 
     pub fn require_shape(&self, op: &str, shape: &[usize]) -> Result<()> {
-        let (Variable { name, element, width, .. }, count) =
+        let (Variable { name, element, width, least, .. }, count) =
             (self, shape.iter().product::<usize>());
         ensure!(
             count > 0,
@@ -81,8 +109,29 @@ impl Variable {
             Shape,
             "{op}: the {count} numbers of `{name}` do not fill an array of {element}; pad it"
         );
+        ensure!(
+            !NATIVE || count >= *least,
+            Shape,
+            "{op}: `{name}` is {element}, which takes {least} numbers with its padding, but has \
+             shape {shape:?}"
+        );
         Ok(())
     }
+}
+
+/// The value of a parameter, if it has one that `dtype` can hold.
+pub(super) fn fitted(op: &str, name: &str, dtype: DType, value: Option<Scalar>) -> Result<Scalar> {
+    let Some(value) = value else {
+        bail!(Argument, "{op}: the parameter `{name}` has no value; give it with `param`");
+    };
+    let number = value.0.to_f64();
+    let is_whole = !matches!(value.0, Number::Float(value) if value.fract() != 0.0);
+    ensure!(
+        dtype.is_float() || is_whole && value.fits(dtype),
+        Argument,
+        "{op}: the parameter `{name}` is {dtype}, which cannot hold {number}"
+    );
+    Ok(value)
 }
 
 pub(super) fn require_each(

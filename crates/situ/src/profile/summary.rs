@@ -179,6 +179,8 @@ fn steps(program: &Program) -> Vec<String> {
         Instruction::Random(_) => Some("random".to_owned()),
         Instruction::Remapped { .. } => Some("remap".to_owned()),
         Instruction::Index => Some("index".to_owned()),
+        #[cfg(not(target_family = "wasm"))]
+        Instruction::Function(id) => Some(id.function().name.clone()),
         _ => None,
     };
     program.steps.iter().filter_map(|step| name(step.instruction)).collect()

@@ -1,0 +1,93 @@
+//! Users' WGSL that says for itself what it takes, which naga reads. A page does not download naga.
+
+mod buffers;
+mod function;
+mod items;
+mod overrides;
+mod shader;
+mod uniforms;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use situ_core::{CustomShader, DType, Result, with_deep_stack};
+use wgpu::naga::valid::{Capabilities, ModuleInfo};
+use wgpu::naga::{Module, Scalar, ScalarKind};
+
+pub use function::{FunctionCall, KernelFunction};
+use items::{Edits, Item};
+pub use shader::ShaderBuilder;
+
+use super::text;
+
+/// A valid text, both as naga sees it and as it is written.
+struct Parsed<'a> {
+    shader: &'a CustomShader,
+    module: Module,
+    info: ModuleInfo,
+    tokens: &'a [(usize, &'a str)],
+    items: Vec<Item<'a>>,
+}
+
+impl<'a> Parsed<'a> {
+    /// The declaration of something that the module has.
+    fn item(&self, name: &str) -> Result<Item<'a>> {
+        let found = self.items.iter().find(|item| item.name().1 == name).copied();
+        found.ok_or_else(|| self.shader.mistake(None, &format!("cannot find `{name}` in the text")))
+    }
+
+    fn has_word(&self, word: &str) -> bool {
+        self.tokens.iter().any(|token| token.1 == word)
+    }
+}
+
+/// Lends `wgsl` to `read`, if it is valid with these `capabilities`.
+fn parse<T: Send>(
+    name: &str,
+    wgsl: &str,
+    capabilities: Capabilities,
+    read: impl FnOnce(&Parsed) -> Result<T> + Send,
+) -> Result<T> {
+    let mut shader = text::shader(name.to_owned(), wgsl)?;
+    shader.source = without_enabled_subgroups(&shader.source);
+    let work = || {
+        let (module, info) = situ_wgpu::parse(&shader.source, capabilities)
+            .map_err(|(offset, message)| shader.mistake(offset, &message))?;
+        let tokens = &text::tokens(&shader.source);
+        read(&Parsed { shader: &shader, module, info, tokens, items: items::split(tokens) })
+    };
+    let crash = |_| shader.mistake(None, "the shader compiler failed; try writing it another way");
+    with_deep_stack(|| catch_unwind(AssertUnwindSafe(work)).map_err(crash)?)
+}
+
+/// naga refuses `subgroups` in a list such as `enable f16, subgroups;`.
+fn without_enabled_subgroups(source: &str) -> String {
+    let (tokens, mut edits) = (text::tokens(source), Edits::default());
+    let has_them = |x: &Item| x.keyword() == "enable" && x.words().any(|word| word == "subgroups");
+    for item in items::split(&tokens).into_iter().filter(has_them) {
+        let names: Vec<_> = item.words().skip(1).filter(|x| !matches!(*x, "," | ";")).collect();
+        let others = names.iter().filter(|name| **name != "subgroups");
+        edits.replace(item.span(), others.map(|name| format!("enable {name};")).collect());
+    }
+    edits.applied_to(source)
+}
+
+/// The dtype that holds `scalar`. A u64 is held by its bits.
+fn dtype_of(scalar: Scalar) -> DType {
+    match (scalar.kind, scalar.width) {
+        (ScalarKind::Bool, _) => DType::Bool,
+        (ScalarKind::Float, 2) => DType::F16,
+        (ScalarKind::Float, 4) => DType::F32,
+        (ScalarKind::Float, _) => DType::F64,
+        (ScalarKind::Sint, 4) => DType::I32,
+        (_, 4) => DType::U32,
+        _ => DType::I64,
+    }
+}
+
+/// Names for a message.
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    const MOST: usize = 12;
+    let names: Vec<_> = names.collect();
+    let rest = if names.len() > MOST { ", ..." } else { "" };
+    format!("[{}{rest}]", names[..names.len().min(MOST)].join(", "))
+}

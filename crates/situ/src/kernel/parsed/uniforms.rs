@@ -1,0 +1,227 @@
+//! A shader's uniforms, as the members of the one that a kernel has.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use half::f16;
+use situ_core::{DType, Result, bail, ensure};
+use wgpu::naga::proc::Layouter;
+use wgpu::naga::{ArraySize, Expression, GlobalVariable, Handle, Module, Type, TypeInner};
+
+use super::{Edits, Item, Parsed, dtype_of, listed};
+use crate::Scalar;
+use crate::kernel::variable::fitted;
+
+#[derive(Default)]
+pub struct Uniforms {
+    /// The members, in WGSL.
+    members: String,
+    /// The name and the bytes of each.
+    blocks: Vec<(String, Range<usize>)>,
+    alignment: usize,
+    fields: Vec<Field>,
+    /// The fields by their paths, with or without the uniform's name. `None` if several have one.
+    places: HashMap<String, Option<usize>>,
+}
+
+/// One number.
+struct Field {
+    path: String,
+    dtype: DType,
+    offset: usize,
+    /// False if the text never names it, as with padding.
+    is_read: bool,
+}
+
+impl Uniforms {
+    /// Adds the uniform that `item` declares, and sends its readers to the new member.
+    pub fn add(
+        &mut self,
+        parsed: &Parsed,
+        global: Handle<GlobalVariable>,
+        item: Item,
+        entry: usize,
+        edits: &mut Edits,
+    ) -> Result<()> {
+        let (Parsed { shader, module, .. }, (offset, name)) = (parsed, item.name());
+        let (ty, mut layouts) = (module.global_variables[global].ty, Layouter::default());
+        layouts
+            .update(module.to_ctx())
+            .map_err(|x| shader.mistake(Some(offset), &x.to_string()))?;
+        let alignment = (layouts[ty].alignment.round_up(1) as usize).max(16);
+        let start = self.end().next_multiple_of(alignment);
+        let bytes = start..start + layouts[ty].size as usize;
+        if bytes.end > situ_wgpu::MAX_PARAMS_BYTES {
+            let most = situ_wgpu::MAX_PARAMS_BYTES;
+            let advice = "make it `var<storage>`, and pass a tensor";
+            let message = format!("with `{name}`, the uniforms take over {most} bytes; {advice}");
+            return Err(shader.mistake(Some(offset), &message));
+        }
+
+        let member = format!("member{}", self.blocks.len());
+        self.members += &format!("    @align({alignment}) {member}: {},\n", item.type_text());
+        self.alignment = self.alignment.max(alignment);
+        self.blocks.push((name.to_owned(), bytes));
+        self.add_fields(parsed, ty, name, start, true);
+
+        let functions = module.functions.iter().map(|(_, function)| function);
+        for function in functions.chain([&module.entry_points[entry].function]) {
+            for (handle, expression) in function.expressions.iter() {
+                if *expression == Expression::GlobalVariable(global)
+                    && let Some(range) = function.expressions.get_span(handle).to_range()
+                {
+                    edits.replace(range, format!("situ_params.{member}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn add_fields(
+        &mut self,
+        parsed: &Parsed,
+        ty: Handle<Type>,
+        path: &str,
+        at: usize,
+        is_read: bool,
+    ) {
+        let module = &parsed.module;
+        match (numbers(module, ty), &module.types[ty].inner) {
+            (Some((dtype, _)), TypeInner::Scalar(_)) => {
+                self.add_field(Field { path: path.to_owned(), dtype, offset: at, is_read });
+            }
+            (Some((dtype, offsets)), _) => {
+                for (i, offset) in offsets.into_iter().enumerate() {
+                    let path = format!("{path}[{i}]");
+                    self.add_field(Field { path, dtype, offset: at + offset, is_read });
+                }
+            }
+            (None, &TypeInner::Array { base, size: ArraySize::Constant(count), stride }) => {
+                for i in 0..count.get() as usize {
+                    let (path, at) = (format!("{path}[{i}]"), at + i * stride as usize);
+                    self.add_fields(parsed, base, &path, at, is_read);
+                }
+            }
+            (None, TypeInner::Struct { members, .. }) => {
+                for member in members {
+                    let name = member.name.as_deref().unwrap_or_default();
+                    let is_named =
+                        parsed.tokens.windows(2).any(|x| (x[0].1, x[1].1) == (".", name));
+                    let (path, at) = (format!("{path}.{name}"), at + member.offset as usize);
+                    self.add_fields(parsed, member.ty, &path, at, is_read && is_named);
+                }
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn add_field(&mut self, field: Field) {
+        let place = Some(self.fields.len());
+        if let Some((_, short)) = field.path.split_once('.') {
+            let is_full_path =
+                |known: &Option<usize>| known.is_some_and(|x| self.fields[x].path == short);
+            let entry = self.places.entry(short.to_owned());
+            entry
+                .and_modify(|known| *known = known.filter(|_| is_full_path(known)))
+                .or_insert(place);
+        }
+        self.places.insert(field.path.clone(), place);
+        self.fields.push(field);
+    }
+
+    fn end(&self) -> usize {
+        self.blocks.last().map_or(0, |(_, bytes)| bytes.end)
+    }
+
+    pub fn declarations(&self) -> String {
+        match &*self.members {
+            "" => String::new(),
+            members => format!(
+                "struct SituParams {{\n{members}}}\n\
+                 @group(0) @binding(0) var<uniform> situ_params: SituParams;\n"
+            ),
+        }
+    }
+
+    /// The contents of the one uniform, from `numbers` and from whole `blocks`.
+    pub fn words(
+        &self,
+        op: &str,
+        numbers: &[(String, Scalar)],
+        blocks: &[(String, Vec<u8>)],
+    ) -> Result<Vec<u32>> {
+        let mut words = vec![0u32; self.end().next_multiple_of(self.alignment.max(4)) / 4];
+        let (bytes, mut filled) = (bytemuck::cast_slice_mut::<_, u8>(&mut words), Vec::new());
+        for (name, given) in blocks {
+            let Some((_, range)) = self.blocks.iter().find(|block| block.0 == *name) else {
+                let names = listed(self.blocks.iter().map(|block| &*block.0));
+                bail!(Argument, "{op}: it uses no uniform {name:?}, only {names}");
+            };
+            // A host's struct is often padded further at its end.
+            let (size, count) = (range.len(), given.len());
+            ensure!(
+                count >= size,
+                Argument,
+                "{op}: `{name}` takes {size} bytes with its padding, not {count}"
+            );
+            bytes[range.clone()].copy_from_slice(&given[..size]);
+            filled.push(range);
+        }
+        let mut values = vec![None; self.fields.len()];
+        for (name, value) in numbers {
+            values[self.place_of(op, name)?] = Some(*value);
+        }
+        for (&Field { ref path, dtype, offset, is_read }, value) in self.fields.iter().zip(values) {
+            if value.is_some() || is_read && !filled.iter().any(|range| range.contains(&offset)) {
+                let number = fitted(op, path, dtype, value)?.0;
+                let bits = match dtype {
+                    DType::F16 => f16::from_f64(number.to_f64()).to_bits().into(),
+                    _ => number.lane_bits(dtype),
+                };
+                bytes[offset..][..dtype.size()]
+                    .copy_from_slice(&bits.to_le_bytes()[..dtype.size()]);
+            }
+        }
+        Ok(words)
+    }
+
+    fn place_of(&self, op: &str, name: &str) -> Result<usize> {
+        match self.places.get(name) {
+            Some(&Some(place)) => Ok(place),
+            Some(None) => {
+                bail!(
+                    Argument,
+                    "{op}: several uniforms have `{name}`; put one's name and `.` first"
+                )
+            }
+            None if self.places.contains_key(&format!("{name}[0]")) => {
+                bail!(Argument, "{op}: `{name}` has several numbers; give them with `param_list`")
+            }
+            None => {
+                let names = listed(self.fields.iter().map(|field| &*field.path));
+                bail!(Argument, "{op}: it uses no parameter {name:?}, only {names}")
+            }
+        }
+    }
+}
+
+/// The dtype and the offsets of the numbers in `ty`, unless it holds a struct.
+fn numbers(module: &Module, ty: Handle<Type>) -> Option<(DType, Vec<usize>)> {
+    let repeated = |(dtype, offsets): (DType, Vec<usize>), count: usize, stride: usize| {
+        let copies = (0..count).flat_map(|i| offsets.iter().map(move |at| i * stride + at));
+        (dtype, copies.collect())
+    };
+    let vector = |scalar, len| repeated((dtype_of(scalar), vec![0]), len, dtype_of(scalar).size());
+    Some(match module.types[ty].inner {
+        TypeInner::Scalar(scalar) => vector(scalar, 1),
+        TypeInner::Vector { size, scalar } => vector(scalar, size as usize),
+        TypeInner::Matrix { columns, rows, scalar } => {
+            let stride = (rows as usize).next_power_of_two() * usize::from(scalar.width);
+            repeated(vector(scalar, rows as usize), columns as usize, stride)
+        }
+        TypeInner::Array { base, size: ArraySize::Constant(count), stride } => {
+            repeated(numbers(module, base)?, count.get() as usize, stride as usize)
+        }
+        _ => return None,
+    })
+}
