@@ -124,6 +124,7 @@ pub(crate) enum Part {
     Halves,
     Storage(Name, Storage),
     AnyLayout,
+    HoldParams(bool),
     /// Positions by flat index, over this many axes. With none, they are the flat index.
     Walk(Name, usize),
     /// Elements by flat index, from the storage and the walk of the same name.

@@ -2,10 +2,11 @@
 //
 // Work:    the quads form a matrix, `width` wide, and a workgroup takes a tile of it, in `steps`.
 //          A tile as wide as the matrix is a plain run; a tall one keeps a transpose in cache.
-// Prelude: THREADS, load4, store4
+// Prelude: THREADS, hold_params, load4, store4
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    hold_params();
     let tile = group_index(id);
     let tile_width = 1u << params.tile_bits;
     let rows_a_step = THREADS >> params.tile_bits;

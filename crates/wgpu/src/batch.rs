@@ -15,12 +15,12 @@ use crate::stamps::Stamps;
 
 /// Enough to spread the cost of a submission, and few enough to start the GPU early.
 const MAX_DISPATCHES: usize = 64;
+/// An application submits each frame anyway, and on lavapipe a second submission waits for the first.
+const MAX_FRAME_DISPATCHES: usize = 256;
 /// Multiply-adds that a slow GPU finishes well within a watchdog's two seconds.
 const MAX_COST: u64 = 1 << 33;
 /// The size of one upload's staging buffer. Running out of memory for it would lose the device.
 pub const UPLOAD_BYTES: usize = 2 << 20;
-/// The serial number and the parameters of a full batch, each as large as they come.
-const PARAMS_BYTES: usize = (1 + MAX_DISPATCHES) * MAX_PARAMS_BYTES;
 /// The distance between fault words, which suits every device's alignment of bindings.
 const SLOT_BYTES: usize = 256;
 
@@ -64,8 +64,12 @@ pub struct Recorder {
     seal: Option<Arc<Pipeline>>,
 }
 
+fn max_dispatches(context: &Context) -> usize {
+    if context.is_shared { MAX_FRAME_DISPATCHES } else { MAX_DISPATCHES }
+}
+
 fn new_status(context: &Context, memory: &Arc<Memory>) -> Result<Arc<Storage>> {
-    Ok(Arc::new(memory.allocate(context, (1 + MAX_DISPATCHES) * SLOT_BYTES)?.0))
+    Ok(Arc::new(memory.allocate(context, (1 + max_dispatches(context)) * SLOT_BYTES)?.0))
 }
 
 impl Recorder {
@@ -80,7 +84,8 @@ impl Recorder {
             words: vec![0],
             params: memory::create(
                 &context,
-                PARAMS_BYTES,
+                // The serial number and a full batch's parameters, each as large as they come.
+                (1 + max_dispatches(&context)) * MAX_PARAMS_BYTES,
                 Usage::UNIFORM | Usage::COPY_SRC | Usage::COPY_DST,
             )?
             .0,
@@ -106,7 +111,9 @@ impl Recorder {
 
     pub fn is_full(&self) -> bool {
         let Batch { dispatches, cost, uploaded_bytes, .. } = &self.batch;
-        dispatches.len() >= MAX_DISPATCHES || *cost >= MAX_COST || *uploaded_bytes >= UPLOAD_BYTES
+        dispatches.len() >= max_dispatches(&self.context)
+            || *cost >= MAX_COST
+            || *uploaded_bytes >= UPLOAD_BYTES
     }
 
     /// The offset in [`status`](Self::status) of a new fault word, which is a witness of `event`.

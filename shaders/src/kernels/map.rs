@@ -34,6 +34,8 @@ impl Planner<'_> {
         pass.constant("THREADS", threads).param("count", count).param("steps", steps);
         pass.param("width", width).param("height", height).axis("tiles_across", across, 0);
         pass.param("tile_bits", tile_width.ilog2() as usize).any_layout();
+        // Lavapipe loads a uniform again at each turn of a loop, and an index map has many.
+        pass.hold_params(!crate::WASM && self.target.software && !kernel.maps.is_empty());
         pass.load_program(kernel, program, true).store_program(kernel, &Program::default(), true);
         self.run(pass, across * down, traffic(kernel, count))
     }

@@ -81,6 +81,12 @@ impl<'a> Pass<'a> {
         self.add(Part::Param(name.into()))
     }
 
+    /// `hold_params()`, which must come before any use of `params`. If `holds`, it copies them, and
+    /// they are then read from the copy.
+    pub fn hold_params(&mut self, holds: bool) -> &mut Self {
+        self.add(Part::HoldParams(holds))
+    }
+
     /// `params.name: Axis`, for `quotient` and `remainder`.
     pub fn axis(&mut self, name: impl Into<Name>, size: usize, stride: usize) -> &mut Self {
         self.push_axis(size, stride).add(Part::Axis(name.into(), None))

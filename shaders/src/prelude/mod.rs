@@ -63,7 +63,11 @@ impl Prelude<'_> {
                 emit!(self, "    {name}: u32,");
             }
         }
-        emit!(self, "}}\n@group(0) @binding(0) var<uniform> params: Params;");
+        let name = match !crate::WASM && self.parts.contains(&Part::HoldParams(true)) {
+            true => "given_params: Params;\nvar<private> params",
+            false => "params",
+        };
+        emit!(self, "}}\n@group(0) @binding(0) var<uniform> {name}: Params;");
     }
 
     fn part(&mut self, part: &Part) {
@@ -74,6 +78,10 @@ impl Prelude<'_> {
             | Part::Axis(..)
             | Part::Quad(..)
             | Part::AnyLayout => {}
+            Part::HoldParams(true) if !crate::WASM => {
+                emit!(self, "fn hold_params() {{ params = given_params; }}");
+            }
+            Part::HoldParams(_) => emit!(self, "fn hold_params() {{}}"),
             Part::Constant(name, value) => emit!(self, "const {name} = {value}u;"),
             Part::Flag(name, value) => emit!(self, "const {name} = {value};"),
             Part::Alias(name, lane) => {
