@@ -1,12 +1,15 @@
-//! A reaction-diffusion simulation, stepped with tensors and drawn straight from them.
+//! A simulation, stepped with tensors and drawn straight from them: a reaction-diffusion model, or
+//! with the argument `fluid`, smoke.
 //!
-//! Drag with the mouse to add drops. Escape quits.
+//! Drag with the mouse to add drops, or to move the smoke's source. Escape quits.
 
+mod fluid;
+mod model;
 mod painter;
 mod scene;
 mod simulation;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, bail};
 use winit::application::ApplicationHandler;
 use winit::dpi::PhysicalPosition;
 use winit::event::{MouseButton, WindowEvent};
@@ -14,10 +17,11 @@ use winit::event_loop::{ActiveEventLoop, EventLoop};
 use winit::keyboard::NamedKey;
 use winit::window::WindowId;
 
-use scene::Scene;
+use model::Model;
+use scene::{Scene, Start};
 
-#[derive(Default)]
 struct App {
+    start: Start,
     scene: Option<Scene>,
     cursor: PhysicalPosition<f64>,
     is_pressed: bool,
@@ -58,7 +62,7 @@ impl App {
 
 impl ApplicationHandler for App {
     fn resumed(&mut self, events: &ActiveEventLoop) {
-        match pollster::block_on(Scene::open(events)) {
+        match pollster::block_on(Scene::open(events, self.start)) {
             Ok(scene) => self.scene.insert(scene).window.request_redraw(),
             Err(error) => self.stop(events, error),
         }
@@ -77,7 +81,13 @@ impl ApplicationHandler for App {
 }
 
 fn main() -> Result<()> {
-    let mut app = App::default();
+    let start = match &std::env::args_os().skip(1).collect::<Vec<_>>()[..] {
+        [] => Model::reaction,
+        [name] if name == "fluid" => Model::smoke,
+        others => bail!("cannot run {others:?}; give no argument, or `fluid`"),
+    };
+    let (scene, cursor, is_pressed, was_clicked, failure) = Default::default();
+    let mut app = App { start, scene, cursor, is_pressed, was_clicked, failure };
     EventLoop::new().context("this example needs a display")?.run_app(&mut app)?;
     app.failure.map_or(Ok(()), Err)
 }

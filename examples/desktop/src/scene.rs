@@ -5,15 +5,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use situ::wgpu31::{self, wgpu};
+use situ::{Device, Tensor};
 use winit::event_loop::ActiveEventLoop;
 use winit::{dpi::LogicalSize, dpi::PhysicalPosition, window::Window};
 
+use crate::model::Model;
 use crate::painter::Painter;
-use crate::simulation::Simulation;
 
 /// A cell's side, in logical pixels.
 const CELL: f64 = 2.0;
-const STEPS_PER_FRAME: usize = 16;
+
+/// Makes a model with this many columns and rows.
+pub type Start = fn([u32; 2], &Device) -> situ::Result<Model>;
 
 pub struct Scene {
     pub window: Arc<Window>,
@@ -21,13 +24,14 @@ pub struct Scene {
     surface: wgpu::Surface<'static>,
     config: wgpu::SurfaceConfiguration,
     painter: Painter,
-    simulation: Simulation,
+    gpu: Device,
+    model: Model,
     /// When the title was last set, and the frames since.
     clock: (Instant, u32),
 }
 
 impl Scene {
-    pub async fn open(events: &ActiveEventLoop) -> Result<Scene> {
+    pub async fn open(events: &ActiveEventLoop, start: Start) -> Result<Scene> {
         let attributes = Window::default_attributes().with_inner_size(LogicalSize::new(800, 400));
         let window = Arc::new(events.create_window(attributes.with_title("Situ"))?);
         let instance = wgpu::Instance::default();
@@ -46,14 +50,11 @@ impl Scene {
         config.view_formats = vec![config.format.add_srgb_suffix()];
 
         let gpu = wgpu31::adopt(&device, &queue)?;
-        let simulation = Simulation::new([1, 1], &gpu)?;
+        let model = start(grid_size(&window), &gpu)?;
         let painter = Painter::new(&device, &queue, config.view_formats[0]);
         let clock = (Instant::now(), 0);
-        let mut scene = Scene { window, device, surface, config, painter, simulation, clock };
+        let mut scene = Scene { window, device, surface, config, painter, gpu, model, clock };
         scene.fit()?;
-        for [column, row] in [[60, 70], [130, 140], [200, 60], [270, 130], [345, 80]] {
-            scene.simulation.drip([column as f32, row as f32])?;
-        }
         Ok(scene)
     }
 
@@ -63,13 +64,12 @@ impl Scene {
         if size.width > 0 && size.height > 0 {
             (self.config.width, self.config.height) = size.into();
             self.surface.configure(&self.device, &self.config);
-            let cells = |pixels: u32| self.cells(pixels.into()).ceil() as u32;
-            self.simulation.resize([cells(size.width), cells(size.height)])?;
+            self.model.resize(grid_size(&self.window), &self.gpu)?;
         }
         Ok(())
     }
 
-    /// Steps the simulation, with a drop under `brush`, and shows it.
+    /// Steps the simulation, with the mouse at `brush`, and shows it.
     pub fn frame(&mut self, brush: Option<PhysicalPosition<f64>>) -> Result<()> {
         use wgpu::CurrentSurfaceTexture::*;
         let frame = match self.surface.get_current_texture() {
@@ -82,35 +82,39 @@ impl Scene {
             Outdated => return self.fit(),
             Lost | Validation => bail!("the window's surface was lost"),
         };
-        if let Some(brush) = brush {
-            self.simulation.drip([self.cells(brush.x), self.cells(brush.y)])?;
-        }
-        self.simulation.advance(STEPS_PER_FRAME)?;
+        let grid =
+            self.model.frame(brush.map(|at| [at.x, at.y].map(|x| cells(&self.window, x))))?;
         let format = Some(self.config.view_formats[0]);
         let view = wgpu::TextureViewDescriptor { format, ..Default::default() };
-        self.painter.paint(self.simulation.v(), &frame.texture.create_view(&view))?;
+        self.painter.paint(&grid, &frame.texture.create_view(&view))?;
         self.window.pre_present_notify();
         self.device.queue().present(frame);
-        self.count_frame();
-        Ok(())
+        self.count_frame(&grid)
     }
 
-    fn cells(&self, pixels: f64) -> f32 {
-        (pixels / self.window.scale_factor() / CELL) as f32
-    }
-
-    fn count_frame(&mut self) {
+    fn count_frame(&mut self, grid: &Tensor) -> Result<()> {
         self.clock.1 += 1;
         let elapsed = self.clock.0.elapsed().as_secs_f32();
         if elapsed > 0.5 {
-            let (grid, milliseconds) = (self.simulation.v(), 1e3 * elapsed / self.clock.1 as f32);
-            let (rows, columns) = (grid.shape()[2], grid.shape()[3]);
-            let read_back = grid.device().stats().bytes_out;
+            let milliseconds = 1e3 * elapsed / self.clock.1 as f32;
+            let (rows, columns) = (grid.size(-2)?, grid.size(-1)?);
+            let read_back = self.gpu.stats().bytes_out;
             self.window.set_title(&format!(
                 "Situ: {columns} x {rows} cells, {milliseconds:.1} ms a frame, \
                  {read_back} bytes read back"
             ));
             self.clock = (Instant::now(), 0);
         }
+        Ok(())
     }
+}
+
+fn cells(window: &Window, pixels: f64) -> f32 {
+    (pixels / window.scale_factor() / CELL) as f32
+}
+
+/// The columns and rows that cover the window. A fluid needs two of each.
+fn grid_size(window: &Window) -> [u32; 2] {
+    let size = window.inner_size();
+    [size.width, size.height].map(|pixels| cells(window, pixels.into()).ceil().max(2.0) as u32)
 }
