@@ -43,7 +43,7 @@ pub fn list(text: &str) -> Vec<&str> {
 }
 
 /// A number as Rust, Python or WGSL would write it.
-fn number(text: &str) -> Option<f64> {
+pub fn number(text: &str) -> Option<f64> {
     let text = text.trim().replace('_', "");
     match text.strip_prefix("0x") {
         Some(digits) => {

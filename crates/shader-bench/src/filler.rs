@@ -173,12 +173,15 @@ fn contents(
         _ => {}
     }
     let is_filled = matches!(given, Some(None)) || given.is_some() && buffer.array.is_none();
+    let picks = |name| scope.sources.iter().any(|source| source.picks(name));
     let mut unset = Vec::new();
     for field @ Field { path, slots, .. } in &buffer.fields {
         let own_name = field.names()[2];
         let is_padding = own_name.starts_with('_')
             || own_name.starts_with("pad") && own_name.ends_with(char::is_numeric)
             || matches!(own_name, "pad" | "padding");
+        // Many shaders share one large struct, and each reads a little of it.
+        let is_unused = !picks(own_name) && buffer.fields.iter().any(|x| picks(x.names()[2]));
         match scope.setting(&field.names()) {
             Some((text, numbers)) => (numbers.and_then(|x| set(&mut bytes, slots, &x)))
                 .with_context(|| format!("cannot set `{path}` to {text}"))?,
@@ -186,7 +189,7 @@ fn contents(
             None if field.is_array && is_seeded => {
                 shared.seeds.fill(&mut bytes, slots.iter().copied(), [role, own_name], values);
             }
-            None if buffer.is_writable => {}
+            None if buffer.is_writable || is_unused => {}
             None => {
                 let values = vec![layout::name(slots[0].scalar).to_uppercase(); slots.len()];
                 unset.push((path, format!(" --set {path}={}", values.join(","))));

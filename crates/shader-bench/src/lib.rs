@@ -22,6 +22,7 @@ mod outcome;
 mod pipeline;
 mod plan;
 mod plane;
+mod pointers;
 mod poison;
 mod portability;
 mod races;

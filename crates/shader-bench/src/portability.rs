@@ -60,7 +60,15 @@ impl Obstacles {
         }
     }
 
-    fn language(&mut self, Source { module, enables_subgroups, .. }: &Source) {
+    fn language(&mut self, Source { module, original, .. }: &Source) {
+        if original.passes_pointers {
+            self.add(
+                "a function takes a pointer to a buffer or to workgroup memory, which wgpu refuses",
+            );
+        }
+        if original.has_immediates {
+            self.add("it uses immediates, which not every browser has");
+        }
         // The formats are judged by themselves.
         let standard = Capabilities::default()
             | Capabilities::LINEAR_INTERPOLATION
@@ -72,7 +80,7 @@ impl Obstacles {
         let needed: Vec<_> = EXTRAS.into_iter().filter(|&(extra, _)| needs(extra)).collect();
         for &(extra, obstacle) in &needed {
             self.add(obstacle);
-            if extra == Capabilities::SUBGROUP && !enables_subgroups {
+            if extra == Capabilities::SUBGROUP && !original.enables_subgroups {
                 self.add("it lacks `enable subgroups;`, which browsers need");
             }
         }

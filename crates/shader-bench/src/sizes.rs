@@ -101,11 +101,15 @@ impl<'a> Own<'a> {
                 "the size of `{name}` is missing; add --length {name}=COUNT or --input {name}=FILE"
             ),
         };
+        // One length for all arrays cannot suit the elements of each.
+        let is_own =
+            self.file().is_some() || last(&self.variant.setup.length, &self.names).is_some();
         ensure!(
-            numbers > 0 && numbers.is_multiple_of(width),
-            "`{name}` has {numbers} numbers, which do not fill elements of {width}"
+            numbers > 0 && (numbers.is_multiple_of(width) || !is_own),
+            "`{name}` has {numbers} numbers, which do not fill elements of {width}; give it \
+             {width} for each element"
         );
-        Ok(numbers / width)
+        Ok(numbers.div_ceil(width))
     }
 
     fn texture(&self, declared: Texture) -> Result<Texture> {

@@ -1,23 +1,29 @@
 //! A user's shader, as naga reads it.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Expression, Literal, Module, ScalarKind, ShaderStage};
 
+use crate::options::Setting;
+use crate::standard::{self, Original};
 use crate::text::{self, Edits, Item};
-use crate::{layout, standard};
+use crate::{arithmetic, layout};
+
+/// How naga begins to name what is not declared.
+const UNDECLARED: &str = "no definition in scope for identifier: `";
 
 /// WGSL that is known to be valid.
 pub struct Source {
     pub text: String,
     pub module: Module,
     pub info: ModuleInfo,
-    /// Whether the user's text had the line that browsers need.
-    pub enables_subgroups: bool,
+    pub original: Original,
+    /// The words that follow a dot.
+    members: BTreeSet<String>,
     /// The constants and overrides. Each value takes a parse to find.
     constants: BTreeMap<String, OnceCell<Option<f64>>>,
 }
@@ -32,14 +38,59 @@ fn place(text: &str, offset: usize) -> String {
     format!("line {}, column {column}", 1 + before.matches('\n').count())
 }
 
+/// The name that `message` says is not declared.
+fn undeclared(message: &str) -> Option<&str> {
+    message.split_once(UNDECLARED)?.1.split('`').next()
+}
+
+/// A constant of the type that the values are written in. [`Source::with`] gives it each in turn.
+fn declaration(Setting { name, value }: &Setting) -> String {
+    let values = arithmetic::list(value);
+    let first = arithmetic::number(values[0]).unwrap_or(1.0);
+    let is_fraction = |x: &&str| arithmetic::number(x).is_some_and(|x| x.fract() != 0.0);
+    let literal = match values[0].trim() {
+        "true" | "false" => "true".into(),
+        text if text.ends_with('u') => format!("{first}u"),
+        text if text.ends_with(".0") || values.iter().any(is_fraction) => format!("{first:?}"),
+        _ => format!("{first}"),
+    };
+    format!("\nconst {name} = {literal};")
+}
+
+/// What to say instead of naga's words, if the line at `offset` is meant for a preprocessor.
+fn template_complaint(text: &str, offset: usize) -> Option<String> {
+    let start = text.get(..offset)?.rfind('\n').map_or(0, |at| at + 1);
+    let line = text[start..].lines().next()?.split("//").next()?;
+    let is_import = line.trim_start().starts_with("import ");
+    let mark = ["#", "${", "{{"].into_iter().find(|mark| line.contains(mark));
+    let mark = mark.or(is_import.then_some("import"))?;
+    Some(format!(
+        "`{mark}` is for a preprocessor, and is not WGSL; give the text that your program makes \
+         of this file"
+    ))
+}
+
 impl Source {
-    /// Parses and validates. A mistake is given with its line and column.
-    pub fn new(text: &str) -> Result<Source> {
-        let (text, enables_subgroups) = standard::for_naga(text);
-        Source::parse(text, enables_subgroups)
+    /// Parses and validates. A mistake is given with its line and column. A constant that it uses
+    /// and does not declare comes from `settings`, as it would from the shader's own program.
+    pub fn new(text: &str, settings: &[&Setting]) -> Result<Source> {
+        let ((mut text, original), mut settings) = (standard::for_naga(text), settings.to_vec());
+        loop {
+            let error = match Source::parse(text.clone(), original) {
+                Ok(source) => return Ok(source),
+                Err(error) => error.to_string(),
+            };
+            let Some(name) = undeclared(&error) else { bail!(error) };
+            let Some(index) = settings.iter().rposition(|setting| setting.name == name) else {
+                bail!(
+                    "{error}; declare it, or if your program adds it as a constant, add --set {name}=VALUE"
+                );
+            };
+            text += &declaration(settings.remove(index));
+        }
     }
 
-    fn parse(text: String, enables_subgroups: bool) -> Result<Source> {
+    fn parse(text: String, original: Original) -> Result<Source> {
         let at = |span: Option<naga::Span>, message: String| match span.and_then(|x| x.to_range()) {
             Some(range) => anyhow!("{}: {message}", place(&text, range.start)),
             None => anyhow!(message),
@@ -50,7 +101,9 @@ impl Source {
         }
         let module = naga::front::wgsl::parse_str(&text).map_err(|error| {
             let words: Vec<_> = [error.message()].into_iter().chain(error.notes()).collect();
-            at(error.labels().next().map(|label| label.0), words.join("; "))
+            let span = error.labels().next().map(|label| label.0);
+            let template = span.and_then(|x| template_complaint(&text, x.to_range()?.start));
+            at(span, template.unwrap_or_else(|| words.join("; ")))
         })?;
         let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
         let info = validator.validate(&module).map_err(|error| {
@@ -58,12 +111,14 @@ impl Source {
                 std::iter::successors(Some(error.as_inner() as &dyn Error), |x| (*x).source());
             let mut message = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
             if message.ends_with("can't be passed into functions.") {
-                message += " Chromium takes that and wgpu does not; use the variable by its name";
+                message += " Check the arguments of its calls, or use the variable by its name";
             }
             at(error.spans().last().map(|span| span.0), message)
         })?;
         let constants = constants(&text).map(|x| (x.name().1.into(), OnceCell::new())).collect();
-        Ok(Source { text, module, info, enables_subgroups, constants })
+        let tokens = situ::__private::tokens(&text);
+        let members = tokens.windows(2).filter(|x| x[0].1 == ".").map(|x| x[1].1.into()).collect();
+        Ok(Source { text, module, info, original, members, constants })
     }
 
     /// The line and the column where `span` starts.
@@ -108,6 +163,11 @@ impl Source {
         })
     }
 
+    /// Whether the code picks a member of this name from any struct.
+    pub fn picks(&self, member: &str) -> bool {
+        self.members.contains(member)
+    }
+
     pub fn has_constant(&self, name: &str) -> bool {
         self.constants.contains_key(name)
     }
@@ -133,7 +193,7 @@ impl Source {
             let literal = literal.with_context(|| format!("cannot set `{name}` to {value}"))?;
             edits.replace(old, format!("= {literal}"));
         }
-        Source::parse(edits.apply(&self.text), self.enables_subgroups)
+        Source::parse(edits.apply(&self.text), self.original)
     }
 
     /// WGSL for `number`, in the type that the constant had with its `old` value.

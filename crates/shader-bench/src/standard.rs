@@ -2,7 +2,8 @@
 
 use situ::__private::tokens;
 
-use crate::text::{self, Edits};
+use crate::pointers;
+use crate::text::{self, Edits, Item};
 
 /// Counts the active threads before this one, for `subgroupElect`. No user spells it so.
 pub const ELECTION: &str = "subgroupExclusiveAdd(0x01u)";
@@ -17,9 +18,18 @@ const GATHERS: [&str; 6] = [
     "quadBroadcast",
 ];
 
-/// The text as naga takes it, and whether it had `enable subgroups`.
-pub fn for_naga(text: &str) -> (String, bool) {
-    let (mut edits, mut enables_subgroups) = (Edits::default(), false);
+/// What the user's text had, and the rewritten one lacks.
+#[derive(Clone, Copy, Default)]
+pub struct Original {
+    pub enables_subgroups: bool,
+    pub has_immediates: bool,
+    /// To workgroup, storage or uniform memory.
+    pub passes_pointers: bool,
+}
+
+/// The text as naga and the bench take it.
+pub fn for_naga(text: &str) -> (String, Original) {
+    let (mut edits, mut original) = (Edits::default(), Original::default());
     let items = text::items(text);
     for item in &items {
         let words = item.tokens.iter().map(|token| token.1).filter(|word| word.len() > 1).skip(1);
@@ -30,7 +40,16 @@ pub fn for_naga(text: &str) -> (String, bool) {
                     item.range(),
                     others.map(|x| format!("enable {x};")).collect::<String>(),
                 );
-                enables_subgroups = true;
+                original.enables_subgroups = true;
+            }
+            "var"
+                if let [_, space, _] = item.template()
+                    && matches!(space.1, "immediate" | "push_constant") =>
+            {
+                let free = (0..).find(|number| !has_binding(&items, *number)).unwrap_or_default();
+                edits.replace(item.keyword().range(), format!("@group(0) @binding({free}) var"));
+                edits.replace(space.range(), "uniform");
+                original.has_immediates = true;
             }
             // naga has more of these features than it has names for.
             "requires" => edits.replace(item.range(), ""),
@@ -53,7 +72,15 @@ pub fn for_naga(text: &str) -> (String, bool) {
             _ => {}
         }
     }
-    (edits.apply(text), enables_subgroups)
+    let text = edits.apply(text);
+    let specialised = pointers::specialised(&text);
+    original.passes_pointers = specialised.is_some();
+    (specialised.unwrap_or(text), original)
+}
+
+fn has_binding(items: &[Item], number: u32) -> bool {
+    let mut each = items.iter().flat_map(|item| item.tokens.windows(3));
+    each.any(|x| x[0].1 == "binding" && x[2].1.trim_end_matches(['u', 'i']).parse() == Ok(number))
 }
 
 /// Where the last of several arguments starts and ends. The tokens follow a call's bracket.

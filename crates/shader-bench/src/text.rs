@@ -3,7 +3,8 @@
 
 use std::ops::Range;
 
-const KEYWORDS: [&str; 7] = ["fn", "var", "const", "override", "struct", "enable", "requires"];
+const KEYWORDS: [&str; 8] =
+    ["fn", "var", "const", "override", "struct", "alias", "enable", "requires"];
 
 /// A word or a single mark, and where it starts.
 #[derive(Clone, Copy)]
@@ -133,7 +134,7 @@ impl Edits {
     }
 
     pub fn apply(mut self, source: &str) -> String {
-        self.0.sort_by_key(|(range, _)| range.start);
+        self.0.sort_by_key(|(range, _)| (range.start, range.end));
         let (mut text, mut done) = (String::new(), 0);
         for (range, with) in self.0 {
             let old = &source[range.clone()];

@@ -43,7 +43,7 @@ pub fn all(paths: &[PathBuf], args: &Options, files: &dyn Files) -> Result<Varia
     let mut unknown: Vec<&Setting> = args.setup.set.iter().chain(&args.sweep).collect();
     for path in paths {
         let text = read_text(path, files)?;
-        let added = read(path, &text, files)
+        let added = read(path, &text, args, files)
             .and_then(|(own, sources)| add(&mut variants, &mut unknown, path, own, &sources, args));
         added.with_context(|| path.display().to_string())?;
     }
@@ -71,21 +71,27 @@ fn read_text(path: &Path, files: &dyn Files) -> Result<String> {
 }
 
 /// A file's description, and the shaders that it runs.
-fn read(path: &Path, text: &str, files: &dyn Files) -> Result<(Description, Sources)> {
+fn read(
+    path: &Path,
+    text: &str,
+    args: &Options,
+    files: &dyn Files,
+) -> Result<(Description, Sources)> {
     let mut sources = Sources::new();
-    let own = match description::stands_alone(path, text) {
-        true => Description::in_file(text)?,
-        false => {
-            let own = Description::in_comments(text)?;
-            sources.insert(None, Source::new(text)?);
-            own
-        }
-    };
+    let stands_alone = description::stands_alone(path, text);
+    let own =
+        if stands_alone { Description::in_file(text) } else { Description::in_comments(text) }?;
+    let settings: Vec<_> = own.setup.set.iter().chain(&args.setup.set).chain(&args.sweep).collect();
+    if !stands_alone {
+        sources.insert(None, Source::new(text, &settings)?);
+    }
     for (line, Pass { file, .. }) in own.passes() {
         if let Some(name) = file.as_ref().filter(|_| !sources.contains_key(file)) {
             let text = at(line, read_text(&path.with_file_name(name), files))?;
-            sources
-                .insert(file.clone(), at(line, Source::new(&text).with_context(|| name.clone()))?);
+            sources.insert(
+                file.clone(),
+                at(line, Source::new(&text, &settings).with_context(|| name.clone()))?,
+            );
         }
     }
     check_names(&own, &sources)?;

@@ -1,6 +1,7 @@
 //! `situ bench`. No test here depends on how long anything takes.
 
 mod approval;
+mod dialects;
 mod findings;
 mod pipelines;
 mod published;
