@@ -66,6 +66,9 @@ impl Obstacles {
                 "a function takes a pointer to a buffer or to workgroup memory, which wgpu refuses",
             );
         }
+        if original.passes_parts {
+            self.add("a function is given a pointer to a part of a variable, which wgpu cannot compile for Vulkan");
+        }
         if original.has_immediates {
             self.add("it uses immediates, which not every browser has");
         }

@@ -11,7 +11,7 @@ use naga::{Expression, Literal, Module, ScalarKind, ShaderStage};
 use crate::options::Setting;
 use crate::standard::{self, Original};
 use crate::text::{self, Edits, Item};
-use crate::{arithmetic, layout};
+use crate::{arithmetic, layout, pointers};
 
 /// How naga begins to name what is not declared.
 const UNDECLARED: &str = "no definition in scope for identifier: `";
@@ -63,7 +63,11 @@ fn template_complaint(text: &str, offset: usize) -> Option<String> {
     let line = text[start..].lines().next()?.split("//").next()?;
     let is_import = line.trim_start().starts_with("import ");
     let mark = ["#", "${", "{{"].into_iter().find(|mark| line.contains(mark));
-    let mark = mark.or(is_import.then_some("import"))?;
+    let blank = text[offset..].split_inclusive('}').next().filter(|x| {
+        let name = x.strip_prefix('{').and_then(|x| x.strip_suffix('}'));
+        name.is_some_and(|x| !x.is_empty() && x.chars().all(situ::__private::is_in_word))
+    });
+    let mark = mark.or(blank).or(is_import.then_some("import"))?;
     Some(format!(
         "`{mark}` is for a preprocessor, and is not WGSL; give the text that your program makes \
          of this file"
@@ -77,7 +81,7 @@ impl Source {
         let ((mut text, original), mut settings) = (standard::for_naga(text), settings.to_vec());
         loop {
             let error = match Source::parse(text.clone(), original) {
-                Ok(source) => return Ok(source),
+                Ok(source) => return Ok(source.without_parts().unwrap_or(source)),
                 Err(error) => error.to_string(),
             };
             let Some(name) = undeclared(&error) else { bail!(error) };
@@ -88,6 +92,11 @@ impl Source {
             };
             text += &declaration(settings.remove(index));
         }
+    }
+
+    fn without_parts(&self) -> Option<Source> {
+        let text = pointers::without_parts(&self.text, &self.module)?;
+        Source::parse(text, Original { passes_parts: true, ..self.original }).ok()
     }
 
     fn parse(text: String, original: Original) -> Result<Source> {

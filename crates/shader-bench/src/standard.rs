@@ -25,6 +25,8 @@ pub struct Original {
     pub has_immediates: bool,
     /// To workgroup, storage or uniform memory.
     pub passes_pointers: bool,
+    /// As in `f(&a[i])`.
+    pub passes_parts: bool,
 }
 
 /// The text as naga and the bench take it.
@@ -73,7 +75,7 @@ pub fn for_naga(text: &str) -> (String, Original) {
         }
     }
     let text = edits.apply(text);
-    let specialised = pointers::specialised(&text);
+    let specialised = pointers::without_shared(&text);
     original.passes_pointers = specialised.is_some();
     (specialised.unwrap_or(text), original)
 }

@@ -107,7 +107,13 @@ impl Gpu {
         let complaint = complaint.to_string();
         let mut lines = complaint.trim().lines();
         let cause = if cfg!(target_family = "wasm") { lines.next() } else { lines.next_back() };
-        Err(anyhow!("the GPU refused it: {}", cause.unwrap_or_default().trim()))
+        let cause = cause.unwrap_or_default().trim();
+        let way_out = match cause {
+            _ if cause.contains("dispatch group") => "; give it a smaller grid, or one of two axes",
+            _ if cause.starts_with("Dimension") => "; give it a smaller --texture or picture",
+            _ => "",
+        };
+        Err(anyhow!("the GPU refused it: {cause}{way_out}"))
     }
 
     async fn prepare<'a>(&self, launch: &'a Launch) -> Result<Ready<'a>> {

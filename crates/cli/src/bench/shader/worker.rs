@@ -84,7 +84,7 @@ impl Running {
             }
             Err(RecvTimeoutError::Timeout) => bail!(
                 "it was stopped at the time limit of {seconds} s; look for a loop that never ends, \
-                 or raise --time-limit"
+                 give --input or --range to any buffer that bounds one, or raise --time-limit"
             ),
             Err(_) => bail!("the process that ran it ended with {}", self.0.wait()?),
         }

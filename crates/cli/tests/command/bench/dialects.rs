@@ -53,7 +53,12 @@ fn functions_take_pointers_to_workgroup_memory_and_buffers() {
 
     let folder = Folder::new();
     for (old, new, cause) in [
-        ("put(&y, 1,", "if thread == 0 { put(&y, 1, 0); } put(&y, 1,", "line 19, column 5: `workgroupBarrier`"),
+        (
+            "put(&y, 1,",
+            "if thread == 0 { put(&y, 1, 0); } put(&y, 1,",
+            "line 19, column 5: `workgroupBarrier`",
+        ),
+        ("rows[i];", "rows[i; i = table.rows[0][0]];", "line 26"),
         ("add(&a, 3)", "add(&a)", "Check the arguments of its calls"),
         ("add(&a, 3)", "add(&step, 3)", "line 11"),
         ("*to += table;", "add(&to[0], 1);", "s.wgsl: line 1"),
@@ -61,6 +66,31 @@ fn functions_take_pointers_to_workgroup_memory_and_buffers() {
         folder.write("s.wgsl", POINTERS.replace(old, new));
         bench(&folder, "s.wgsl --length 4 --groups 1 --set step=5").fails_with(cause);
     }
+}
+
+#[test]
+fn functions_take_pointers_to_parts_of_variables() {
+    let wgsl = "struct Walker { steps: array<u32, 3>, seed: u32 }
+        @group(0) @binding(0) var<storage, read_write> y: array<u32>;
+        var<private> own: Walker;
+        fn bump(p: ptr<function, u32>, by: u32) -> u32 { *p += by; return *p; }
+        fn walk(w: ptr<function, Walker>) { for (var i = 0u; i < 3; i++) { bump(&w.steps[i], i); } }
+        fn seed(p: ptr<private, u32>) { *p = 9; }
+        fn keep(p: ptr<storage, u32, read_write>, x: ptr<function, u32>) { *p = bump(x, 100); }
+        @compute @workgroup_size(1) fn main() {
+            var pair: array<Walker, 2>;
+            var i = 1u;
+            let second = &pair[i];
+            let copy = i;
+            walk(second);
+            { var pair = 5u; y[0] = bump(&pair, copy) + bump(&(*second).seed, 20); }
+            seed(&own.steps[bump(&i, 1)]);
+            y[1] = own.steps[2] + pair[1].seed;
+            keep(&y[2], &pair[1].steps[i]);
+            keep(&y[3], &pair[0].steps[i]);
+        }";
+    let row = row_with(wgsl, "", [26, 29, 102, 100]);
+    assert!(row.to_string().contains("cannot compile for Vulkan"), "{row}");
 }
 
 #[test]
@@ -81,9 +111,19 @@ fn a_program_may_add_constants_and_immediates_and_leave_fields_unused() {
     for (wgsl, cause) in [
         (wgsl.into(), "as a constant, add --set "),
         (format!("\n#import noise\n{DOUBLE}"), "line 2, column 1: `#` is for a preprocessor"),
+        (DOUBLE.replace("= 4", "= {threads}"), "`{threads}` is for a preprocessor"),
         (DOUBLE.replace("= 4", "= ${threads}"), "`${` is for a preprocessor"),
     ] {
         folder.write("s.wgsl", wgsl);
         bench(&folder, "s.wgsl").fails_with(cause);
     }
+}
+
+#[test]
+fn a_grid_past_the_device_s_limit_is_given_a_way_out() {
+    let folder = Folder::new();
+    folder.write("s.wgsl", DOUBLE);
+    let mut command = bench(&folder, "s.wgsl --length 8 --groups 70000 --untimed");
+    command.env("SITU_GPU_LIMITS", "webgpu");
+    assert_rejected(&failed(command), "s.wgsl", "give it a smaller grid");
 }
