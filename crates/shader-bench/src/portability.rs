@@ -67,7 +67,10 @@ impl Obstacles {
             );
         }
         if original.passes_parts {
-            self.add("a function is given a pointer to a part of a variable, which wgpu cannot compile for Vulkan");
+            self.add(
+                "a function is given a pointer to a part of a variable, which wgpu cannot \
+                 compile for Vulkan",
+            );
         }
         if original.has_immediates {
             self.add("it uses immediates, which not every browser has");

@@ -87,7 +87,8 @@ impl Source {
             let Some(name) = undeclared(&error) else { bail!(error) };
             let Some(index) = settings.iter().rposition(|setting| setting.name == name) else {
                 bail!(
-                    "{error}; declare it, or if your program adds it as a constant, add --set {name}=VALUE"
+                    "{error}; declare it, or if your program adds it as a constant, add --set \
+                     {name}=VALUE"
                 );
             };
             text += &declaration(settings.remove(index));
