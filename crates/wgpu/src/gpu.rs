@@ -80,12 +80,6 @@ impl Gpu {
         Some(self.context.device.generate_allocator_report()?.total_allocated_bytes)
     }
 
-    /// The browser's own `GPUDevice`.
-    #[cfg(target_family = "wasm")]
-    pub fn browser_device(&self) -> Option<wasm_bindgen_futures::wasm_bindgen::JsValue> {
-        self.context.device.as_webgpu().map(|device| device.clone().into())
-    }
-
     /// Loses the device, as a driver might: unresolved events and later calls fail.
     pub fn destroy(&self) {
         self.context.lose("it was destroyed");
