@@ -1,11 +1,12 @@
 //! Makes the variants of some shaders, runs them, and judges their results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::analysis::mip_level;
 use crate::compare::Tolerance;
 use crate::data::{Files, Given};
 use crate::export::Export;
@@ -96,7 +97,7 @@ impl Contest {
         written.into_iter().map(|(role, buffer)| (role, buffer.is_result)).collect()
     }
 
-    /// Says which seeded buffers keep to small numbers in a vote.
+    /// Says which seeded buffers keep to small numbers in a vote, and who may miss a mip level.
     pub fn notes(&self) -> Vec<String> {
         let seeded = self.seeded().into_keys().filter(|&(_, is_float)| self.is_vote && !is_float);
         let notes = seeded.filter_map(|(role, _)| {
@@ -107,7 +108,15 @@ impl Contest {
                  check others, add --input {role}=FILE"
             ))
         });
-        notes.collect()
+        let levels = self.plans.iter().filter_map(|(_, Plan { variant, .. })| {
+            let place = variant.pipeline.stages.iter().find_map(|x| mip_level(&x.source))?;
+            Some(format!(
+                "{}, {place} may ask for a mip level above 0, which the textures here lack; bind \
+                 each level as a texture of its own",
+                variant.program
+            ))
+        });
+        notes.chain(levels.collect::<BTreeSet<_>>()).collect()
     }
 
     /// Runs each variant on each device, and judges it. `progress` is called after each.
@@ -288,6 +297,11 @@ fn require_binding(variants: &[&Variant], flag: &str, name: &str) -> Result<()> 
         "--sampler" => ("samplers", stages.flat_map(|x| &x.samplers).map(|x| &*x.name).collect()),
         _ => ("buffers and textures", buffers(|_| true)),
     };
+    if name.is_empty() {
+        let is_idle = names.is_empty() && flag != "--length";
+        ensure!(!is_idle, "{flag} is for {kind}, and the shaders use none; leave it out");
+        return Ok(());
+    }
     ensure!(
         !names.is_empty(),
         "{flag} names `{name}`, but the shaders use no {kind}; leave it out"

@@ -181,7 +181,7 @@ impl Setup {
         self.and(others.clone())
     }
 
-    /// The names of bindings in these options, each with its flag.
+    /// The names of bindings in these options, each with its flag. An empty one stands for all.
     pub(crate) fn bindings(&self) -> impl Iterator<Item = (&'static str, &str)> {
         let lists = [
             ("--length", &self.length),
@@ -192,7 +192,7 @@ impl Setup {
         ];
         let names = lists.into_iter().flat_map(|(flag, x)| x.iter().map(move |x| (flag, &x.name)));
         let names = names.chain(self.result.iter().map(|name| ("--result", name)));
-        names.filter(|(_, name)| !name.is_empty()).map(|(flag, name)| (flag, name.as_str()))
+        names.map(|(flag, name)| (flag, name.as_str()))
     }
 
     /// The arithmetic in these options.

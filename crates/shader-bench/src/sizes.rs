@@ -169,11 +169,20 @@ impl<'a> Own<'a> {
         // A picture from the command line overrules the size that a shader gives itself.
         let follows_file = first.is_some_and(|x| has_file(x.0)) && !shared.has_texture_size;
         let unnamed = last(&variant.setup.texture, &[""]).filter(|_| !follows_file);
-        match (last(&variant.setup.texture, &self.names).or(unnamed), first) {
-            (Some(text), _) => variant
-                .scope()
-                .extent(text)
-                .with_context(|| format!("the size of `{name}`, {text}")),
+        let named = last(&variant.setup.texture, &self.names);
+        // One size for all textures has the axes of the one with the most.
+        let ranks = variant.cast().filter_map(|(_, buffer)| Some(buffer.texture?.view.rank()));
+        let rank = ranks.filter(|_| named.is_none()).fold(declared.view.rank(), usize::max);
+        let extent = |text: &str| {
+            let sides = variant.scope().extent(text)?;
+            let fits = sides.iter().skip(rank).all(|&side| side == 1);
+            ensure!(fits, "that is too many axes for its type; give {rank}");
+            Ok(sides)
+        };
+        match (named.or(unnamed), first) {
+            (Some(text), _) => {
+                extent(text).with_context(|| format!("the size of `{name}`, {text}"))
+            }
             (None, Some((_, first))) => Ok(first.size.into()),
             (None, None) => bail!(
                 "the size of `{name}` is missing; add --texture {name}=WIDTH,HEIGHT or --input \

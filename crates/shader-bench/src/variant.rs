@@ -104,7 +104,7 @@ fn check_names(own: &Description, sources: &Sources) -> Result<()> {
     let is_bound = |name| passes.iter().flat_map(|x| &x.1.options.bind).any(|x| x.value == name);
     let has = |source: &Source, name: &str| name.split('.').all(|word| source.has_word(word));
     let set = own.setup.set.iter().map(|setting| setting.name.as_str());
-    for name in set.chain(own.setup.bindings().map(|(_, name)| name)) {
+    for name in set.chain(own.setup.bindings().map(|(_, name)| name).filter(|x| !x.is_empty())) {
         let is_known =
             sources.values().any(|x| has(x, name)) || own.mentions(name) || is_bound(name);
         let place = if sources.contains_key(&None) { "its `situ bench:` comment" } else { "it" };

@@ -4,7 +4,42 @@ mod graph;
 pub mod uniformity;
 pub mod usage;
 
-use naga::{Expression, Function, Handle, ImageQuery, SampleLevel};
+use naga::{Expression, Function, Handle, ImageQuery, Literal, SampleLevel};
+
+use crate::source::Source;
+
+/// The first place where a shader names a mip level that is not plainly 0.
+pub fn mip_level(source: &Source) -> Option<String> {
+    use Expression as E;
+    let module = &source.module;
+    let entries = module.entry_points.iter().filter(|x| x.stage == naga::ShaderStage::Compute);
+    let functions = module.functions.iter().map(|(_, function)| function);
+    functions.chain(entries.map(|entry| &entry.function)).find_map(
+        |Function { expressions, .. }| {
+            let (asker, _) = expressions.iter().find(|(_, expression)| {
+                let (E::ImageLoad { level: Some(level), .. }
+                | E::ImageSample { level: SampleLevel::Exact(level), .. }
+                | E::ImageQuery { query: ImageQuery::Size { level: Some(level) }, .. }) =
+                    **expression
+                else {
+                    return false;
+                };
+                let level = match expressions[level] {
+                    E::Constant(constant) => {
+                        &module.global_expressions[module.constants[constant].init]
+                    }
+                    ref other => other,
+                };
+                !matches!(
+                    level,
+                    E::ZeroValue(_)
+                        | E::Literal(Literal::I32(0) | Literal::U32(0) | Literal::F32(0.0))
+                )
+            })?;
+            Some(source.place(expressions.get_span(asker)))
+        },
+    )
+}
 
 /// The expressions that `expression` is computed from.
 fn operands(expression: &Expression) -> Vec<Handle<Expression>> {

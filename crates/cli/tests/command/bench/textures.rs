@@ -141,6 +141,23 @@ fn lines_cubes_and_depths_are_filled_too() {
 }
 
 #[test]
+fn a_shader_that_may_want_a_further_mip_level_is_told_that_there_is_none() {
+    let folder = Folder::new();
+    for (level, is_told) in [("0", false), ("0u", false), ("BASE", false), ("p.x / 9", true)] {
+        let wgsl = filter("rgba8unorm", &format!("textureLoad(src, p, {level})"));
+        folder.write("s.wgsl", format!("{wgsl} const BASE: i32 = 0;"));
+        let run = bench(&folder, "s.wgsl --texture 8,8 --untimed").output().unwrap();
+        let notes = String::from_utf8_lossy(&run.stderr);
+        assert!(run.status.success(), "{notes}");
+        assert_eq!(
+            notes.contains("s.wgsl, line 6, column 71 may ask for a mip"),
+            is_told,
+            "{notes}"
+        );
+    }
+}
+
+#[test]
 fn a_bad_picture_or_flag_gets_one_line() {
     let folder = Folder::new();
     folder.write(
@@ -163,6 +180,9 @@ fn a_bad_picture_or_flag_gets_one_line() {
         ("s.wgsl --input src=gone.png", "--input src=gone.png: there is no such file"),
         ("s.wgsl --input src=flat.npy", "its shape is [2]; save it as [height, width]"),
         ("s.wgsl --texture 0,4", "the size of `src`, 0,4: it is 0"),
+        ("s.wgsl --texture 4,4,2", "4,4,2: that is too many axes for its type; give 2"),
+        ("buffers.wgsl --sampler nearest", "--sampler is for samplers, and the shaders use none"),
+        ("buffers.wgsl --texture 4,4", "--texture is for textures, and the shaders use none"),
         ("s.wgsl --texture 4e9,4e9", "bytes, but a binding holds"),
         ("s.wgsl --texture out=4,4", "--texture names `out`, but the textures are dst, src"),
         ("s.wgsl --texture 4,4 --format rgb8", "`src`: the bench has no format `rgb8`; use"),
