@@ -76,6 +76,19 @@ fn directives_halves_and_a_helper_named_main_are_taken() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn subgroup_functions_are_taken_as_the_standard_has_them() -> Result<()> {
+    let wgsl = "enable subgroups; requires readonly_and_readwrite_storage_textures;
+        @group(0) @binding(0) var<storage, read_write> y: array<u32>;
+        @compute @workgroup_size(4) fn go(@builtin(subgroup_invocation_id) lane: u32) {
+            y[lane] = 10 * u32(subgroupElect()) + subgroupShuffleXor(lane, 1);
+        }";
+    let kernel = Kernel::shader("elect", wgsl).build()?;
+    let [y] = kernel.call([]).output(4).workgroups(1).on(gpu()).run()?;
+    assert_eq!(y.to_vec::<u32>()?, [11, 0, 3, 2]);
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(seeded_cases(6))]
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::text;
+use crate::rebind::rebound;
 use crate::texture::{Sampler, Texture, View};
 
 /// The contents of a launch's outputs, once it has run.
@@ -160,7 +160,7 @@ impl Shader {
     /// The text with one entry point, called `main`. `binding` gives a variable's number in group
     /// 0, and whether it must leave the uniform address space.
     pub fn rebound(&self, binding: impl Fn(&str) -> Option<(usize, bool)>) -> String {
-        text::rebound(&self.wgsl, &self.entry, binding)
+        rebound(&self.wgsl, &self.entry, binding)
     }
 
     /// The same, with the bindings numbered in their order, and then the samplers.

@@ -2,10 +2,11 @@
 
 use naga::{AddressSpace, ArraySize, Binding, BuiltIn, Handle, Module, ScalarKind};
 use naga::{Type, TypeInner};
+use situ::__private::items::{self, Edits};
+use situ::__private::tokens;
 
 use crate::layout::{self, Buffer, Slot};
 use crate::pipeline::Stage;
-use crate::text::{self, Edits};
 
 /// Large enough to show in any sum or maximum. A NaN would not, since a GPU may drop it.
 const FLOAT: f64 = 12_344.0;
@@ -43,15 +44,17 @@ pub fn workgroup(stage: &Stage) -> Option<(String, Vec<String>)> {
     }
     names.first()?;
 
-    let items = text::items(&source.text);
-    let entry = items.iter().find(|x| x.keyword().1 == "fn" && x.name().1 == stage.entry)?;
+    let tokens = tokens(&source.text);
+    let items = items::split(&tokens);
+    let entry = items.iter().find(|x| x.keyword() == "fn" && x.name().1 == stage.entry)?;
     let (parameters, start, mut edits) = (entry.after("(")?, entry.after("{")?, Edits::default());
     let thread = thread_index(&source.module, index).unwrap_or_else(|| {
-        edits.replace(parameters..parameters, "@builtin(local_invocation_index) situ_thread: u32,");
+        let parameter = "@builtin(local_invocation_index) situ_thread: u32,";
+        edits.replace(parameters..parameters, parameter.into());
         "situ_thread".into()
     });
     edits.replace(start..start, format!("situ_poison({thread}); workgroupBarrier();"));
-    let text = edits.apply(&source.text);
+    let text = edits.applied_to(&source.text);
     Some((format!("{text}\nfn situ_poison(situ_thread: u32) {{ {body} }}"), names))
 }
 

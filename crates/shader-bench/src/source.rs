@@ -7,10 +7,11 @@ use std::error::Error;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Expression, Literal, Module, ScalarKind, ShaderStage};
+use situ::__private::items::{self, Edits, Item, Token, span};
+use situ::__private::tokens;
 
 use crate::options::Setting;
 use crate::standard::{self, Original};
-use crate::text::{self, Edits, Item};
 use crate::{arithmetic, layout, pointers};
 
 /// How naga begins to name what is not declared.
@@ -28,8 +29,8 @@ pub struct Source {
     constants: BTreeMap<String, OnceCell<Option<f64>>>,
 }
 
-fn constants(text: &str) -> impl Iterator<Item = Item<'_>> {
-    text::items(text).into_iter().filter(|item| matches!(item.keyword().1, "const" | "override"))
+fn constants<'a>(tokens: &'a [Token<'a>]) -> impl Iterator<Item = Item<'a>> {
+    items::split(tokens).into_iter().filter(|item| matches!(item.keyword(), "const" | "override"))
 }
 
 fn place(text: &str, offset: usize) -> String {
@@ -125,8 +126,8 @@ impl Source {
             }
             at(error.spans().last().map(|span| span.0), message)
         })?;
-        let constants = constants(&text).map(|x| (x.name().1.into(), OnceCell::new())).collect();
-        let tokens = situ::__private::tokens(&text);
+        let tokens = tokens(&text);
+        let constants = constants(&tokens).map(|x| (x.name().1.into(), OnceCell::new())).collect();
         let members = tokens.windows(2).filter(|x| x[0].1 == ".").map(|x| x[1].1.into()).collect();
         Ok(Source { text, module, info, original, members, constants })
     }
@@ -160,7 +161,7 @@ impl Source {
 
     /// Whether this is a word of the code, outside comments.
     pub fn has_word(&self, word: &str) -> bool {
-        text::items(&self.text).iter().flat_map(|item| &item.tokens).any(|token| token.1 == word)
+        tokens(&self.text).iter().any(|token| token.1 == word)
     }
 
     /// Whether it declares this binding, and no entry point uses it.
@@ -185,12 +186,14 @@ impl Source {
     /// The shader with these values, and with each override made a constant, which is what a
     /// pipeline makes of it anyway.
     pub fn with(&self, values: &BTreeMap<String, f64>) -> Result<Source> {
-        let mut edits = Edits::default();
-        for item in constants(&self.text) {
+        let (tokens, mut edits) = (tokens(&self.text), Edits::default());
+        for item in constants(&tokens) {
             let (name, old) = (item.name().1, item.value());
-            if item.keyword().1 == "override" {
-                edits.replace(item.keyword().range(), "const");
-                item.attribute("id").into_iter().for_each(|range| edits.replace(range, ""));
+            if item.keyword() == "override" {
+                edits.replace(span(item.declaration()[0]), "const".into());
+                item.attribute("id")
+                    .into_iter()
+                    .for_each(|range| edits.replace(range, String::new()));
             }
             let Some(&value) = values.get(name) else {
                 ensure!(
@@ -203,7 +206,7 @@ impl Source {
             let literal = literal.with_context(|| format!("cannot set `{name}` to {value}"))?;
             edits.replace(old, format!("= {literal}"));
         }
-        Source::parse(edits.apply(&self.text), self.original)
+        Source::parse(edits.applied_to(&self.text), self.original)
     }
 
     /// WGSL for `number`, in the type that the constant had with its `old` value.

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use naga::Module;
 use naga::common::wgsl::TypeContext;
+use situ::__private::items::{self, Edits, Item, span};
+use situ::__private::tokens;
 
-use crate::text::{self, Edits, Item};
 use writer::Writer;
 
 /// No real shader needs more copies, and a recursive one could need any number.
@@ -65,9 +66,10 @@ struct Target {
 
 impl Rewrite {
     fn apply(&self, text: &str) -> Option<(String, Vec<Instance>)> {
-        let items = text::items(text);
-        let functions = items.iter().filter(|item| item.keyword().1 == "fn");
-        let functions = functions.map(|item| Function::new(item, &items, self.spaces));
+        let tokens = tokens(text);
+        let items = items::split(&tokens);
+        let functions = items.iter().filter(|item| item.keyword() == "fn");
+        let functions = functions.map(|&item| Function::new(item, &items, self.spaces));
         let functions: Vec<_> = functions.collect::<Option<_>>()?;
         functions.iter().find(|function| function.takes_pointers())?;
 
@@ -78,16 +80,15 @@ impl Rewrite {
         while done < instances.len() {
             (instances.len() <= most).then_some(())?;
             let words = Writer::write(self, &functions, &mut instances, done)?;
-            let each = functions[instances[done].function].item.tokens.iter().zip(words);
+            let each = functions[instances[done].function].item.0.iter().copied().zip(words);
             if is_first(&instances, done) {
-                each.filter(|(old, new)| old.1 != new)
-                    .for_each(|x| edits.replace(x.0.range(), x.1));
+                each.filter(|(old, new)| old.1 != new).for_each(|x| edits.replace(span(x.0), x.1));
             } else {
                 // On one line, so that the others keep their numbers.
                 let (mut line, mut end) = (String::new(), 0);
                 for (old, new) in each {
-                    line.extend([if old.range().start == end { "" } else { " " }, &new]);
-                    end = old.range().end;
+                    line.extend([if old.0 == end { "" } else { " " }, &new]);
+                    end = span(old).end;
                 }
                 edits.replace(end..end, line);
             }
@@ -95,10 +96,10 @@ impl Rewrite {
         }
         for (index, function) in functions.iter().enumerate() {
             if instances.iter().all(|instance| instance.function != index) {
-                edits.replace(function.item.range(), "");
+                edits.replace(function.item.span(), String::new());
             }
         }
-        Some((edits.apply(text), instances))
+        Some((edits.applied_to(text), instances))
     }
 }
 
@@ -108,20 +109,19 @@ fn is_first(instances: &[Instance], number: usize) -> bool {
 }
 
 struct Function<'a> {
-    item: &'a Item<'a>,
+    item: Item<'a>,
     words: Vec<&'a str>,
     /// The words of each, and whether it is a pointer to remove.
     parameters: Vec<(Range<usize>, bool)>,
 }
 
 impl<'a> Function<'a> {
-    fn new(item: &'a Item<'a>, items: &[Item], spaces: &[&str]) -> Option<Function<'a>> {
-        let words: Vec<_> = item.tokens.iter().map(|token| token.1).collect();
+    fn new(item: Item<'a>, items: &[Item], spaces: &[&str]) -> Option<Function<'a>> {
+        let words: Vec<_> = item.words().collect();
         let is_meant = |ty: &[&str]| matches!(ty, ["ptr", "<", x, ..] if spaces.contains(x));
         let is_alias = |name: &str| {
-            let alias = items.iter().find(|x| x.keyword().1 == "alias" && x.name().1 == name);
-            let ty = alias.iter().flat_map(|alias| &alias.tokens).skip(3);
-            is_meant(&ty.map(|token| token.1).collect::<Vec<_>>())
+            let alias = items.iter().find(|x| x.keyword() == "alias" && x.name().1 == name);
+            is_meant(&alias.iter().flat_map(|alias| alias.words()).skip(3).collect::<Vec<_>>())
         };
         let open = words.iter().position(|&word| word == "fn")? + 2;
         let parameters = list(&words, open)?.into_iter().map(|range| {

@@ -49,7 +49,7 @@ impl<'a> Writer<'a> {
                 ["var", "<", _, ">", name, ..] | ["let" | "var" | "const", name, ..] => {
                     let is_counter = old[at - 1] == "(";
                     let place = match old[at] {
-                        "var" => writer.variable(name, function.item.tokens[at + 1].range().start),
+                        "var" => writer.variable(name, function.item.0[at + 1].0),
                         _ if is_counter => None,
                         _ => writer.pointer(at),
                     };

@@ -1,6 +1,8 @@
 //! Users' own WGSL, run on tensors.
 
 mod call;
+pub mod dialect;
+pub mod items;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod limits;
 #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]

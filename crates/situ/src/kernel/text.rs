@@ -29,6 +29,8 @@ pub(super) fn shader(name: String, wgsl: &str) -> Result<CustomShader> {
     if let Some((offset, complaint)) = super::limits::excess(&shader.source) {
         return Err(shader.mistake(Some(offset), &complaint));
     }
+    #[cfg(not(target_family = "wasm"))]
+    let shader = CustomShader { source: super::dialect::for_naga(&shader.source), ..shader };
     Ok(shader)
 }
 

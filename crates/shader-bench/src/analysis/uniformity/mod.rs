@@ -12,10 +12,10 @@ use anyhow::{Result, bail};
 use naga::diagnostic_filter::{FilterableTriggeringRule, Severity};
 use naga::valid::FunctionInfo;
 use naga::{Binding, BuiltIn, Function, Handle, Module, Span, Type, TypeInner};
+use situ::__private::dialect::ELECTION;
 
 use super::graph::{Graph, Node};
 use crate::source::Source;
-use crate::standard::ELECTION;
 
 /// The threads that must stay together.
 #[derive(Clone, Copy, PartialEq)]

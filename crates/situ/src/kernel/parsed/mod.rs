@@ -2,7 +2,6 @@
 
 mod buffers;
 mod function;
-mod items;
 mod overrides;
 mod shader;
 mod uniforms;
@@ -14,9 +13,9 @@ use wgpu::naga::valid::{Capabilities, ModuleInfo};
 use wgpu::naga::{Module, Scalar, ScalarKind};
 
 pub use function::{FunctionCall, KernelFunction};
-use items::{Edits, Item};
 pub use shader::ShaderBuilder;
 
+use super::items::{self, Edits, Item};
 use super::text;
 
 /// A valid text, both as naga sees it and as it is written.
@@ -47,8 +46,7 @@ fn parse<T: Send>(
     capabilities: Capabilities,
     read: impl FnOnce(&Parsed) -> Result<T> + Send,
 ) -> Result<T> {
-    let mut shader = text::shader(name.to_owned(), wgsl)?;
-    shader.source = without_enabled_subgroups(&shader.source);
+    let shader = text::shader(name.to_owned(), wgsl)?;
     let work = || {
         let (module, info) = situ_wgpu::parse(&shader.source, capabilities)
             .map_err(|(offset, message)| shader.mistake(offset, &message))?;
@@ -57,18 +55,6 @@ fn parse<T: Send>(
     };
     let crash = |_| shader.mistake(None, "the shader compiler failed; try writing it another way");
     with_deep_stack(|| catch_unwind(AssertUnwindSafe(work)).map_err(crash)?)
-}
-
-/// naga refuses `subgroups` in a list such as `enable f16, subgroups;`.
-fn without_enabled_subgroups(source: &str) -> String {
-    let (tokens, mut edits) = (text::tokens(source), Edits::default());
-    let has_them = |x: &Item| x.keyword() == "enable" && x.words().any(|word| word == "subgroups");
-    for item in items::split(&tokens).into_iter().filter(has_them) {
-        let names: Vec<_> = item.words().skip(1).filter(|x| !matches!(*x, "," | ";")).collect();
-        let others = names.iter().filter(|name| **name != "subgroups");
-        edits.replace(item.span(), others.map(|name| format!("enable {name};")).collect());
-    }
-    edits.applied_to(source)
 }
 
 /// The dtype that holds `scalar`. A u64 is held by its bits.

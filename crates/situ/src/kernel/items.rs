@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-type Token<'a> = (usize, &'a str);
+/// A word or a single mark, and where it starts.
+pub type Token<'a> = (usize, &'a str);
 
 /// The tokens of one declaration or directive, with its attributes. There is at least one.
 #[derive(Clone, Copy)]
 pub struct Item<'a>(pub &'a [Token<'a>]);
 
+/// The items of a text, in order.
 pub fn split<'a>(tokens: &'a [Token<'a>]) -> Vec<Item<'a>> {
     let mut depth = 0isize;
     let is_last = |&(_, word): &Token| {
@@ -17,15 +19,18 @@ pub fn split<'a>(tokens: &'a [Token<'a>]) -> Vec<Item<'a>> {
     tokens.split_inclusive(is_last).map(Item).collect()
 }
 
+/// Where a token lies in its text.
 pub fn span((offset, word): Token) -> Range<usize> {
     offset..offset + word.len()
 }
 
 impl<'a> Item<'a> {
+    /// Its tokens without their offsets.
     pub fn words(self) -> impl Iterator<Item = &'a str> {
         self.0.iter().map(|token| token.1)
     }
 
+    /// Where it lies in its text.
     pub fn span(self) -> Range<usize> {
         self.0[0].0..span(self.0[self.0.len() - 1]).end
     }
@@ -35,9 +40,20 @@ impl<'a> Item<'a> {
         self.0[self.keyword_place()].1
     }
 
+    /// Its tokens from the keyword on.
+    pub fn declaration(self) -> &'a [Token<'a>] {
+        &self.0[self.keyword_place()..]
+    }
+
+    /// The address space of a variable that names one.
+    pub fn space(self) -> Option<Token<'a>> {
+        let [(_, "var"), (_, "<"), space, ..] = *self.declaration() else { return None };
+        Some(space)
+    }
+
     /// The name that it declares, or else an empty token.
     pub fn name(self) -> Token<'a> {
-        let rest = &self.0[self.keyword_place()..];
+        let rest = self.declaration();
         let name = match rest {
             [(_, "var"), (_, "<"), ..] => rest.iter().skip_while(|token| token.1 != ">").nth(1),
             [(_, "var" | "fn" | "const" | "override" | "struct" | "alias"), ..] => rest.get(1),
@@ -62,6 +78,23 @@ impl<'a> Item<'a> {
         self.0[0].0..self.0[self.keyword_place()].0
     }
 
+    /// The text of an attribute such as `@binding(2)`.
+    pub fn attribute(self, name: &str) -> Option<Range<usize>> {
+        let mut each = self.0[..self.keyword_place()].chunk_by(|_, next| next.1 != "@");
+        each.find(|tokens| tokens.get(1).is_some_and(|x| x.1 == name)).map(|x| Item(x).span())
+    }
+
+    /// The offset just after the first `mark` that follows its keyword.
+    pub fn after(self, mark: &str) -> Option<usize> {
+        self.declaration().iter().find(|token| token.1 == mark).map(|&token| span(token).end)
+    }
+
+    /// The text from its `=` up to its `;`, which is empty if it has no value.
+    pub fn value(self) -> Range<usize> {
+        let end = self.0[self.0.len() - 1].0;
+        self.after("=").map_or(end, |after| after - 1)..end
+    }
+
     /// No attribute holds one of these words.
     fn keyword_place(self) -> usize {
         self.words().position(|word| matches!(word, "fn" | "var" | "override")).unwrap_or(0)
@@ -73,23 +106,23 @@ impl<'a> Item<'a> {
 pub struct Edits(Vec<(Range<usize>, String)>);
 
 impl Edits {
+    /// An empty range inserts. `with` must have no line break.
     pub fn replace(&mut self, range: Range<usize>, with: String) {
         self.0.push((range, with));
     }
 
     /// Later lines keep their numbers, and their columns too unless a replacement is longer.
     pub fn applied_to(mut self, source: &str) -> String {
-        self.0.sort_by_key(|(range, _)| range.start);
+        self.0.sort_by_key(|(range, _)| (range.start, !range.is_empty()));
         let (mut text, mut done) = (String::new(), 0);
         for (range, with) in self.0 {
             if range.start >= done {
-                text.extend([&source[done..range.start], &with]);
-                let mut covered = with.chars();
-                let blank = |c| match (c, covered.next()) {
-                    ('\n', _) => Some('\n'),
-                    (_, covered) => covered.is_none().then_some(' '),
-                };
-                text.extend(source[range.clone()].chars().filter_map(blank));
+                let old = &source[range.clone()];
+                let last_line = old.rsplit('\n').next().unwrap_or(old).chars().count();
+                let breaks = old.matches('\n').count();
+                let covered = if breaks == 0 { with.chars().count() } else { 0 };
+                let padding = " ".repeat(last_line.saturating_sub(covered));
+                text.extend([&source[done..range.start], &with, &"\n".repeat(breaks), &padding]);
                 done = range.end;
             }
         }
