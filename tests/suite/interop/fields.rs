@@ -122,5 +122,6 @@ fn values_are_rounded_and_clamped() -> Result<()> {
     assert_eq!(words(Rg11b10Ufloat, texels()?)?, small_floats);
     assert_eq!(words(Rgb9e5Ufloat, texels()?)?, [31 << 27 | 511 << 18, 17 << 27 | 129 << 9 | 256]);
     assert_fails(words(R16Uint, line()?), ErrorKind::DType, &["R16Uint takes u32"]);
+    assert_fails(words(R16Unorm, Tensor::new([[9u8, 0]])?), ErrorKind::DType, &["divide", "255"]);
     Ok(())
 }

@@ -57,6 +57,10 @@ impl Fields {
         }
     }
 
+    pub fn is_normalized(self) -> bool {
+        matches!(self.meaning, Meaning::Unorm | Meaning::Snorm)
+    }
+
     /// The words that hold a row of this many channels.
     pub fn words(self, channels: usize) -> usize {
         channels.div_ceil(self.per_word)

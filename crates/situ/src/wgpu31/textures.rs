@@ -218,6 +218,14 @@ impl Texels {
         if given == wanted || given.is_float() && wanted.is_float() {
             return image.to(wanted);
         }
+        // A plain cast would clamp nearly all of an 8-bit image to white.
+        ensure!(
+            !self.fields.is_some_and(Fields::is_normalized),
+            DType,
+            "{op}: {:?} takes floats up to 1, not {given}; divide by the value that stands for 1, \
+             such as 255",
+            self.format
+        );
         let floats = if self.is_normalized() { ", or floats from 0 to 1" } else { "" };
         ensure!(
             given.is_float() && self.is_normalized(),
