@@ -338,6 +338,15 @@ fn an_update_changes_nothing_that_is_held_and_has_a_gradient() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn an_update_with_no_workgroups_has_the_gradient_of_a_slice() -> Result<()> {
+    let (one, x) = (Tensor::ones([1], gpu())?, Tensor::ones([3], gpu())?.to("grad")?);
+    let call = bump().call([&one]).update(x.i(1..)?).workgroups(0);
+    let [y] = call.gradient(|_, _, g| Ok([None, Some(g[0].clone())])).run()?;
+    assert_eq!(y.sum(..)?.backward()?.get(&x)?.to_vec::<f32>()?, [0.0, 1.0, 1.0]);
+    Ok(())
+}
+
 /// An odd count leaves half a word, in which no shader may find an earlier tensor.
 pub fn check_halves(device: &Device) -> Result<()> {
     let wgsl = each(

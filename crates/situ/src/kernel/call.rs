@@ -219,6 +219,8 @@ impl KernelCall {
         if is_idle {
             // There is nothing to run, but a mistake should not hide behind an empty batch.
             site.engine.backend().prepare_custom(&declared.smallest(kernel))?;
+            // A tensor to update may be a slice, and a rule's outputs must fill their memory.
+            outputs = outputs.iter().map(Value::dense).collect();
         } else {
             let read = &inputs[..self.input_count];
             let variables = declared.inputs.iter().chain(&declared.outputs);
