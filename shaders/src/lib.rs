@@ -24,7 +24,7 @@ mod text;
 pub mod tuning;
 
 #[cfg(not(target_family = "wasm"))]
-pub use aliases::custom::write_out as without_aliases;
+pub use aliases::custom::{offset_in as offset_with_aliases, write_out as without_aliases};
 #[cfg(not(target_family = "wasm"))]
 pub use cache::Cache;
 pub use custom::plan_custom;

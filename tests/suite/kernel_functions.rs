@@ -106,6 +106,17 @@ fn a_rule_is_elementwise_and_a_step_is_replayed() -> Result<()> {
 }
 
 #[test]
+fn a_function_may_be_named_like_an_attributes_word() -> Result<()> {
+    let wgsl = "const SLOT = 0;
+        struct Corner { @builtin(position) at: vec4f, @interpolate(flat) @location(SLOT) id: u32 }
+        fn flat(x: f32) -> f32 { return floor(x); }
+        fn position(x: f32) -> f32 { return flat(x); }";
+    let x = Tensor::new([2.5])?.to(gpu())?;
+    assert_eq!(KernelFunction::new("position", wgsl)?.call([&x]).run()?.item::<f32>()?, 2.0);
+    Ok(())
+}
+
+#[test]
 fn mistakes_are_refused_at_the_call() -> Result<()> {
     use ErrorKind::{Argument, DType, Shader, Shape, Unsupported};
     let new = |wgsl: &str| KernelFunction::new("f", wgsl);
@@ -130,6 +141,8 @@ fn mistakes_are_refused_at_the_call() -> Result<()> {
     ] {
         assert_fails(after(impure), Shader, &["line 2", "`Kernel::shader`"]);
     }
+    let half = new("enable f16; fn f(x: f32) -> f32 { return f32(f16(x)); }");
+    assert_fails(half, Shader, &["column 1:", "`Kernel::shader`"]);
 
     let (f, x) = (KernelFunction::new("blend", BLEND)?, Tensor::ones([2], gpu())?);
     let slope = new("fn f(x: f32) -> f32 { return dpdx(x); }");

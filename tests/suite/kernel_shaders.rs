@@ -73,6 +73,39 @@ fn directives_halves_and_a_helper_named_main_are_taken() -> Result<()> {
     let [y] = call().param("a.scale", 1.5).param("b.scale", -2).run()?;
     assert_eq!((y.dtype(), values(&y)?), (DType::F16, vec![-2.75, 1.0]));
     assert_fails(call().param("scale", 1).run_all(), ErrorKind::Argument, &["several", "`scale`"]);
+    let too_large = call().param("a.scale", 70_000).param("b.scale", 1).run_all();
+    assert_fails(too_large, ErrorKind::Argument, &["`a.scale` is f16", "70000"]);
+    Ok(())
+}
+
+#[test]
+fn what_only_a_renderer_needs_is_left_out() -> Result<()> {
+    let wgsl = "enable dual_source_blending;
+        struct Both { @location(0) @blend_src(0) a: vec4f, @location(0) @blend_src(1) b: vec4f }
+        var<immediate> tint: vec4f;
+        @group(0) @binding(0) var video: texture_external;
+        fn look() -> vec4f { return textureLoad(video, vec2(0)) * tint * gain; }
+        @fragment fn shade() -> Both { return Both(look(), look()); }
+
+        const LEAST = 1; const_assert LEAST > 0;
+        @group(40) @binding(0) var<uniform> gain: f32;
+        @group(41) @binding(0) var<storage, read_write> y: f32;
+        @compute @workgroup_size(1) fn go() { let shade = 2.0; y = shade * gain; }";
+    let call = Kernel::shader("both", wgsl).build()?.call([]).output(1).param("gain", 3);
+    let [y] = call.workgroups(1).on(gpu()).run()?;
+    assert_eq!(y.item::<f32>()?, 6.0);
+    Ok(())
+}
+
+#[test]
+fn immediates_and_a_uniform_named_main_are_parameters() -> Result<()> {
+    let wgsl = "struct Push { first: u32, scale: f32 } var<immediate> push: Push;
+        @group(0) @binding(0) var<uniform> main: f32;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @compute @workgroup_size(1) fn go() { y[push.first] = push.scale * main; }";
+    let call = Kernel::shader("pushed", wgsl).build()?.call([]).output(2).workgroups(1).on(gpu());
+    let [y] = call.param("first", 1).param("push.scale", 2).param("main", 3).run()?;
+    assert_eq!(y.to_vec::<f32>()?, [0.0, 6.0]);
     Ok(())
 }
 
@@ -132,6 +165,8 @@ fn a_bad_shader_is_refused_with_the_place_and_the_way_out() {
     assert_fails(advance(&typo).build(), Shader, &["line 30, column 37", "`mass`"]);
     let textured = PARTICLES.replace("masses[id.x]", "textureLoad(sprite, vec2(0), 0).x");
     assert_fails(advance(&textured).build(), Shader, &["line 19", "`sprite`", "from_texture"]);
+    let coherent = PARTICLES.replace("@binding(4)", "@binding(4) @coherent");
+    assert_fails(advance(&coherent).build(), Shader, &["line 13", "`tally`", "`@coherent`"]);
     let large = PARTICLES.replace("Wall, 2>", "Wall, 100000000>");
     assert_fails(advance(&large).build(), Shader, &["`world`", "4096 bytes", "var<storage>"]);
     assert_fails(any(&each("")).build(), Shader, &["no output"]);
@@ -165,4 +200,32 @@ fn a_bad_call_of_a_shader_is_refused() -> Result<()> {
     let bytes = Tensor::zeros([8], (&device, "u8"))?;
     assert_fails(bare().output(4).update(bytes).run_all(), DType, &["`tally`", "`bitcast`"]);
     Ok(())
+}
+
+/// A shader that does `body` to its one buffer `y`, which has this shape.
+fn run_on(ty: &str, body: &str, shape: [usize; 2]) -> Result<Vec<Tensor>> {
+    let wgsl = format!("@group(0) @binding(0) var<storage, read_write> y: {ty}; {}", each(body));
+    Kernel::shader("mine", wgsl).build()?.call([]).output(shape).workgroups(1).on(gpu()).run_all()
+}
+
+#[test]
+fn rows_of_three_are_refused_for_vectors_that_take_four() -> Result<()> {
+    let run = |shape| run_on("array<vec3f>", "y[1].x = 1.0;", shape);
+    assert_fails(run([4, 3]), ErrorKind::Shape, &["`y`", "[4, 3]", "pad"]);
+    assert_eq!(run([2, 4])?[0].i(1)?.to_vec::<f32>()?, [1.0, 0.0, 0.0, 0.0]);
+    Ok(())
+}
+
+#[test]
+fn an_alias_is_the_same_type_in_an_array_and_moves_no_mistake() -> Result<()> {
+    let run = |body| run_on("array<R, 2>; alias R = f32", body, [1, 2]);
+    assert_eq!(run("y = array(1.0, 2.0);")?[0].to_vec::<f32>()?, [1.0, 2.0]);
+    assert_fails(run("y[0] = R(1) + z;"), ErrorKind::Shader, &["line 2, column 15"]);
+    Ok(())
+}
+
+#[test]
+fn a_feature_that_the_device_lacks_is_named() {
+    let outputs = run_on("array<atomic<f32>>", "atomicAdd(&y[0], 1.0);", [1, 1]);
+    assert_fails(outputs, ErrorKind::Shader, &["lacks", "FLOAT32_ATOMIC"]);
 }

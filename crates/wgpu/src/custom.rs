@@ -82,6 +82,12 @@ async fn diagnose(
     let mut messages = module.get_compilation_info().await.messages.into_iter();
     if let Some(error) = messages.find(|x| x.message_type == CompilationMessageType::Error) {
         let offset = error.location.map(|location| location.offset as usize);
+        // naga found the text sound above, so its last note names a feature that the device lacks.
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(note) = error.message.lines().rev().find_map(|x| x.trim().strip_prefix("= ")) {
+            let message = format!("this device lacks a feature ({note}); write it without");
+            return shader.mistake(target, offset, &message);
+        }
         return shader.mistake(target, offset, error.message.trim().lines().next().unwrap_or(""));
     }
     // The text is sound, but the pipeline is not: its workgroup is too large, say. A browser opens

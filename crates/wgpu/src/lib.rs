@@ -33,6 +33,8 @@ pub use gpu::Gpu;
 pub use gpu::tuning::tuning_is_allowed;
 pub use limits::Limits;
 pub use situ_shaders::MAX_PARAMS_BYTES;
+#[cfg(not(target_family = "wasm"))]
+pub use situ_shaders::{offset_with_aliases, without_aliases};
 pub use wgpu;
 
 /// Whether this build runs in a browser, where nothing may wait.

@@ -100,7 +100,8 @@ impl KernelBuilder {
     /// Declares `var<storage, read> name: array<element>`, which holds a tensor in row-major order.
     ///
     /// The element is `f32`, `i32` or `u32`, a `vec2` or `vec4` of one, or `i64` or `f64` on devices
-    /// whose WGSL has them. Outside a browser, so is `f16`, with its vectors. A tensor of a dtype narrower than 32 bits is widened if that is exact.
+    /// whose WGSL has them. Outside a browser, so is `f16`, with its vectors. A tensor of a dtype
+    /// narrower than 32 bits is widened if that is exact.
     pub fn input(self, name: impl Into<String>, element: impl fmt::Display) -> KernelBuilder {
         self.with(Role::Input, name.into(), element.to_string())
     }

@@ -1,5 +1,6 @@
 //! A kernel's arrays and parameters: their types, and the tensors that fit them.
 
+use half::f16;
 use situ_core::{DType, Number, Result, Value, bail, ensure};
 
 use super::NATIVE;
@@ -18,6 +19,8 @@ pub(super) struct Variable {
     pub least: usize,
     /// Whether it holds numbers of several types. It then takes any words as they are.
     pub is_mixed: bool,
+    /// Whether its elements are vectors of three, which are padded to four.
+    pub is_vec3: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +60,12 @@ impl Variable {
             let halves = if NATIVE && is_array { "f16, " } else { "" };
             bail!(DType, "{op}: `{name}` cannot be {given:?}; use {halves}f32, i32 or u32{others}");
         };
-        Ok(Variable { name, element, dtype, width, least: width, is_mixed: false })
+        Ok(Variable { element, width, least: width, ..Variable::scalar(name, dtype) })
+    }
+
+    pub fn scalar(name: String, dtype: DType) -> Variable {
+        let element = dtype.to_string();
+        Variable { name, element, dtype, width: 1, least: 1, is_mixed: false, is_vec3: false }
     }
 
     /// `tensor` on the device of `site`, and in this dtype.
@@ -105,6 +113,12 @@ impl Variable {
              or pad it"
         );
         ensure!(
+            !(NATIVE && self.is_vec3 && shape.last() == Some(&3)),
+            Shape,
+            "{op}: `{name}` has shape {shape:?}, but WGSL pads each vec3 to four numbers; make the \
+             last axis 4, as `.pad([0, 1], 0)` does"
+        );
+        ensure!(
             count.is_multiple_of(*width),
             Shape,
             "{op}: the {count} numbers of `{name}` do not fill an array of {element}; pad it"
@@ -126,8 +140,13 @@ pub(super) fn fitted(op: &str, name: &str, dtype: DType, value: Option<Scalar>) 
     };
     let number = value.0.to_f64();
     let is_whole = !matches!(value.0, Number::Float(value) if value.fract() != 0.0);
+    let is_held = match dtype {
+        DType::F16 if NATIVE => !number.is_finite() || f16::from_f64(number).is_finite(),
+        DType::F32 => !number.is_finite() || (number as f32).is_finite(),
+        _ => dtype.is_float() || is_whole && value.fits(dtype),
+    };
     ensure!(
-        dtype.is_float() || is_whole && value.fits(dtype),
+        is_held,
         Argument,
         "{op}: the parameter `{name}` is {dtype}, which cannot hold {number}"
     );

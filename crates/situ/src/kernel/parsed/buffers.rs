@@ -1,7 +1,7 @@
 //! The tensors that fit a shader's storage buffers.
 
 use situ_core::DType;
-use wgpu::naga::{ArraySize, Handle, Module, Type, TypeInner};
+use wgpu::naga::{ArraySize, Handle, Module, Type, TypeInner, VectorSize};
 
 use super::{Item, dtype_of};
 use crate::kernel::variable::Variable;
@@ -20,7 +20,9 @@ pub fn variable(module: &Module, ty: Handle<Type>, item: Item) -> Variable {
         _ => 1,
     };
     let (name, least) = (item.name().1.to_owned(), numbers(inner.size(module.to_ctx())));
-    Variable { name, element, dtype, width, least, is_mixed: only.is_none() }
+    let is_vec3 = matches!(*inner, TypeInner::Array { base, .. }
+        if matches!(module.types[base].inner, TypeInner::Vector { size: VectorSize::Tri, .. }));
+    Variable { name, element, dtype, width, least, is_mixed: only.is_none(), is_vec3 }
 }
 
 /// The dtype of all the numbers in `ty`, if they have one.

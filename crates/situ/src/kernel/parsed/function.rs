@@ -60,8 +60,9 @@ impl KernelFunction {
     /// [`Shader`](crate::ErrorKind::Shader), with a line and a column, for a mistake in the text,
     /// or for what a pure function cannot have, such as a binding or a barrier.
     pub fn new(name: &str, wgsl: &str) -> Result<KernelFunction> {
-        let everywhere = Capabilities::empty();
-        let signature = parse(name, wgsl, everywhere, |parsed| Signature::of(name, parsed))?;
+        // f16 needs an `enable` line, which is refused in plainer words than naga's.
+        let capabilities = Capabilities::SHADER_FLOAT16;
+        let signature = parse(name, wgsl, capabilities, |parsed| Signature::of(name, parsed))?;
         Ok(KernelFunction(Arc::new(signature)))
     }
 
@@ -185,8 +186,7 @@ impl Signature {
         let (result, mut parameters) = (dtype(result.ok_or_else(unfit)?.ty)?, Vec::new());
         for argument in &function.arguments {
             let (name, dtype) = (argument.name.clone().unwrap_or_default(), dtype(argument.ty)?);
-            let element = dtype.to_string();
-            parameters.push(Variable { name, element, dtype, width: 1, least: 1, is_mixed: false });
+            parameters.push(Variable::scalar(name, dtype));
         }
 
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((name, &shader.source));
@@ -223,11 +223,14 @@ fn prefixed(parsed: &Parsed, prefix: &str) -> String {
     let names: HashSet<&str> = parsed.items.iter().map(|item| item.name().1).collect();
     let mut edits = Edits::default();
     for item in &parsed.items {
-        let is_struct = item.keyword() == "struct";
+        let (is_struct, mut is_keyword) = (item.keyword() == "struct", false);
         for around in item.0.windows(3) {
             let [(_, before), token @ (_, word), (_, after)] = *around else { continue };
             let is_member = before == "." || is_struct && after == ":";
-            if names.contains(word) && !is_member && before != "@" {
+            // These attributes hold WGSL's own words, as in `@interpolate(linear)`.
+            is_keyword |= before == "@" && matches!(word, "builtin" | "diagnostic" | "interpolate");
+            is_keyword &= word != ")";
+            if names.contains(word) && !is_member && !is_keyword && before != "@" {
                 edits.replace(span(token), format!("{prefix}{word}"));
             }
         }

@@ -6,6 +6,7 @@ mod items;
 mod overrides;
 mod shader;
 mod uniforms;
+mod unused;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -50,8 +51,14 @@ fn parse<T: Send>(
     let mut shader = text::shader(name.to_owned(), wgsl)?;
     shader.source = without_enabled_subgroups(&shader.source);
     let work = || {
-        let (module, info) = situ_wgpu::parse(&shader.source, capabilities)
-            .map_err(|(offset, message)| shader.mistake(offset, &message))?;
+        // To naga, an array of an alias is not an array of what that stands for.
+        let source = situ_wgpu::without_aliases(&shader.source);
+        let (module, info) = situ_wgpu::parse(&source, capabilities).map_err(|(at, message)| {
+            let offset = at.map(|at| situ_wgpu::offset_with_aliases(&shader.source, at));
+            shader.mistake(offset, &message)
+        })?;
+        let shader =
+            CustomShader { name: name.to_owned(), source, declarations: String::new(), ..shader };
         let tokens = &text::tokens(&shader.source);
         read(&Parsed { shader: &shader, module, info, tokens, items: items::split(tokens) })
     };
@@ -62,12 +69,7 @@ fn parse<T: Send>(
 /// naga refuses `subgroups` in a list such as `enable f16, subgroups;`.
 fn without_enabled_subgroups(source: &str) -> String {
     let (tokens, mut edits) = (text::tokens(source), Edits::default());
-    let has_them = |x: &Item| x.keyword() == "enable" && x.words().any(|word| word == "subgroups");
-    for item in items::split(&tokens).into_iter().filter(has_them) {
-        let names: Vec<_> = item.words().skip(1).filter(|x| !matches!(*x, "," | ";")).collect();
-        let others = names.iter().filter(|name| **name != "subgroups");
-        edits.replace(item.span(), others.map(|name| format!("enable {name};")).collect());
-    }
+    unused::disable(&items::split(&tokens), &["subgroups"], &mut edits);
     edits.applied_to(source)
 }
 

@@ -7,9 +7,9 @@ use situ_core::{CustomShader, DType, Result, bail, ensure};
 use wgpu::naga::valid::Capabilities;
 use wgpu::naga::{AddressSpace, ShaderStage, StorageAccess};
 
-use super::items::{Edits, span};
+use super::items::{Edits, Item, span};
 use super::uniforms::Uniforms;
-use super::{Parsed, buffers, dtype_of, listed, overrides, parse};
+use super::{Parsed, buffers, dtype_of, listed, overrides, parse, unused};
 use crate::Scalar;
 use crate::kernel::{Declared, Kernel, label};
 
@@ -29,7 +29,7 @@ impl Kernel {
     ///
     /// Of the bindings that the entry point uses, the `read` buffers are the inputs and the
     /// `read_write` ones the outputs, each in the order of their groups and numbers. The members of
-    /// its uniforms are the parameters.
+    /// its uniforms and immediates are the parameters.
     ///
     /// ```
     /// # use situ::{Kernel, prelude::*};
@@ -88,11 +88,13 @@ impl ShaderBuilder {
     fn declared(&self, parsed: &Parsed) -> Result<Declared> {
         let (op, Parsed { shader, module, info, .. }) = (label(&self.name), parsed);
         let (entry, mut edits) = (self.choose_entry_point(&op, parsed)?, Edits::default());
-        make_main(parsed, entry, &mut edits)?;
-        overrides::set(&op, parsed, &module.entry_points[entry].name, &self.constants, &mut edits)?;
+        let main = parsed.item(&module.entry_points[entry].name)?;
+        unused::remove(parsed, main, &mut edits);
+        overrides::set(&op, parsed, main.name().1, &self.constants, &mut edits)?;
 
         let mut bound: Vec<_> = module.global_variables.iter().collect();
-        bound.retain(|&(x, it)| it.binding.is_some() && !info.get_entry_point(entry)[x].is_empty());
+        bound.retain(|(_, it)| it.binding.is_some() || it.space == AddressSpace::Immediate);
+        bound.retain(|&(handle, _)| !info.get_entry_point(entry)[handle].is_empty());
         let is_written = |space: AddressSpace| space.access().contains(StorageAccess::STORE);
         bound.sort_by_key(|(_, global)| (is_written(global.space), global.binding));
         let (mut inputs, mut outputs, mut uniforms) = (Vec::new(), Vec::new(), Uniforms::default());
@@ -100,7 +102,16 @@ impl ShaderBuilder {
             let item = parsed.item(global.name.as_deref().unwrap_or_default())?;
             let (offset, name) = item.name();
             match global.space {
-                AddressSpace::Uniform => uniforms.add(parsed, handle, item, entry, &mut edits)?,
+                AddressSpace::Uniform | AddressSpace::Immediate => {
+                    uniforms.add(parsed, handle, item, entry, &mut edits)?;
+                }
+                _ if !global.memory_decorations.is_empty() => {
+                    let message = format!(
+                        "`{name}` is `@coherent` or `@volatile`, which a kernel's buffer cannot \
+                         be; remove that, and use atomics"
+                    );
+                    return Err(shader.mistake(Some(offset), &message));
+                }
                 AddressSpace::Storage { .. } => {
                     let binding = 1 + inputs.len() + outputs.len();
                     edits.replace(item.attributes(), format!("@group(0) @binding({binding}) "));
@@ -118,6 +129,8 @@ impl ShaderBuilder {
         if outputs.is_empty() {
             return Err(shader.mistake(None, "it uses no `read_write` buffer, so it has no output"));
         }
+        // Last, so that a uniform's new name wins if its old one is `main`.
+        name_main(parsed, main, &mut edits);
 
         let scalars = || module.types.iter().filter_map(|(_, ty)| ty.inner.scalar());
         let uses = |dtype| scalars().any(|x| !x.is_abstract() && dtype_of(x) == dtype);
@@ -159,18 +172,11 @@ impl ShaderBuilder {
     }
 }
 
-/// Leaves one entry point, under the name `main`.
-fn make_main(parsed: &Parsed, entry: usize, edits: &mut Edits) -> Result<()> {
-    for (place, other) in parsed.module.entry_points.iter().enumerate() {
-        let item = parsed.item(&other.name)?;
-        match place == entry {
-            true => edits.replace(span(item.name()), "main".into()),
-            false => edits.replace(item.span(), String::new()),
-        }
-    }
+/// Gives `entry` the name `main`, and another to whatever else has that.
+fn name_main(parsed: &Parsed, entry: Item, edits: &mut Edits) {
+    edits.replace(span(entry.name()), "main".into());
     if parsed.module.entry_points.iter().all(|entry| entry.name != "main") {
         let namesakes = parsed.tokens.iter().filter(|token| token.1 == "main");
         namesakes.for_each(|&token| edits.replace(span(token), "situ_own_main".into()));
     }
-    Ok(())
 }

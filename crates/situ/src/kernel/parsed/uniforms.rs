@@ -34,7 +34,7 @@ struct Field {
 }
 
 impl Uniforms {
-    /// Adds the uniform that `item` declares, and sends its readers to the new member.
+    /// Makes a member of the uniform that `item` declares, and sends its readers there.
     pub fn add(
         &mut self,
         parsed: &Parsed,
@@ -64,6 +64,7 @@ impl Uniforms {
         self.blocks.push((name.to_owned(), bytes));
         self.add_fields(parsed, ty, name, start, true);
 
+        edits.replace(item.span(), String::new());
         let functions = module.functions.iter().map(|(_, function)| function);
         for function in functions.chain([&module.entry_points[entry].function]) {
             for (handle, expression) in function.expressions.iter() {

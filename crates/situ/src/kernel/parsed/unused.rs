@@ -1,0 +1,38 @@
+//! Takes out of a text what its entry point does not need. That may be a renderer's, and ask for
+//! features that Situ's device lacks.
+
+use std::collections::HashMap;
+
+use super::{Edits, Item, Parsed};
+
+/// No compute shader needs these extensions.
+const FOR_DRAWING: [&str; 4] =
+    ["clip_distances", "draw_index", "dual_source_blending", "primitive_index"];
+
+/// Removes the other entry points, and each declaration that no word leads to from `entry`.
+pub fn remove(parsed: &Parsed, entry: Item, edits: &mut Edits) {
+    let (mut pending, named): (Vec<Item>, Vec<Item>) =
+        parsed.items.iter().partition(|item| item.name().1.is_empty());
+    let mut unused: HashMap<_, _> = named.into_iter().map(|item| (item.name().1, item)).collect();
+    // A local may have an entry point's name, but nothing calls one.
+    let entries = parsed.module.entry_points.iter().filter_map(|x| unused.remove(&*x.name));
+    let others: Vec<_> = entries.filter(|other| other.span() != entry.span()).collect();
+    pending.push(entry);
+    while let Some(item) = pending.pop() {
+        pending.extend(item.words().filter_map(|word| unused.remove(word)));
+    }
+    for item in unused.into_values().chain(others) {
+        edits.replace(item.span(), String::new());
+    }
+    disable(&parsed.items, &FOR_DRAWING, edits);
+}
+
+/// Takes these extensions out of the `enable` lines.
+pub fn disable(items: &[Item], extensions: &[&str], edits: &mut Edits) {
+    let has_one = |item: &Item| item.words().any(|word| extensions.contains(&word));
+    for item in items.iter().filter(|item| item.keyword() == "enable" && has_one(item)) {
+        let names = item.words().skip(1).filter(|word| !matches!(*word, "," | ";"));
+        let others = names.filter(|name| !extensions.contains(name));
+        edits.replace(item.span(), others.map(|name| format!("enable {name};")).collect());
+    }
+}
