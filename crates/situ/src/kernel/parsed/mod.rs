@@ -5,6 +5,7 @@ mod function;
 mod overrides;
 mod shader;
 mod uniforms;
+mod unused;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -48,8 +49,14 @@ fn parse<T: Send>(
 ) -> Result<T> {
     let shader = text::shader(name.to_owned(), wgsl)?;
     let work = || {
-        let (module, info) = situ_wgpu::parse(&shader.source, capabilities)
-            .map_err(|(offset, message)| shader.mistake(offset, &message))?;
+        // To naga, an array of an alias is not an array of what that stands for.
+        let source = situ_wgpu::without_aliases(&shader.source);
+        let (module, info) = situ_wgpu::parse(&source, capabilities).map_err(|(at, message)| {
+            let offset = at.map(|at| situ_wgpu::offset_with_aliases(&shader.source, at));
+            shader.mistake(offset, &message)
+        })?;
+        let shader =
+            CustomShader { name: name.to_owned(), source, declarations: String::new(), ..shader };
         let tokens = &text::tokens(&shader.source);
         read(&Parsed { shader: &shader, module, info, tokens, items: items::split(tokens) })
     };
