@@ -1,6 +1,6 @@
 //! Rewrites the directives and subgroup functions of standard WGSL that naga lacks.
 
-use super::items::{self, Edits, Token};
+use super::items::{self, Edits, Item, Token};
 use super::text::tokens;
 
 /// Counts the active threads before this one, for `subgroupElect`. No user spells it so.
@@ -20,17 +20,10 @@ const GATHERS: [&str; 6] = [
 pub fn for_naga(text: &str) -> String {
     let (tokens, mut edits) = (tokens(text), Edits::default());
     let items = items::split(&tokens);
-    for item in &items {
-        let words = || item.words().filter(|word| word.len() > 1).skip(1);
-        match item.keyword() {
-            "enable" if words().any(|word| word == "subgroups") => {
-                let others = words().filter(|&word| word != "subgroups");
-                edits.replace(item.span(), others.map(|x| format!("enable {x};")).collect());
-            }
-            // naga has more of these features than it has names for.
-            "requires" => edits.replace(item.span(), String::new()),
-            _ => {}
-        }
+    disable(&items, &["subgroups"], &mut edits);
+    // naga has more of these features than it has names for.
+    for item in items.iter().filter(|item| item.keyword() == "requires") {
+        edits.replace(item.span(), String::new());
     }
     let is_builtin = |name: &str| items.iter().all(|item| item.name().1 != name);
     for at in 0..tokens.len() {
@@ -48,6 +41,16 @@ pub fn for_naga(text: &str) -> String {
         }
     }
     edits.applied_to(text)
+}
+
+/// Takes these extensions out of the `enable` lines.
+pub fn disable(items: &[Item], extensions: &[&str], edits: &mut Edits) {
+    let has_one = |item: &Item| item.words().any(|word| extensions.contains(&word));
+    for item in items.iter().filter(|item| item.keyword() == "enable" && has_one(item)) {
+        let names = item.words().skip(1).filter(|word| !matches!(*word, "," | ";"));
+        let others = names.filter(|name| !extensions.contains(name));
+        edits.replace(item.span(), others.map(|name| format!("enable {name};")).collect());
+    }
 }
 
 /// Where the last of several arguments starts and ends. The tokens follow a call's bracket.

@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 
 use super::{Edits, Item, Parsed};
+use crate::kernel::dialect::disable;
 
 /// No compute shader needs these extensions.
 const FOR_DRAWING: [&str; 4] =
@@ -25,14 +26,4 @@ pub fn remove(parsed: &Parsed, entry: Item, edits: &mut Edits) {
         edits.replace(item.span(), String::new());
     }
     disable(&parsed.items, &FOR_DRAWING, edits);
-}
-
-/// Takes these extensions out of the `enable` lines.
-pub fn disable(items: &[Item], extensions: &[&str], edits: &mut Edits) {
-    let has_one = |item: &Item| item.words().any(|word| extensions.contains(&word));
-    for item in items.iter().filter(|item| item.keyword() == "enable" && has_one(item)) {
-        let names = item.words().skip(1).filter(|word| !matches!(*word, "," | ";"));
-        let others = names.filter(|name| !extensions.contains(name));
-        edits.replace(item.span(), others.map(|name| format!("enable {name};")).collect());
-    }
 }
