@@ -196,7 +196,7 @@ impl KernelCall {
             &op,
             &declared.outputs,
             self.outputs.len(),
-            "outputs with `output` or `update`",
+            "calls of `output` or `update`",
         )?;
         let is_idle = groups.contains(&0) || self.outputs.iter().all(|x| x.0.contains(&0));
 
