@@ -192,12 +192,7 @@ impl KernelCall {
         let (declared, op) = (&*self.kernel.0, label(self.kernel.name()));
         let (params, groups) = (self.words(&op)?, self.grid(&op)?);
         require_each(&op, &declared.inputs, self.input_count, "input tensors")?;
-        require_each(
-            &op,
-            &declared.outputs,
-            self.outputs.len(),
-            "calls of `output` or `update`",
-        )?;
+        require_each(&op, &declared.outputs, self.outputs.len(), "calls of `output` or `update`")?;
         let is_idle = groups.contains(&0) || self.outputs.iter().all(|x| x.0.contains(&0));
 
         let site = site(&op, &self.inputs, self.device.transpose()?)?;
