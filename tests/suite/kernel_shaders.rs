@@ -110,6 +110,19 @@ fn immediates_and_a_uniform_named_main_are_parameters() -> Result<()> {
 }
 
 #[test]
+fn a_uniform_that_is_copied_whole_needs_every_value() -> Result<()> {
+    let wgsl = "struct Body { mass: f32, speed: f32 }
+        @group(0) @binding(0) var<uniform> first: Body;
+        @group(0) @binding(1) var<storage, read_write> all: array<Body>;
+        @compute @workgroup_size(1) fn go() { all[0] = first; all[0].mass *= 2; }";
+    let kernel = Kernel::shader("spawn", wgsl).build()?;
+    let call = || kernel.call([]).output(2).workgroups(1).on(gpu()).param("mass", 3);
+    assert_fails(call().run_all(), ErrorKind::Argument, &["speed"]);
+    assert_eq!(call().param("speed", 5).run_all()?[0].to_vec::<f32>()?, [6.0, 5.0]);
+    Ok(())
+}
+
+#[test]
 fn subgroup_functions_are_taken_as_the_standard_has_them() -> Result<()> {
     let wgsl = "enable subgroups; requires readonly_and_readwrite_storage_textures;
         @group(0) @binding(0) var<storage, read_write> y: array<u32>;

@@ -1,12 +1,13 @@
 //! A shader's uniforms, as the members of the one that a kernel has.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use half::f16;
 use situ_core::{DType, Result, bail, ensure};
 use wgpu::naga::proc::Layouter;
-use wgpu::naga::{ArraySize, Expression, GlobalVariable, Handle, Module, Type, TypeInner};
+use wgpu::naga::{ArraySize, Expression, GlobalVariable, Handle, Module, StorageAccess};
+use wgpu::naga::{Type, TypeInner};
 
 use super::{Edits, Item, Parsed, dtype_of, listed};
 use crate::Scalar;
@@ -29,7 +30,7 @@ struct Field {
     path: String,
     dtype: DType,
     offset: usize,
-    /// False if the text never names it, as with padding.
+    /// False if the text never names it, as with padding, and no output can take its struct whole.
     is_read: bool,
 }
 
@@ -104,12 +105,18 @@ impl Uniforms {
                 }
             }
             (None, TypeInner::Struct { members, .. }) => {
+                let may_be_copied = module.global_variables.iter().any(|(_, it)| {
+                    it.binding.is_some()
+                        && it.space.access().contains(StorageAccess::STORE)
+                        && holds(module, it.ty, ty)
+                });
                 for member in members {
                     let name = member.name.as_deref().unwrap_or_default();
                     let is_named =
                         parsed.tokens.windows(2).any(|x| (x[0].1, x[1].1) == (".", name));
                     let (path, at) = (format!("{path}.{name}"), at + member.offset as usize);
-                    self.add_fields(parsed, member.ty, &path, at, is_read && is_named);
+                    let is_read = is_read && is_named || may_be_copied;
+                    self.add_fields(parsed, member.ty, &path, at, is_read);
                 }
             }
             (None, _) => {}
@@ -225,4 +232,18 @@ fn numbers(module: &Module, ty: Handle<Type>) -> Option<(DType, Vec<usize>)> {
         }
         _ => return None,
     })
+}
+
+/// Whether `whole` is `part`, or has one inside.
+fn holds(module: &Module, whole: Handle<Type>, part: Handle<Type>) -> bool {
+    let (mut pending, mut seen) = (vec![whole], HashSet::new());
+    while let Some(ty) = pending.pop() {
+        match &module.types[ty].inner {
+            _ if !seen.insert(ty) => {}
+            TypeInner::Array { base, .. } => pending.push(*base),
+            TypeInner::Struct { members, .. } => pending.extend(members.iter().map(|x| x.ty)),
+            _ => {}
+        }
+    }
+    seen.contains(&part)
 }
