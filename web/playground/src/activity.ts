@@ -31,6 +31,8 @@ export class Activity {
   run(job: (signal: AbortSignal) => Promise<void>): Promise<void> {
     const [earlier, controller] = [this.#running, new AbortController()];
     earlier?.controller.abort();
+    // The last failure would else seem to be this job's, until its first report.
+    if (this.status.classList.contains("error")) say(this.status, "");
     const work = async () => {
       await earlier?.ended;
       try {

@@ -162,11 +162,7 @@ test("a failed download says why, is not cached, and can be tried again", async 
   }
 
   hub.faults = { [WEIGHTS]: (response, bytes) => response.write(start(bytes)) };
-  await press(page, "Search");
-  await assertSays(page, "search-status", /Loading the model: 0/);
-  await press(page, "Stop");
-  await assertSays(page, "search-status", /Stopped/);
-  // Without a Stop, a download that stalls fails by itself. Here its wait is cut short.
+  // A download that stalls fails by itself. Here its wait is cut short.
   await page.workers()[0].evaluate(() => {
     const later = (globalThis.slowTimeout = setTimeout);
     globalThis.setTimeout = (callback, ms) => later(callback, Math.min(ms, 300));
@@ -174,6 +170,15 @@ test("a failed download says why, is not cached, and can be tried again", async 
   await search(page, "kitten");
   await assertSays(page, "search-status", /safetensors.*30 s/);
   await page.workers()[0].evaluate(() => void (globalThis.setTimeout = slowTimeout));
+
+  const statusAsItStarts = await page.locator("#search-form").evaluate((form) => {
+    form.requestSubmit();
+    return document.querySelector("#search-status").textContent;
+  });
+  assert.doesNotMatch(statusAsItStarts, /30 s/);
+  await assertSays(page, "search-status", /Loading the model: 0/);
+  await press(page, "Stop");
+  await assertSays(page, "search-status", /Stopped/);
 
   hub.faults = {};
   assert.deepEqual(await search(page, "kitten"), LINES.toReversed());
