@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::analysis::mip_level;
 use crate::compare::Tolerance;
 use crate::data::{Files, Given};
 use crate::export::Export;
@@ -109,10 +108,10 @@ impl Contest {
             ))
         });
         let levels = self.plans.iter().filter_map(|(_, Plan { variant, .. })| {
-            let place = variant.pipeline.stages.iter().find_map(|x| mip_level(&x.source))?;
+            let (place, name) = variant.pipeline.missed_mip_level()?;
             Some(format!(
-                "{}, {place} may ask for a mip level above 0, which the textures here lack; bind \
-                 each level as a texture of its own",
+                "{}, {place} may ask for a mip level above 0, but a pass writes `{name}`, so it has \
+                 only one; bind each level as a texture of its own",
                 variant.program
             ))
         });

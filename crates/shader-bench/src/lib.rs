@@ -17,6 +17,7 @@ mod filler;
 mod gpu;
 mod launch;
 mod layout;
+mod mipmap;
 mod options;
 mod outcome;
 mod pipeline;

@@ -3,11 +3,12 @@
 use anyhow::{Context, Result, bail, ensure};
 use situ::DType;
 
+use crate::analysis::mip_level;
 use crate::data::Data;
 use crate::layout::Buffer;
 use crate::options::{last, last_or_unnamed};
 use crate::plan::Shared;
-use crate::texture::{Format, Sample, Texture};
+use crate::texture::{Format, Sample, Texture, View};
 use crate::variant::Variant;
 
 pub fn sized(mut variant: Variant, shared: &Shared) -> Result<Variant> {
@@ -117,7 +118,12 @@ impl<'a> Own<'a> {
         let stored = self.partners.iter().find_map(|x| x.texture.filter(|x| x.is_storage));
         let format = self.format(declared, stored).with_context(|| format!("`{name}`"))?;
         let size = declared.fit(&self.size(declared)?);
-        Ok(Texture { format, size, is_storage: stored.is_some(), ..declared })
+        let is_storage = stored.is_some();
+        // A storage binding is one level, and WebGPU's textures of one axis have no more.
+        let has_mipmaps = !is_storage
+            && declared.view != View::Line
+            && self.variant.pipeline.stages.iter().any(|stage| mip_level(&stage.source).is_some());
+        Ok(Texture { format, size, is_storage, has_mipmaps, ..declared })
     }
 
     fn format(&self, declared: Texture, stored: Option<Texture>) -> Result<Format> {

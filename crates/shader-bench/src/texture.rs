@@ -52,6 +52,8 @@ pub struct Texture {
     pub format: Format,
     /// Whether a shader binds it as a storage texture, whose type gives the format.
     pub is_storage: bool,
+    /// Whether it has a whole chain of mip levels, and not just the first.
+    pub has_mipmaps: bool,
     /// Its width, its height, and its depth or layers. They are 0 while unknown.
     pub size: [u32; 3],
 }
@@ -154,7 +156,8 @@ impl Texture {
             _ => bail!("no multisampled or external texture can be filled; use a texture_2d"),
         };
         let is_storage = matches!(class, ImageClass::Storage { .. });
-        Ok(Texture { view, format: Format::named(format)?, is_storage, size: [0; 3] })
+        let format = Format::named(format)?;
+        Ok(Texture { view, format, is_storage, has_mipmaps: false, size: [0; 3] })
     }
 
     /// The size that it takes from one that was given, or that another texture has.

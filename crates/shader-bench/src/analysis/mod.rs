@@ -8,7 +8,7 @@ use naga::{Expression, Function, Handle, ImageQuery, Literal, SampleLevel};
 
 use crate::source::Source;
 
-/// The first place where a shader names a mip level that is not plainly 0.
+/// The first place where a shader may use a mip level other than 0.
 pub fn mip_level(source: &Source) -> Option<String> {
     use Expression as E;
     let module = &source.module;
@@ -17,12 +17,13 @@ pub fn mip_level(source: &Source) -> Option<String> {
     functions.chain(entries.map(|entry| &entry.function)).find_map(
         |Function { expressions, .. }| {
             let (asker, _) = expressions.iter().find(|(_, expression)| {
-                let (E::ImageLoad { level: Some(level), .. }
-                | E::ImageSample { level: SampleLevel::Exact(level), .. }
-                | E::ImageQuery { query: ImageQuery::Size { level: Some(level) }, .. }) =
-                    **expression
-                else {
-                    return false;
+                let level = match **expression {
+                    E::ImageLoad { level: Some(level), .. }
+                    | E::ImageSample { level: SampleLevel::Exact(level), .. }
+                    | E::ImageQuery { query: ImageQuery::Size { level: Some(level) }, .. } => level,
+                    E::ImageSample { level: SampleLevel::Gradient { .. }, .. }
+                    | E::ImageQuery { query: ImageQuery::NumLevels, .. } => return true,
+                    _ => return false,
                 };
                 let level = match expressions[level] {
                     E::Constant(constant) => {

@@ -1,5 +1,6 @@
 //! Buffers and textures on the device, and the ways there and back.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -53,9 +54,13 @@ fn rows(
     (row, wgpu::TexelCopyBufferLayout { offset: 0, bytes_per_row, rows_per_image: Some(size[1]) })
 }
 
+fn extent(&Texture { size: [width, height, depth], .. }: &Texture) -> wgpu::Extent3d {
+    wgpu::Extent3d { width, height, depth_or_array_layers: depth }
+}
+
 impl Memory {
     pub fn new(gpu: &Gpu, resource: &Resource) -> Memory {
-        let Some(texture @ Texture { size: [width, height, depth], .. }) = resource.texture else {
+        let Some(texture) = resource.texture else {
             let bound = BufferUsages::STORAGE | BufferUsages::UNIFORM | BufferUsages::INDIRECT;
             let usage = bound | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
             return Memory::Buffer(gpu.buffer(resource.start.bytes.len() as u64, usage));
@@ -65,8 +70,8 @@ impl Memory {
         usage.set(TextureUsages::STORAGE_BINDING, texture.is_storage);
         let raw = gpu.device.create_texture(&wgpu::TextureDescriptor {
             label: None,
-            size: wgpu::Extent3d { width, height, depth_or_array_layers: depth },
-            mip_level_count: 1,
+            size: extent(&texture),
+            mip_level_count: texture.levels(),
             sample_count: 1,
             dimension: match texture.view {
                 View::Line => TextureDimension::D1,
@@ -86,7 +91,17 @@ impl Memory {
         match &memory {
             Memory::Buffer(buffer) => gpu.queue.write_buffer(buffer, 0, bytes),
             Memory::Texture(raw, texture) => {
-                gpu.queue.write_texture(raw.as_image_copy(), bytes, rows(texture, 1).1, raw.size());
+                let write = |mip_level, level: &Texture, texels: &[u8]| {
+                    let place = wgpu::TexelCopyTextureInfo { mip_level, ..raw.as_image_copy() };
+                    gpu.queue.write_texture(place, texels, rows(level, 1).1, extent(level));
+                };
+                write(0, texture, bytes);
+                let (mut level, mut texels) = (*texture, Cow::from(&bytes[..]));
+                for index in 1..texture.levels() {
+                    let (half, means) = level.halved(&texels);
+                    write(index, &half, &means);
+                    (level, texels) = (half, means.into());
+                }
             }
         }
         memory

@@ -168,8 +168,10 @@ impl Gpu {
     }
 
     fn sampler(&self, sampler: &Sampler) -> wgpu::Sampler {
-        let filter =
-            if sampler.is_linear { wgpu::FilterMode::Linear } else { wgpu::FilterMode::Nearest };
+        let (filter, mipmap_filter) = match sampler.is_linear {
+            true => (wgpu::FilterMode::Linear, wgpu::MipmapFilterMode::Linear),
+            false => (wgpu::FilterMode::Nearest, wgpu::MipmapFilterMode::Nearest),
+        };
         let edges = match sampler.edges {
             Edges::Clamp => wgpu::AddressMode::ClampToEdge,
             Edges::Repeat => wgpu::AddressMode::Repeat,
@@ -181,6 +183,7 @@ impl Gpu {
             address_mode_w: edges,
             mag_filter: filter,
             min_filter: filter,
+            mipmap_filter,
             compare: sampler.compares.then_some(wgpu::CompareFunction::LessEqual),
             ..Default::default()
         })

@@ -8,9 +8,10 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use naga::TypeInner;
 
-use crate::analysis::uniformity;
 use crate::analysis::usage::{self, Usage};
+use crate::analysis::{mip_level, uniformity};
 use crate::description::PassOptions;
+use crate::launch::Access;
 use crate::layout::{self, Buffer};
 use crate::options::{Setting, Setup, last_or_unnamed};
 use crate::source::Source;
@@ -87,6 +88,20 @@ impl Pipeline {
             done += 1;
         }
         all
+    }
+
+    /// Where a pass may ask for a further mip level as it samples a storage texture, and its name.
+    pub fn missed_mip_level(&self) -> Option<(String, &str)> {
+        self.actions.iter().find_map(|action| {
+            let Action::Call(Call { stage, bound, .. }) = action else { return None };
+            let Stage { source, buffers, .. } = &self.stages[*stage];
+            let bound = bound.iter().map(|&index| &self.buffers[index]);
+            let (_, stored) = buffers.iter().zip(bound).find(|(variable, buffer)| {
+                matches!(variable.access, Access::Sampled(_))
+                    && buffer.texture.is_some_and(|texture| texture.is_storage)
+            })?;
+            Some((mip_level(source)?, &*stored.name))
+        })
     }
 }
 

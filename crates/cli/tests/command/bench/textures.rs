@@ -141,19 +141,54 @@ fn lines_cubes_and_depths_are_filled_too() {
 }
 
 #[test]
-fn a_shader_that_may_want_a_further_mip_level_is_told_that_there_is_none() {
+fn a_sampled_texture_has_the_mip_levels_that_a_shader_asks_for() {
     let folder = Folder::new();
+    let texels = Tensor::new([[0f32, 2.0, 4.0, 6.0, 8.0], [2.0, 4.0, 6.0, 8.0, 10.0]]).unwrap();
+    files::save_npy(folder.join("in.npy"), &texels).unwrap();
+    for (value, want) in [
+        ("textureLoad(src, p, 1)", [2.0, 7.0]),
+        ("textureLoad(src, vec2(0), 2 * p.x)", [0.0, 4.5]),
+        ("textureSampleLevel(src, edge, vec2(0.0), 0.5 + f32(p.x))", [1.0, 3.25]),
+        ("textureSampleGrad(src, edge, vec2(0.0), vec2(9.0), vec2(9.0))", [4.5; 2]),
+        ("vec4(f32(textureNumLevels(src)))", [3.0; 2]),
+    ] {
+        folder.write("s.wgsl", filter("r32float", value));
+        bench(&folder, "s.wgsl --input src=in.npy --texture dst=2,1 --save out.npz --untimed")
+            .text();
+        assert_eq!(saved(&folder, "dst").1, want, "{value}");
+    }
+}
+
+#[test]
+fn a_volume_shrinks_in_depth_and_layers_do_not() {
+    let folder = Folder::new();
+    let texels = Tensor::from_vec((0..8).map(|i| 2 * i).collect::<Vec<i32>>(), [2, 2, 2]).unwrap();
+    files::save_npy(folder.join("in.npy"), &texels).unwrap();
+    for (kind, place, want) in [("3d", "vec3(0)", 7.0), ("2d_array", "vec2(0), 1", 11.0)] {
+        let wgsl = format!(
+            "@group(0) @binding(0) var src: texture_{kind}<i32>;
+            @group(0) @binding(1) var<storage, read_write> out: array<i32, 1>;
+            @compute @workgroup_size(1) fn main() {{ out[0] = textureLoad(src, {place}, 1).x; }}"
+        );
+        folder.write("s.wgsl", wgsl);
+        bench(&folder, "s.wgsl --input src=in.npy --groups 1 --save out.npz --untimed").text();
+        assert_eq!(saved(&folder, "out").1, [want], "{kind}");
+    }
+}
+
+#[test]
+fn a_pass_that_may_want_a_mip_level_of_a_written_texture_is_told_that_there_is_none() {
+    let folder = Folder::new();
+    let passes = "pass s.wgsl --bind dst=middle\npass s.wgsl --bind src=middle\n";
+    folder.write("two.passes", passes);
     for (level, is_told) in [("0", false), ("0u", false), ("BASE", false), ("p.x / 9", true)] {
         let wgsl = filter("rgba8unorm", &format!("textureLoad(src, p, {level})"));
         folder.write("s.wgsl", format!("{wgsl} const BASE: i32 = 0;"));
-        let run = bench(&folder, "s.wgsl --texture 8,8 --untimed").output().unwrap();
+        let run = bench(&folder, "two.passes --texture 8,8 --untimed").output().unwrap();
         let notes = String::from_utf8_lossy(&run.stderr);
         assert!(run.status.success(), "{notes}");
-        assert_eq!(
-            notes.contains("s.wgsl, line 6, column 71 may ask for a mip"),
-            is_told,
-            "{notes}"
-        );
+        let note = "line 6, column 71 may ask for a mip level above 0, but a pass writes `middle`";
+        assert_eq!(notes.contains(note), is_told, "{notes}");
     }
 }
 
