@@ -1,9 +1,13 @@
 //! Products of a vector and a matrix. Memory bounds them, so the matrix is read once, in its order.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
+use half::{bf16, f16};
+use situ_core::{DType, LEAN};
 
 use crate::element::Float;
 use crate::matrix::Matrix;
+use crate::simd::stored::Stored;
 use crate::simd::{load, load_short, prefetch, store_short, vectorized};
 
 /// The elements of `space` that [`add_product`] needs.
@@ -22,30 +26,62 @@ pub fn takes_dots(matrix: Matrix<'_>, len: usize) -> bool {
 
 /// `y += x * matrix`, for a matrix of any strides and of `T`'s lane.
 pub fn add_product<T: Float>(x: &[T], matrix: Matrix<'_>, y: &mut [T], space: &mut [u8]) {
+    let step = if takes_dots(matrix, y.len()) { matrix.row_stride } else { matrix.col_stride };
+    match matrix.dtype {
+        DType::F16 if step == 1 && !LEAN => {
+            add_product_as::<f32, f16>(cast_slice(x), matrix, cast_slice_mut(y), space);
+        }
+        DType::BF16 if step == 1 && !LEAN => {
+            add_product_as::<f32, bf16>(cast_slice(x), matrix, cast_slice_mut(y), space);
+        }
+        _ => add_product_as::<T, T>(x, matrix, y, space),
+    }
+}
+
+/// Whether its rows are slices of `M`. If not, `M` is its lane's type, and blocks are copied.
+fn has_rows_of<M>(matrix: Matrix<'_>) -> bool {
+    matrix.col_stride == 1 && matrix.dtype.size() == size_of::<M>()
+}
+
+fn block_of<'a, M>(
+    matrix: Matrix<'a>,
+    rows: usize,
+    cols: usize,
+    space: &'a mut [u8],
+) -> Matrix<'a> {
+    if has_rows_of::<M>(matrix) { matrix } else { matrix.dense(rows, cols, space) }
+}
+
+fn add_product_as<T: Float, M: Stored<T>>(
+    x: &[T],
+    matrix: Matrix<'_>,
+    y: &mut [T],
+    space: &mut [u8],
+) {
     if takes_dots(matrix, y.len()) {
         let matrix = matrix.transposed();
-        let rows = if matrix.is_dense() { y.len() } else { SPACE / x.len().min(LONGEST) };
+        let rows = if has_rows_of::<M>(matrix) { y.len() } else { SPACE / x.len().min(LONGEST) };
         for (row, y) in (0..).step_by(rows).zip(y.chunks_mut(rows)) {
             for (col, x) in (0..).step_by(LONGEST).zip(x.chunks(LONGEST)) {
-                let block = matrix.at(row, col).dense(y.len(), x.len(), space);
-                vectorized!(simd => add_dots(simd, x, block, y));
+                let block = block_of::<M>(matrix.at(row, col), y.len(), x.len(), space);
+                vectorized!(simd => add_dots::<_, T, M>(simd, x, block, y));
             }
         }
         return;
     }
     // Short rows are taken many at a time, to spread the cost of a pass over `y`.
     let passes = x.len().div_ceil((LONGEST / y.len()).clamp(STREAMS, 64));
-    let widest = if matrix.is_dense() { y.len() } else { LONGEST };
+    let widest = if has_rows_of::<M>(matrix) { y.len() } else { LONGEST };
     let (mut weights, mut offsets) = ([T::ZERO; 64], [0; 64]);
     for pass in 0..passes {
         let rows = (x.len() - pass).div_ceil(passes);
         let spread = Matrix { row_stride: matrix.row_stride * passes, ..matrix.at(pass, 0) };
         for (col, y) in (0..).step_by(widest).zip(y.chunks_mut(widest)) {
-            let block = spread.at(0, col).dense(rows, y.len(), space);
+            let block = block_of::<M>(spread.at(0, col), rows, y.len(), space);
             for r in 0..rows {
                 (weights[r], offsets[r]) = (x[pass + r * passes], r * block.row_stride);
             }
-            let values = block.row(0, offsets[rows - 1] + y.len());
+            let values = block.row::<M>(0, offsets[rows - 1] + y.len());
             add_weighted(&weights[..rows], values, &offsets[..rows], y);
         }
     }
@@ -53,12 +89,12 @@ pub fn add_product<T: Float>(x: &[T], matrix: Matrix<'_>, y: &mut [T], space: &m
 
 /// `y[r] += x · matrix[r]`.
 #[inline(always)]
-fn add_dots<S: Simd, T: Float>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]) {
+fn add_dots<S: Simd, T: Float, M: Stored<T>>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]) {
     let width = T::Vector::<S>::LEN;
     let (whole, passes) = (x.len() / width * width, y.len().div_ceil(STREAMS));
     let rest = load_short(simd, &x[whole..], T::ZERO);
     for pass in 0..passes {
-        let mut rows = [x; STREAMS];
+        let mut rows: [&[M]; STREAMS] = [&[]; STREAMS];
         for (r, row) in rows.iter_mut().enumerate() {
             *row = matrix.row((pass + r * passes).min(y.len() - 1), x.len());
         }
@@ -66,15 +102,16 @@ fn add_dots<S: Simd, T: Float>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]
         for i in (0..whole).step_by(width) {
             for r in 0..STREAMS {
                 // SAFETY: all the slices are as long as `x`, and the vector ends within `whole`.
-                let (a, b) =
-                    unsafe { (load(simd, x.as_ptr().add(i)), load(simd, rows[r].as_ptr().add(i))) };
+                let (a, b) = unsafe {
+                    (load(simd, x.as_ptr().add(i)), M::load(simd, rows[r].as_ptr().add(i)))
+                };
                 prefetch(rows[r].as_ptr().wrapping_add(i).wrapping_byte_add(LEAD));
                 sums[r] = T::fma(a, b, sums[r]);
             }
         }
         for (r, mut sum) in sums.into_iter().enumerate() {
             if whole < x.len() {
-                sum = T::fma(rest, load_short(simd, &rows[r][whole..], T::ZERO), sum);
+                sum = T::fma(rest, M::load_short(simd, &rows[r][whole..]), sum);
             }
             if let Some(y) = y.get_mut(pass + r * passes) {
                 *y = y.plus(sum.reduce_sum());
@@ -84,27 +121,32 @@ fn add_dots<S: Simd, T: Float>(simd: S, x: &[T], matrix: Matrix<'_>, y: &mut [T]
 }
 
 /// `y[i] += Σ weights[t] * values[offsets[t] + i]`.
-pub fn add_weighted<T: Float>(weights: &[T], values: &[T], offsets: &[usize], y: &mut [T]) {
+pub fn add_weighted<T: Float, M: Stored<T>>(
+    weights: &[T],
+    values: &[M],
+    offsets: &[usize],
+    y: &mut [T],
+) {
     assert!(offsets.iter().all(|offset| offset + y.len() <= values.len()));
     // SAFETY: checked above.
     vectorized!(simd => unsafe {
         // A long chain of sums needs others beside it to hide its latency.
         let done = match weights.len() {
             ..=STREAMS => 0,
-            _ => add_weighted_vectors::<_, T, 8>(simd, weights, values, offsets, y),
+            _ => add_weighted_vectors::<_, T, M, 8>(simd, weights, values, offsets, y),
         };
         let (values, y) = (&values[done..], &mut y[done..]);
-        let done = add_weighted_vectors::<_, T, 1>(simd, weights, values, offsets, y);
+        let done = add_weighted_vectors::<_, T, M, 1>(simd, weights, values, offsets, y);
         add_weighted_rest(simd, weights, &values[done..], offsets, &mut y[done..]);
     })
 }
 
 /// Does whole groups of `N` vectors, and returns how many elements that is.
 #[inline(always)]
-unsafe fn add_weighted_vectors<S: Simd, T: Float, const N: usize>(
+unsafe fn add_weighted_vectors<S: Simd, T: Float, M: Stored<T>, const N: usize>(
     simd: S,
     weights: &[T],
-    values: &[T],
+    values: &[M],
     offsets: &[usize],
     y: &mut [T],
 ) -> usize {
@@ -116,7 +158,7 @@ unsafe fn add_weighted_vectors<S: Simd, T: Float, const N: usize>(
             for (v, sum) in sums.iter_mut().enumerate() {
                 let address = values.as_ptr().wrapping_add(offset + done + v * width);
                 // SAFETY: `values` has as many elements as `y` after each offset.
-                let value = unsafe { load(simd, address) };
+                let value = unsafe { M::load(simd, address) };
                 if N == 1 {
                     prefetch(address.wrapping_byte_add(LEAD));
                 }
@@ -133,10 +175,10 @@ unsafe fn add_weighted_vectors<S: Simd, T: Float, const N: usize>(
 }
 
 #[inline(always)]
-fn add_weighted_rest<S: Simd, T: Float>(
+fn add_weighted_rest<S: Simd, T: Float, M: Stored<T>>(
     simd: S,
     weights: &[T],
-    values: &[T],
+    values: &[M],
     offsets: &[usize],
     y: &mut [T],
 ) {
@@ -145,7 +187,7 @@ fn add_weighted_rest<S: Simd, T: Float>(
     }
     let mut sum = T::Vector::<S>::splat(simd, T::ZERO);
     for (&weight, &offset) in weights.iter().zip(offsets) {
-        let value = load_short(simd, &values[offset..][..y.len()], T::ZERO);
+        let value = M::load_short(simd, &values[offset..][..y.len()]);
         sum = T::fma(SimdBase::splat(simd, weight), value, sum);
     }
     store_short(load_short::<S, T::Vector<S>>(simd, y, T::ZERO) + sum, y);

@@ -9,6 +9,7 @@ pub mod moves;
 pub mod picks;
 pub mod power;
 pub mod slices;
+pub mod stored;
 
 use fearless_simd::{Level, prelude::*};
 

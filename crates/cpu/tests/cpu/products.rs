@@ -15,16 +15,31 @@ fn matmul_is_right_at_tile_and_block_edges() {
                 break [m, k, n];
             }
         };
-        let (a, b) = (rng.array(dtype, &[batch, m, k]), rng.array(dtype, &[batch, k, n]));
-        let (left, right) = (a.values(), b.values());
-        let mut want = vec![0.0; batch * m * n];
-        for [row, p] in indices([batch * m, k]) {
-            let terms = want[row * n..][..n].iter_mut().zip(&right[(row / m * k + p) * n..]);
-            terms.for_each(|(sum, b)| *sum += left[row * k + p] * b);
-        }
-        let case = Case::new(Primitive::Matmul, &[&a, &b], dtype, want.len());
-        case.perhaps_biased(&mut rng, &[batch, m, n], &mut want).expect(&want);
+        check_matmul(&mut rng, dtype, [batch, m, k, n]);
     }
+}
+
+#[test]
+fn a_vector_times_a_matrix_of_halves_is_right_in_any_layout() {
+    let mut rng = Rng(19 << 32);
+    let sizes = [1, 3, 8, 15, 16, 17, 65, 129, 300, 2049, 4200];
+    for _ in 0..share_of(120) {
+        let (dtype, [k, len]) = (rng.pick(&[DType::F16, DType::BF16]), rng.sizes(&sizes, 100_000));
+        let [m, n] = rng.pick(&[[1, len], [len, 1]]);
+        check_matmul(&mut rng, dtype, [1, m, k, n]);
+    }
+}
+
+fn check_matmul(rng: &mut Rng, dtype: DType, [batch, m, k, n]: [usize; 4]) {
+    let (a, b) = (rng.array(dtype, &[batch, m, k]), rng.array(dtype, &[batch, k, n]));
+    let (left, right) = (a.values(), b.values());
+    let mut want = vec![0.0; batch * m * n];
+    for [row, p] in indices([batch * m, k]) {
+        let terms = want[row * n..][..n].iter_mut().zip(&right[(row / m * k + p) * n..]);
+        terms.for_each(|(sum, b)| *sum += left[row * k + p] * b);
+    }
+    let case = Case::new(Primitive::Matmul, &[&a, &b], dtype, want.len());
+    case.perhaps_biased(rng, &[batch, m, n], &mut want).expect(&want);
 }
 
 #[test]
