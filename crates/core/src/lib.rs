@@ -12,6 +12,7 @@ mod kernel;
 mod plan;
 mod replay;
 mod run;
+pub mod wgsl;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

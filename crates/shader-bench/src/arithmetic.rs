@@ -1,7 +1,7 @@
 //! Sizes as users write them: `N * N / 4`, `1 << 20`, `2e9`.
 
 use anyhow::{Context, Result, bail, ensure};
-use situ::__private::is_in_word;
+use situ_core::wgsl::is_in_word;
 
 /// Deeper brackets are refused, so that no text can overflow the stack.
 const MAX_DEPTH: usize = 32;

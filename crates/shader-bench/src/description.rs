@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use situ::__private::is_in_word;
+use situ_core::wgsl::is_in_word;
 
 use crate::options::{self, Setting, Setup, named};
 

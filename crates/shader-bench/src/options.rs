@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 use clap::{Command, FromArgMatches};
-use situ::__private::is_in_word;
+use situ_core::wgsl::is_in_word;
 
 use crate::compare::Tolerance;
 

@@ -2,8 +2,8 @@
 
 use naga::{AddressSpace, ArraySize, Binding, BuiltIn, Handle, Module, ScalarKind};
 use naga::{Type, TypeInner};
-use situ::__private::items::{self, Edits};
-use situ::__private::tokens;
+use situ_core::wgsl::items::{self, Edits};
+use situ_core::wgsl::tokens;
 
 use crate::layout::{self, Buffer, Slot};
 use crate::pipeline::Stage;

@@ -1,7 +1,7 @@
 //! Gives a shader the entry point and the bindings that a runner expects.
 
-use situ::__private::items::{self, Edits, span};
-use situ::__private::tokens;
+use situ_core::wgsl::items::{self, Edits, span};
+use situ_core::wgsl::tokens;
 
 /// The text with `entry` as its only entry point, called `main`. `binding` gives a variable's
 /// number in group 0, and whether it must leave the uniform address space.

@@ -7,8 +7,8 @@ use std::error::Error;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use naga::{Expression, Literal, Module, ScalarKind, ShaderStage};
-use situ::__private::items::{self, Edits, Item, Token, span};
-use situ::__private::tokens;
+use situ_core::wgsl::items::{self, Edits, Item, Token, span};
+use situ_core::wgsl::{is_in_word, tokens};
 
 use crate::options::Setting;
 use crate::standard::{self, Original};
@@ -66,7 +66,7 @@ fn template_complaint(text: &str, offset: usize) -> Option<String> {
     let mark = ["#", "${", "{{"].into_iter().find(|mark| line.contains(mark));
     let blank = text[offset..].split_inclusive('}').next().filter(|x| {
         let name = x.strip_prefix('{').and_then(|x| x.strip_suffix('}'));
-        name.is_some_and(|x| !x.is_empty() && x.chars().all(situ::__private::is_in_word))
+        name.is_some_and(|x| !x.is_empty() && x.chars().all(is_in_word))
     });
     let mark = mark.or(blank).or(is_import.then_some("import"))?;
     Some(format!(

@@ -1,7 +1,8 @@
 //! Rewrites the standard WGSL that naga or the bench lacks. Every line keeps its number.
 
-use situ::__private::items::{self, Edits, Item, Token, span};
-use situ::__private::{dialect, tokens};
+use situ::__private::dialect;
+use situ_core::wgsl::items::{self, Edits, Item, Token, span};
+use situ_core::wgsl::tokens;
 
 use crate::pointers;
 

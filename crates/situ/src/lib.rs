@@ -135,8 +135,7 @@ pub mod __private {
     pub use crate::device::browser;
     #[cfg(not(target_family = "wasm"))]
     pub use crate::kernel::limits::excess;
-    pub use crate::kernel::text::{is_in_word, tokens};
-    pub use crate::kernel::{dialect, items, run_shader};
+    pub use crate::kernel::{dialect, run_shader};
     pub use crate::replay::Recordings;
 
     use crate::optim::state::Key;

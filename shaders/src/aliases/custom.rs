@@ -5,17 +5,11 @@
 use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use situ_core::wgsl::items::{self, Item, Token, span};
+use situ_core::wgsl::{is_in_word, tokens};
 
 /// An alias stays if it means more tokens than this, as one that is defined by itself does.
 const MAX_TOKENS: usize = 256;
-
-/// A word or a single mark.
-#[derive(Clone, Copy)]
-struct Token<'a> {
-    text: &'a str,
-    offset: usize,
-    follows_space: bool,
-}
 
 type Aliases<'a> = FxHashMap<&'a str, &'a [Token<'a>]>;
 
@@ -42,35 +36,30 @@ pub fn offset_in(text: &str, mut offset: usize) -> usize {
 
 /// Where `text` uses an alias, and what it means there.
 fn uses(text: &str) -> Vec<(Range<usize>, String)> {
-    let (tokens, mut depth) = (tokens(text), 0isize);
-    let ends_declaration = |token: &Token| {
-        depth += isize::from(token.text == "{") - isize::from(token.text == "}");
-        depth == 0 && matches!(token.text, ";" | "}")
-    };
-    let declarations = tokens.split_inclusive(ends_declaration);
-    let (aliases, others): (Vec<_>, Vec<_>) = declarations.partition(|x| x[0].text == "alias");
-    let aliases = aliases.iter().filter_map(|x| Some((x.get(1)?.text, x.get(3..x.len() - 1)?)));
+    let tokens = tokens(text);
+    let declarations = items::split(&tokens).into_iter().map(|Item(tokens)| tokens);
+    let (aliases, others): (Vec<_>, Vec<_>) = declarations.partition(|x| x[0].1 == "alias");
+    let aliases = aliases.iter().filter_map(|x| Some((x.get(1)?.1, x.get(3..x.len() - 1)?)));
     let aliases: Aliases = aliases.collect();
 
     let mut uses = Vec::new();
     for declaration in others {
-        let word = |at: usize| declaration.get(at).map_or("", |token| token.text);
+        let word = |at: usize| declaration.get(at).map_or("", |token| token.1);
         let before = |at: usize, steps| word(at.wrapping_sub(steps));
         let is_declared = |at: usize| match (before(at, 1), word(at + 1)) {
             ("let" | "var" | "const" | "override" | "fn" | "struct", _) => word(at) != "<",
             ("case", _) => false,
             (previous, next) => next == ":" || (previous, next) == (">", "="),
         };
-        let is_function = declaration.iter().any(|token| token.text == "fn");
+        let is_function = Item(declaration).keyword() == "fn";
         let locals = (0..declaration.len()).filter(|&at| is_function && is_declared(at));
         let locals = locals.map(word).filter(|word| word.starts_with(is_in_word)).collect();
-        for (at, token) in declaration.iter().enumerate() {
-            let is_use = aliases.contains_key(token.text)
+        for (at, &token) in declaration.iter().enumerate() {
+            let is_use = aliases.contains_key(word(at))
                 && !is_declared(at)
                 && !matches!((before(at, 2), before(at, 1)), (_, "." | "@") | ("builtin", "("));
-            let name = Token { follows_space: false, ..*token };
-            if is_use && let Some(meaning) = meaning(name, &aliases, &locals) {
-                uses.push((token.offset..token.offset + token.text.len(), meaning));
+            if is_use && let Some(meaning) = meaning(text, token, &aliases, &locals) {
+                uses.push((span(token), meaning));
             }
         }
     }
@@ -78,47 +67,25 @@ fn uses(text: &str) -> Vec<(Range<usize>, String)> {
 }
 
 /// The type that `name` stands for, unless one of `locals` may hide a part of it.
-fn meaning(name: Token, aliases: &Aliases, locals: &FxHashSet<&str>) -> Option<String> {
+fn meaning(text: &str, name: Token, aliases: &Aliases, locals: &FxHashSet<&str>) -> Option<String> {
     let (mut meaning, mut pending) = (String::new(), vec![name]);
     for _ in 0..MAX_TOKENS {
-        let Some(token) = pending.pop() else { return Some(meaning.trim_start().to_owned()) };
-        if locals.contains(token.text) {
+        let Some((offset, word)) = pending.pop() else {
+            return Some(meaning.trim_start().to_owned());
+        };
+        if locals.contains(word) {
             return None;
         }
-        match aliases.get(token.text) {
+        match aliases.get(word) {
             Some(tokens) => pending.extend(tokens.iter().take(MAX_TOKENS).rev()),
-            None => meaning.extend([if token.follows_space { " " } else { "" }, token.text]),
+            // Marks that touch may be one operator, such as `<<`, so only those apart stay apart.
+            None if text[..offset].ends_with(|c: char| c.is_ascii_graphic() && c != '/') => {
+                meaning += word
+            }
+            None => meaning.extend([" ", word]),
         }
     }
     None
-}
-
-fn is_in_word(c: char) -> bool {
-    c == '_' || c.is_ascii_alphanumeric() || !c.is_ascii() && !c.is_whitespace()
-}
-
-/// What lies outside the comments.
-fn tokens(text: &str) -> Vec<Token<'_>> {
-    let (mut tokens, mut rest, mut comments, mut follows_space) = (Vec::new(), text, 0, false);
-    while !rest.is_empty() {
-        let was_in_comment = comments > 0;
-        let len = match rest.as_bytes() {
-            [b'/', b'*', ..] => (comments += 1, 2).1,
-            [b'*', b'/', ..] if was_in_comment => (comments -= 1, 2).1,
-            [b'/', b'/', ..] if !was_in_comment => rest.find('\n').unwrap_or(rest.len()),
-            _ => rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()),
-        };
-        let offset = text.len() - rest.len();
-        let piece;
-        (piece, rest) = rest.split_at(rest.ceil_char_boundary(len.max(1)));
-        let is_space =
-            was_in_comment || piece.trim().is_empty() || piece.starts_with('/') && len > 1;
-        if !is_space {
-            tokens.push(Token { text: piece, offset, follows_space });
-        }
-        follows_space = is_space;
-    }
-    tokens
 }
 
 #[cfg(test)]

@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use naga::Module;
 use naga::common::wgsl::TypeContext;
-use situ::__private::items::{self, Edits, Item, span};
-use situ::__private::tokens;
+use situ_core::wgsl::items::{self, Edits, Item, span};
+use situ_core::wgsl::tokens;
 
 use writer::Writer;
 

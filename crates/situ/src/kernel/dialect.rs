@@ -1,7 +1,7 @@
 //! Rewrites the directives and subgroup functions of standard WGSL that naga lacks.
 
-use super::items::{self, Edits, Item, Token};
-use super::text::tokens;
+use situ_core::wgsl::items::{self, Edits, Item, Token};
+use situ_core::wgsl::tokens;
 
 /// Counts the active threads before this one, for `subgroupElect`. No user spells it so.
 pub const ELECTION: &str = "subgroupExclusiveAdd(0x01u)";

@@ -1,7 +1,7 @@
 //! Bounds on a user's WGSL. Compilers follow each chain in it by recursion, so a long one would
 //! overflow their stack, which no error handling survives.
 
-use super::text::{is_in_word, tokens};
+use situ_core::wgsl::{is_in_word, tokens};
 
 const MAX_MARKS: usize = 4096;
 const MAX_NESTING: usize = 256;

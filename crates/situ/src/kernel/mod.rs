@@ -2,18 +2,18 @@
 
 mod call;
 pub mod dialect;
-pub mod items;
 #[cfg(not(target_family = "wasm"))]
 pub(crate) mod limits;
 #[cfg(all(feature = "wgpu", not(target_family = "wasm")))]
 mod parsed;
-pub(crate) mod text;
+mod text;
 mod variable;
 mod whole;
 
 use std::fmt;
 use std::sync::Arc;
 
+use situ_core::wgsl::is_in_word;
 use situ_core::{CustomShader, DType, Result, ensure};
 
 pub use call::KernelCall;
@@ -141,7 +141,7 @@ impl KernelBuilder {
                 Role::Param => params.iter().any(|x| x.name == name),
                 _ => name == "params" || inputs.iter().chain(outputs).any(|x| x.name == name),
             };
-            let is_name = name.chars().all(text::is_in_word)
+            let is_name = name.chars().all(is_in_word)
                 && name.starts_with(|first: char| !first.is_ascii_digit());
             ensure!(is_name, Argument, "{op}: {name:?} is not a WGSL name; use letters and `_`");
             ensure!(!is_taken, Argument, "{op}: the name `{name}` is taken; choose another");

@@ -1,4 +1,4 @@
-//! Shaders that declare everything themselves, for `situ bench`.
+//! Shaders that declare everything themselves and are not parsed, for `situ bench`.
 
 use std::sync::Arc;
 

@@ -5,12 +5,12 @@ use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
+use situ_core::wgsl::items::{Edits, span};
 use situ_core::{CustomKernel, CustomShader, DType, Dims, Elementwise, Function, FunctionId};
 use situ_core::{Layout, Result, Value, View, ensure, error};
 use wgpu::naga::valid::Capabilities;
 use wgpu::naga::{Handle, Type, TypeInner};
 
-use super::items::{Edits, span};
 use super::{Parsed, dtype_of, listed, parse};
 use crate::kernel::call::{Gradient, Rule, boxed};
 use crate::kernel::label;

@@ -9,6 +9,8 @@ mod unused;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use situ_core::wgsl::items::{self, Edits, Item};
+use situ_core::wgsl::tokens;
 use situ_core::{CustomShader, DType, Result, with_deep_stack};
 use wgpu::naga::valid::{Capabilities, ModuleInfo};
 use wgpu::naga::{Module, Scalar, ScalarKind};
@@ -16,7 +18,6 @@ use wgpu::naga::{Module, Scalar, ScalarKind};
 pub use function::{FunctionCall, KernelFunction};
 pub use shader::ShaderBuilder;
 
-use super::items::{self, Edits, Item};
 use super::text;
 
 /// A valid text, both as naga sees it and as it is written.
@@ -57,7 +58,7 @@ fn parse<T: Send>(
         })?;
         let shader =
             CustomShader { name: name.to_owned(), source, declarations: String::new(), ..shader };
-        let tokens = &text::tokens(&shader.source);
+        let tokens = &tokens(&shader.source);
         read(&Parsed { shader: &shader, module, info, tokens, items: items::split(tokens) })
     };
     let crash = |_| shader.mistake(None, "the shader compiler failed; try writing it another way");

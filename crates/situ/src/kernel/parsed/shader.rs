@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use situ_core::wgsl::items::{Edits, Item, span};
 use situ_core::{CustomShader, DType, Result, bail, ensure};
 use wgpu::naga::valid::Capabilities;
 use wgpu::naga::{AddressSpace, ShaderStage, StorageAccess};
 
-use super::items::{Edits, Item, span};
 use super::uniforms::Uniforms;
 use super::{Parsed, buffers, dtype_of, listed, overrides, parse, unused};
 use crate::Scalar;
