@@ -11,7 +11,7 @@ use crate::data::{Files, Given};
 use crate::export::Export;
 use crate::launch::Runner;
 use crate::layout::{Buffer, Slot};
-use crate::options::{Options, last};
+use crate::options::Options;
 use crate::outcome::{Entrant, Outcome, Rejection};
 use crate::plan::{Plan, Shared};
 use crate::seeds::{Seeds, Values};
@@ -108,12 +108,7 @@ impl Contest {
             ))
         });
         let levels = self.plans.iter().filter_map(|(_, Plan { variant, .. })| {
-            let (place, name) = variant.pipeline.missed_mip_level()?;
-            Some(format!(
-                "{}, {place} may ask for a mip level above 0, but a pass writes `{name}`, so it has \
-                 only one; bind each level as a texture of its own",
-                variant.program
-            ))
+            Some(format!("{}, {}", variant.program, variant.pipeline.missed_mip_level()?))
         });
         notes.chain(levels.collect::<BTreeSet<_>>()).collect()
     }
@@ -278,7 +273,7 @@ fn share(
         seeded_outputs: updated.filter(|_| options.expect.is_empty()).map(String::from).collect(),
         seeds: Seeds::new(options.seed.unwrap_or(0)),
         max_bytes,
-        has_texture_size: last(&options.setup.texture, &[""]).is_some(),
+        texture_sizes: options.setup.texture.clone(),
         blobs: Default::default(),
     })
 }

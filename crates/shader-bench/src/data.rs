@@ -135,6 +135,11 @@ impl Slot {
         if self.is_normalised { f64::from((1u32 << bits) - 1) } else { 1.0 }
     }
 
+    /// The gap between two values of a normalised number, with a little room. Others have none.
+    pub fn step(self) -> f64 {
+        if self.is_normalised { 1.001 / self.unit() } else { 0.0 }
+    }
+
     pub fn bits(self, bytes: &[u8]) -> u64 {
         bytes[self.range()].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
     }
@@ -194,6 +199,12 @@ impl Data {
         Ok(([0, 1, 2].map(side), channels))
     }
 
+    /// Whether its `own` texels are those of a texture of this size. In a picture, layers lie one
+    /// below another.
+    pub fn covers(&self, own: [u32; 3], size @ [width, height, depth]: [u32; 3]) -> bool {
+        own == size || self.is_picture && own == [width, height.saturating_mul(depth), 1]
+    }
+
     /// Writes it to a texture, to a buffer's last array, or to all its fields if it has none.
     pub fn fill(&self, bytes: &mut [u8], buffer: &Buffer) -> Result<()> {
         let Some(texture) = &buffer.texture else {
@@ -204,7 +215,7 @@ impl Data {
         let ((size, given), channels) = (self.texels(texture)?, texture.format.channels());
         let own = Texture { size, ..*texture };
         ensure!(
-            size == texture.size,
+            self.covers(size, texture.size),
             "the file has {} texels, but the texture {}; make them the same",
             own.extent(),
             texture.extent()
@@ -217,11 +228,14 @@ impl Data {
         let values = self.tensor.to(DType::F64)?.to_vec::<f64>()?;
         for (index, slot) in buffer.array_slots().enumerate() {
             let (texel, channel) = (index / channels, index % channels);
-            let is_of_bytes = self.tensor.dtype() == DType::U8 && slot.is_float();
-            let value = match channel < given {
-                true => values[texel * given + channel] / if is_of_bytes { 255.0 } else { 1.0 },
+            let stored = || values[texel * given + channel];
+            let value = match (self.tensor.dtype(), slot.is_float()) {
                 // As a shader reads the channels that a format lacks.
-                false => f64::from(channel == 3),
+                _ if channel >= given => f64::from(channel == 3),
+                (DType::U8, true) => stored() / 255.0,
+                // A picture of 16 bits comes as fractions.
+                (DType::F32, false) if self.is_picture => (stored() * 65535.0).round(),
+                _ => stored(),
             };
             slot.write(bytes, value)?;
         }

@@ -70,8 +70,8 @@ pub fn stands_alone(path: &Path, text: &str) -> bool {
 
 /// A line without its comment, and with single spaces.
 fn bare(line: &str) -> String {
-    let words = line.split_whitespace().take_while(|x| !x.starts_with('#') && !x.starts_with("//"));
-    words.collect::<Vec<_>>().join(" ")
+    let end = ["#", "//"].iter().filter_map(|mark| line.find(mark)).min().unwrap_or(line.len());
+    line[..end].split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn is_name(word: &str) -> bool {

@@ -169,7 +169,7 @@ fn contents(
             data.fill(&mut bytes, buffer)
                 .with_context(|| format!("the input of `{}`", buffer.name))?;
         }
-        None if is_seeded => shared.seeds.fill(&mut bytes, buffer.array_slots(), [role; 2], values),
+        None if is_seeded => shared.seeds.fill_array(&mut bytes, buffer, role, values),
         _ => {}
     }
     let is_filled = matches!(given, Some(None)) || given.is_some() && buffer.array.is_none();

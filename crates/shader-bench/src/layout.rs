@@ -234,6 +234,11 @@ impl Buffer {
         self.array.as_ref().map_or(0, |array| array.count * array.slots.len())
     }
 
+    /// Whether a shader uses more of it than its size.
+    pub fn is_touched(&self) -> bool {
+        self.is_read || self.is_written || self.has_atomics
+    }
+
     /// Whether a pipeline writes it only on the way to its results.
     pub fn is_scratch(&self) -> bool {
         self.is_written && !self.is_result

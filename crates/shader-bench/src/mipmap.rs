@@ -1,17 +1,39 @@
 //! A texture's smaller mip levels, each the mean of the one before, as a program would make them.
 
+use crate::layout::Array;
+use crate::seeds::mix;
 use crate::texture::{Texture, View};
 
 impl Texture {
     /// How many mip levels it has, down to one texel.
     pub fn levels(&self) -> u32 {
-        let sides = self.size[..self.shrinking_axes()].iter();
-        if self.has_mipmaps { sides.max().map_or(0, |side| side.ilog2()) + 1 } else { 1 }
+        if self.has_mipmaps { self.whole_chain() } else { 1 }
+    }
+
+    fn whole_chain(&self) -> u32 {
+        self.size[..self.shrinking_axes()].iter().max().map_or(0, |side| side.ilog2()) + 1
     }
 
     /// Layers and faces keep their count.
     fn shrinking_axes(&self) -> usize {
         if self.view == View::Volume { 3 } else { 2 }
+    }
+
+    /// Gives noise features of every size, or else its higher levels would be one flat grey. Each
+    /// texel picks a level, and takes the value that its block of that level has drawn.
+    pub fn add_blotches(&self, texels: &mut [u8]) {
+        let (noise, Array { stride, count, .. }) = (texels.to_vec(), self.array());
+        let ([width, height, _], levels) =
+            (self.size.map(u64::from), u64::from(self.whole_chain()));
+        for (at, texel) in (0..).zip(texels.chunks_mut(stride)) {
+            let level = mix(at) % levels;
+            let mut block = [at % width, at / width % height, at / width / height];
+            block[..self.shrinking_axes()].iter_mut().for_each(|place| *place >>= level);
+            if level > 0 {
+                let drawn = block.iter().fold(mix(level), |hash, place| mix(hash ^ place));
+                texel.copy_from_slice(&noise[(drawn % count as u64) as usize * stride..][..stride]);
+            }
+        }
     }
 
     /// The next level, and its texels. Along an odd side, the last texel stands for three.

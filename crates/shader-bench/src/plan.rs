@@ -11,6 +11,7 @@ use crate::data::Given;
 use crate::filler::launch;
 use crate::launch::{Blob, Dispatch, Launch};
 use crate::layout::{Buffer, Slot};
+use crate::options::Setting;
 use crate::portability;
 use crate::seeds::{Seeds, Trial, Values};
 use crate::variant::Variant;
@@ -24,8 +25,8 @@ pub struct Shared {
     pub seeds: Seeds,
     /// The largest binding of any of the devices.
     pub max_bytes: u64,
-    /// Whether the command line has a `--texture` with no name.
-    pub has_texture_size: bool,
+    /// What the command line's `--texture` gives. A file overrules a shader's own, but not these.
+    pub texture_sizes: Vec<Setting>,
     pub blobs: RefCell<HashMap<u64, Weak<Vec<u8>>>>,
 }
 
@@ -96,9 +97,8 @@ impl Plan {
     pub fn bytes(&self) -> f64 {
         let mut bytes = 0.0;
         for Dispatch { shader, resources, .. } in self.launch.dispatches() {
-            for (variable, &index) in
-                self.variant.pipeline.stages[*shader].buffers.iter().zip(resources)
-            {
+            let bound = self.variant.pipeline.stages[*shader].buffers.iter().zip(resources);
+            for (variable, &index) in bound.filter(|(variable, _)| variable.is_touched()) {
                 let times = if variable.is_read && variable.is_written { 2.0 } else { 1.0 };
                 bytes += times * self.launch.resources[index].start.bytes.len() as f64;
             }

@@ -62,6 +62,8 @@ pub struct Seeds {
     /// For the indices and the counts, what they must stay below.
     bounds: BTreeMap<String, u64>,
     packed_floats: BTreeSet<String>,
+    /// The textures that have mip levels in any variant.
+    mipmapped: BTreeSet<String>,
     /// What `--range` gives, for every set of values.
     ranges: BTreeMap<String, [f64; 2]>,
 }
@@ -95,6 +97,9 @@ impl Seeds {
     /// The variants' arrays must have their lengths.
     pub fn suit<'a>(&mut self, variants: impl Iterator<Item = &'a Variant>) {
         for variant in variants {
+            let mipmapped =
+                variant.cast().filter(|(_, x)| x.texture.is_some_and(|x| x.has_mipmaps));
+            self.mipmapped.extend(mipmapped.map(|(role, _)| role.into()));
             for (name, usage) in &variant.pipeline.usages {
                 let Some((role, _)) = variant.find(name) else { continue };
                 let bound = match usage {
@@ -132,6 +137,14 @@ impl Seeds {
             Values::Plain => false,
             Values::AllBits => !slot.is_float() && self.bound(role).is_none_or(|x| x > SMALL),
             Values::Large | Values::Negative => slot.is_float() && self.bound(role).is_none(),
+        }
+    }
+
+    /// Seeds the texels of a texture, or the array that a buffer ends with.
+    pub fn fill_array(&self, bytes: &mut [u8], buffer: &Buffer, role: &str, values: Values) {
+        self.fill(bytes, buffer.array_slots(), [role; 2], values);
+        if let Some(texture) = buffer.texture.filter(|_| self.mipmapped.contains(role)) {
+            texture.add_blotches(bytes);
         }
     }
 
@@ -234,7 +247,7 @@ fn random(name: &str, seed: u64) -> impl Iterator<Item = u64> + use<> {
     (1u64..).map(move |step| mix(start.wrapping_add(step.wrapping_mul(0x9e37_79b9_7f4a_7c15))))
 }
 
-fn mix(x: u64) -> u64 {
+pub fn mix(x: u64) -> u64 {
     let x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     x ^ x >> 31

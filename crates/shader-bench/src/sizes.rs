@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use situ::DType;
 
-use crate::analysis::mip_level;
+use crate::analysis::mip_uses;
 use crate::data::Data;
 use crate::layout::Buffer;
 use crate::options::{last, last_or_unnamed};
@@ -117,12 +117,17 @@ impl<'a> Own<'a> {
         let name = &self.buffer.name;
         let stored = self.partners.iter().find_map(|x| x.texture.filter(|x| x.is_storage));
         let format = self.format(declared, stored).with_context(|| format!("`{name}`"))?;
-        let size = declared.fit(&self.size(declared)?);
+        let size @ [width, height, _] = self.size(declared)?;
+        ensure!(
+            width == height || !declared.view.is_cube(),
+            "`{name}` would be {width}×{height}, but a cube's faces are square; give it a square \
+             file, or --texture {name}=SIDE,SIDE"
+        );
         let is_storage = stored.is_some();
         // A storage binding is one level, and WebGPU's textures of one axis have no more.
         let has_mipmaps = !is_storage
             && declared.view != View::Line
-            && self.variant.pipeline.stages.iter().any(|stage| mip_level(&stage.source).is_some());
+            && self.variant.pipeline.stages.iter().any(|stage| !mip_uses(&stage.source).is_empty());
         Ok(Texture { format, size, is_storage, has_mipmaps, ..declared })
     }
 
@@ -138,6 +143,11 @@ impl<'a> Own<'a> {
         }
         let sample = declared.format.sample();
         if let Some(name) = last_or_unnamed(formats, &self.names) {
+            let is_depth = sample == Sample::Depth;
+            ensure!(
+                !is_depth || name.eq_ignore_ascii_case(&declared.format.name()),
+                "a depth texture can be filled only as depth16unorm; drop its --format"
+            );
             let format = Format::named(name)?;
             ensure!(
                 format.sample() == sample,
@@ -159,30 +169,55 @@ impl<'a> Own<'a> {
         Format::named(&format!("{channels}{numbers}"))
     }
 
-    fn size(&self, declared: Texture) -> Result<Vec<u32>> {
-        let (Own { variant, shared, .. }, name) = (self, &self.buffer.name);
-        if let Some(data) = self.file() {
-            return Ok(data
-                .texels(&declared)
-                .with_context(|| format!("the file of `{name}`"))?
-                .0
-                .into());
+    fn size(&self, declared: Texture) -> Result<[u32; 3]> {
+        let stated = self.size_without_file(declared).map(|sides| declared.fit(&sides));
+        let Some(data) = self.file() else { return stated };
+        let name = &self.buffer.name;
+        let (own, _) = data.texels(&declared).with_context(|| format!("the file of `{name}`"))?;
+        let extent = |size| Texture { size, ..declared }.extent();
+        match (stated, own) {
+            (Ok(stated), _) if data.covers(own, stated) => Ok(stated),
+            (Ok(stated), _) if last(&self.shared.texture_sizes, &self.names).is_some() => bail!(
+                "the file of `{name}` has {} texels, but --texture gives it {}; drop one of them",
+                extent(own),
+                extent(stated)
+            ),
+            (_, [width, height, _]) if data.is_picture && declared.view.is_cube() => {
+                let size = declared.fit(&[width, width, height / width]);
+                ensure!(
+                    data.covers(own, size),
+                    "the picture of `{name}` is {width}×{height}; put a cube's six square faces one \
+                     below another"
+                );
+                Ok(size)
+            }
+            _ => Ok(declared.fit(&own)),
         }
+    }
+
+    fn size_without_file(&self, declared: Texture) -> Result<Vec<u32>> {
+        let (Own { variant, shared, .. }, name) = (self, &self.buffer.name);
         let textures = variant.cast().filter_map(|(role, buffer)| Some((role, buffer.texture?)));
         let known = textures.filter(|(_, texture)| texture.size[0] > 0);
         let has_file = |role| shared.inputs.get(role).flatten().is_some();
         let first = known.min_by_key(|&(role, _)| !has_file(role));
         // A picture from the command line overrules the size that a shader gives itself.
-        let follows_file = first.is_some_and(|x| has_file(x.0)) && !shared.has_texture_size;
+        let follows_file =
+            first.is_some_and(|x| has_file(x.0)) && last(&shared.texture_sizes, &[""]).is_none();
         let unnamed = last(&variant.setup.texture, &[""]).filter(|_| !follows_file);
         let named = last(&variant.setup.texture, &self.names);
         // One size for all textures has the axes of the one with the most.
-        let ranks = variant.cast().filter_map(|(_, buffer)| Some(buffer.texture?.view.rank()));
+        let views = || variant.cast().filter_map(|(_, buffer)| Some(buffer.texture?.view));
+        let ranks = views().map(View::rank);
         let rank = ranks.filter(|_| named.is_none()).fold(declared.view.rank(), usize::max);
         let extent = |text: &str| {
-            let sides = variant.scope().extent(text)?;
+            let mut sides = variant.scope().extent(text)?;
             let fits = sides.iter().skip(rank).all(|&side| side == 1);
             ensure!(fits, "that is too many axes for its type; give {rank}");
+            // A shader cannot store to a cube, so it writes the faces as layers.
+            if sides.len() == 2 && declared.view == View::Layers && views().any(View::is_cube) {
+                sides.push(6);
+            }
             Ok(sides)
         };
         match (named.or(unnamed), first) {

@@ -134,6 +134,10 @@ impl View {
             _ => 3,
         }
     }
+
+    pub fn is_cube(self) -> bool {
+        matches!(self, View::Cube | View::Cubes)
+    }
 }
 
 impl Texture {

@@ -3,6 +3,7 @@
 mod approval;
 mod dialects;
 mod findings;
+mod mipmaps;
 mod pipelines;
 mod published;
 mod textures;

@@ -4,42 +4,56 @@ mod graph;
 pub mod uniformity;
 pub mod usage;
 
-use naga::{Expression, Function, Handle, ImageQuery, Literal, SampleLevel};
+use naga::{Expression, Function, Handle, ImageQuery, Literal, SampleLevel, Span};
 
 use crate::source::Source;
 
-/// The first place where a shader may use a mip level other than 0.
-pub fn mip_level(source: &Source) -> Option<String> {
+/// A place where a shader may use a mip level other than 0.
+pub struct MipUse<'a> {
+    /// It is not known if the texture is a function's argument.
+    pub texture: Option<&'a str>,
+    pub span: Span,
+}
+
+pub fn mip_uses(Source { module, .. }: &Source) -> Vec<MipUse<'_>> {
     use Expression as E;
-    let module = &source.module;
     let entries = module.entry_points.iter().filter(|x| x.stage == naga::ShaderStage::Compute);
     let functions = module.functions.iter().map(|(_, function)| function);
-    functions.chain(entries.map(|entry| &entry.function)).find_map(
-        |Function { expressions, .. }| {
-            let (asker, _) = expressions.iter().find(|(_, expression)| {
-                let level = match **expression {
-                    E::ImageLoad { level: Some(level), .. }
-                    | E::ImageSample { level: SampleLevel::Exact(level), .. }
-                    | E::ImageQuery { query: ImageQuery::Size { level: Some(level) }, .. } => level,
-                    E::ImageSample { level: SampleLevel::Gradient { .. }, .. }
-                    | E::ImageQuery { query: ImageQuery::NumLevels, .. } => return true,
-                    _ => return false,
-                };
-                let level = match expressions[level] {
-                    E::Constant(constant) => {
-                        &module.global_expressions[module.constants[constant].init]
-                    }
-                    ref other => other,
-                };
-                !matches!(
-                    level,
-                    E::ZeroValue(_)
-                        | E::Literal(Literal::I32(0) | Literal::U32(0) | Literal::F32(0.0))
-                )
-            })?;
-            Some(source.place(expressions.get_span(asker)))
-        },
-    )
+    let mut uses = Vec::new();
+    for Function { expressions, .. } in functions.chain(entries.map(|entry| &entry.function)) {
+        let is_zero = |level| {
+            let level = match expressions[level] {
+                E::Constant(constant) => {
+                    &module.global_expressions[module.constants[constant].init]
+                }
+                ref other => other,
+            };
+            matches!(
+                level,
+                E::ZeroValue(_) | E::Literal(Literal::I32(0) | Literal::U32(0) | Literal::F32(0.0))
+            )
+        };
+        for (asker, expression) in expressions.iter() {
+            let image = match *expression {
+                E::ImageLoad { image, level: Some(level), .. }
+                | E::ImageSample { image, level: SampleLevel::Exact(level), .. }
+                | E::ImageQuery { image, query: ImageQuery::Size { level: Some(level) } }
+                    if !is_zero(level) =>
+                {
+                    image
+                }
+                E::ImageSample { image, level: SampleLevel::Gradient { .. }, .. }
+                | E::ImageQuery { image, query: ImageQuery::NumLevels } => image,
+                _ => continue,
+            };
+            let texture = match expressions[image] {
+                E::GlobalVariable(variable) => module.global_variables[variable].name.as_deref(),
+                _ => None,
+            };
+            uses.push(MipUse { texture, span: expressions.get_span(asker) });
+        }
+    }
+    uses
 }
 
 /// The expressions that `expression` is computed from.

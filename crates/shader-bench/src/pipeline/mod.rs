@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use naga::TypeInner;
 
 use crate::analysis::usage::{self, Usage};
-use crate::analysis::{mip_level, uniformity};
+use crate::analysis::{mip_uses, uniformity};
 use crate::description::PassOptions;
 use crate::launch::Access;
 use crate::layout::{self, Buffer};
@@ -90,18 +90,38 @@ impl Pipeline {
         all
     }
 
-    /// Where a pass may ask for a further mip level as it samples a storage texture, and its name.
-    pub fn missed_mip_level(&self) -> Option<(String, &str)> {
+    /// Words for a pass that may ask a storage texture for a mip level that it lacks.
+    pub fn missed_mip_level(&self) -> Option<String> {
         self.actions.iter().find_map(|action| {
-            let Action::Call(Call { stage, bound, .. }) = action else { return None };
+            let Action::Call(Call { pass, stage, bound, .. }) = action else { return None };
             let Stage { source, buffers, .. } = &self.stages[*stage];
-            let bound = bound.iter().map(|&index| &self.buffers[index]);
-            let (_, stored) = buffers.iter().zip(bound).find(|(variable, buffer)| {
-                matches!(variable.access, Access::Sampled(_))
-                    && buffer.texture.is_some_and(|texture| texture.is_storage)
-            })?;
-            Some((mip_level(source)?, &*stored.name))
+            buffers.iter().zip(bound).find_map(|(variable, &index)| {
+                let Buffer { name, texture, .. } = &self.buffers[index];
+                let is_sampled = matches!(variable.access, Access::Sampled(_));
+                texture.filter(|texture| texture.is_storage && is_sampled)?;
+                let mut uses = mip_uses(source).into_iter();
+                let asker = uses.find(|x| x.texture.is_none_or(|name| name == variable.name))?;
+                Some(format!(
+                    "line {}: its shader may ask `{name}` for a mip level above 0, at {}, but a \
+                     texture that a pass writes has no other; bind each level as a texture of its own",
+                    self.passes[*pass].line,
+                    source.place(asker.span)
+                ))
+            })
         })
+    }
+
+    /// What filtering may round its samples by: a step of the coarsest normalised texture.
+    pub fn filter_step(&self) -> f64 {
+        let is_linear = self.stages.iter().flat_map(|x| &x.samplers).any(|x| x.is_linear);
+        let is_filtered = |x: &&Buffer| x.texture.is_some_and(|x| is_linear || x.has_mipmaps);
+        let calls = self.actions.iter().filter_map(|action| match action {
+            Action::Call(call) => Some(self.stages[call.stage].buffers.iter().zip(&call.bound)),
+            Action::Clear(_) => None,
+        });
+        let sampled = calls.flatten().filter(|(x, _)| matches!(x.access, Access::Sampled(_)));
+        let filtered = sampled.map(|(_, &index)| &self.buffers[index]).filter(is_filtered);
+        filtered.filter_map(|x| Some(x.array_slots().next()?.step())).fold(0.0, f64::max)
     }
 }
 

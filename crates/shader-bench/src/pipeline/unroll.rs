@@ -244,10 +244,10 @@ impl Writer<'_> {
         }
         let holder = self.memories[named].holder;
         let memory = &mut self.memories[holder];
-        memory.is_read_first.get_or_insert(variable.is_read);
         memory.is_writable |= variable.is_writable;
         memory.is_written |= variable.is_written;
-        if variable.is_written || variable.is_read || variable.has_atomics {
+        if variable.is_touched() {
+            memory.is_read_first.get_or_insert(variable.is_read);
             memory.is_result = variable.is_written;
         }
         Ok(holder)

@@ -184,3 +184,24 @@ fn a_bad_description_gets_its_line_and_the_way_out() {
         bench(&folder, "p.passes").fails_with(cause);
     }
 }
+
+#[test]
+fn a_buffer_is_seeded_although_an_earlier_pass_asks_for_its_length() {
+    let folder = Folder::new();
+    let wgsl = "// situ bench: --length 64
+        // situ bench: pass size --groups 1# A comment may touch the last word.
+        // situ bench: pass step --indirect grid// So may this kind.
+        @group(0) @binding(0) var<storage> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @group(0) @binding(2) var<storage, read_write> grid: vec3u;
+        @compute @workgroup_size(1) fn size() { grid = vec3(arrayLength(&y) / 8, 1, 1); }
+        @compute @workgroup_size(8) fn step(@builtin(global_invocation_id) id: vec3u) {
+            y[id.x] = 0.9 * y[id.x] + x[id.x];
+        }";
+    folder.write("a.wgsl", wgsl);
+    folder.write("b.wgsl", wgsl.replace("arrayLength(&y)", "64u"));
+    folder.write("bug.wgsl", wgsl.replace("0.9", "-7.0"));
+    let run = failed(bench(&folder, "a.wgsl b.wgsl bug.wgsl --untimed"));
+    assert!(row(&run, "a.wgsl")["error"].is_null() && row(&run, "a.wgsl")["warnings"].is_null());
+    assert_rejected(&run, "bug.wgsl", "wrong");
+}

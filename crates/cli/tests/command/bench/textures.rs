@@ -1,11 +1,11 @@
 //! Textures, samplers and pictures, and `--save`.
 
-use image::{ImageBuffer, Rgb, Rgba, RgbaImage};
+use image::{ImageBuffer, Luma, Rgb, Rgba, RgbaImage};
 
 use super::*;
 
 /// A shader whose texel at `p` is `value`.
-fn filter(format: &str, value: &str) -> String {
+pub fn filter(format: &str, value: &str) -> String {
     format!(
         "@group(0) @binding(0) var src: texture_2d<f32>;
         @group(0) @binding(1) var dst: texture_storage_2d<{format}, write>;
@@ -23,7 +23,7 @@ fn gradient() -> RgbaImage {
     RgbaImage::from_fn(67, 5, |x, y| Rgba([3 * x as u8, 50 * y as u8, 7, 200]))
 }
 
-fn saved(folder: &Folder, name: &str) -> (Vec<usize>, Vec<f64>) {
+pub fn saved(folder: &Folder, name: &str) -> (Vec<usize>, Vec<f64>) {
     let tensor = files::load(folder.join("out.npz"), "cpu").unwrap().remove(name).unwrap();
     (tensor.shape().into(), tensor.to(situ::DType::F64).unwrap().to_vec().unwrap())
 }
@@ -140,56 +140,39 @@ fn lines_cubes_and_depths_are_filled_too() {
     assert_eq!(saved(&folder, "out.count"), (vec![1], vec![2.0]));
 }
 
+/// Copies each face of a cube into a layer.
+const FACES: &str = "@group(0) @binding(0) var sky: texture_cube<f32>;
+    @group(0) @binding(1) var dst: texture_storage_2d_array<rgba8unorm, write>;
+    @group(0) @binding(2) var edge: sampler;
+    @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {
+        var way = vec3f();
+        way[id.z / 2] = 1 - 2 * f32(id.z % 2);
+        textureStore(dst, id.xy, id.z, textureSampleLevel(sky, edge, way, 0));
+    }";
+
 #[test]
-fn a_sampled_texture_has_the_mip_levels_that_a_shader_asks_for() {
+fn faces_and_layers_lie_one_below_another_in_a_picture_both_ways() {
     let folder = Folder::new();
-    let texels = Tensor::new([[0f32, 2.0, 4.0, 6.0, 8.0], [2.0, 4.0, 6.0, 8.0, 10.0]]).unwrap();
-    files::save_npy(folder.join("in.npy"), &texels).unwrap();
-    for (value, want) in [
-        ("textureLoad(src, p, 1)", [2.0, 7.0]),
-        ("textureLoad(src, vec2(0), 2 * p.x)", [0.0, 4.5]),
-        ("textureSampleLevel(src, edge, vec2(0.0), 0.5 + f32(p.x))", [1.0, 3.25]),
-        ("textureSampleGrad(src, edge, vec2(0.0), vec2(9.0), vec2(9.0))", [4.5; 2]),
-        ("vec4(f32(textureNumLevels(src)))", [3.0; 2]),
-    ] {
-        folder.write("s.wgsl", filter("r32float", value));
-        bench(&folder, "s.wgsl --input src=in.npy --texture dst=2,1 --save out.npz --untimed")
-            .text();
-        assert_eq!(saved(&folder, "dst").1, want, "{value}");
+    let faces = RgbaImage::from_fn(2, 12, |_, y| Rgba([40 * (y / 2) as u8, 9, 0, 255]));
+    faces.save(folder.join("faces.png")).unwrap();
+    folder.write("s.wgsl", FACES);
+    for sizes in ["", "--texture 2,2", "--texture dst=2,2,6 --texture sky=2,2"] {
+        let words = format!("s.wgsl --input faces.png {sizes} --untimed");
+        bench(&folder, &format!("{words} --save out.png")).text();
+        assert_eq!(image::open(folder.join("out.png")).unwrap(), faces.clone().into());
+        let text = bench(&folder, &format!("{words} --expect faces.png")).text();
+        assert!(text.contains("expected values, with dst[2×2×6] sky[2×2×6]"), "{text}");
     }
 }
 
 #[test]
-fn a_volume_shrinks_in_depth_and_layers_do_not() {
+fn a_picture_of_sixteen_bits_fills_integers_with_its_levels() {
     let folder = Folder::new();
-    let texels = Tensor::from_vec((0..8).map(|i| 2 * i).collect::<Vec<i32>>(), [2, 2, 2]).unwrap();
-    files::save_npy(folder.join("in.npy"), &texels).unwrap();
-    for (kind, place, want) in [("3d", "vec3(0)", 7.0), ("2d_array", "vec2(0), 1", 11.0)] {
-        let wgsl = format!(
-            "@group(0) @binding(0) var src: texture_{kind}<i32>;
-            @group(0) @binding(1) var<storage, read_write> out: array<i32, 1>;
-            @compute @workgroup_size(1) fn main() {{ out[0] = textureLoad(src, {place}, 1).x; }}"
-        );
-        folder.write("s.wgsl", wgsl);
-        bench(&folder, "s.wgsl --input src=in.npy --groups 1 --save out.npz --untimed").text();
-        assert_eq!(saved(&folder, "out").1, [want], "{kind}");
-    }
-}
-
-#[test]
-fn a_pass_that_may_want_a_mip_level_of_a_written_texture_is_told_that_there_is_none() {
-    let folder = Folder::new();
-    let passes = "pass s.wgsl --bind dst=middle\npass s.wgsl --bind src=middle\n";
-    folder.write("two.passes", passes);
-    for (level, is_told) in [("0", false), ("0u", false), ("BASE", false), ("p.x / 9", true)] {
-        let wgsl = filter("rgba8unorm", &format!("textureLoad(src, p, {level})"));
-        folder.write("s.wgsl", format!("{wgsl} const BASE: i32 = 0;"));
-        let run = bench(&folder, "two.passes --texture 8,8 --untimed").output().unwrap();
-        let notes = String::from_utf8_lossy(&run.stderr);
-        assert!(run.status.success(), "{notes}");
-        let note = "line 6, column 71 may ask for a mip level above 0, but a pass writes `middle`";
-        assert_eq!(notes.contains(note), is_told, "{notes}");
-    }
+    let depths = ImageBuffer::from_fn(2, 1, |x, _| Luma([50_373 + x as u16]));
+    depths.save(folder.join("in.png")).unwrap();
+    folder.write("s.wgsl", filter("r32uint", COPY).replace("<f32>", "<u32>"));
+    bench(&folder, "s.wgsl --input in.png --format src=r16uint --save out.npz --untimed").text();
+    assert_eq!(saved(&folder, "dst").1, [50_373.0, 50_374.0]);
 }
 
 #[test]
@@ -201,6 +184,7 @@ fn a_bad_picture_or_flag_gets_one_line() {
     );
     folder.write("packed.wgsl", filter("rgb10a2unorm", COPY));
     folder.write("buffers.wgsl", DOUBLE);
+    folder.write("cube.wgsl", FACES);
     gradient().save(folder.join("in.png")).unwrap();
     folder.write("cut.png", &fs::read(folder.join("in.png")).unwrap()[..90]);
     folder.write("text.png", "<html>");
@@ -229,6 +213,10 @@ fn a_bad_picture_or_flag_gets_one_line() {
         ("s.wgsl --input in.png --save in.png", "this run reads that file; choose another name"),
         ("s.wgsl --input in.png --save src=a.png", "that is none of the outputs: dst"),
         ("s.wgsl --input in.png --save gone/a.png", "its folder does not exist"),
+        ("s.wgsl --input in.png --texture src=4,4", "has 67×5 texels, but --texture gives it 4×4"),
+        ("s.wgsl --texture 4,4 --texture dst=99,5 --expect in.png", "--texture gives it 99×5"),
+        ("cube.wgsl --input in.png", "is 67×5; put a cube's six square faces one below another"),
+        ("cube.wgsl --texture 16,8", "`sky` would be 16×8, but a cube's faces are square"),
         ("packed.wgsl --texture 4,4", "`dst`: the bench has no format `rgb10a2unorm`"),
         ("buffers.wgsl --input x=in.png", "a picture fills only a texture"),
     ] {
