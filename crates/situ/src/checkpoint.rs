@@ -148,13 +148,15 @@ pub(crate) fn resume(
 ) -> Result<()> {
     let (mut members, mut problems) = (takers(file, &mut tensors, model)?, Problems::default());
     let sources = problems.pair(&members, &mut tensors)?;
+    let extra = tensors.extract_if(.., |name, _| !name.starts_with(PREFIX)).collect();
+    std::mem::take(&mut problems).verdict(file, "model", &extra)?;
     let steps = problems.take(&mut tensors, STEPS_NAME, &[1]);
     let mut states =
         take_states(&members, optimizer.rule(Key).kept(), &mut tensors, &mut problems)?;
     let scale = take_scale(&mut tensors, &mut problems)?;
     let saved_generators: Tensors =
         tensors.extract_if(.., |name, _| name.starts_with(GENERATOR_PREFIX)).collect();
-    problems.verdict(file, &tensors)?;
+    problems.verdict(file, "optimizer, which must be of the kind that saved them", &tensors)?;
 
     let steps = steps.map_or(Ok(0), |steps| read_count(STEPS_NAME, &steps))?;
     let mut restored = Vec::new();

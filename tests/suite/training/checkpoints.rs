@@ -71,7 +71,11 @@ fn one_error_lists_every_name_that_does_not_fit_and_nothing_changes() -> Result<
 
     checkpoint::save(&path, &model, &optimizer)?;
     let other = checkpoint::load(&path, &mut model, &mut Sgd::new(0.1).momentum(0.9));
-    assert_fails(other, ErrorKind::Format, &["fits.momentum_buffer", "fits.exp_avg_sq"]);
+    assert_fails(
+        other,
+        ErrorKind::Format,
+        &["the optimizer", "fits.momentum_buffer", "fits.exp_avg_sq"],
+    );
     Ok(())
 }
 

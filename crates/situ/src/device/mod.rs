@@ -273,10 +273,11 @@ impl Device {
     }
 
     pub(crate) fn require(&self, op: &str, dtype: DType) -> Result<()> {
+        let narrower = if dtype.is_complex() { "c64" } else { "f32" };
         ensure!(
             self.supports(dtype),
             Unsupported,
-            "{op}: {self} has no {dtype}; use f32 or the cpu"
+            "{op}: {self} has no {dtype}; use {narrower} or the cpu"
         );
         Ok(())
     }

@@ -17,7 +17,7 @@ pub(crate) fn load(
 ) -> Result<()> {
     let mut problems = Problems::default();
     let sources = problems.pair(&members, &mut tensors)?;
-    problems.verdict(context, &tensors)?;
+    problems.verdict(context, "model", &tensors)?;
     give(&mut members, &sources)?;
     super::replace(place, members);
     Ok(())
@@ -76,7 +76,12 @@ impl Problems {
     }
 
     /// An error that lists every problem, and the tensors that are left over.
-    pub fn verdict(self, context: &str, extra: &BTreeMap<String, Tensor>) -> Result<()> {
+    pub fn verdict(
+        self,
+        context: &str,
+        taker: &str,
+        extra: &BTreeMap<String, Tensor>,
+    ) -> Result<()> {
         let extra = extra.keys().map(|name| format!("{name:?}")).collect();
         let tied =
             "tied, but not seen to be equal (give one of them, or untie them with `deep_clone`)";
@@ -92,7 +97,7 @@ impl Problems {
         ensure!(
             report.is_empty(),
             Format,
-            "{context}: the tensors do not fit the model; {}",
+            "{context}: the tensors do not fit the {taker}; {}",
             report.join("; ")
         );
         Ok(())
