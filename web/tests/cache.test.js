@@ -2,7 +2,10 @@
 
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
+import { modelFolder } from "./support/models.js";
 import { startSession } from "./support/session.js";
 
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -107,7 +110,67 @@ test("downloads of one file at once leave one whole copy, and a closed page leav
   await Promise.all([get(), get(), get()]);
   goOffline();
   assert.deepEqual(await get({ sha256: sha256(OLD) }), [sha256(OLD), WHOLE]);
-  assert.match(String(await get({ sha256: sha256(NEW) })), /another SHA-256/);
+  assert.match(String(await get({ sha256: sha256(NEW) })), /cannot fetch/);
+});
+
+test("a copy is checked once against a checksum that it came without", async () => {
+  offer(OLD, '"1"');
+  await get();
+  goOffline();
+  assert.match(String(await get({ sha256: sha256(NEW) })), /cannot fetch.*,4$/);
+  offer(NEW, '"1"');
+  assert.deepEqual([await get({ sha256: sha256(OLD) }), requests], [[sha256(OLD), WHOLE], 0]);
+  assert.deepEqual([await get({ sha256: sha256(NEW) }), requests], [[sha256(NEW), WHOLE], 1]);
+});
+
+test("a graph never runs on the external data of another version", async () => {
+  const folder = await modelFolder();
+  const [graph, data] = ["apart.onnx", "below/apart data"].map((x) =>
+    readFileSync(join(folder, x)),
+  );
+  const renamed = (from, to) =>
+    Buffer.from(graph.toString("latin1").replaceAll(from, to), "latin1");
+  const graphs = {
+    old: graph,
+    new: renamed("positive", "POSITIVE"),
+    bad: renamed("Greater", "Unknown"),
+  };
+  const weights = { old: data, new: Buffer.alloc(data.length) };
+  const route = (bytes) => (_, response) => {
+    requests++;
+    if (bytes) response.writeHead(200, { etag: sha256(bytes) }).end(bytes);
+    else response.writeHead(503).end();
+  };
+  /** Serves these versions, and tells which ones the model has. */
+  const load = (graphVersion, dataVersion, options) => {
+    server.routes["/m/apart.onnx"] = route(graphs[graphVersion]);
+    server.routes["/m/below/"] = route(weights[dataVersion]);
+    requests = 0;
+    return page.evaluate(async (options) => {
+      try {
+        const model = await situ.loadOnnx("/m/apart.onnx", options);
+        const { y, positive } = await model.run({ x: situ.ones([1, 24]) });
+        return `${positive ? "old" : "new"} ${(await y.abs().sum().item()) > 0 ? "old" : "new"}`;
+      } catch (error) {
+        return error.kind;
+      }
+    }, options);
+  };
+  const pinned = { sha256: sha256(graph) };
+  assert.equal(await load("old", "old"), "old old");
+  assert.equal(await load("down", "down"), "old old");
+  assert.equal(await load("old", "down"), "old old");
+  assert.equal(await load("down", "new"), "old old");
+  assert.deepEqual([await load("new", "new", pinned), requests], ["old old", 0]);
+  assert.equal(await load("new", "down"), "Io");
+  assert.equal(await load("bad", "new"), "Unsupported");
+  assert.equal(await load("down", "down"), "Io");
+  assert.equal(await load("new", "new", pinned), "Format");
+  // Training again may change only the weights.
+  assert.equal(await load("old", "new"), "old new");
+  assert.equal(await load("down", "down"), "old new");
+  assert.equal(await load("new", "new"), "new new");
+  assert.equal(await load("down", "down"), "new new");
 });
 
 test("a download that stalls fails", async () => {

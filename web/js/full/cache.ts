@@ -19,6 +19,8 @@ export interface Listing {
   version?: string;
   /** The checksum that it was seen to have. */
   sha256?: string;
+  /** The files that it was read with, by address: the `hashes` of each, joined. */
+  companions: Record<string, string>;
 }
 
 export class DamagedCopy extends Error {}
@@ -29,6 +31,7 @@ async function hash(bytes: BufferSource): Promise<string> {
 
 /** The cache's entries for one address. */
 export class Shelf {
+  readonly href: string;
   readonly #cache: Cache;
   /** Keys must be URLs. No request is ever made for these. */
   readonly #key: string;
@@ -44,7 +47,8 @@ export class Shelf {
   }
 
   private constructor(cache: Cache, href: string) {
-    [this.#cache, this.#key] = [cache, `https://situ.invalid/${encodeURIComponent(href)}/`];
+    [this.href, this.#cache] = [href, cache];
+    this.#key = `https://situ.invalid/${encodeURIComponent(href)}/`;
   }
 
   async listing(key = this.#key): Promise<Listing | undefined> {
@@ -53,6 +57,13 @@ export class Shelf {
       .then((entry) => entry?.json())
       .catch(() => {});
     return Array.isArray(listing?.hashes) ? listing : undefined;
+  }
+
+  /** Keeps what has been learnt of a copy, unless another has taken its place. */
+  async amend(listing: Listing): Promise<void> {
+    const kept = await this.listing();
+    if (kept?.id === listing.id && JSON.stringify(kept) !== JSON.stringify(listing))
+      await this.#cache.put(this.#key, Response.json(listing)).catch(() => {});
   }
 
   async *pieces({ id, hashes }: Listing): AsyncGenerator<Uint8Array<ArrayBuffer>> {
@@ -65,8 +76,8 @@ export class Shelf {
   }
 
   /** Starts a new copy. With no room on the disk it does nothing, and the file is downloaded again. */
-  writer(version?: string, sha256?: string): Writer {
-    const listing: Listing = { id: crypto.randomUUID(), hashes: [], size: 0, version, sha256 };
+  writer(facts: Pick<Listing, "version" | "sha256" | "companions">): Writer {
+    const listing: Listing = { id: crypto.randomUUID(), hashes: [], size: 0, ...facts };
     const [folder, piece] = [`${this.#key}${listing.id}/`, new Uint8Array(PIECE_BYTES)];
     let unlocked: Promise<void>;
     let [filled, unlock] = [0, (): void => {}];
@@ -106,7 +117,9 @@ export class Shelf {
           // `clearCache` may have taken pieces away.
           const isWhole =
             (await stored) && (await this.#keys()).filter(isOwn).length === listing.hashes.length;
-          if (isGood && isWhole) await this.#cache.put(this.#key, Response.json(listing));
+          if (!isGood || !isWhole) return undefined;
+          await this.#cache.put(this.#key, Response.json(listing));
+          return listing;
         } finally {
           await locked;
           unlock();
@@ -141,8 +154,8 @@ export class Shelf {
 
 export interface Writer {
   add(chunk: Uint8Array): Promise<void>;
-  /** Makes it the cached copy, or else removes it. */
-  end(isGood: boolean): Promise<void>;
+  /** Makes it the cached copy and gives its listing, or else removes it. */
+  end(isGood: boolean): Promise<Listing | undefined>;
 }
 
 /** Whether `download` has a copy of this file. */

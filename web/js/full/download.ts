@@ -5,7 +5,7 @@ import { call } from "../engine.js";
 import { SituError } from "../error.js";
 import { dispose, Resource } from "../memory.js";
 import { ByteReader, type FileSource, respond, withoutQuery } from "../stream.js";
-import { DamagedCopy, Shelf, type Writer } from "./cache.js";
+import { DamagedCopy, type Listing, Shelf, type Writer } from "./cache.js";
 
 /** How long a server may stay silent. It gets less time to say whether a cached copy is current. */
 const [PATIENCE_MS, PATIENCE_WITH_COPY_MS] = [30_000, 4000];
@@ -33,9 +33,25 @@ export const DOWNLOAD_OPTIONS = ["onProgress", "signal", "sha256", "cache"];
 type Read<T> = (response: Response) => Promise<T>;
 
 /**
+ * @internal A file that others must go with, as external data must with its graph. Those others are
+ * known by their addresses, and told apart by the hashes of their contents.
+ */
+export interface Lead {
+  /** Whether it is what the server has now. If not, what the server has of the others may not fit. */
+  isCurrent: boolean;
+  /** The others that its copy was last read with. */
+  known?: Listing["companions"];
+  used: Listing["companions"];
+}
+
+/** A copy is sound, but is not the one that is needed. */
+class OtherVersion extends Error {}
+
+/**
  * Gives `read` the file at `url` as it arrives, and gives what `read` does. The file is cached only
  * if it came whole, has the checksum, and `read` succeeded. A cached copy is used if the server has no
- * other version, or cannot be reached. If that copy proves damaged, `read` is called a second time.
+ * other version, or cannot be reached. If that copy proves damaged or lacks the checksum,
+ * `read` is called a second time.
  */
 export async function download<T>(
   url: string | URL,
@@ -45,7 +61,7 @@ export async function download<T>(
   atMost(3, "download", arguments);
   checkOptions("download", options, DOWNLOAD_OPTIONS);
   if (typeof read !== "function") expected("download", "read", "a function", read);
-  return obtain("download", url, read, options ?? {});
+  return obtain("download", url, (response) => read(response), options ?? {});
 }
 
 /** @internal */
@@ -58,8 +74,9 @@ export function checkProgress(caller: string, onProgress: unknown): void {
 export async function obtain<T>(
   caller: string,
   source: FileSource | Promise<FileSource>,
-  read: Read<T>,
+  read: (response: Response, own: Lead) => Promise<T>,
   options: DownloadOptions,
+  lead?: Lead,
 ): Promise<T> {
   const { onProgress, signal, cache = true } = options;
   checkProgress(caller, onProgress);
@@ -82,28 +99,43 @@ export async function obtain<T>(
     return url ? within(ms, asking, `${name} did not answer`, () => silence.abort()) : asking;
   };
 
+  const tellLead = (kept?: Listing): void => {
+    if (lead && shelf && kept) lead.used[shelf.href] = kept.hashes.join();
+  };
+
   let response: Response | undefined;
   if (shelf && copy && (!sha256 || !copy.sha256 || sha256 === copy.sha256)) {
-    const unproven = copy.sha256 ? undefined : sha256;
-    if (!sha256 || unproven) response = await ask(PATIENCE_WITH_COPY_MS).catch(() => undefined);
-    if (!response || (copy.version && copy.version === versionOf(response))) {
+    const mayStandIn = !lead || lead.known?.[shelf.href] === copy.hashes.join();
+    if (!sha256 && lead?.isCurrent !== false)
+      response = await (mayStandIn
+        ? ask(PATIENCE_WITH_COPY_MS).catch(() => undefined)
+        : ask(PATIENCE_MS));
+    if (response ? copy.version && copy.version === versionOf(response) : mayStandIn) {
+      const own: Lead = { isCurrent: !!response, known: copy.companions, used: {} };
       void response?.body?.cancel();
       response = undefined;
       try {
         const pieces = shelf.pieces(copy);
         const next = async (): Promise<Uint8Array | undefined> => (await pieces.next()).value;
-        const file = { name, next, total: copy.size };
-        return await pour(file, read, { onProgress, signal, sha256: unproven });
+        const file = { name, next, total: copy.size, mismatch: new OtherVersion() };
+        const checks = { onProgress, signal, sha256: copy.sha256 ? undefined : sha256 };
+        const result = await pour(file, (body) => read(body, own), checks);
+        await shelf.amend({ ...copy, sha256: copy.sha256 ?? sha256, companions: own.used });
+        tellLead(copy);
+        return result;
       } catch (error) {
-        if (!(error instanceof DamagedCopy)) throw error;
-        await shelf.clear();
+        if (error instanceof DamagedCopy) await shelf.clear();
+        else if (!(error instanceof OtherVersion)) throw error;
       }
     }
   }
+  // The lead then starts again from the server.
+  if (shelf && lead?.isCurrent === false) throw new OtherVersion();
 
   response ??= await ask(PATIENCE_MS);
   const reader = await ByteReader.open(response, signal);
-  const writer = shelf?.writer(versionOf(response), sha256);
+  const own: Lead = { isCurrent: true, used: {} };
+  const writer = shelf?.writer({ version: versionOf(response), sha256, companions: own.used });
   const length = response.headers.has("content-encoding")
     ? 0
     : response.headers.get("content-length");
@@ -115,12 +147,12 @@ export async function obtain<T>(
   let isGood = false;
   try {
     const file = { name: name ?? reader.name, next, total, writer };
-    const result = await pour(file, read, { onProgress, signal, sha256 });
+    const result = await pour(file, (body) => read(body, own), { onProgress, signal, sha256 });
     isGood = true;
     return result;
   } finally {
     reader.close();
-    await writer?.end(isGood).catch(() => {});
+    await writer?.end(isGood).then(tellLead, () => {});
   }
 }
 
@@ -146,11 +178,13 @@ interface Flow {
   next(): Promise<Uint8Array | undefined>;
   total?: number;
   writer?: Writer;
+  /** What to throw if it has another checksum, in place of an error for the user. */
+  mismatch?: Error;
 }
 
 /** Passes a file to `read`, and checks all of it, however much `read` takes. */
 async function pour<T>(
-  { name, next, total, writer }: Flow,
+  { name, next, total, writer, mismatch }: Flow,
   read: Read<T>,
   { onProgress, signal, sha256 }: DownloadOptions,
 ): Promise<T> {
@@ -183,9 +217,12 @@ async function pour<T>(
     result = await read(Object.defineProperty(new Response(body), "url", { value: name }));
     while (await pull());
     if (digest && call("sha256", digest) !== sha256)
-      throw new SituError(
-        "Format",
-        `${name} is damaged or is another file, since it has another SHA-256; check the address`,
+      throw (
+        mismatch ??
+        new SituError(
+          "Format",
+          `${name} is damaged or is another file, since it has another SHA-256; check the address`,
+        )
       );
     return result;
   } catch (error) {

@@ -6,7 +6,7 @@ import { callAs } from "../engine.js";
 import { SituError } from "../error.js";
 import { ByteReader, diagnose, type FileSource } from "../stream.js";
 import type { DeviceLike } from "../types.js";
-import { DOWNLOAD_OPTIONS, type DownloadOptions, obtain } from "./download.js";
+import { DOWNLOAD_OPTIONS, type DownloadOptions, type Lead, obtain } from "./download.js";
 
 /** Reading pauses for the device after this much, so that uploads do not pile up. */
 const MAX_UNSYNCED_BYTES = 32 << 20;
@@ -28,17 +28,19 @@ export function deviceFor(
     : defaultDevice();
 }
 
+/** @internal */
 export function readFile<T>(
   caller: string,
   source: FileSource | Promise<FileSource>,
   options: DownloadOptions,
-  read: (reader: ByteReader) => Promise<T>,
+  read: (reader: ByteReader, own: Lead) => Promise<T>,
+  lead?: Lead,
 ): Promise<T> {
-  const open = async (response: Response): Promise<T> => {
+  const open = async (response: Response, own: Lead): Promise<T> => {
     const reader = await ByteReader.open(response, options.signal);
-    return read(reader).finally(reader.close);
+    return read(reader, own).finally(reader.close);
   };
-  return obtain(caller, source, open, options);
+  return obtain(caller, source, open, options, lead);
 }
 
 export function notA(format: string, reader: ByteReader, first: Uint8Array): SituError {

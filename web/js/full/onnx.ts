@@ -6,7 +6,7 @@ import type { Device } from "../device.js";
 import { call, callAs } from "../engine.js";
 import { SituError } from "../error.js";
 import { dispose, Hold, Resource, tidy } from "../memory.js";
-import type { FileSource } from "../stream.js";
+import type { ByteReader, FileSource } from "../stream.js";
 import type { Tensor } from "../tensor.js";
 import type { DType } from "../types.js";
 import { checkProgress, type DownloadProgress } from "./download.js";
@@ -99,7 +99,7 @@ export async function loadOnnx<S extends string>(
   const onProgress = ({ loaded, total }: DownloadProgress): void =>
     report?.({ loaded: (seen = before + loaded), total: total && before + total });
 
-  return readFile(LOAD, source, { ...options, onProgress }, async (reader) => {
+  return readFile(LOAD, source, { ...options, onProgress }, async (reader, graph) => {
     const file = new OnnxFile(device);
     try {
       before = 0;
@@ -110,9 +110,8 @@ export async function loadOnnx<S extends string>(
           : beside(source, location);
         const own = file.externals.filter((weight) => weight.location === location);
         before = seen;
-        await readFile(LOAD, data, { onProgress, signal, cache }, (part) =>
-          file.readExternal(part, own),
-        );
+        const read = (part: ByteReader): Promise<void> => file.readExternal(part, own);
+        await readFile(LOAD, data, { onProgress, signal, cache }, read, graph);
       }
       const { weights } = file;
       const handle = call<number>(LOAD, bytes, [...weights.keys()], [...weights.values()], device);
