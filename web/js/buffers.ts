@@ -77,7 +77,7 @@ export function fromGpuBuffer(
 }
 
 /**
- * Copies a tensor's elements, in row-major order and padded to four bytes, into `buffer`, which needs
+ * Copies a tensor's elements, in row-major order and padded with zeros to four bytes, into `buffer`, which needs
  * the usage `COPY_DST`. With no buffer it makes one, for storage, vertices, indices and copies, which
  * is the page's to destroy. Use the buffer once the promise has given it.
  */
@@ -100,7 +100,10 @@ export async function toGpuBuffer(
     const source = queue.use(id);
     queue.afterwards(() => (check = copy(call, source, start, target, offset, size)));
   };
-  if (size > 0) await tidy(() => callAs(call, "lend", tensor.to(gpu), take));
+  // What follows the last element in its own buffer may be anything.
+  const padded = (x: Tensor): Tensor =>
+    size > bytes ? x.reshape([-1]).pad([0, (size - bytes) / byteSize(x.dtype)]) : x;
+  if (size > 0) await tidy(() => callAs(call, "lend", padded(tensor.detach().to(gpu)), take));
   const failure = await check;
   if (failure) throw new SituError(...failure);
   return target;

@@ -44,7 +44,8 @@ function sizeOf(source: ImageSource): [width: number, height: number] {
       any[`display${side}`] ??
       any[side.toLowerCase()],
   );
-  if (!width || !height)
+  // An image that is loading a new `src` still has the size of the old one.
+  if (!width || !height || ("complete" in source && !source.complete))
     refuse(
       "fromImage",
       "the picture is empty, closed or not loaded; await its `decode()` or its `loadeddata` event",
@@ -141,6 +142,9 @@ export async function toCanvas(image: Tensor, canvas: Canvas): Promise<void> {
   });
 }
 
+/** The end of the GPU's last drawing on each canvas. */
+const drawings = new WeakMap<Canvas, Promise<void>>();
+
 /** It takes all that it needs of `bytes` before it first waits. */
 async function show(bytes: Tensor, canvas: Canvas): Promise<void> {
   const [height, width, channels] = bytes.shape;
@@ -154,12 +158,20 @@ async function show(bytes: Tensor, canvas: Canvas): Promise<void> {
       "toCanvas",
       'the canvas is in use by WebGL or the like; give one that is new, "2d" or "webgpu"',
     );
-  if (gpu) return draw(bytes.to(gpu), context);
+  if (gpu) {
+    const drawing = draw(bytes.to(gpu), context);
+    drawings.set(canvas, drawing);
+    return drawing;
+  }
+  const earlier = drawings.get(canvas);
   const [values, data] = [await bytes.data(), new Uint8ClampedArray(4 * width * height).fill(255)];
   for (let from = 0, to = 0; to < data.length; from += channels, to += 4) {
     for (let channel = 0; channel < Math.max(3, channels); channel++)
       data[to + channel] = values[from + (channels > 1 ? channel : 0)] as number;
   }
+  // The picture of the last call is the one that stays.
+  await earlier?.catch(() => {});
+  if (drawings.get(canvas) !== earlier) return;
   Object.assign(canvas, { width, height });
   (context as OffscreenCanvasRenderingContext2D).putImageData(new ImageData(data, width), 0, 0);
 }

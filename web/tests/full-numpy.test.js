@@ -48,6 +48,13 @@ test("the released files and NumPy's compressed one open", async () => {
   ]);
 });
 
+test("only a complex dtype converts complex numbers", async () => {
+  const file = await situ.saveNpy(tensor([1.5, -2], "c128"));
+  const [narrow, kept] = [await loadNpy(file, { to: "c64" }), await loadNpy(file, { to: "f32" })];
+  assert.deepEqual([narrow.dtype, kept.dtype], ["c64", "c128"]);
+  assert.deepEqual([...new Float32Array((await narrow.bytes()).buffer)], [1.5, 0, -2, 0]);
+});
+
 test("what is saved has NumPy's bytes, and loads again", async () => {
   assert.deepEqual(await bytesOf(situ.saveNpy(tensor(SIGNED, "i32"))), fixture("0.1.npy"));
   const all = await situ.loadSafetensors(fixture("0.1.safetensors"));

@@ -200,11 +200,44 @@ test("a page's own device shares its buffers, keeps its handler, and can be repl
   causes.forEach((cause, at) => assert.match(seen.errors[at], cause));
 });
 
+test("the picture of the last call stays on a canvas, whichever devices drew", async () => {
+  const seen = await page.evaluate(async () => {
+    const seen = [];
+    for (const devices of [
+      ["gpu", "cpu"],
+      ["cpu", "gpu"],
+      ["gpu", "cpu", "gpu"],
+    ]) {
+      const target = canvas(1, 1);
+      target.getContext("2d");
+      const grey = (device, at) => situ.full([1, 1], at + 1, `${device} u8`);
+      await Promise.all(devices.map((device, at) => situ.toCanvas(grey(device, at), target)));
+      seen.push(shown(target)[0]);
+    }
+    return seen;
+  });
+  assert.deepEqual(seen, [2, 2, 3]);
+});
+
+test("a view is padded with zeros in a buffer", async () => {
+  const seen = await page.evaluate(async () => {
+    const bytes = situ.tensor([1, 2, 3, 4, 5, 6, 7, 8], "gpu u8");
+    const views = [bytes.narrow(0, 0, 5), bytes.narrow(0, 1, 5), bytes.gt(0).narrow(0, 0, 7)];
+    const copy = async (x) => situ.fromGpuBuffer(await situ.toGpuBuffer(x), "u8", [8]).toArray();
+    return (await Promise.all(views.map(copy))).map((all) => all.join(""));
+  });
+  assert.deepEqual(seen, ["12345000", "23456000", "11111110"]);
+});
+
 test("a wrong picture or canvas is refused by name", async () => {
   const errors = await page.evaluate(async () => {
     const taken = canvas(1, 1);
     taken.getContext("bitmaprenderer");
+    const reused = Object.assign(new Image(), { src: picture(3, 2)[0].toDataURL() });
+    await reused.decode();
+    reused.src = URL.createObjectURL(await new Promise((give) => picture(5, 2)[0].toBlob(give)));
     return [
+      await failure(() => situ.fromImage(reused)),
       await failure(() => situ.fromImage("cat.png")),
       await failure(() => situ.fromImage(new Image(), "gpu")),
       await failure(() => situ.toCanvas(situ.ones([3, 8, 8]), canvas(1, 1))),
@@ -213,6 +246,7 @@ test("a wrong picture or canvas is refused by name", async () => {
     ];
   });
   const causes = [
+    /not loaded/,
     /must be an image/,
     /not loaded/,
     /last axis of 1, 3 or 4/,

@@ -177,4 +177,5 @@ test("a reply that waits its turn keeps its options and can be stopped, frozen o
   model.dispose();
   await orphan.text();
   assert.deepEqual([first.tokens.length, orphan.ending], [4, "cancelled"]);
+  assert.throws(() => model.chat([{ role: "user", content: "a" }]), { kind: "Disposed" });
 });

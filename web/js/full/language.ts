@@ -116,6 +116,8 @@ function speak(
   prompt: unknown,
   options?: GenerateOptions,
 ): Reply {
+  // This refuses a model that is disposed of already. One that goes later only ends the reply.
+  callAs(caller, "languageFacts", model);
   const signal = options?.signal;
   if (signal && !signal.throwIfAborted) expected(caller, "signal", "an AbortSignal", signal);
   // The reply may have to wait, and the caller may change its options meanwhile.

@@ -12,7 +12,7 @@ import {
 import { callAs } from "../engine.js";
 import { SituError } from "../error.js";
 import { members } from "../members.js";
-import { dispose } from "../memory.js";
+import { dispose, tidy } from "../memory.js";
 import type { LoadOptions } from "../safetensors.js";
 import { diagnose, type FileSource, reason, respond, withoutQuery } from "../stream.js";
 import { Tensor } from "../tensor.js";
@@ -46,10 +46,12 @@ function mistaken(file: Uint8Array, name: string, kind: string): SituError {
   return new SituError("Format", `${name} is not a ${kind} file: ${why}`);
 }
 
-/** A dtype in `to` applies only to floats, as in `loadSafetensors`. */
+/** A dtype in `to` applies to floats, as in `loadSafetensors`, and a complex one to complex numbers. */
 function upload(call: string, { dtype, shape, bytes }: StoredArray, to: unknown): Tensor {
   const device = to instanceof Tensor ? to.device : callAs(call, "deviceIn", to);
-  return callAs(call, "fromBytes", bytes, dtype, shape, dtype[0] === "f" ? to : device);
+  const wanted = (): string => tidy(() => callAs<Tensor>(call, "zeros", [0], to).dtype);
+  const converts = dtype[0] === "f" || (dtype[0] === "c" && wanted()[0] === "c");
+  return callAs(call, "fromBytes", bytes, dtype, shape, converts ? to : device);
 }
 
 async function encode(
@@ -63,7 +65,8 @@ async function encode(
 
 /**
  * Reads a `.npy` file, in either byte order and either order of axes. 16-bit integers become `i32`,
- * and `u64` becomes `i64`. NumPy's floats are `f64` by default, so for a GPU give `to: "gpu f32"`.
+ * and `u64` becomes `i64`. NumPy's floats are `f64` by default, so for a GPU give `to: "gpu f32"`,
+ * or `"gpu c64"` for complex numbers.
  */
 export async function loadNpy<S extends string>(
   source: Source,

@@ -52,6 +52,7 @@ test("Your model, with no WebGPU", async (t) => {
       ["3", /out of range/],
       ["1, two", /“two” is not one/],
       ["0.5", /whole numbers, not 0\.5/],
+      ["9007199254740993", /numbers up to ±9007199254740991/],
       ["0 ".repeat(11), /10 elements, but 11 values/],
     ];
     for (const [typed, message] of mistakes) {

@@ -56,6 +56,9 @@ test("shaders", async (t) => {
     await page.reload();
     await page.locator("[data-panel=shaders]").waitFor();
     assert.equal(await page.getByLabel("a.wgsl").inputValue(), published("sobel.wgsl"));
+    await rank(["fn main( {}", "", ""], /expected/);
+    await press(page, "Restore the example");
+    assert.equal(await page.locator("#shaders-status").textContent(), "");
     assert.deepEqual(page.complaints, []);
   });
 });

@@ -60,6 +60,8 @@ function make({ name, dtype, shape, fill }: Input, seed: number): situ.Tensor {
   const isFloat = /^b?f/.test(dtype);
   const odd = fill.find((value) => !isFloat && !Number.isInteger(value));
   if (odd !== undefined) throw new Error(`${name} takes whole numbers, not ${odd}.`);
+  if (!isFloat && !fill.every(Number.isSafeInteger))
+    throw new Error(`Fill ${name} with numbers up to ±${Number.MAX_SAFE_INTEGER}.`);
   if (fill.length > 0) {
     const once = situ.tensor(dtype === "bool" ? fill.map(Boolean) : fill, dtype);
     return once

@@ -23,14 +23,15 @@ const runButton = byId<HTMLButtonElement>("model-run");
 const [about, fields, results] = ["about", "fields", "results"].map((id) => byId(`model-${id}`));
 const activity = new Activity("model");
 const formats = { onnx: onnxFormat(activity), gguf: ggufFormat(activity) };
-let chosen: File[] = [];
+/** The files of an ONNX model that did not open, perhaps for lack of its data. */
+let incomplete: File[] = [];
 let opened: Opened | undefined;
 
 const isModel = ({ name }: File) => /\.(onnx|gguf)$/i.test(name);
 
 async function open(files: Files, signal: AbortSignal): Promise<void> {
   const { name } = files.model;
-  opened = undefined;
+  [opened, incomplete] = [undefined, []];
   runButton.disabled = true;
   for (const format of Object.values(formats)) format.close();
   for (const part of [about, fields, results]) part.replaceChildren();
@@ -38,6 +39,7 @@ async function open(files: Files, signal: AbortSignal): Promise<void> {
     const isGguf = /\.gguf$/i.test(name) || (await files.model.slice(0, 4).text()) === "GGUF";
     opened = await formats[isGguf ? "gguf" : "onnx"].open(files, signal);
   } catch (error) {
+    if (!signal.aborted && /\.onnx$/i.test(name)) incomplete = [files.model, ...files.data];
     const why = messageOf(error).replace(/^cannot load [^:]*: /, "");
     throw new Error(why.startsWith(`${name} `) ? why : `Cannot open ${name}: ${why}`);
   }
@@ -49,13 +51,12 @@ async function open(files: Files, signal: AbortSignal): Promise<void> {
 
 function choose(files: File[]): void {
   // A phone picks one file at a time, so a model that lacks its data can be given that next.
-  const all = files.some(isModel) || opened ? files : [...chosen, ...files];
+  const all = files.some(isModel) ? files : [...incomplete, ...files];
   const models = all.filter(isModel);
   if (models.length !== 1) {
     const names = files.map(({ name }) => name).join(", ");
     return complain(activity.status, `Choose one .onnx or .gguf file, not ${names}.`);
   }
-  chosen = all;
   const data = all.filter((file) => !isModel(file));
   void activity.run((signal) => open({ model: models[0], data }, signal));
 }

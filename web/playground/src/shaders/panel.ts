@@ -60,4 +60,8 @@ async function run(signal: AbortSignal): Promise<void> {
   say(status, [tally, ...notes.map((note) => `Note: ${note}.`)].join(" "));
 }
 
+byId("shaders-restore").addEventListener("click", () => {
+  results.replaceChildren();
+  say(status, "");
+});
 toggles(byId("shaders-toggle"), status, run);
