@@ -149,12 +149,20 @@ def in_8_bits(source: Path, path: Path, feeds: list[Feed]) -> None:
     quantization.quantize_static(source, path, Samples(), per_channel=True)
 
 
+def with_8_bit_weights(source: Path, path: Path, _: list[Feed]) -> None:
+    quantization.quantize_dynamic(source, path)
+
+
 def whisper_encoder() -> torch.nn.Module:
     return transformers.WhisperModel.from_pretrained("openai/whisper-tiny").encoder
 
 
 def gru() -> torch.nn.Module:
     return First(torch.nn.GRU(128, 256, 2, batch_first=True, bidirectional=True))
+
+
+def lstm() -> torch.nn.Module:
+    return First(torch.nn.LSTM(128, 384, 2, batch_first=True))
 
 
 MINILM, TEXTS = "Xenova/all-MiniLM-L6-v2", [sentences(8, 128), sentences(3, 17)]
@@ -189,12 +197,21 @@ MODELS: dict[str, Maker] = {
     "smollm2": exported(Cached, *STEPS, dynamo=True),
     "smollm2_4bit": derived("smollm2", in_4_bits),
 }
+# No kernel was tuned on these, so they show what a new model can expect. They are written by name.
+UNTUNED: dict[str, Maker] = {
+    "distilbert": exported(seeded("DistilBert"), *IDS, dynamo=False),
+    "distilbert_int8": derived("distilbert", with_8_bit_weights),
+    "resnet50": exported(pictures("resnet50"), *IMAGES, dynamo=False),
+    "mobilenet_v2": exported(pictures("mobilenetv2_100"), *IMAGES, dynamo=False),
+    "regnet": exported(pictures("regnety_008"), *IMAGES, dynamo=False),
+    "lstm": exported(lstm, noise(4, 100, 128), noise(1, 60, 128), dynamo=False),
+}
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or MODELS:
         folder = Path(sys.argv[1], name)
         folder.mkdir(parents=True, exist_ok=True)
-        feeds = MODELS[name](folder / "model.onnx")
+        feeds = (MODELS | UNTUNED)[name](folder / "model.onnx")
         session = onnxruntime.InferenceSession(folder / "model.onnx")
         for k, feed in enumerate(feeds):
             names = [port.name for port in session.get_outputs()]
