@@ -30,7 +30,7 @@ impl Contents<'_> {
     }
 }
 
-/// What the user allows a float to be off by.
+/// What the user allows a number to be off by. An integer has only the absolute part.
 #[derive(Clone, Copy, Default)]
 pub struct Tolerance {
     /// A fraction of its size and of its terms. `None` is what suits its type.
@@ -118,7 +118,10 @@ impl<I: Iterator<Item = (Slot, Slot)>> Comparison<'_, I> {
         let (got, want) = self.read((ours, theirs));
         if !ours.is_float() && !theirs.is_float() {
             // An f64 rounds the largest integers.
-            return got == want && ours.scalar != theirs.scalar;
+            return match got == want {
+                true => ours.scalar != theirs.scalar,
+                false => (got - want).abs() <= self.tolerance.absolute,
+            };
         }
         if !got.is_finite() || !want.is_finite() {
             // WGSL leaves open what an overflow gives, and only the plain values should have none.

@@ -1,5 +1,6 @@
 //! Makes the variants of some shaders, runs them, and judges their results.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
@@ -17,7 +18,7 @@ use crate::plan::{Plan, Shared};
 use crate::seeds::{Seeds, Values};
 use crate::variant::{self, Variant, Variants};
 use crate::vote::Vote;
-use crate::{evidence, races, sizes};
+use crate::{evidence, notes, races, sizes};
 
 /// Variants that do one job.
 pub struct Contest {
@@ -96,21 +97,17 @@ impl Contest {
         written.into_iter().map(|(role, buffer)| (role, buffer.is_result)).collect()
     }
 
-    /// Says which seeded buffers keep to small numbers in a vote, and who may miss a mip level.
+    /// Says what the checks leave out, and what is unlikely to be meant.
     pub fn notes(&self) -> Vec<String> {
-        let seeded = self.seeded().into_keys().filter(|&(_, is_float)| self.is_vote && !is_float);
-        let notes = seeded.filter_map(|(role, _)| {
-            let bound =
-                self.shared.seeds.bound(role).filter(|_| !self.shared.seeds.has_range(role))?;
-            Some(format!(
-                "`{role}` holds indices or counts, so it is seeded with numbers below {bound}; to \
-                 check others, add --input {role}=FILE"
-            ))
-        });
-        let levels = self.plans.iter().filter_map(|(_, Plan { variant, .. })| {
-            Some(format!("{}, {}", variant.program, variant.pipeline.missed_mip_level()?))
-        });
-        notes.chain(levels.collect::<BTreeSet<_>>()).collect()
+        let mut notes = BTreeSet::from_iter(notes::idle_sweep(&self.plans));
+        for (_, Plan { variant, .. }) in &self.plans {
+            let missed = variant.pipeline.missed_mip_level();
+            notes.extend(missed.map(|words| format!("{}, {words}", variant.program)));
+            if self.is_vote {
+                notes.extend(notes::gaps_in_vote(variant, &self.shared));
+            }
+        }
+        notes.into_iter().collect()
     }
 
     /// Runs each variant on each device, and judges it. `progress` is called after each.
@@ -143,7 +140,9 @@ impl Contest {
             }
         }
         let (others, mut votes) = (self.wider_values(), BTreeMap::new());
-        for (id, (entrant, verdict)) in entrants.iter().zip(&mut verdicts).enumerate() {
+        let mut turns: Vec<_> = entrants.iter().zip(&mut verdicts).enumerate().collect();
+        turns.sort_by_key(|(_, (entrant, _))| Reverse(entrant.plan.variant.results().count()));
+        for (id, (entrant, verdict)) in turns {
             match self.examine(entrant, &entrants, &others, verdict).await {
                 Ok(outcome) if self.is_vote => {
                     let vote =

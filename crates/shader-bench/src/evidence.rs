@@ -61,14 +61,22 @@ pub async fn require(outcome: &Outcome<'_>) -> Result<()> {
             _ => Change::all(&plan.launch_on(Trial::On(*values), shared)?, outputs),
         });
     }
+    let mut checks = String::from("check its sizes");
+    if plan.launch.dispatches().any(|x| matches!(x.grid, Grid::Indirect { .. })) {
+        checks += ", and that no axis of its indirect grid is left at 0";
+    }
+    if plan.variant.results().count() > 1 {
+        checks += ", or leave scratch space out with --result";
+    }
     ensure!(
         runs.iter().flatten().any(|change| *change.before != change.after.bytes),
-        "it changed none of its buffers; check its sizes, or {WAYS_OUT}"
+        "it changed none of its buffers; {checks}, or {WAYS_OUT}"
     );
     let has_input = plan.variant.cast().any(|(_, x)| x.is_read && x.array.is_some());
     for (index, plain) in runs[0].iter().enumerate().filter(|(_, x)| x.after.buffer.is_result) {
         require_numbers(plain)?;
-        require_variety(&runs.iter().map(|run| &run[index]).collect::<Vec<_>>(), has_input)?;
+        let changes: Vec<_> = runs.iter().map(|run| &run[index]).collect();
+        require_variety(&changes, has_input, &checks)?;
         require_whole_grid(outcome.entrant, index, plain, has_input).await?;
     }
     Ok(())
@@ -92,13 +100,13 @@ fn require_numbers(change: &Change) -> Result<()> {
 }
 
 /// `changes` are those of one buffer, on each set of values.
-fn require_variety(changes: &[&Change], has_input: bool) -> Result<()> {
+fn require_variety(changes: &[&Change], has_input: bool, checks: &str) -> Result<()> {
     let Buffer { name, .. } = changes[0].after.buffer;
     let results = changes.iter().flat_map(|x| x.results().map(|slot| (slot, &x.after.bytes)));
     let mut results = results.peekable();
     let Some(&(first, first_bytes)) = results.peek() else {
         let is_short = changes[0].after.buffer.length() < LONG_RUN;
-        ensure!(is_short, "it changed nothing in `{name}`; check its sizes, or {WAYS_OUT}");
+        ensure!(is_short, "it changed nothing in `{name}`; {checks}, or {WAYS_OUT}");
         return Ok(());
     };
     let is_long = changes.iter().any(|change| change.span().end >= LONG_RUN);
@@ -118,11 +126,10 @@ async fn require_whole_grid(
     has_input: bool,
 ) -> Result<()> {
     let (Entrant { plan, shared, .. }, buffer) = (entrant, own.after.buffer);
-    let [Step::Dispatch(only @ Dispatch { grid: Grid::Groups(groups), .. })] =
-        &plan.launch.steps[..]
-    else {
+    // One of several passes may be meant to do a part.
+    if plan.launch.passes() > 1 {
         return Ok(());
-    };
+    }
     let (span, length) = (own.span(), buffer.length());
     let is_long = |count: usize| count >= LONG_RUN.min(length.div_ceil(4));
     let ends = [0..span.start, span.end..length].map(|x| if is_long(x.len()) { x } else { 0..0 });
@@ -132,10 +139,12 @@ async fn require_whole_grid(
     let slots = || buffer.data_slots().enumerate();
     let undone = || slots().filter(|(at, _)| ends.iter().any(|end| end.contains(at))).map(|x| x.1);
     for axis in 0..3 {
-        let mut groups = *groups;
-        groups[axis] = groups[axis].saturating_mul(2).min(MAX_GROUPS);
-        let steps = vec![Step::Dispatch(Dispatch { grid: Grid::Groups(groups), ..only.clone() })];
-        let launch = Launch { steps, ..plan.launch.clone() };
+        let mut launch = plan.launch.clone();
+        for step in &mut launch.steps {
+            if let Step::Dispatch(Dispatch { grid: Grid::Groups(groups), .. }) = step {
+                groups[axis] = groups[axis].saturating_mul(2).min(MAX_GROUPS);
+            }
+        }
         // A shader that fails on another grid was written for its own.
         let Ok(outputs) = entrant.run(&launch).await else { continue };
         let wider = Change::all(&launch, &outputs).swap_remove(index);

@@ -189,7 +189,7 @@ fn contents(
             None if field.is_array && is_seeded => {
                 shared.seeds.fill(&mut bytes, slots.iter().copied(), [role, own_name], values);
             }
-            None if buffer.is_writable || is_unused => {}
+            None if is_unused || buffer.is_writable && (buffer.is_written || !buffer.is_read) => {}
             None => {
                 let values = vec![layout::name(slots[0].scalar).to_uppercase(); slots.len()];
                 unset.push((path, format!(" --set {path}={}", values.join(","))));

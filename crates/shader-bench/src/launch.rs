@@ -100,7 +100,7 @@ pub struct Dispatch {
 }
 
 /// How many workgroups a dispatch has.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Grid {
     Groups([u32; 3]),

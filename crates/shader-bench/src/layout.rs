@@ -5,6 +5,7 @@ use naga::valid::GlobalUse;
 use naga::{AddressSpace, ArraySize, Handle, Module, Scalar, ScalarKind, StorageAccess};
 use naga::{GlobalVariable, ImageClass, Type, TypeInner};
 
+use crate::analysis::loads_plainly;
 use crate::launch::Access;
 use crate::source::Source;
 use crate::texture::Texture;
@@ -51,6 +52,7 @@ pub struct Buffer {
     pub is_read: bool,
     pub is_written: bool,
     pub is_result: bool,
+    /// Whether what it starts with may be loaded atomically.
     pub has_atomics: bool,
     pub fields: Vec<Field>,
     /// A texture's is its texels.
@@ -109,14 +111,15 @@ pub fn buffers(source: &Source, entry: usize) -> Result<Vec<Buffer>> {
                 bail!("`{name}` cannot be filled; make it a var<uniform>, var<storage> or texture")
             }
         };
-        let has_atomics = has_atomics(module, variable.ty)
+        let is_loaded = uses.contains(GlobalUse::READ);
+        let has_atomics = is_loaded && has_atomics(module, variable.ty)
             || texture.is_some() && uses.contains(GlobalUse::ATOMIC);
         let is_written = uses.intersects(GlobalUse::WRITE | GlobalUse::ATOMIC);
         let mut buffer = Buffer {
             name: name.clone(),
             access,
             is_writable: access.is_writable(),
-            is_read: uses.contains(GlobalUse::READ) && !has_atomics,
+            is_read: is_loaded && (!has_atomics || loads_plainly(source, entry, variable)),
             is_written,
             is_result: is_written,
             has_atomics,

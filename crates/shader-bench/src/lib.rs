@@ -18,6 +18,7 @@ mod gpu;
 mod launch;
 mod layout;
 mod mipmap;
+mod notes;
 mod options;
 mod outcome;
 mod pipeline;

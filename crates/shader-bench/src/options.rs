@@ -26,7 +26,7 @@ pub struct Options {
     /// from [default: 1e-4; f16: 1e-2]
     #[arg(long, value_name = "FRACTION", value_parser = not_negative)]
     tolerance: Option<f64>,
-    /// An error that any float may have besides, for results that should be zero [default: 0]
+    /// An error that any number may have besides, for results that should be zero or are in fixed point [default: 0]
     #[arg(long, value_name = "ERROR", value_parser = not_negative)]
     absolute_tolerance: Option<f64>,
     /// Compare no outputs, for variants that are meant to differ

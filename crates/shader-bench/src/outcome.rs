@@ -140,10 +140,21 @@ impl<'a> Outcome<'a> {
                 sensitivity: &|slot, _| self.sensitivity(role, slot),
             };
             if let Some(difference) = settled(&[self], || comparison.difference()).await {
-                return Err(difference.within("wrong: ", ""));
+                return Err(difference.within("wrong: ", &self.zeroed_input().unwrap_or_default()));
             }
         }
         Ok(())
+    }
+
+    /// Words for a buffer that is updated in place, which `--expect` does not seed.
+    fn zeroed_input(&self) -> Option<String> {
+        let Entrant { plan, shared, .. } = self.entrant;
+        let (role, _) = plan.variant.cast().find(|&(role, buffer)| {
+            buffer.is_read && !shared.is_input(role, buffer) && shared.inputs.get(role).is_none()
+        })?;
+        Some(format!(
+            "; with --expect, `{role}` starts as zeros, unless --input {role}=FILE fills it"
+        ))
     }
 
     /// An output, and what it should be.
@@ -180,7 +191,7 @@ impl<'a> Outcome<'a> {
     fn compare(
         &self,
         ours: &Outputs,
-        (other, theirs): (&Outcome, &Outputs),
+        (other, theirs): (&Outcome<'a>, &Outputs),
         values: Values,
         tolerance: Tolerance,
     ) -> Option<Rejection> {
@@ -219,6 +230,14 @@ impl<'a> Outcome<'a> {
                 return Some(difference);
             }
         }
-        if is_compared { None } else { refusal("its results are in other buffers".into()) }
+        if is_compared {
+            return None;
+        }
+        let [ours, theirs] =
+            [self, other].map(|x| Vec::from_iter(x.entrant.plan.variant.results()).join("`, `"));
+        refusal(format!(
+            "its results are in other buffers, `{ours}` and not `{theirs}`; rename them, or end \
+             the pipeline with a `swap`"
+        ))
     }
 }

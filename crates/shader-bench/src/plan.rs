@@ -44,7 +44,7 @@ pub struct Plan {
 impl Shared {
     pub fn is_input(&self, role: &str, buffer: &Buffer) -> bool {
         !buffer.is_writable
-            || buffer.is_read && !buffer.access.is_writable()
+            || buffer.is_read && !(buffer.access.is_writable() && buffer.is_written)
             || self.seeded_outputs.iter().any(|name| name == role)
             || self.seeds.has_range(role)
     }

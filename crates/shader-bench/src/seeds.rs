@@ -62,8 +62,6 @@ pub struct Seeds {
     /// For the indices and the counts, what they must stay below.
     bounds: BTreeMap<String, u64>,
     packed_floats: BTreeSet<String>,
-    /// The textures that have mip levels in any variant.
-    mipmapped: BTreeSet<String>,
     /// What `--range` gives, for every set of values.
     ranges: BTreeMap<String, [f64; 2]>,
 }
@@ -97,9 +95,6 @@ impl Seeds {
     /// The variants' arrays must have their lengths.
     pub fn suit<'a>(&mut self, variants: impl Iterator<Item = &'a Variant>) {
         for variant in variants {
-            let mipmapped =
-                variant.cast().filter(|(_, x)| x.texture.is_some_and(|x| x.has_mipmaps));
-            self.mipmapped.extend(mipmapped.map(|(role, _)| role.into()));
             for (name, usage) in &variant.pipeline.usages {
                 let Some((role, _)) = variant.find(name) else { continue };
                 let bound = match usage {
@@ -143,7 +138,7 @@ impl Seeds {
     /// Seeds the texels of a texture, or the array that a buffer ends with.
     pub fn fill_array(&self, bytes: &mut [u8], buffer: &Buffer, role: &str, values: Values) {
         self.fill(bytes, buffer.array_slots(), [role; 2], values);
-        if let Some(texture) = buffer.texture.filter(|_| self.mipmapped.contains(role)) {
+        if let Some(texture) = buffer.texture {
             texture.add_blotches(bytes);
         }
     }

@@ -214,6 +214,11 @@ impl Variant {
         self.roles.iter().map(String::as_str).zip(&self.pipeline.buffers)
     }
 
+    /// The roles of its results.
+    pub fn results(&self) -> impl Iterator<Item = &str> {
+        self.cast().filter(|(_, buffer)| buffer.is_result).map(|(role, _)| role)
+    }
+
     /// The buffer that has this name of its own, with its role.
     pub fn find(&self, name: &str) -> Option<(&str, &Buffer)> {
         self.cast().find(|(_, buffer)| buffer.name == name)

@@ -1,15 +1,51 @@
 //! Decides which results are right where no expected values say.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use crate::compare::Tolerance;
 use crate::outcome::{Entrant, Outcome, Rejection};
 
-/// Runs that agree with each other.
+/// Runs that agree with each other. One that lacks a result on which parties differ is in each.
+#[derive(Default)]
 struct Party<'a> {
-    outcome: Outcome<'a>,
+    /// The first of its runs to have each result.
+    witnesses: Vec<Rc<Outcome<'a>>>,
+    results: BTreeSet<&'a str>,
     members: Vec<usize>,
     programs: BTreeSet<&'a str>,
+}
+
+impl<'a> Party<'a> {
+    async fn objection(&self, outcome: &Outcome<'a>, tolerance: Tolerance) -> Option<Rejection> {
+        for witness in &self.witnesses {
+            if let Some(difference) = outcome.difference(witness, tolerance).await {
+                return Some(difference);
+            }
+        }
+        None
+    }
+
+    fn admit(&mut self, id: usize, outcome: &Rc<Outcome<'a>>) {
+        let (variant, known) = (&outcome.entrant.plan.variant, self.results.len());
+        self.results.extend(variant.results());
+        if self.results.len() > known {
+            self.witnesses.push(outcome.clone());
+        }
+        self.members.push(id);
+        self.programs.insert(&variant.program);
+    }
+
+    /// Words for what may make it differ from others, although it is right.
+    fn doubts(&self) -> String {
+        let stages = &self.witnesses[0].entrant.plan.variant.pipeline.stages;
+        let has_halves = stages.iter().any(|stage| stage.source.has_word("f16"));
+        let doubts = [
+            (self.results.len() > 1, " (if that is scratch space, name the results with --result)"),
+            (has_halves, " (if f16 rounds that much, raise --tolerance)"),
+        ];
+        doubts.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect()
+    }
 }
 
 /// The vote among the runs of one problem.
@@ -23,24 +59,24 @@ impl<'a> Vote<'a> {
         Vote { parties: Vec::new(), tolerance }
     }
 
+    /// The runs with the most results must come first, since a run joins only the parties so far.
     pub async fn add(&mut self, id: usize, outcome: Outcome<'a>) {
-        let program = &outcome.entrant.plan.variant.program;
-        let mut index = 0;
-        while let Some(party) = self.parties.get(index)
-            && outcome.difference(&party.outcome, self.tolerance).await.is_some()
-        {
-            index += 1;
+        let (outcome, mut is_alone) = (Rc::new(outcome), true);
+        for party in &mut self.parties {
+            if party.objection(&outcome, self.tolerance).await.is_none() {
+                party.admit(id, &outcome);
+                is_alone = false;
+            }
         }
-        if index == self.parties.len() {
-            let (members, programs) = Default::default();
-            self.parties.push(Party { outcome, members, programs });
+        if is_alone {
+            let mut party = Party::default();
+            party.admit(id, &outcome);
+            self.parties.push(party);
         }
-        self.parties[index].members.push(id);
-        self.parties[index].programs.insert(program);
     }
 
     /// For each run, whether another confirms it, or why it is rejected.
-    pub async fn count(&self) -> Vec<(usize, Result<bool, Rejection>)> {
+    pub async fn count(&self) -> BTreeMap<usize, Result<bool, Rejection>> {
         let programs: BTreeSet<_> = self.parties.iter().flat_map(|party| &party.programs).collect();
         // The variants of one file share its bugs, so among several files it has one vote.
         let votes = |party: &Party| match programs.len() {
@@ -49,24 +85,33 @@ impl<'a> Vote<'a> {
         };
         let mut order: Vec<&Party> = self.parties.iter().collect();
         order.sort_by_key(|party| std::cmp::Reverse(votes(party)));
-        let is_decided = order.get(1).is_none_or(|second| votes(second) < votes(order[0]));
-        let mut verdicts = Vec::new();
-        for (rank, party) in order.iter().enumerate() {
-            let verdict = match rank == 0 && is_decided {
-                true => Ok(party.members.len() > 1),
-                false => Err(self.defeat(party, order[usize::from(rank == 0)], is_decided).await),
-            };
-            verdicts.extend(party.members.iter().map(|&id| (id, verdict.clone())));
+        let leaders = &order[..order.partition_point(|party| votes(party) == votes(order[0]))];
+        let mut verdicts = BTreeMap::new();
+        for party in &order {
+            for id in &party.members {
+                if verdicts.contains_key(id) {
+                    continue;
+                }
+                let verdict = match leaders.iter().find(|rival| !rival.members.contains(id)) {
+                    None => Ok(party.members.len() > 1),
+                    Some(rival) => Err(self.defeat(party, rival, leaders.len() == 1).await),
+                };
+                verdicts.insert(*id, verdict);
+            }
         }
         verdicts
     }
 
     async fn defeat(&self, party: &Party<'a>, rival: &Party<'a>, is_decided: bool) -> Rejection {
-        let difference = party.outcome.difference(&rival.outcome, self.tolerance).await;
-        let difference = difference.map(|difference| difference.within(": ", ""));
+        let mut difference = None;
+        for witness in party.witnesses.iter().rev() {
+            difference = rival.objection(witness, self.tolerance).await.or(difference);
+        }
+        let doubts = party.doubts();
+        let difference = difference.map(|difference| difference.within(": ", &doubts));
         let difference =
             difference.unwrap_or(Rejection { reason: String::new(), difference: None });
-        let Entrant { name, runner, .. } = rival.outcome.entrant;
+        let Entrant { name, runner, .. } = rival.witnesses[0].entrant;
         let rival = format!("{name} on {}", runner.name());
         match is_decided {
             true => difference.within(&format!("wrong, against {rival} and those that agree with it"), ""),

@@ -8,6 +8,7 @@ mod pipelines;
 mod published;
 mod textures;
 mod uniformity;
+mod votes;
 
 use std::fs;
 use std::process::Command;

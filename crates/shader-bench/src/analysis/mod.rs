@@ -4,7 +4,7 @@ mod graph;
 pub mod uniformity;
 pub mod usage;
 
-use naga::{Expression, Function, Handle, ImageQuery, Literal, SampleLevel, Span};
+use naga::{Expression, Function, GlobalVariable, Handle, ImageQuery, Literal, SampleLevel, Span};
 
 use crate::source::Source;
 
@@ -54,6 +54,22 @@ pub fn mip_uses(Source { module, .. }: &Source) -> Vec<MipUse<'_>> {
         }
     }
     uses
+}
+
+/// Whether the entry point of this index, or any function, loads a part of `variable` that is not
+/// an atomic.
+pub fn loads_plainly(source: &Source, entry: usize, variable: &GlobalVariable) -> bool {
+    let Source { module, info, .. } = source;
+    let own = (&module.entry_points[entry].function, info.get_entry_point(entry));
+    let functions = module.functions.iter().map(|(handle, function)| (function, &info[handle]));
+    functions.chain([own]).any(|(function, info)| {
+        function.expressions.iter().any(|(_, expression)| {
+            let Expression::Load { pointer } = *expression else { return false };
+            let origin = function.originating_global(pointer);
+            origin.is_some_and(|origin| module.global_variables[origin].name == variable.name)
+                && !info[pointer].ty.inner_with(&module.types).is_atomic_pointer(&module.types)
+        })
+    })
 }
 
 /// The expressions that `expression` is computed from.

@@ -56,6 +56,7 @@ struct Memory {
     buffer: Option<Buffer>,
     /// Whether it is read before anything writes it.
     is_read_first: Option<bool>,
+    has_atomics_first: bool,
     is_writable: bool,
     is_written: bool,
     /// Whether no dispatch has only read it since the last that wrote it.
@@ -231,7 +232,6 @@ impl Writer<'_> {
         let named = self.name(name, line);
         let first = || Buffer { name: name.into(), ..variable.clone() };
         let buffer = self.memories[named].buffer.get_or_insert_with(first);
-        buffer.has_atomics |= variable.has_atomics;
         match (&mut buffer.texture, variable.texture) {
             (None, None) => {}
             (Some(_), Some(new)) if !new.is_storage => {}
@@ -247,6 +247,7 @@ impl Writer<'_> {
         memory.is_writable |= variable.is_writable;
         memory.is_written |= variable.is_written;
         if variable.is_touched() {
+            memory.has_atomics_first |= variable.has_atomics && memory.is_read_first.is_none();
             memory.is_read_first.get_or_insert(variable.is_read);
             memory.is_result = variable.is_written;
         }
@@ -288,6 +289,7 @@ impl Writer<'_> {
             pipeline.buffers.push(Buffer {
                 is_writable: memory.is_writable || is_swapped,
                 is_read: memory.is_read_first == Some(true),
+                has_atomics: memory.has_atomics_first,
                 is_written: end.is_written,
                 is_result,
                 ..buffer
