@@ -262,6 +262,20 @@ on_every_device! {
         assert!(peeking.obstacle().unwrap().to_string().contains("not given"));
     }
 
+    fn a_step_that_reads_the_count_of_steps_stays_plain_code(device) {
+        let weight = Param::new(&Tensor::zeros((), device)?)?;
+        let mut train = Replay::new((weight.clone(), Sgd::new(1.0)), |(weight, optimizer), []| {
+            let scale = if optimizer.steps() < 6 { 1.0 } else { 100.0 };
+            let gradients = (&*weight * scale)?.backward()?;
+            optimizer.step(weight, &gradients).map(|()| [])
+        });
+        for _ in 0..8 {
+            train.run([])?;
+        }
+        assert_close(&weight, &[-206.0], 0.0);
+        assert!(train.obstacle().unwrap().to_string().contains("count of steps"));
+    }
+
     fn a_step_that_leaves_something_behind_stays_plain_code(device) {
         let hiding = || Result::Ok(Hiding { turns: 0, hidden: Param::new(&Tensor::zeros((), device)?)? });
         let mut totalling = Replay::new(hiding()?, |state, [x]| {

@@ -153,6 +153,17 @@ test("a step that a replay would get wrong stays plain code, and says why", asyn
   assert.match(counting.obstacle, /the step changes "count" in its state/);
   assert.match(capturing.obstacle, /state/);
 
+  const [factors, optimizer] = [Float32Array.of(1), new situ.Sgd(1)];
+  const scaling = new Replay({ factors }, (x) => x.mul(factors[0]));
+  const asking = new Replay({ optimizer }, (x) => x.mul(optimizer.steps));
+  for (const factor of [2, 2, 2, 2, 100]) {
+    factors[0] = factor;
+    assert.equal(await scaling.run(situ.ones([])).item(), factor);
+    asking.run(situ.ones([]));
+  }
+  assert.deepEqual([scaling.replays > 0, asking.replays], [true, 0]);
+  assert.match(asking.obstacle, /count of steps/);
+
   const thrown = new RangeError("mine");
   assert.throws(() => new Replay({}, () => assert.fail(thrown)).run(), thrown);
   await assertFails(

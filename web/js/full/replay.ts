@@ -6,6 +6,7 @@ import type { SituError } from "../error.js";
 import { members } from "../members.js";
 import { dispose, Hold, Resource, tidy } from "../memory.js";
 import { Tensor } from "../tensor.js";
+import { KvCache } from "./nn/decoding.js";
 
 export type StepResult = Tensor | readonly Tensor[] | void;
 
@@ -15,9 +16,11 @@ type Outline = [path: string, leaf: unknown][];
 function outline(state: object): Outline {
   const [leaves, seen]: [Outline, Set<object>] = [[], new Set()];
   const visit = (value: unknown, path: string): void => {
+    if (value instanceof KvCache && !value.disposed) leaves.push([`${path}.length`, value.length]);
     if (value instanceof Resource) leaves.push([path, value.hold()]);
-    else if (typeof value !== "object" || !value || ArrayBuffer.isView(value))
-      leaves.push([path, value]);
+    else if (typeof value !== "object" || !value) leaves.push([path, value]);
+    else if (ArrayBuffer.isView(value))
+      leaves.push([path, new Uint8Array(value.buffer, value.byteOffset, value.byteLength).slice()]);
     else if (!seen.has(value)) {
       seen.add(value);
       const entries =
@@ -29,10 +32,15 @@ function outline(state: object): Outline {
   return leaves;
 }
 
+function isSame(a: unknown, b: unknown): boolean {
+  if (!(a instanceof Uint8Array && b instanceof Uint8Array)) return Object.is(a, b);
+  return a.length === b.length && a.every((byte, at) => byte === b[at]);
+}
+
 /** The path of the first leaf that differs. */
 function difference(before: Outline, after: Outline): string | undefined {
   const place = after.findIndex(
-    ([path, leaf], i) => path !== before[i]?.[0] || !Object.is(leaf, before[i][1]),
+    ([path, leaf], i) => path !== before[i]?.[0] || !isSame(leaf, before[i][1]),
   );
   return (after[place] ?? before[after.length])?.[0].slice(1);
 }

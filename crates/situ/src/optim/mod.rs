@@ -69,6 +69,7 @@ pub trait Optimizer: Place + Send + Sync + Sealed {
 
     /// The steps taken so far, without those that are known to have been skipped. A checkpoint keeps it.
     fn steps(&self) -> u64 {
+        crate::replay::note(|notes| notes.reads_count = true);
         self.rule(Key).state().steps.likely()
     }
 

@@ -16,6 +16,8 @@ pub(crate) struct Notes {
     /// The answers of the trials whose faults are reported later.
     pub watched: Vec<Tensor>,
     pub steps: Vec<OptimizerStep>,
+    /// Whether it has asked an optimizer for its count of steps, which a replay would not do again.
+    pub reads_count: bool,
 }
 
 pub(crate) struct OptimizerStep {

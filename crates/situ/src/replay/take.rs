@@ -75,7 +75,7 @@ impl Take {
         let [seed, drawn] = site.device.generator_state();
         let settings = place::settings(state);
         let capture = Capture::start(&site.engine);
-        let (results, Notes { watched, steps }) = notes::taken_during(|| step(state));
+        let (results, Notes { watched, steps, reads_count }) = notes::taken_during(|| step(state));
         let (results, members) = (results?, place::members_and_replicas(state));
 
         let take = || {
@@ -85,6 +85,12 @@ impl Take {
                 !inputs.iter().any(has_history),
                 Unsupported,
                 "an input has a history for gradients; `detach` it, or compute it in the step"
+            );
+            ensure!(
+                !reads_count,
+                Unsupported,
+                "the step reads an optimizer's count of steps or its rate; read that outside the \
+                 step, and pass it in as a tensor"
             );
             if place::settings(state) != settings {
                 return Err(unsteady());
