@@ -12,13 +12,13 @@ import { Tensor } from "./tensor.js";
 import type { OptionsLike, Browser } from "./types.js";
 
 /** What a tensor can be drawn on. */
-export type Canvas = Browser<"HTMLCanvasElement"> | Browser<"OffscreenCanvas">;
+export type Canvas = Browser<"HTMLCanvasElement", never> | Browser<"OffscreenCanvas">;
 
 /** What a picture can come from. */
 export type ImageSource =
   | Canvas
-  | Browser<"HTMLImageElement">
-  | Browser<"HTMLVideoElement">
+  | Browser<"HTMLImageElement", never>
+  | Browser<"HTMLVideoElement", never>
   | Browser<"VideoFrame">
   | Browser<"ImageBitmap">
   | Browser<"ImageData">;
@@ -44,8 +44,11 @@ function sizeOf(source: ImageSource): [width: number, height: number] {
       any[`display${side}`] ??
       any[side.toLowerCase()],
   );
-  // An image that is loading a new `src` still has the size of the old one.
-  if (!width || !height || ("complete" in source && !source.complete))
+  // These have a size already: an image keeps its last one, and a video's comes before its frames.
+  const isLoading =
+    ("complete" in source && !source.complete) ||
+    ("seeking" in source && !source.seeking && source.readyState < source.HAVE_CURRENT_DATA);
+  if (!width || !height || isLoading)
     refuse(
       "fromImage",
       "the picture is empty, closed or not loaded; await its `decode()` or its `loadeddata` event",

@@ -49,12 +49,12 @@ export class Tensor extends Resource {
   }
 
   /** The elements in row-major order. Bools are 0 or 1, and `f16` and `bf16` come as `f32`. */
-  async data<T extends TypedArray = TypedArray>(): Promise<T> {
+  async data<T extends TypedArray = TypedArray>(): Promise<T & { buffer: ArrayBuffer }> {
     atMost(0, "data", arguments);
     const dtype = callAs<DType>("data", "dtype", this);
     const isHalf = dtype === "f16" || dtype === "bf16";
     const bytes = await tidy(() => (isHalf ? this.detach().to("f32") : this).bytes());
-    return new ARRAYS[(isHalf ? "f32" : dtype) as keyof typeof ARRAYS](bytes.buffer) as T;
+    return new ARRAYS[(isHalf ? "f32" : dtype) as keyof typeof ARRAYS](bytes.buffer) as never;
   }
 
   /** The elements as nested arrays, of booleans for `bool` and of numbers for every other dtype. */

@@ -62,12 +62,13 @@ export type Options = OptionWords | OptionFields | Device | Tensor;
 export type OptionsLike<Text extends string> =
   | CheckedOptions<Text>
   | OptionFields<Text>
+  | OptionFields
   | Device
   | Tensor;
 
 /** One of the browser's classes, such as `GPUDevice`, where the program has types for it. */
-export type Browser<Name extends string> = typeof globalThis extends {
+export type Browser<Name extends string, Otherwise = any> = typeof globalThis extends {
   [_ in Name]: { prototype: infer T };
 }
   ? T
-  : any;
+  : Otherwise;

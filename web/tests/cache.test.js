@@ -25,6 +25,12 @@ function offer(bytes, etag, end) {
     else response.end(bytes);
   };
 }
+/** A route that gives these bytes with an ETag, or fails if there are none. */
+const versioned = (bytes) => (_, response) => {
+  requests++;
+  if (bytes) response.writeHead(200, { etag: sha256(bytes) }).end(bytes);
+  else response.writeHead(503).end();
+};
 const goOffline = () => (server.routes["/file"] = (request) => request.socket.destroy());
 
 /** The hash of what `download` gave, or its error; and the entries of the cache afterwards. */
@@ -136,15 +142,10 @@ test("a graph never runs on the external data of another version", async () => {
     bad: renamed("Greater", "Unknown"),
   };
   const weights = { old: data, new: Buffer.alloc(data.length) };
-  const route = (bytes) => (_, response) => {
-    requests++;
-    if (bytes) response.writeHead(200, { etag: sha256(bytes) }).end(bytes);
-    else response.writeHead(503).end();
-  };
   /** Serves these versions, and tells which ones the model has. */
   const load = (graphVersion, dataVersion, options) => {
-    server.routes["/m/apart.onnx"] = route(graphs[graphVersion]);
-    server.routes["/m/below/"] = route(weights[dataVersion]);
+    server.routes["/m/apart.onnx"] = versioned(graphs[graphVersion]);
+    server.routes["/m/below/"] = versioned(weights[dataVersion]);
     requests = 0;
     return page.evaluate(async (options) => {
       try {
@@ -171,6 +172,42 @@ test("a graph never runs on the external data of another version", async () => {
   assert.equal(await load("down", "down"), "old new");
   assert.equal(await load("new", "new"), "new new");
   assert.equal(await load("down", "down"), "new new");
+});
+
+test("several files of external data are all of one version", async () => {
+  const folder = await modelFolder();
+  const [graph, data] = ["apart.onnx", "below/apart data"].map((x) =>
+    readFileSync(join(folder, x)),
+  );
+  // The first weight moves to a file of its own. A last byte that no weight has makes a new version.
+  const split = Buffer.from(graph.toString("latin1").replace("apart data", "apart more"), "latin1");
+  const versions = { old: data, new: Buffer.concat([data, Buffer.of(1)]) };
+  const load = (...offered) => {
+    const files = {
+      "apart.onnx": offered[0] && split,
+      "below/apart more": versions[offered[1]],
+      "below/apart data": versions[offered[2]],
+    };
+    for (const [name, bytes] of Object.entries(files))
+      server.routes[`/two/${name}`] = versioned(bytes);
+    return page.evaluate(async () => {
+      let seen;
+      const loading = situ.loadOnnx("/two/apart.onnx", { onProgress: (it) => (seen = it.loaded) });
+      return loading.then(
+        () => seen,
+        ({ message }) => message,
+      );
+    });
+  };
+  const old = graph.length + 2 * data.length;
+  assert.equal(await load(true, "old", "old"), old);
+  assert.equal(await load(true, "down", "new"), old);
+  await page.evaluate(() => situ.download("/two/apart.onnx", (body) => body.arrayBuffer()));
+  assert.equal(await load(false), old);
+  assert.match(await load(true, "new", "down"), /data: the server answered 503/);
+  assert.match(await load(false), /503.*the cache has it, but not the .*more that goes with it/);
+  assert.equal(await load(true, "new", "new"), old + 2);
+  assert.equal(await load(false), old + 2);
 });
 
 test("a download that stalls fails", async () => {

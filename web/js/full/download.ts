@@ -37,14 +37,14 @@ type Read<T> = (response: Response) => Promise<T>;
  * known by their addresses, and told apart by the hashes of their contents.
  */
 export interface Lead {
-  /** Whether it is what the server has now. If not, what the server has of the others may not fit. */
+  /** Whether all so far is what the server has now. If not, the rest of the server's may not fit. */
   isCurrent: boolean;
-  /** The others that its copy was last read with. */
+  /** The others that its copy was last read with, until one of them turns out to have changed. */
   known?: Listing["companions"];
   used: Listing["companions"];
 }
 
-/** A copy is sound, but is not the one that is needed. */
+/** A copy is sound, but is not the one that is needed. The message may say what it lacks. */
 class OtherVersion extends Error {}
 
 /**
@@ -100,10 +100,13 @@ export async function obtain<T>(
   };
 
   const tellLead = (kept?: Listing): void => {
-    if (lead && shelf && kept) lead.used[shelf.href] = kept.hashes.join();
+    if (!lead || !shelf) return;
+    if (kept) lead.used[shelf.href] = kept.hashes.join();
+    if (lead.used[shelf.href] !== lead.known?.[shelf.href]) lead.known = undefined;
   };
 
   let response: Response | undefined;
+  let lack = "";
   if (shelf && copy && (!sha256 || !copy.sha256 || sha256 === copy.sha256)) {
     const mayStandIn = !lead || lead.known?.[shelf.href] === copy.hashes.join();
     if (!sha256 && lead?.isCurrent !== false)
@@ -112,6 +115,7 @@ export async function obtain<T>(
         : ask(PATIENCE_MS));
     if (response ? copy.version && copy.version === versionOf(response) : mayStandIn) {
       const own: Lead = { isCurrent: !!response, known: copy.companions, used: {} };
+      if (lead && !response) lead.isCurrent = false;
       void response?.body?.cancel();
       response = undefined;
       try {
@@ -120,19 +124,25 @@ export async function obtain<T>(
         const file = { name, next, total: copy.size, mismatch: new OtherVersion() };
         const checks = { onProgress, signal, sha256: copy.sha256 ? undefined : sha256 };
         const result = await pour(file, (body) => read(body, own), checks);
-        await shelf.amend({ ...copy, sha256: copy.sha256 ?? sha256, companions: own.used });
+        const companions = { ...own.known, ...own.used };
+        await shelf.amend({ ...copy, sha256: copy.sha256 ?? sha256, companions });
         tellLead(copy);
         return result;
       } catch (error) {
         if (error instanceof DamagedCopy) await shelf.clear();
-        else if (!(error instanceof OtherVersion)) throw error;
+        else if (error instanceof OtherVersion) lack = error.message;
+        else throw error;
       }
     }
   }
   // The lead then starts again from the server.
-  if (shelf && lead?.isCurrent === false) throw new OtherVersion();
+  if (shelf && lead?.isCurrent === false)
+    throw new OtherVersion(` (the cache has it, but not the ${name} that goes with it)`);
 
-  response ??= await ask(PATIENCE_MS);
+  response ??= await ask(PATIENCE_MS).catch((error: unknown) => {
+    if (error instanceof SituError) error.message += lack;
+    throw error;
+  });
   const reader = await ByteReader.open(response, signal);
   const own: Lead = { isCurrent: true, used: {} };
   const writer = shelf?.writer({ version: versionOf(response), sha256, companions: own.used });
