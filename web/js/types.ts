@@ -63,6 +63,8 @@ export type OptionsLike<Text extends string> =
   | CheckedOptions<Text>
   | OptionFields<Text>
   | OptionFields
+  | DType
+  | DeviceName
   | Device
   | Tensor;
 

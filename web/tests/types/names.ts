@@ -14,6 +14,7 @@ export const right: unknown[] = [
   [x.to(gpu), x.to(x), x.to(x.dtype), x.to(gpu.name), x.to(`${gpu} f16`), x.to(gpu.kind)],
   [x.to({ device: typed }), x.to({ device: "gpu", dtype }), x.to({ device: gpu, grad: true })],
   [x.to({ device: name }), zeros([1], { device: flag ? "gpu" : "cpu", dtype })],
+  <D extends situ.DType, N extends situ.DeviceName>(own: D, at: N) => zeros([1], at).to(own),
   x.data().then((values): ArrayBuffer => values.buffer),
   [tensor([1], "i32"), tensor([1], [1], "gpu"), tensor([1], [1]), arange(1, 5, "u8"), arange(1, 5)],
   [device(typed), device(name), ["cpu", "gpu"].map(device), situ.setDefaultDevice(gpu)],
