@@ -46,8 +46,6 @@ pub struct Comparison<'a, I> {
     /// The same number in each.
     pub pairs: &'a dyn Fn() -> I,
     pub tolerance: Tolerance,
-    /// What filtering may have rounded the samples of a texture by.
-    pub filter_step: f64,
     pub values: Values,
     /// How far a number moves for each fraction by which the inputs do. It costs runs to find.
     pub sensitivity: &'a dyn Fn(Slot, Slot) -> f64,
@@ -139,9 +137,7 @@ impl<I: Iterator<Item = (Slot, Slot)>> Comparison<'_, I> {
         let relative = self.tolerance.relative.unwrap_or(if is_half { 1e-2 } else { 1e-4 });
         // A value that lies between two steps of a texture may be rounded to either.
         let step = ours.step().max(theirs.step());
-        // Results that are all small were scaled down, and the filter's rounding with them.
-        let filtering = self.filter_step.min(sizes.largest / 16.0);
-        let error = (got - want).abs() - self.tolerance.absolute - step.max(filtering);
+        let error = (got - want).abs() - self.tolerance.absolute - step;
         let loosely = |typical: f64| error <= (100.0 * relative).max(1e-2) * (want.abs() + typical);
         match self.values {
             Values::Large => loosely(sizes.median),

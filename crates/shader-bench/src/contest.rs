@@ -270,6 +270,10 @@ fn share(
         inputs: Given::read("--input", &options.input, &roles(|_| true), files)?,
         expected: Given::read("--expect", &options.expect, &roles(|x| x.is_written), files)?,
         seeded_outputs: updated.filter(|_| options.expect.is_empty()).map(String::from).collect(),
+        plainly_read: roles(|x| x.is_read && !x.has_atomics)
+            .into_keys()
+            .map(String::from)
+            .collect(),
         seeds: Seeds::new(options.seed.unwrap_or(0)),
         max_bytes,
         texture_sizes: options.setup.texture.clone(),

@@ -1,5 +1,6 @@
 //! Refuses results that show nothing. Any two shaders would agree on those.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -77,7 +78,7 @@ pub async fn require(outcome: &Outcome<'_>) -> Result<()> {
         require_numbers(plain)?;
         let changes: Vec<_> = runs.iter().map(|run| &run[index]).collect();
         require_variety(&changes, has_input, &checks)?;
-        require_whole_grid(outcome.entrant, index, plain, has_input).await?;
+        require_whole_grid(outcome.entrant, index, &runs[0], has_input).await?;
     }
     Ok(())
 }
@@ -122,12 +123,14 @@ fn require_variety(changes: &[&Change], has_input: bool, checks: &str) -> Result
 async fn require_whole_grid(
     entrant: &Entrant<'_>,
     index: usize,
-    own: &Change<'_>,
+    all: &[Change<'_>],
     has_input: bool,
 ) -> Result<()> {
-    let (Entrant { plan, shared, .. }, buffer) = (entrant, own.after.buffer);
-    // One of several passes may be meant to do a part.
-    if plan.launch.passes() > 1 {
+    let (Entrant { plan, shared, .. }, own) = (entrant, &all[index]);
+    let buffer = own.after.buffer;
+    // Where dispatches differ, one may be meant to do a part.
+    let grids: HashSet<_> = plan.launch.dispatches().map(|x| (x.pass, x.grid)).collect();
+    if grids.len() > 1 || !plan.variant.pipeline.swaps.is_empty() {
         return Ok(());
     }
     let (span, length) = (own.span(), buffer.length());
@@ -147,14 +150,16 @@ async fn require_whole_grid(
         }
         // A shader that fails on another grid was written for its own.
         let Ok(outputs) = entrant.run(&launch).await else { continue };
-        let wider = Change::all(&launch, &outputs).swap_remove(index);
+        let mut wider = Change::all(&launch, &outputs);
         let agrees = |a: &Change, b: &Change, slot: Slot| {
             slot.bits(&a.after.bytes) == slot.bits(&b.after.bytes)
         };
-        // One that shares its work among any number of workgroups gives other results.
-        let carries_on = undone().any(|slot| wider.is_at(slot))
-            && slots().all(|(_, slot)| !own.is_at(slot) || agrees(own, &wider, slot));
-        if !carries_on {
+        // One that shares its work among any number of workgroups, or appends, gives other results.
+        let keeps_results = all.iter().zip(&wider).all(|(own, wider)| {
+            own.after.buffer.slots().all(|slot| !own.is_at(slot) || agrees(own, wider, slot))
+        });
+        let wider = wider.swap_remove(index);
+        if !keeps_results || !undone().any(|slot| wider.is_at(slot)) {
             continue;
         }
         let launch = Launch { steps: launch.steps, ..plan.launch_on(Trial::Shifted, shared)? };

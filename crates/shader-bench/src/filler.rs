@@ -164,12 +164,21 @@ fn contents(
 ) -> Result<Vec<u8>> {
     let (mut bytes, given) = (vec![0; buffer.bytes()], shared.inputs.get(role));
     let is_seeded = shared.is_input(role, buffer);
+    let takes_seed = |slot: &Slot| shared.is_seeded(role, *slot);
     match given {
         Some(Some(data)) => {
             data.fill(&mut bytes, buffer)
                 .with_context(|| format!("the input of `{}`", buffer.name))?;
         }
-        None if is_seeded => shared.seeds.fill_array(&mut bytes, buffer, role, values),
+        None if is_seeded => {
+            shared.seeds.fill(
+                &mut bytes,
+                buffer.array_slots().filter(takes_seed),
+                [role; 2],
+                values,
+            );
+            buffer.texture.inspect(|texture| texture.add_blotches(&mut bytes));
+        }
         _ => {}
     }
     let is_filled = matches!(given, Some(None)) || given.is_some() && buffer.array.is_none();
@@ -187,7 +196,8 @@ fn contents(
                 .with_context(|| format!("cannot set `{path}` to {text}"))?,
             None if is_filled || is_padding => {}
             None if field.is_array && is_seeded => {
-                shared.seeds.fill(&mut bytes, slots.iter().copied(), [role, own_name], values);
+                let slots = slots.iter().copied().filter(takes_seed);
+                shared.seeds.fill(&mut bytes, slots, [role, own_name], values);
             }
             None if is_unused || buffer.is_writable && (buffer.is_written || !buffer.is_read) => {}
             None => {

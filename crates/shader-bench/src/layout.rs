@@ -20,6 +20,7 @@ pub struct Slot {
     pub scalar: Scalar,
     /// Whether its integer stands for a fraction, as in a `rgba8unorm` texture.
     pub is_normalised: bool,
+    pub is_atomic: bool,
 }
 
 /// A member of a struct, or a whole variable, other than a buffer's last array.
@@ -149,7 +150,9 @@ fn has_atomics(module: &Module, ty: Handle<Type>) -> bool {
 fn add_slots(module: &Module, ty: Handle<Type>, at: usize, slots: &mut Vec<Slot>) -> Result<()> {
     let mut run = |at: usize, count: usize, scalar: Scalar| {
         let width = usize::from(scalar.width);
-        slots.extend((0..count).map(|index| Slot::new(at + index * width, scalar)));
+        let is_atomic = matches!(module.types[ty].inner, TypeInner::Atomic(_));
+        let slot = |index| Slot { is_atomic, ..Slot::new(at + index * width, scalar) };
+        slots.extend((0..count).map(slot));
     };
     match module.types[ty].inner {
         TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => run(at, 1, scalar),
@@ -176,7 +179,7 @@ fn add_slots(module: &Module, ty: Handle<Type>, at: usize, slots: &mut Vec<Slot>
 
 impl Slot {
     pub fn new(offset: usize, scalar: Scalar) -> Slot {
-        Slot { offset, scalar, is_normalised: false }
+        Slot { offset, scalar, is_normalised: false, is_atomic: false }
     }
 }
 

@@ -23,9 +23,11 @@ impl Texture {
     /// texel picks a level, and takes the value that its block of that level has drawn.
     pub fn add_blotches(&self, texels: &mut [u8]) {
         let (noise, Array { stride, count, .. }) = (texels.to_vec(), self.array());
+        // The last two may hold the only extremes.
+        let count = count.saturating_sub(2);
         let ([width, height, _], levels) =
             (self.size.map(u64::from), u64::from(self.whole_chain()));
-        for (at, texel) in (0..).zip(texels.chunks_mut(stride)) {
+        for (at, texel) in (0..).zip(texels.chunks_mut(stride).take(count)) {
             let level = mix(at) % levels;
             let mut block = [at % width, at / width % height, at / width / height];
             block[..self.shrinking_axes()].iter_mut().for_each(|place| *place >>= level);

@@ -111,10 +111,6 @@ impl<'a> Outcome<'a> {
         &self.runs[0].1
     }
 
-    fn filter_step(&self) -> f64 {
-        self.entrant.plan.variant.pipeline.filter_step()
-    }
-
     /// How far a number of the result moves for each fraction by which the inputs do. For a sum,
     /// that is the size of its terms, however they cancel. It is 0 until it is [`settled`].
     fn sensitivity(&self, role: &str, slot: Slot) -> f64 {
@@ -135,12 +131,13 @@ impl<'a> Outcome<'a> {
                 want: &want,
                 pairs: &|| got.buffer.data_slots().map(|slot| (slot, slot)),
                 tolerance,
-                filter_step: self.filter_step(),
                 values: Values::Plain,
                 sensitivity: &|slot, _| self.sensitivity(role, slot),
             };
             if let Some(difference) = settled(&[self], || comparison.difference()).await {
-                return Err(difference.within("wrong: ", &self.zeroed_input().unwrap_or_default()));
+                let rounding = self.entrant.plan.variant.pipeline.rounding();
+                let doubts: String = rounding.into_iter().chain(self.zeroed_input()).collect();
+                return Err(difference.within("wrong: ", &doubts));
             }
         }
         Ok(())
@@ -196,10 +193,6 @@ impl<'a> Outcome<'a> {
         tolerance: Tolerance,
     ) -> Option<Rejection> {
         let refusal = |reason| Some(Rejection { reason, difference: None });
-        // One shader on one device rounds alike each time.
-        let is_own = std::ptr::eq(self.entrant.plan, other.entrant.plan)
-            && self.entrant.runner.name() == other.entrant.runner.name();
-        let filter_step = if is_own { 0.0 } else { self.filter_step().max(other.filter_step()) };
         let mut is_compared = false;
         for (got, want) in ours.iter().filter_map(|got| Some((got, find(theirs, got.role)?))) {
             let ([a, b], role) = ([got.buffer, want.buffer], got.role);
@@ -222,7 +215,6 @@ impl<'a> Outcome<'a> {
                 want,
                 pairs: &|| a.slots().skip(skip_ours).zip(b.slots().skip(skip_theirs)),
                 tolerance,
-                filter_step,
                 values,
                 sensitivity: &|x, y| self.sensitivity(role, x).max(other.sensitivity(role, y)),
             };

@@ -22,6 +22,8 @@ pub struct Shared {
     pub expected: Given,
     /// The outputs that start from seeded values, since a shader reads them. Others start as zeros.
     pub seeded_outputs: Vec<String>,
+    /// The buffers that a shader reads with no atomics. In others, locks and counters start at zero.
+    pub plainly_read: Vec<String>,
     pub seeds: Seeds,
     /// The largest binding of any of the devices.
     pub max_bytes: u64,
@@ -55,6 +57,11 @@ impl Shared {
         buffer.is_writable && !buffer.is_read && !buffer.has_atomics && !is_given
     }
 
+    /// Whether this number of an input gets a seeded value.
+    pub fn is_seeded(&self, role: &str, slot: Slot) -> bool {
+        !slot.is_atomic || self.seeds.has_range(role) || self.plainly_read.iter().any(|x| x == role)
+    }
+
     /// A sample of the numbers that are seeded in a buffer, with each of their types.
     pub fn seeded_slots(&self, role: &str, buffer: &Buffer) -> Vec<Slot> {
         if !self.is_input(role, buffer) {
@@ -62,7 +69,8 @@ impl Shared {
         }
         let fields = buffer.fields.iter().filter(|field| field.is_array).map(|field| &field.slots);
         let last = buffer.array.iter().filter(|_| self.inputs.get(role).is_none());
-        fields.chain(last.map(|array| &array.slots)).flatten().copied().collect()
+        let slots = fields.chain(last.map(|array| &array.slots)).flatten().copied();
+        slots.filter(|&slot| self.is_seeded(role, slot)).collect()
     }
 
     /// Variants with the same data share it, and so its memory on the device.

@@ -135,14 +135,6 @@ impl Seeds {
         }
     }
 
-    /// Seeds the texels of a texture, or the array that a buffer ends with.
-    pub fn fill_array(&self, bytes: &mut [u8], buffer: &Buffer, role: &str, values: Values) {
-        self.fill(bytes, buffer.array_slots(), [role; 2], values);
-        if let Some(texture) = buffer.texture {
-            texture.add_blotches(bytes);
-        }
-    }
-
     /// Writes values that depend only on `name`, the seed and their order.
     pub fn fill(
         &self,

@@ -120,7 +120,7 @@ impl Format {
         };
         let (scalar, is_normalised) = (Scalar { kind, width: width as u8 }, name.ends_with("norm"));
         let order = if self.raw() == Bgra8Unorm { [2, 1, 0, 3] } else { [0, 1, 2, 3] };
-        let slot = |place: &usize| Slot { offset: place * width, scalar, is_normalised };
+        let slot = |place: &usize| Slot { is_normalised, ..Slot::new(place * width, scalar) };
         order[..self.channels()].iter().map(slot).collect()
     }
 }

@@ -35,17 +35,6 @@ impl<'a> Party<'a> {
         self.members.push(id);
         self.programs.insert(&variant.program);
     }
-
-    /// Words for what may make it differ from others, although it is right.
-    fn doubts(&self) -> String {
-        let stages = &self.witnesses[0].entrant.plan.variant.pipeline.stages;
-        let has_halves = stages.iter().any(|stage| stage.source.has_word("f16"));
-        let doubts = [
-            (self.results.len() > 1, " (if that is scratch space, name the results with --result)"),
-            (has_halves, " (if f16 rounds that much, raise --tolerance)"),
-        ];
-        doubts.into_iter().filter_map(|(applies, words)| applies.then_some(words)).collect()
-    }
 }
 
 /// The vote among the runs of one problem.
@@ -107,7 +96,12 @@ impl<'a> Vote<'a> {
         for witness in party.witnesses.iter().rev() {
             difference = rival.objection(witness, self.tolerance).await.or(difference);
         }
-        let doubts = party.doubts();
+        let witnesses = party.witnesses.iter().chain(&rival.witnesses);
+        let rounding = witnesses.map(|x| x.entrant.plan.variant.pipeline.rounding());
+        let mut doubts = rounding.flatten().next().unwrap_or_default();
+        if party.results.len() > 1 {
+            doubts += " (if that is scratch space, name the results with --result)";
+        }
         let difference = difference.map(|difference| difference.within(": ", &doubts));
         let difference =
             difference.unwrap_or(Rejection { reason: String::new(), difference: None });

@@ -4,7 +4,10 @@ mod graph;
 pub mod uniformity;
 pub mod usage;
 
-use naga::{Expression, Function, GlobalVariable, Handle, ImageQuery, Literal, SampleLevel, Span};
+use std::collections::BTreeSet;
+
+use naga::{Expression, Function, GlobalVariable, Handle, ImageQuery, Literal, Module};
+use naga::{SampleLevel, Span, Statement};
 
 use crate::source::Source;
 
@@ -56,12 +59,11 @@ pub fn mip_uses(Source { module, .. }: &Source) -> Vec<MipUse<'_>> {
     uses
 }
 
-/// Whether the entry point of this index, or any function, loads a part of `variable` that is not
-/// an atomic.
+/// Whether the entry point of this index loads a part of `variable` that is not an atomic.
 pub fn loads_plainly(source: &Source, entry: usize, variable: &GlobalVariable) -> bool {
     let Source { module, info, .. } = source;
     let own = (&module.entry_points[entry].function, info.get_entry_point(entry));
-    let functions = module.functions.iter().map(|(handle, function)| (function, &info[handle]));
+    let functions = callees(module, own.0).into_iter().map(|x| (&module.functions[x], &info[x]));
     functions.chain([own]).any(|(function, info)| {
         function.expressions.iter().any(|(_, expression)| {
             let Expression::Load { pointer } = *expression else { return false };
@@ -70,6 +72,28 @@ pub fn loads_plainly(source: &Source, entry: usize, variable: &GlobalVariable) -
                 && !info[pointer].ty.inner_with(&module.types).is_atomic_pointer(&module.types)
         })
     })
+}
+
+/// The functions that `caller` calls, directly or through others.
+fn callees(module: &Module, caller: &Function) -> BTreeSet<Handle<Function>> {
+    let (mut found, mut pending) = (BTreeSet::new(), vec![caller]);
+    while let Some(caller) = pending.pop() {
+        each_statement(caller, |statement| {
+            if let Statement::Call { function, .. } = *statement
+                && found.insert(function)
+            {
+                pending.push(&module.functions[function]);
+            }
+        });
+    }
+    found
+}
+
+fn each_statement(function: &Function, mut visit: impl FnMut(&Statement)) {
+    naga::proc::any_statement(&function.body, &mut |statement| {
+        visit(statement);
+        false
+    });
 }
 
 /// The expressions that `expression` is computed from.

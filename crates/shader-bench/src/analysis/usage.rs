@@ -10,7 +10,7 @@ use naga::{ArraySize, BinaryOperator, Expression, Function, GlobalVariable, Hand
 use naga::{MathFunction, Module, ScalarKind, Statement, TypeInner};
 
 use super::graph::{Graph, Node};
-use super::{operands, root};
+use super::{each_statement, operands, root};
 use crate::source::Source;
 
 type Value = Handle<Expression>;
@@ -141,13 +141,6 @@ impl Trace<'_> {
         });
         self.callees.push((arguments, result));
     }
-}
-
-fn each_statement(function: &Function, mut visit: impl FnMut(&Statement)) {
-    naga::proc::any_statement(&function.body, &mut |statement| {
-        visit(statement);
-        false
-    });
 }
 
 /// The variables that go up or down by steps. A loop over a number's bits has none.

@@ -111,8 +111,18 @@ impl Pipeline {
         })
     }
 
+    /// Words for what may round its results by more than the default tolerance.
+    pub fn rounding(&self) -> Option<String> {
+        let step = (1e3 * self.filter_step()).ceil() / 1e3;
+        if step > 0.0 {
+            return Some(format!(" (if filtering is the cause, add --absolute-tolerance {step})"));
+        }
+        let has_halves = self.stages.iter().any(|stage| stage.source.has_word("f16"));
+        has_halves.then(|| " (if f16's rounding is the cause, raise --tolerance)".into())
+    }
+
     /// What filtering may round its samples by: a step of the coarsest normalised texture.
-    pub fn filter_step(&self) -> f64 {
+    fn filter_step(&self) -> f64 {
         let is_linear = self.stages.iter().flat_map(|x| &x.samplers).any(|x| x.is_linear);
         let is_filtered = |x: &&Buffer| x.texture.is_some_and(|x| is_linear || x.has_mipmaps);
         let calls = self.actions.iter().filter_map(|action| match action {

@@ -71,7 +71,7 @@ fn a_bug_in_the_use_of_a_high_level_is_caught_on_seeded_values() {
 }
 
 #[test]
-fn the_ways_to_halve_a_picture_agree_although_filters_round() {
+fn the_ways_to_halve_a_picture_agree_within_the_tolerance_that_the_message_names() {
     let folder = Folder::new();
     let mean = |corners: [&str; 4]| {
         let loads = corners.map(|x| format!("textureLoad(src, 2 * p + vec2({x}), 0)"));
@@ -86,6 +86,9 @@ fn the_ways_to_halve_a_picture_agree_although_filters_round() {
         folder.write(&format!("{name}.wgsl"), filter("rgba32float", value));
     }
     let sizes = "--texture src=32,32 --texture dst=16,16 --untimed";
+    let strict = failed(bench(&folder, &format!("loads.wgsl level.wgsl {sizes}")));
+    assert_rejected(&strict, "loads.wgsl", "add --absolute-tolerance 0.004");
+    let sizes = format!("{sizes} --absolute-tolerance 0.004");
     let files = "loads.wgsl bilinear.wgsl level.wgsl";
     bench(&folder, &format!("{files} {sizes}")).text();
     let run = failed(bench(&folder, &format!("{files} lopsided.wgsl {sizes}")));

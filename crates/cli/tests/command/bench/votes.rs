@@ -68,6 +68,29 @@ fn plain_data_beside_an_atomic_is_seeded() {
 }
 
 #[test]
+fn atomics_among_plain_data_start_at_zero() {
+    let folder = Folder::new();
+    let body = "atomicAdd(&cells[i].count, 1u); cells[i].sum = 7 + cells[i].sum * 0;";
+    let wgsl = shader(&["cells: array<Cell>"], &[("main", body)])
+        + "struct Cell { count: atomic<u32>, sum: u32 }";
+    folder.write("s.wgsl", wgsl);
+    notes(&folder, "s.wgsl --length 128 --save out.npz");
+    assert_eq!(textures::saved(&folder, "cells").1, [1.0, 7.0].repeat(64));
+}
+
+#[test]
+fn a_function_that_the_entry_point_never_calls_reads_nothing() {
+    let folder = Folder::new();
+    let wgsl = shader(
+        &["list: List"],
+        &[("main", "list.all[atomicAdd(&list.count, 1u) / 32] = 5;")],
+    ) + "struct List { count: atomic<u32>, all: array<u32> } fn first() -> u32 { return list.all[0]; }";
+    folder.write("s.wgsl", wgsl);
+    notes(&folder, "s.wgsl --length 4 --unchecked --save out.npz");
+    assert_eq!(textures::saved(&folder, "list").1, [5.0, 5.0, 0.0, 0.0]);
+}
+
+#[test]
 fn a_writable_buffer_that_is_only_read_is_an_input() {
     let folder = Folder::new();
     folder.write("s.wgsl", shader(&[X, Y, "bias: f32"], &[("main", "y[i] = x[i] + bias;")]));
