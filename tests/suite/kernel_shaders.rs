@@ -123,6 +123,42 @@ fn a_uniform_that_is_copied_whole_needs_every_value() -> Result<()> {
 }
 
 #[test]
+fn an_index_into_a_uniform_means_what_it_does_in_wgsl() -> Result<()> {
+    let wgsl = "struct Look { colours: array<vec4f, 2>, turn: mat2x2f }
+        @group(0) @binding(0) var<uniform> look: Look;
+        @group(0) @binding(1) var<storage, read_write> y: array<vec4f>;
+        @compute @workgroup_size(1) fn go() {
+            y[0] = look.colours[0]; y[1] = look.colours[1]; y[2] = vec4(look.turn[0], look.turn[1]);
+        }";
+    let kernel = Kernel::shader("look", wgsl).build()?;
+    let call = || kernel.call([]).output(12).workgroups(1).on(gpu()).uniform("look", &[0; 48]);
+    let set = call().param_list("colours[1]", [1, 2, 3, 4]).param("colours[0][2]", 5);
+    let [y] = set.param_list("turn[1]", [6, 7]).param("look.turn[0][1]", 8).run()?;
+    assert_eq!(values(&y)?, [0, 0, 5, 0, 1, 2, 3, 4, 0, 8, 6, 7].map(f64::from));
+    assert_fails(call().param("colours[1]", 7).run_all(), ErrorKind::Argument, &["`param_list`"]);
+    Ok(())
+}
+
+#[test]
+fn rows_without_their_padding_are_refused_however_the_array_is_wrapped() -> Result<()> {
+    let types = "struct Point { at: vec3f } struct Body { at: vec3f, speed: vec3f }
+        struct Points { all: array<vec3f> } struct Bodies { all: array<Body> }";
+    for (ty, bare, padded) in [("array<Point>", 3, 4), ("Points", 3, 4), ("Bodies", 6, 8)] {
+        let wgsl = format!(
+            "{types} @group(0) @binding(0) var<storage, read_write> y: {ty};
+            @compute @workgroup_size(1) fn go() {{ y{}[0][0] += 1; }}",
+            if ty.starts_with("array") { "" } else { ".all" }
+        );
+        let wgsl = if ty == "Points" { wgsl } else { wgsl.replace("[0][0]", "[0].at.x") };
+        let kernel = Kernel::shader("padded", wgsl).build()?;
+        let run = |row| kernel.call([]).output([4, row]).workgroups(1).on(gpu()).run_all();
+        assert_fails(run(bare), ErrorKind::Shape, &[&format!("to {padded} numbers")]);
+        assert_eq!(run(padded)?[0].sum(..)?.item::<f32>()?, 1.0);
+    }
+    Ok(())
+}
+
+#[test]
 fn subgroup_functions_are_taken_as_the_standard_has_them() -> Result<()> {
     let wgsl = "enable subgroups; requires readonly_and_readwrite_storage_textures;
         @group(0) @binding(0) var<storage, read_write> y: array<u32>;
@@ -153,9 +189,10 @@ proptest! {
         for (i, &kind) in types.iter().enumerate() {
             let (uniform, (ty, parts)) = (["a", "b"][i % 2], &kinds[kind]);
             members[i % 2] += &format!("m{i}: {ty}, ");
-            for (k, part) in parts.iter().enumerate() {
+            for part in *parts {
                 body += &format!("y[{}] = f32({uniform}.m{i}{part});", params.len());
-                params.push(if kind == 0 { format!("m{i}") } else { format!("m{i}[{k}]") });
+                let indexed = part.replace(".x", "[0]").replace(".y", "[1]").replace(".z", "[2]");
+                params.push(format!("m{i}{indexed}"));
             }
         }
         let [a, b] = members;
@@ -209,7 +246,11 @@ fn a_bad_call_of_a_shader_is_refused() -> Result<()> {
     let bare = || call(&kernel, &device).unwrap().param("count", 1);
     assert_fails(bare().run_all(), Argument, &["`world.gravity[0]` has no value"]);
     assert_fails(bare().param("gravity", 1).run_all(), Argument, &["`param_list`"]);
-    assert_fails(bare().param_list("gravity", [0; 4]).run_all(), Argument, &["\"gravity[3]\""]);
+    assert_fails(
+        bare().param_list("gravity", [0; 4]).run_all(),
+        Argument,
+        &["`gravity` has only 3"],
+    );
     assert_fails(bare().uniform("world", &[0; 100]).run_all(), Argument, &["112 bytes", "100"]);
     assert_fails(bare().uniform("earth", &[]).run_all(), Argument, &["[world, count]"]);
 

@@ -202,3 +202,30 @@ fn an_unusable_texture_is_refused_and_spoils_nothing() -> Result<()> {
     assert_eq!(app.texels(&good), [51; 128]);
     Ok(())
 }
+
+#[test]
+fn a_function_that_reads_a_texture_has_no_trace() -> Result<()> {
+    let app = App::new();
+    let texture = app.texture(R32Float, [1, 1, 1], COPYABLE);
+    let scaled = |x: &[Tensor]| Ok(vec![(from_texture(&app.gpu, &texture)? * &x[0])?]);
+    let (_, trace) = situ::Trace::record(&[Tensor::ones([1], &app.gpu)?], scaled)?;
+    assert!(trace.is_none());
+    Ok(())
+}
+
+#[test]
+fn what_only_another_entry_point_needs_is_not_asked_of_the_device() -> Result<()> {
+    let wgsl = "enable f16, subgroups; enable wgpu_binding_array, wgpu_f64;
+        @group(0) @binding(0) var<storage, read_write> y: f32;
+        @compute @workgroup_size(1) fn plain() { y = 3; }
+        @compute @workgroup_size(1) fn halves() { y = f32(f16(y) + 1.h); }
+        @compute @workgroup_size(1) fn wide() { y = f32(f64(y) + 1) + subgroupAdd(y); }";
+    let app = App::new();
+    let run = |entry| {
+        let kernel = situ::Kernel::shader("plain", wgsl).entry_point(entry).build()?;
+        kernel.call([]).output(1).workgroups(1).on(&app.gpu).run_all()
+    };
+    assert_eq!(run("plain")?[0].item::<f32>()?, 3.0);
+    assert_fails(run("halves"), ErrorKind::Unsupported, &["f16"]);
+    Ok(())
+}

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::device::HostData;
-use crate::graph::{Callee, Node, Op, Sibling, State, Stored};
+use crate::graph::{Callee, Engine, Node, Op, Sibling, State, Stored};
 use crate::kernel::{CustomKernel, DType, Kernel, LEAN, View, placeholder};
 use crate::plan::{Blueprint, Edge, EntryId, Snapshot};
 use crate::{Result, ensure, lock};
@@ -114,6 +114,15 @@ impl Log {
 pub(crate) fn note_escape(node: &Node) {
     if !LEAN {
         node.engine.logs().iter().for_each(|log| _ = lock(log).escapes.insert(node.id));
+    }
+}
+
+/// Gives up each trace of `engine`, which would take data from outside the graph for a constant.
+pub(crate) fn note_outside_data(engine: &Engine) {
+    if !LEAN {
+        let logs = engine.logs();
+        let traces = logs.iter().map(|log| lock(log)).filter(|log| log.constants.is_some());
+        traces.for_each(|mut log| log.abandon());
     }
 }
 

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::device::{Event, block_on, now_or_never};
 use crate::graph::{Causes, Engine, Node, State, Stored, Value};
 use crate::kernel::{Buffer, DType, Layout};
-use crate::run::{Outstanding, Waiting, allow_read, note_escape};
+use crate::run::{Outstanding, Waiting, allow_read, note_escape, note_outside_data};
 
 /// The graph's use of an application's buffer. Dropping it ends that use.
 pub struct Loan {
@@ -72,6 +72,7 @@ impl Value {
         shape: &[usize],
         fill: impl FnOnce(&Buffer) -> Result<Event>,
     ) -> Result<Value> {
+        note_outside_data(engine);
         let bytes = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
         let storage = Arc::new(engine.pool.allocate_snug(bytes)?);
         let mut stored = Stored { storage, causes: Causes::default() };

@@ -116,7 +116,7 @@ impl KernelCall {
         name: &str,
         values: impl IntoIterator<Item: Into<Scalar>>,
     ) -> KernelCall {
-        (0..).zip(values).fold(self, |call, (i, value)| call.param(&format!("{name}[{i}]"), value))
+        (0..).zip(values).fold(self, |call, (i, value)| call.param(&format!("{name}[#{i}]"), value))
     }
 
     /// A whole uniform of an [existing shader](Kernel::shader), as WGSL lays it out. A

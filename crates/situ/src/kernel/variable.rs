@@ -19,8 +19,8 @@ pub(super) struct Variable {
     pub least: usize,
     /// Whether it holds numbers of several types. It then takes any words as they are.
     pub is_mixed: bool,
-    /// Whether its elements are vectors of three, which are padded to four.
-    pub is_vec3: bool,
+    /// If its elements have padding: the numbers in one without it, and with it.
+    pub padded_row: Option<[usize; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -65,7 +65,7 @@ impl Variable {
 
     pub fn scalar(name: String, dtype: DType) -> Variable {
         let element = dtype.to_string();
-        Variable { name, element, dtype, width: 1, least: 1, is_mixed: false, is_vec3: false }
+        Variable { name, element, dtype, width: 1, least: 1, is_mixed: false, padded_row: None }
     }
 
     /// `tensor` on the device of `site`, and in this dtype.
@@ -112,12 +112,14 @@ impl Variable {
             "{op}: `{name}` has shape {shape:?}, but WGSL has no empty arrays; run no workgroups, \
              or pad it"
         );
-        ensure!(
-            !(NATIVE && self.is_vec3 && shape.last() == Some(&3)),
-            Shape,
-            "{op}: `{name}` has shape {shape:?}, but WGSL pads each vec3 to four numbers; make the \
-             last axis 4, as `.pad([0, 1], 0)` does"
-        );
+        if NATIVE && let Some([bare, padded]) = self.padded_row {
+            ensure!(
+                shape.last() != Some(&bare),
+                Shape,
+                "{op}: `{name}` has shape {shape:?}, but WGSL pads each element to {padded} numbers; \
+                 add that padding, as `.pad([0, 1], 0)` does for a vec3"
+            );
+        }
         ensure!(
             count.is_multiple_of(*width),
             Shape,

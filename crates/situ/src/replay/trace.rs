@@ -28,8 +28,8 @@ pub struct Trace {
 
 impl Trace {
     /// Calls `function` and starts its results. There is no trace if it reads what depends on the
-    /// inputs, draws random numbers, uses a second device or lent memory, involves gradients, or launches
-    /// more than 4,096 kernels.
+    /// inputs, draws random numbers, uses a second device, a texture or lent memory, involves
+    /// gradients, or launches more than 4,096 kernels.
     ///
     /// ```
     /// # use situ::prelude::*;

@@ -1,6 +1,6 @@
 //! Copies between tensors and textures, on the GPU.
 
-use situ_core::{DType, Dims, Layout, Result, Value, bail, ensure};
+use situ_core::{Capture, DType, Dims, Layout, Result, Value, bail, ensure};
 use wgpu::{TextureFormat, TextureUsages};
 
 use super::fields::Fields;
@@ -58,6 +58,11 @@ pub fn from_texture(device: &Device, texture: &wgpu::Texture) -> Result<Tensor> 
 /// [`Shape`](crate::ErrorKind::Shape) or [`DType`](crate::ErrorKind::DType) if the two do not fit.
 pub fn to_texture(tensor: &Tensor, texture: &wgpu::Texture) -> Result<Submission> {
     const OP: &str = "to_texture";
+    ensure!(
+        !Capture::is_running(),
+        Argument,
+        "{OP}: a `Replay` could not repeat this; return the tensor from the step, and copy it there"
+    );
     let engine = tensor.value.engine();
     let gpu = backend(OP, engine)?;
     let texels = Texels::of(OP, texture, TextureUsages::COPY_DST)?;
@@ -220,7 +225,8 @@ impl Texels {
         }
         // A plain cast would clamp nearly all of an 8-bit image to white.
         ensure!(
-            !self.fields.is_some_and(Fields::is_normalized),
+            !(self.fields.is_some_and(Fields::is_normalized)
+                || wanted.is_float() && given == DType::U8),
             DType,
             "{op}: {:?} takes floats up to 1, not {given}; divide by the value that stands for 1, \
              such as 255",

@@ -1,28 +1,56 @@
 //! The tensors that fit a shader's storage buffers.
 
 use situ_core::DType;
-use wgpu::naga::{ArraySize, Handle, Module, Type, TypeInner, VectorSize};
+use wgpu::naga::{ArraySize, Handle, Module, Type, TypeInner};
 
 use super::{Item, dtype_of};
 use crate::kernel::variable::Variable;
 
 /// What the buffer that `item` declares takes, if its type is `ty`.
 pub fn variable(module: &Module, ty: Handle<Type>, item: Item) -> Variable {
-    let (inner, only) = (&module.types[ty].inner, only_dtype(module, ty));
+    let (inner, only) = (&module.types[unwrapped(module, ty)].inner, only_dtype(module, ty));
     let (dtype, mut element) = (only.unwrap_or(DType::U32), item.type_text());
     let numbers = |bytes: u32| (bytes as usize).div_ceil(dtype.size());
-    let width = match *inner {
-        TypeInner::Array { size: ArraySize::Dynamic, stride, .. } => {
+    let (mut width, mut padded_row) = (1, None);
+    if let TypeInner::Array { base, size, stride } = *inner {
+        let row = [numbers(unpadded_bytes(module, base)), numbers(stride)];
+        padded_row = (row[0] < row[1]).then_some(row);
+        if size == ArraySize::Dynamic {
             let inside = element.strip_prefix("array<").and_then(|rest| rest.strip_suffix('>'));
-            element = format!("{} ({} each)", inside.unwrap_or(&element), numbers(stride));
-            numbers(stride)
+            let inside = module.types[base].name.as_deref().or(inside).unwrap_or(&element);
+            (element, width) = (format!("{inside} ({} each)", numbers(stride)), numbers(stride));
         }
-        _ => 1,
-    };
+    }
     let (name, least) = (item.name().1.to_owned(), numbers(inner.size(module.to_ctx())));
-    let is_vec3 = matches!(*inner, TypeInner::Array { base, .. }
-        if matches!(module.types[base].inner, TypeInner::Vector { size: VectorSize::Tri, .. }));
-    Variable { name, element, dtype, width, least, is_mixed: only.is_none(), is_vec3 }
+    Variable { name, element, dtype, width, least, is_mixed: only.is_none(), padded_row }
+}
+
+/// The type itself, or what a struct of one member wraps.
+fn unwrapped(module: &Module, ty: Handle<Type>) -> Handle<Type> {
+    match &module.types[ty].inner {
+        TypeInner::Struct { members, .. } if members.len() == 1 => unwrapped(module, members[0].ty),
+        _ => ty,
+    }
+}
+
+/// The bytes of the numbers in `ty`, without those between them.
+fn unpadded_bytes(module: &Module, ty: Handle<Type>) -> u32 {
+    let mut bytes: Vec<u32> = Vec::new();
+    for (_, part) in module.types.iter().take(ty.index() + 1) {
+        bytes.push(match part.inner {
+            TypeInner::Matrix { columns, rows, scalar } => {
+                columns as u32 * rows as u32 * u32::from(scalar.width)
+            }
+            TypeInner::Array { base, size: ArraySize::Constant(count), .. } => {
+                bytes[base.index()].saturating_mul(count.get())
+            }
+            TypeInner::Struct { ref members, .. } => {
+                members.iter().map(|member| bytes[member.ty.index()]).fold(0, u32::saturating_add)
+            }
+            ref other => other.size(module.to_ctx()),
+        });
+    }
+    bytes[ty.index()]
 }
 
 /// The dtype of all the numbers in `ty`, if they have one.

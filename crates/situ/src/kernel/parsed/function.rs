@@ -60,8 +60,8 @@ impl KernelFunction {
     /// [`Shader`](crate::ErrorKind::Shader), with a line and a column, for a mistake in the text,
     /// or for what a pure function cannot have, such as a binding or a barrier.
     pub fn new(name: &str, wgsl: &str) -> Result<KernelFunction> {
-        // f16 needs an `enable` line, which is refused in plainer words than naga's.
-        let capabilities = Capabilities::SHADER_FLOAT16;
+        // These are refused in plainer words than naga's.
+        let capabilities = Capabilities::SHADER_FLOAT16 | Capabilities::SUBGROUP;
         let signature = parse(name, wgsl, capabilities, |parsed| Signature::of(name, parsed))?;
         Ok(KernelFunction(Arc::new(signature)))
     }
@@ -212,9 +212,14 @@ fn require_pure(parsed: &Parsed) -> Result<()> {
         keyword => !matches!(keyword, "const" | "struct" | "alias" | "const_assert" | ";"),
     };
     let foreign = parsed.items.iter().find(is_foreign).map(|item| item.span().start);
-    let barrier = || parsed.tokens.iter().find(|token| BARRIERS.contains(&token.1)).map(|x| x.0);
+    let is_own = |word: &str| parsed.items.iter().any(|item| item.name().1 == word);
+    let is_shared = |word: &str| {
+        BARRIERS.contains(&word) || ["subgroup", "quad"].iter().any(|x| word.starts_with(x))
+    };
+    let calls = parsed.tokens.windows(2).filter(|pair| pair[1].1 == "(").map(|pair| pair[0]);
+    let barrier = || calls.clone().find(|x| is_shared(x.1) && !is_own(x.1)).map(|x| x.0);
     let advice = "an elementwise function's text has only constants, structs, aliases and \
-                  functions with no barrier; remove this, or use `Kernel::shader`";
+                  functions with no barrier or subgroup call; remove this, or use `Kernel::shader`";
     foreign.or_else(barrier).map_or(Ok(()), |at| Err(parsed.shader.mistake(Some(at), advice)))
 }
 

@@ -61,7 +61,9 @@ fn parse<T: Send>(
         let tokens = &tokens(&shader.source);
         read(&Parsed { shader: &shader, module, info, tokens, items: items::split(tokens) })
     };
-    let crash = |_| shader.mistake(None, "the shader compiler failed; try writing it another way");
+    // naga panics at an override that follows an array whose length is computed from another.
+    let advice = "the shader compiler failed; declare any overrides first, or write it another way";
+    let crash = |_| shader.mistake(None, advice);
     with_deep_stack(|| catch_unwind(AssertUnwindSafe(work)).map_err(crash)?)
 }
 

@@ -4,12 +4,12 @@
 use std::sync::Arc;
 
 use situ_core::wgsl::items::{Edits, Item, span};
-use situ_core::{CustomShader, DType, Result, bail, ensure};
+use situ_core::{CustomShader, Result, bail, ensure};
 use wgpu::naga::valid::Capabilities;
 use wgpu::naga::{AddressSpace, ShaderStage, StorageAccess};
 
 use super::uniforms::Uniforms;
-use super::{Parsed, buffers, dtype_of, listed, overrides, parse, unused};
+use super::{Parsed, buffers, listed, overrides, parse, unused};
 use crate::Scalar;
 use crate::kernel::{Declared, Kernel, label};
 
@@ -89,7 +89,7 @@ impl ShaderBuilder {
         let (op, Parsed { shader, module, info, .. }) = (label(&self.name), parsed);
         let (entry, mut edits) = (self.choose_entry_point(&op, parsed)?, Edits::default());
         let main = parsed.item(&module.entry_points[entry].name)?;
-        unused::remove(parsed, main, &mut edits);
+        let needs = unused::remove(parsed, main, &mut edits);
         overrides::set(&op, parsed, main.name().1, &self.constants, &mut edits)?;
 
         let mut bound: Vec<_> = module.global_variables.iter().collect();
@@ -132,16 +132,14 @@ impl ShaderBuilder {
         // Last, so that a uniform's new name wins if its old one is `main`.
         name_main(parsed, main, &mut edits);
 
-        let scalars = || module.types.iter().filter_map(|(_, ty)| ty.inner.scalar());
-        let uses = |dtype| scalars().any(|x| !x.is_abstract() && dtype_of(x) == dtype);
         let shader = CustomShader {
             name: self.name.clone(),
             source: edits.applied_to(&shader.source),
             declarations: uniforms.declarations(),
-            uses_subgroups: shader.uses_subgroups,
-            uses_i64: uses(DType::I64),
-            uses_f64: uses(DType::F64),
-            uses_f16: parsed.has_word("f16"),
+            uses_subgroups: shader.uses_subgroups && needs.subgroups,
+            uses_i64: needs.i64,
+            uses_f64: needs.f64,
+            uses_f16: parsed.has_word("f16") && needs.f16,
         };
         Ok(Declared {
             shader: Arc::new(shader),

@@ -7,7 +7,7 @@ use half::f16;
 use situ_core::{DType, Result, bail, ensure};
 use wgpu::naga::proc::Layouter;
 use wgpu::naga::{ArraySize, Expression, GlobalVariable, Handle, Module, StorageAccess};
-use wgpu::naga::{Type, TypeInner};
+use wgpu::naga::{Type, TypeInner, VectorSize};
 
 use super::{Edits, Item, Parsed, dtype_of, listed};
 use crate::Scalar;
@@ -21,8 +21,10 @@ pub struct Uniforms {
     blocks: Vec<(String, Range<usize>)>,
     alignment: usize,
     fields: Vec<Field>,
-    /// The fields by their paths, with or without the uniform's name. `None` if several have one.
-    places: HashMap<String, Option<usize>>,
+    /// The fields by their paths. `PATH[#i]` is number `i` of a vector, a matrix or an array.
+    places: HashMap<String, usize>,
+    /// The same without the uniform's name. `None` if several have the path.
+    short_places: HashMap<String, Option<usize>>,
 }
 
 /// One number.
@@ -87,24 +89,26 @@ impl Uniforms {
         at: usize,
         is_read: bool,
     ) {
-        let module = &parsed.module;
-        match (numbers(module, ty), &module.types[ty].inner) {
-            (Some((dtype, _)), TypeInner::Scalar(_)) => {
-                self.add_field(Field { path: path.to_owned(), dtype, offset: at, is_read });
-            }
-            (Some((dtype, offsets)), _) => {
-                for (i, offset) in offsets.into_iter().enumerate() {
-                    let path = format!("{path}[{i}]");
-                    self.add_field(Field { path, dtype, offset: at + offset, is_read });
+        let (module, first) = (&parsed.module, self.fields.len());
+        let inner = &module.types[ty].inner;
+        let dtype = inner.scalar().map_or(DType::F32, dtype_of);
+        let field = |path: &str, offset| Field { path: path.to_owned(), dtype, offset, is_read };
+        match inner {
+            TypeInner::Scalar(_) => return self.add_field(field(path, at)),
+            &TypeInner::Vector { size, .. } => return self.add_vector(field(path, at), size),
+            &TypeInner::Matrix { columns, rows, .. } => {
+                let stride = (rows as usize).next_power_of_two() * dtype.size();
+                for i in 0..columns as usize {
+                    self.add_vector(field(&format!("{path}[{i}]"), at + i * stride), rows);
                 }
             }
-            (None, &TypeInner::Array { base, size: ArraySize::Constant(count), stride }) => {
+            &TypeInner::Array { base, size: ArraySize::Constant(count), stride } => {
                 for i in 0..count.get() as usize {
                     let (path, at) = (format!("{path}[{i}]"), at + i * stride as usize);
                     self.add_fields(parsed, base, &path, at, is_read);
                 }
             }
-            (None, TypeInner::Struct { members, .. }) => {
+            TypeInner::Struct { members, .. } => {
                 let may_be_copied = module.global_variables.iter().any(|(_, it)| {
                     it.binding.is_some()
                         && it.space.access().contains(StorageAccess::STORE)
@@ -118,23 +122,39 @@ impl Uniforms {
                     let is_read = is_read && is_named || may_be_copied;
                     self.add_fields(parsed, member.ty, &path, at, is_read);
                 }
+                return;
             }
-            (None, _) => {}
+            _ => {}
         }
+        self.name_list(path, first);
+    }
+
+    /// `whole` has the vector's path and its offset.
+    fn add_vector(&mut self, whole: Field, size: VectorSize) {
+        let first = self.fields.len();
+        for i in 0..size as usize {
+            let offset = whole.offset + i * whole.dtype.size();
+            self.add_field(Field { path: format!("{}[{i}]", whole.path), offset, ..whole });
+        }
+        self.name_list(&whole.path, first);
     }
 
     fn add_field(&mut self, field: Field) {
-        let place = Some(self.fields.len());
-        if let Some((_, short)) = field.path.split_once('.') {
-            let is_full_path =
-                |known: &Option<usize>| known.is_some_and(|x| self.fields[x].path == short);
-            let entry = self.places.entry(short.to_owned());
-            entry
-                .and_modify(|known| *known = known.filter(|_| is_full_path(known)))
-                .or_insert(place);
-        }
-        self.places.insert(field.path.clone(), place);
+        self.name(field.path.clone(), self.fields.len());
         self.fields.push(field);
+    }
+
+    /// Numbers the fields from the `first` on, for `param_list`.
+    fn name_list(&mut self, path: &str, first: usize) {
+        (first..self.fields.len()).for_each(|x| self.name(format!("{path}[#{}]", x - first), x));
+    }
+
+    fn name(&mut self, path: String, place: usize) {
+        if let Some((_, short)) = path.split_once('.') {
+            let entry = self.short_places.entry(short.to_owned());
+            entry.and_modify(|known| *known = None).or_insert(Some(place));
+        }
+        self.places.insert(path, place);
     }
 
     fn end(&self) -> usize {
@@ -194,44 +214,32 @@ impl Uniforms {
     }
 
     fn place_of(&self, op: &str, name: &str) -> Result<usize> {
-        match self.places.get(name) {
-            Some(&Some(place)) => Ok(place),
-            Some(None) => {
+        let find = |path: &str| {
+            self.places.get(path).map(|&place| Some(place)).or(self.short_places.get(path).copied())
+        };
+        let whole = name.split_once("[#").map_or(name, |(list, _)| list);
+        match (find(name), find(&format!("{whole}[#0]"))) {
+            (Some(Some(place)), _) => Ok(place),
+            (Some(None), _) => {
                 bail!(
                     Argument,
-                    "{op}: several uniforms have `{name}`; put one's name and `.` first"
+                    "{op}: several uniforms have `{whole}`; put one's name and `.` first"
                 )
             }
-            None if self.places.contains_key(&format!("{name}[0]")) => {
+            (None, Some(_)) if whole == name => {
                 bail!(Argument, "{op}: `{name}` has several numbers; give them with `param_list`")
             }
-            None => {
+            (None, Some(_)) => {
+                let count = (0..).take_while(|i| find(&format!("{whole}[#{i}]")).is_some()).count();
+                bail!(Argument, "{op}: `{whole}` has only {count} numbers; leave the padding out")
+            }
+            (None, None) => {
+                let kind = if whole == name { "parameter" } else { "vector, matrix or array" };
                 let names = listed(self.fields.iter().map(|field| &*field.path));
-                bail!(Argument, "{op}: it uses no parameter {name:?}, only {names}")
+                bail!(Argument, "{op}: it uses no {kind} {whole:?}, only {names}")
             }
         }
     }
-}
-
-/// The dtype and the offsets of the numbers in `ty`, unless it holds a struct.
-fn numbers(module: &Module, ty: Handle<Type>) -> Option<(DType, Vec<usize>)> {
-    let repeated = |(dtype, offsets): (DType, Vec<usize>), count: usize, stride: usize| {
-        let copies = (0..count).flat_map(|i| offsets.iter().map(move |at| i * stride + at));
-        (dtype, copies.collect())
-    };
-    let vector = |scalar, len| repeated((dtype_of(scalar), vec![0]), len, dtype_of(scalar).size());
-    Some(match module.types[ty].inner {
-        TypeInner::Scalar(scalar) => vector(scalar, 1),
-        TypeInner::Vector { size, scalar } => vector(scalar, size as usize),
-        TypeInner::Matrix { columns, rows, scalar } => {
-            let stride = (rows as usize).next_power_of_two() * usize::from(scalar.width);
-            repeated(vector(scalar, rows as usize), columns as usize, stride)
-        }
-        TypeInner::Array { base, size: ArraySize::Constant(count), stride } => {
-            repeated(numbers(module, base)?, count.get() as usize, stride as usize)
-        }
-        _ => return None,
-    })
 }
 
 /// Whether `whole` is `part`, or has one inside.
