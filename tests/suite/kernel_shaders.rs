@@ -159,6 +159,19 @@ fn rows_without_their_padding_are_refused_however_the_array_is_wrapped() -> Resu
 }
 
 #[test]
+fn an_array_after_a_header_must_have_its_padding_too() -> Result<()> {
+    let wgsl = "struct Cloud { scale: f32, points: array<vec3f> }
+        @group(0) @binding(0) var<storage, read_write> y: Cloud;
+        @compute @workgroup_size(1) fn go() { y.scale = f32(arrayLength(&y.points)); }";
+    let kernel = Kernel::shader("cloud", wgsl).build()?;
+    let run = |shape: &[usize]| kernel.call([]).output(shape).workgroups(1).on(gpu()).run_all();
+    assert_fails(run(&[4, 3]), ErrorKind::Shape, &["to 4 numbers"]);
+    assert_fails(run(&[1 + 3 * 3]), ErrorKind::Shape, &["do not fill"]);
+    assert_eq!(run(&[4 + 3 * 4])?[0].i(0)?.item::<f32>()?, 3.0);
+    Ok(())
+}
+
+#[test]
 fn subgroup_functions_are_taken_as_the_standard_has_them() -> Result<()> {
     let wgsl = "enable subgroups; requires readonly_and_readwrite_storage_textures;
         @group(0) @binding(0) var<storage, read_write> y: array<u32>;

@@ -77,9 +77,9 @@ export function fromGpuBuffer(
 }
 
 /**
- * Copies a tensor's elements, in row-major order and padded with zeros to four bytes, into `buffer`, which needs
- * the usage `COPY_DST`. With no buffer it makes one, for storage, vertices, indices and copies, which
- * is the page's to destroy. Use the buffer once the promise has given it.
+ * Copies a tensor's elements, in row-major order and padded with zeros to four bytes, into `buffer`,
+ * which needs the usage `COPY_DST`. With no buffer it makes one, for storage, vertices, indices and
+ * copies, which is the page's to destroy. Use the buffer once the promise has given it.
  */
 export async function toGpuBuffer(
   tensor: Tensor,

@@ -6,7 +6,7 @@ use crate::layout::Buffer;
 use crate::plan::{Plan, Shared};
 use crate::variant::Variant;
 
-/// The buffers that a vote tries on few values, or does not compare.
+/// The buffers that a vote tries on few values.
 pub fn gaps_in_vote(variant: &Variant, shared: &Shared) -> Vec<String> {
     let (scope, seeds, mut notes) = (variant.scope(), &shared.seeds, Vec::new());
     for (role, buffer @ Buffer { name, fields, .. }) in variant.cast() {
@@ -17,22 +17,15 @@ pub fn gaps_in_vote(variant: &Variant, shared: &Shared) -> Vec<String> {
                  check others, add --input {role}=FILE"
             ));
         }
-        if !buffer.is_read || !buffer.is_written {
-            continue;
-        }
-        let is_zero = buffer.array.is_none()
+        let is_zero = buffer.is_read
+            && buffer.is_written
+            && buffer.array.is_none()
             && shared.inputs.get(role).is_none()
             && fields.iter().all(|x| !x.is_array && scope.setting(&x.names()).is_none());
         if is_zero {
             notes.push(format!(
                 "`{name}` is read, and starts as zeros; to check other values, add --set {}=VALUE",
                 fields[0].path
-            ));
-        }
-        if buffer.is_scratch() && variant.setup.result.is_empty() {
-            notes.push(format!(
-                "`{name}` is updated and then read, so it counts as scratch space and is not \
-                 compared; if it is a result, name each with --result"
             ));
         }
     }

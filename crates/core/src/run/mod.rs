@@ -11,8 +11,9 @@ mod verdict;
 mod wait;
 
 pub(crate) use backlog::{Backlog, sort_by_age};
-pub(crate) use cue::note_outside_data;
-pub(crate) use cue::{Action, Cue, Log, MADE, Slot, allow_read, cue, note_escape, note_made};
+pub(crate) use cue::{
+    Action, Cue, Log, MADE, Slot, allow_read, cue, note_escape, note_made, note_outside_data,
+};
 pub(crate) use evaluate::{Progress, Purpose, evaluate};
 pub use loan::Loan;
 pub(crate) use transfer::land;

@@ -59,7 +59,9 @@ struct Memory {
     has_atomics_first: bool,
     is_writable: bool,
     is_written: bool,
-    /// Whether no dispatch has only read it since the last that wrote it.
+    /// Whether its first use updates it in place, so that a program would keep it for its next run.
+    is_state: bool,
+    /// Whether no dispatch has only read it since the last that wrote it, or it is state.
     is_result: bool,
 }
 
@@ -247,9 +249,12 @@ impl Writer<'_> {
         memory.is_writable |= variable.is_writable;
         memory.is_written |= variable.is_written;
         if variable.is_touched() {
-            memory.has_atomics_first |= variable.has_atomics && memory.is_read_first.is_none();
-            memory.is_read_first.get_or_insert(variable.is_read);
-            memory.is_result = variable.is_written;
+            if memory.is_read_first.is_none() {
+                memory.is_read_first = Some(variable.is_read);
+                memory.has_atomics_first = variable.has_atomics;
+                memory.is_state = variable.is_read && variable.is_written;
+            }
+            memory.is_result = variable.is_written || memory.is_state;
         }
         Ok(holder)
     }

@@ -13,6 +13,8 @@ pub(super) struct Variable {
     /// The type of the parameter or of the array's elements, as in WGSL.
     pub element: String,
     pub dtype: DType,
+    /// The numbers before the array that it ends with.
+    pub header: usize,
     /// The numbers in one element.
     pub width: usize,
     /// The numbers that the shader's type needs.
@@ -65,7 +67,16 @@ impl Variable {
 
     pub fn scalar(name: String, dtype: DType) -> Variable {
         let element = dtype.to_string();
-        Variable { name, element, dtype, width: 1, least: 1, is_mixed: false, padded_row: None }
+        Variable {
+            name,
+            element,
+            dtype,
+            header: 0,
+            width: 1,
+            least: 1,
+            is_mixed: false,
+            padded_row: None,
+        }
     }
 
     /// `tensor` on the device of `site`, and in this dtype.
@@ -121,7 +132,7 @@ impl Variable {
             );
         }
         ensure!(
-            count.is_multiple_of(*width),
+            count.saturating_sub(self.header).is_multiple_of(*width),
             Shape,
             "{op}: the {count} numbers of `{name}` do not fill an array of {element}; pad it"
         );

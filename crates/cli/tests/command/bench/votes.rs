@@ -126,7 +126,19 @@ fn a_short_grid_is_refused_in_a_loop_too() {
 }
 
 #[test]
-fn notes_tell_of_state_that_is_zero_or_not_compared_and_of_an_idle_sweep() {
+fn state_is_compared_although_a_later_pass_reads_it() {
+    let folder = Folder::new();
+    let entries = [("step", "x[i] += vec2(x[i].y, -1);"), ("show", "y[i] = x[i].x;")];
+    let wgsl = passes(&["--length x=128", "pass step", "pass show"])
+        + &shader(&["x: array<vec2f>", Y], &entries);
+    folder.write("a.wgsl", &wgsl);
+    folder.write("bug.wgsl", wgsl.replace("-1", "1"));
+    assert_rejected(&failed(bench(&folder, "a.wgsl bug.wgsl --untimed")), "bug.wgsl", "of `x`");
+    notes(&folder, "a.wgsl bug.wgsl --result y");
+}
+
+#[test]
+fn notes_tell_of_state_that_is_zero_and_of_an_idle_sweep() {
     let folder = Folder::new();
     let entries = [
         ("step", "x[i] += STEP;"),
@@ -136,13 +148,12 @@ fn notes_tell_of_state_that_is_zero_or_not_compared_and_of_an_idle_sweep() {
     folder.write("s.wgsl", passes(&["pass step --set STEP=2", "pass show --set STEP=2"]) + &wgsl);
     let all = notes(&folder, "s.wgsl --sweep STEP=3,4");
     for note in [
-        "`x` is updated and then read, so it counts as scratch space and is not compared",
         "`level` is read, and starts as zeros; to check other values, add --set level=VALUE",
         "s.wgsl STEP=3 and s.wgsl STEP=4 run the same code on the same data",
     ] {
         assert!(all.contains(note), "{all}");
     }
-    let none = notes(&folder, "s.wgsl --set level=3 --result x --result y");
+    let none = notes(&folder, "s.wgsl --set level=3");
     assert!(!none.contains('`'), "{none}");
 }
 

@@ -8,11 +8,11 @@ use crate::kernel::variable::Variable;
 
 /// What the buffer that `item` declares takes, if its type is `ty`.
 pub fn variable(module: &Module, ty: Handle<Type>, item: Item) -> Variable {
-    let (inner, only) = (&module.types[unwrapped(module, ty)].inner, only_dtype(module, ty));
+    let (only, (start, last)) = (only_dtype(module, ty), last_part(module, ty));
     let (dtype, mut element) = (only.unwrap_or(DType::U32), item.type_text());
     let numbers = |bytes: u32| (bytes as usize).div_ceil(dtype.size());
     let (mut width, mut padded_row) = (1, None);
-    if let TypeInner::Array { base, size, stride } = *inner {
+    if let TypeInner::Array { base, size, stride } = module.types[last].inner {
         let row = [numbers(unpadded_bytes(module, base)), numbers(stride)];
         padded_row = (row[0] < row[1]).then_some(row);
         if size == ArraySize::Dynamic {
@@ -21,16 +21,18 @@ pub fn variable(module: &Module, ty: Handle<Type>, item: Item) -> Variable {
             (element, width) = (format!("{inside} ({} each)", numbers(stride)), numbers(stride));
         }
     }
-    let (name, least) = (item.name().1.to_owned(), numbers(inner.size(module.to_ctx())));
-    Variable { name, element, dtype, width, least, is_mixed: only.is_none(), padded_row }
+    let (name, header) = (item.name().1.to_owned(), numbers(start));
+    let least = numbers(module.types[ty].inner.size(module.to_ctx()));
+    Variable { name, element, dtype, header, width, least, is_mixed: only.is_none(), padded_row }
 }
 
-/// The type itself, or what a struct of one member wraps.
-fn unwrapped(module: &Module, ty: Handle<Type>) -> Handle<Type> {
-    match &module.types[ty].inner {
-        TypeInner::Struct { members, .. } if members.len() == 1 => unwrapped(module, members[0].ty),
-        _ => ty,
-    }
+/// The offset and the type of what `ty` ends with, inside any structs.
+fn last_part(module: &Module, ty: Handle<Type>) -> (u32, Handle<Type>) {
+    let TypeInner::Struct { members, .. } = &module.types[ty].inner else { return (0, ty) };
+    members.last().map_or((0, ty), |member| {
+        let (offset, part) = last_part(module, member.ty);
+        (member.offset + offset, part)
+    })
 }
 
 /// The bytes of the numbers in `ty`, without those between them.
