@@ -32,7 +32,7 @@ export interface RunOptions {
   /** Whether to run a case, by its id and its place in the corpus. */
   filter?: (id: string, index: number) => boolean;
   onProgress?: (soFar: Report) => void;
-  /** Ends the run early. The report so far is returned. */
+  /** Ends the run early. The report so far is returned, unless the cases are still downloading. */
   signal?: AbortSignal;
 }
 
@@ -44,7 +44,7 @@ export async function runCorpus(device: "cpu" | "gpu", options: RunOptions = {})
   try {
     const files = await Promise.all(
       FAMILIES.map((name) =>
-        Promise.all([get(`cases/${name}.jsonl`), get(`cases/${name}.safetensors`)]),
+        Promise.all([get(`cases/${name}.jsonl`, signal), get(`cases/${name}.safetensors`, signal)]),
       ),
     );
     for (const [lines, tensors] of files) corpus.add(lines, tensors);
@@ -94,8 +94,8 @@ function load(): Promise<unknown> {
     }));
 }
 
-async function get(path: string): Promise<Uint8Array<ArrayBuffer>> {
-  const response = await fetch(new URL(path, import.meta.url));
+async function get(path: string, signal?: AbortSignal): Promise<Uint8Array<ArrayBuffer>> {
+  const response = await fetch(new URL(path, import.meta.url), { signal });
   if (!response.ok)
     throw new Error(`cannot fetch ${response.url}: the server answered ${response.status}`);
   return new Uint8Array(await response.arrayBuffer());

@@ -51,10 +51,14 @@ test("the net learns the spirals, and its curve has every step", async (t) => {
 test("the whole corpus passes, and its report can be copied", async (t) => {
   const page = await visit(t, "device", { permissions: ["clipboard-read", "clipboard-write"] });
   // A download of the corpus that never ends can be stopped too.
-  site.routes["/any/folder/cases/"] = () => {};
+  const asked = new Promise((resolve) => (site.routes["/any/folder/cases/"] = resolve));
+  const failed = page.waitForEvent("requestfailed", (request) => request.url().includes("/cases/"));
   await press(page, "Run the corpus");
+  await asked;
   await press(page, "Stop");
   await assertSays(page, "check-status", /Stopped/);
+  // Downloads that went on would hold every connection to the server, and block the reload.
+  await failed;
   delete site.routes["/any/folder/cases/"];
   await page.reload();
 
